@@ -1,0 +1,58 @@
+"""Train, audit, publish and rank skin-lesion classifiers across skin types.
+
+The names in `__all__` are the public surface; every submodule is private. They load on first use,
+so that an audit never pays for torch.
+"""
+
+import importlib
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from fairdisco_hub.errors import FairDiscoError
+
+if TYPE_CHECKING:
+    from fairdisco_hub.auditing.comparison import compare
+    from fairdisco_hub.auditing.single import audit
+    from fairdisco_hub.benchmarking.run import run_benchmark
+    from fairdisco_hub.data.loading import load_dataset
+    from fairdisco_hub.evaluate_modules import load_metric
+    from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.training.run import train_model
+
+__version__ = version("fairdisco-hub")
+__all__ = [
+    "FairDisCo",
+    "FairDiscoError",
+    "audit",
+    "compare",
+    "load_dataset",
+    "load_metric",
+    "run_benchmark",
+    "train_model",
+]
+
+_HOMES = {
+    "FairDisCo": "models.network",
+    "audit": "auditing.single",
+    "compare": "auditing.comparison",
+    "load_dataset": "data.loading",
+    "load_metric": "evaluate_modules",
+    "run_benchmark": "benchmarking.run",
+    "train_model": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+# timm has no plugin discovery. This registers our models whichever of the two is imported first.
+wrapt.register_post_import_hook(lambda _: importlib.import_module(f"{__name__}.models.registry"), "timm")

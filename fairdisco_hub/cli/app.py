@@ -1,0 +1,51 @@
+"""The command list, and the turning of a user's mistake into a message and exit code 2."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from fairdisco_hub import __version__
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.progress import STDERR
+
+COMMANDS = ("demo", "data", "train", "predict", "audit", "compare", "sweep", "benchmark", "leaderboard", "publish")
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for _name in COMMANDS:
+    try:
+        app.command(_name)(getattr(importlib.import_module(f"fairdisco_hub.cli.{_name}"), _name))
+    except ModuleNotFoundError:
+        continue
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
+    """Train, audit, publish and rank skin-lesion classifiers. Research software, no medical device."""
+
+
+class _ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        STDERR.print(prefix + record.getMessage())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    log = logging.getLogger("fairdisco_hub")
+    log.handlers = [_ConsoleHandler()]
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="fairdisco")
+    except (FairDiscoError, OSError) as error:
+        STDERR.print(f"Error: {error}")
+        sys.exit(2)

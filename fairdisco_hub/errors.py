@@ -1,0 +1,33 @@
+"""The one error that a user can mend, and the wording shared by its messages."""
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class FairDiscoError(ValueError):
+    """A mistake in the input. The message gives the cause and the remedy; the command exits with 2."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join items for a message, counting those that do not fit."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> FairDiscoError:
+    """The error for a name that is not among the choices, offering the nearest."""
+    options = list(choices)
+    near = difflib.get_close_matches(str(name), options, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    return FairDiscoError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(options, 40)}.")
+
+
+def invalid(what: object, error: "ValidationError") -> FairDiscoError:
+    """Pydantic's findings as one message that names each field."""
+    findings = (f"{'.'.join(map(str, item['loc'])) or 'contents'}: {item['msg']}" for item in error.errors())
+    return FairDiscoError(f"{what} is not valid. {listing(findings, 5)}.")

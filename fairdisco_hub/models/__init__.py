@@ -1,0 +1,1 @@
+"""The network, its saved form, prediction and the timm entries."""

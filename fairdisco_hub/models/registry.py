@@ -1,0 +1,1 @@
+"""Our entries in the timm registry."""

@@ -1,0 +1,64 @@
+import os
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FAIRDISCO_CACHE"] = folder
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the real photographs and reference files (../shared) are absent")
+    return SHARED
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `fairdisco ...` in this process; gives .code, .out and .err."""
+    from fairdisco_hub.cli.app import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium. The test fails on any console error, dialog or network request."""
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("Chromium is not on PATH; install it or set CHROMIUM")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        tab = browser.new_page()
+        faults = []
+        tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        tab.on("pageerror", lambda error: faults.append(str(error)))
+        tab.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+        tab.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+        yield tab
+        browser.close()
+    assert faults == []
