@@ -1,1 +1,72 @@
-"""Our entries in the timm registry."""
+"""Our entries in timm's registry. `pretrained=True` gives the backbone's weights and fresh heads."""
+
+from typing import Any
+
+import timm
+from timm.models import generate_default_cfgs, register_model
+from timm.models._features import FeatureGetterNet
+
+from fairdisco_hub.models.surface import prefixed
+
+
+def _cfg(architecture: str) -> dict[str, Any]:
+    stock = timm.get_pretrained_cfg(architecture)
+    return {
+        "num_classes": 3,
+        "interpolation": "bilinear",
+        "fixed_input_size": stock.fixed_input_size,
+        "first_conv": prefixed(stock.first_conv),
+        "classifier": prefixed(stock.classifier),
+    }
+
+
+default_cfgs = generate_default_cfgs(
+    {
+        f"fairdisco_{architecture}": _cfg(architecture)
+        for architecture in ("resnet18", "resnet50", "convnext_tiny", "vit_small_patch14_dinov2")
+    }
+)
+
+
+def _create(
+    backbone: str,
+    pretrained: bool,
+    *,
+    features_only: bool = False,
+    out_indices: Any = None,
+    pretrained_cfg: Any = None,
+    pretrained_cfg_overlay: Any = None,
+    **arguments: Any,
+) -> Any:
+    # Imported here, because importing the network imports timm, whose import hook imports this module.
+    from fairdisco_hub.models.network import FairDisCo
+
+    if pretrained_cfg or pretrained_cfg_overlay:
+        raise TypeError("FairDisCo entries take no pretrained_cfg. Load weights with FairDisCo.from_pretrained.")
+    if "img_size" in arguments:
+        arguments["image_size"] = arguments.pop("img_size")
+    model = FairDisCo(backbone, pretrained=pretrained, **arguments)
+    if features_only:
+        stages = min(len(model.feature_info), 5)
+        return FeatureGetterNet(model.net, stages if out_indices is None else out_indices)
+    return model
+
+
+@register_model
+def fairdisco_resnet18(pretrained: bool = False, **arguments: Any) -> Any:
+    return _create("resnet18.a1_in1k", pretrained, **arguments)
+
+
+@register_model
+def fairdisco_resnet50(pretrained: bool = False, **arguments: Any) -> Any:
+    return _create("resnet50.a1_in1k", pretrained, **arguments)
+
+
+@register_model
+def fairdisco_convnext_tiny(pretrained: bool = False, **arguments: Any) -> Any:
+    return _create("convnext_tiny.in12k_ft_in1k", pretrained, **arguments)
+
+
+@register_model
+def fairdisco_vit_small_patch14_dinov2(pretrained: bool = False, **arguments: Any) -> Any:
+    return _create("facebook/dinov2-small", pretrained, **arguments)
