@@ -1,0 +1,129 @@
+"""What a model said of each test image, stored beside its record with no ids.
+
+The rows are in id order, so two records with one test digest line up row by row. That is all a
+paired test needs, and a leaderboard can be built with no dataset at hand.
+"""
+
+import base64
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.files import write_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+OUTCOMES_SUFFIX = ".outcomes"
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Integer codes, each of shape [n], into `classes` and `groups`. An unknown group is -1."""
+
+    classes: list[str]
+    groups: list[str]
+    label: np.ndarray
+    group: np.ndarray
+    prediction: np.ndarray
+    patient: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1]
+    n: int = Field(ge=1, le=limits.TABLE_ROWS)
+    classes: list[str] = Field(min_length=1)
+    groups: list[str]
+    label: str
+    group: str
+    prediction: str
+    patient: str | None = None
+
+
+def outcomes_path(record_path: Path) -> Path:
+    return record_path.with_suffix(OUTCOMES_SUFFIX)
+
+
+def write_outcomes(
+    record_path: Path,
+    rows: "pd.DataFrame",
+    predictions: Sequence[str],
+    classes: Sequence[str],
+    groups: Sequence[str],
+) -> None:
+    """Store the test `rows` (id, label, group and perhaps patient) with the class predicted for each."""
+    import pandas as pd
+
+    ids = [str(name) for name in rows["id"]]
+    ordered = rows.assign(prediction=list(predictions)).iloc[sorted(range(len(ids)), key=ids.__getitem__)]
+    names = [*classes, *sorted({*ordered["label"], *ordered["prediction"]} - set(classes))]
+    patient = None
+    if "patient" in ordered:
+        codes, known = pd.factorize(ordered["patient"].replace("", None))
+        patient = _pack(np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes))
+    stored = _Stored(
+        format=1,
+        n=len(ordered),
+        classes=names,
+        groups=list(groups),
+        label=_pack(pd.Index(names).get_indexer(ordered["label"])),
+        group=_pack(pd.Index(groups, dtype=object).get_indexer(ordered["group"])),
+        prediction=_pack(pd.Index(names).get_indexer(ordered["prediction"])),
+        patient=patient,
+    )
+    write_file(outcomes_path(record_path), stored.model_dump_json(exclude_none=True) + "\n")
+
+
+def read_outcomes(record_path: Path) -> Outcomes:
+    path = outcomes_path(record_path)
+    if not path.is_file():
+        raise FairDiscoError(
+            f"{record_path} has no {path.name} beside it. Copy the two together, or score the model again."
+        )
+    limits.check_size(path, limits.RECORD_BYTES, "file of outcomes")
+    try:
+        stored = _Stored.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise invalid(f"The file of outcomes {path}", error) from error
+    n, classes = stored.n, range(len(stored.classes))
+    try:
+        return Outcomes(
+            stored.classes,
+            stored.groups,
+            label=_unpack(stored.label, n, classes),
+            group=_unpack(stored.group, n, range(UNKNOWN, len(stored.groups))),
+            prediction=_unpack(stored.prediction, n, classes),
+            patient=None if stored.patient is None else _unpack(stored.patient, n, range(n)),
+        )
+    except (ValueError, zlib.error) as error:
+        raise FairDiscoError(f"{path} is damaged ({error}). Score the model again.") from error
+
+
+def _pack(codes: np.ndarray) -> str:
+    """Base64 of zlib of int32 codes, one byte plane after another: the high planes cost almost nothing."""
+    planes = (codes - UNKNOWN).astype("<i4").view(np.uint8).reshape(-1, 4).T
+    return base64.b64encode(zlib.compress(planes.tobytes(), 9)).decode()
+
+
+def _unpack(text: str, n: int, allowed: range) -> np.ndarray:
+    raw = zlib.decompressobj().decompress(base64.b64decode(text, validate=True), 4 * n + 1)
+    if len(raw) != 4 * n:
+        raise ValueError(f"a column does not hold {n} rows")
+    planes = np.frombuffer(raw, np.uint8).reshape(4, n)
+    codes = planes.T.copy().view("<i4").ravel().astype(np.int64) + UNKNOWN
+    if codes.min() < allowed.start or codes.max() >= allowed.stop:
+        raise ValueError("a code is out of range")
+    return codes
