@@ -18,6 +18,7 @@ CONFIG_BYTES = 4 * MEBIBYTE
 RECORD_BYTES = 32 * MEBIBYTE
 WEIGHTS_BYTES = 8 * GIBIBYTE
 SWEEP_RUNS = 10_000
+HUB_MODELS = 1_000
 
 
 def check_size(path: Path, limit: int, kind: str) -> None:
