@@ -1,0 +1,18 @@
+"""The one reader of users' tables: data, predictions, splits and duplicates."""
+
+from fairdisco_hub.tables.formats import TABLE_SUFFIXES, read_table
+from fairdisco_hub.tables.spellings import BANDS, band_of, header_key, label_key, parse_group
+from fairdisco_hub.tables.table import GROUP_ALIASES, PATIENT_ALIASES, Table
+
+__all__ = [
+    "BANDS",
+    "GROUP_ALIASES",
+    "PATIENT_ALIASES",
+    "TABLE_SUFFIXES",
+    "Table",
+    "band_of",
+    "header_key",
+    "label_key",
+    "parse_group",
+    "read_table",
+]

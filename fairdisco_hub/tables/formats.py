@@ -1,0 +1,258 @@
+"""CSV, TSV, Excel, Parquet, JSON Lines and DataFrames, each into a `Table`."""
+
+import csv
+import json
+import os
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.tables.spellings import cell_text, header_key
+from fairdisco_hub.tables.table import Table
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson")
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_HEADER_WITHIN_ROWS = 100
+_CELLS_AT_ONCE = 200_000
+
+Row = Sequence[str]
+
+
+class _Header(NamedTuple):
+    """A candidate for the header row. The greater tuple is the likelier."""
+
+    expected_names: int
+    rows_as_wide: int
+    width: int
+    position: int
+
+
+def read_table(source: str | os.PathLike[str] | pd.DataFrame, *, expected: Iterable[str] = ()) -> Table:
+    """Read a table as a person saved it. `expected` column names help to find the header below a title."""
+    if isinstance(source, pd.DataFrame):
+        return _from_frame("the table", source)
+    path = Path(source)
+    limits.check_size(path, limits.TABLE_BYTES, "table")
+    keys = {header_key(name) for name in expected if name}
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start == b"\xd0\xcf\x11\xe0":
+        raise FairDiscoError(f"{path} is an old or password-protected Excel file. Save it as .xlsx or CSV.")
+    if start == b"PAR1":
+        return _read_parquet(path)
+    if start == b"PK\x03\x04":
+        return _read_excel(path, keys)
+    try:
+        if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+            return _read_json_lines(path)
+        return _read_delimited(path, keys)
+    except (csv.Error, UnicodeError) as error:
+        raise FairDiscoError(
+            f"{path} cannot be read as a table ({error}). Look for an unclosed quote, or save it as CSV UTF-8."
+        ) from error
+
+
+def _encoding(path: Path) -> str:
+    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=10).best()
+    if match is None:
+        raise FairDiscoError(f"{path} is not a text table. Save it as CSV UTF-8, Excel or Parquet.")
+    return match.encoding
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with path.open(encoding=encoding, newline="") as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.TABLE_LINE_LENGTH), ""), 1):
+            if len(line) == limits.TABLE_LINE_LENGTH or "\0" in line:
+                raise FairDiscoError(
+                    f"{path}, row {number} is binary or has over {limits.TABLE_LINE_LENGTH:,} characters. "
+                    "Check that the file is a table, and save it as CSV UTF-8."
+                )
+            _check_shape(path, number - 1, 1)
+            yield line.lstrip("\ufeff")
+
+
+def _read_delimited(path: Path, keys: set[str]) -> Table:
+    encoding = _encoding(path)
+    top = list(islice(_lines(path, encoding), _HEADER_WITHIN_ROWS))
+
+    def header_with(delimiter: str) -> _Header:
+        return _find_header(path, list(csv.reader(top, delimiter=delimiter, skipinitialspace=True)), keys)
+
+    delimiter = max(",;\t|", key=lambda delimiter: header_with(delimiter)[:3])
+    rows = csv.reader(_lines(path, encoding), delimiter=delimiter, skipinitialspace=True)
+    return _from_rows(path, *_split_header(rows, header_with(delimiter).position))
+
+
+def _find_header(path: Path, rows: Sequence[Row], keys: set[str]) -> _Header:
+    """The row that has most expected names, two at least; else the first row that is as wide as most."""
+    widths = [max((place for place, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
+    if not any(widths):
+        return _Header(0, 0, 0, 0)
+    _check_shape(path, 0, max(widths))
+    width, as_wide = max(Counter(filter(None, widths)).items(), key=lambda item: item[::-1])
+    names = [len(keys & {header_key(cell) for cell in row}) for row in rows]
+    widest = next(position for position, found in enumerate(widths) if found >= width)
+    position = names.index(max(names)) if max(names) > 1 else widest
+    return _Header(names[position], as_wide if width > 1 else 0, width, position)
+
+
+def _split_header(rows: Iterable[Row], position: int) -> tuple[Row, Iterator[tuple[int, Row]]]:
+    """The header, and the rows below it with their numbers."""
+    numbered = islice(enumerate(rows, 1), position, None)
+    return next(numbered, (0, []))[1], numbered
+
+
+def _from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]]) -> Table:
+    """Rows go into Arrow a block at a time, because a million rows of Python strings take gigabytes."""
+    width = len(header)
+    _check_shape(path, 0, width)
+    blocks, numbers, count = [], [], 0
+    while block := list(islice(numbered, _CELLS_AT_ONCE // (width + 1))):
+        # A header comes again where two files were joined.
+        block = [(number, row) for number, row in block if "".join(row).strip() and row != header]
+        for position, (number, row) in enumerate(block):
+            if len(row) != width:
+                if "".join(row[width:]).strip():
+                    raise FairDiscoError(
+                        f"{path}, row {number} has {len(row)} cells and the header has {width}. "
+                        "Put quotes around values that hold the separator, or give every column a name."
+                    )
+                block[position] = number, [*row, *[""] * width][:width]
+        count += len(block)
+        _check_shape(path, count, width)
+        if block:
+            columns = zip(*(row for _, row in block), strict=True)
+            blocks.append(pa.table({str(place): pa.array(cells) for place, cells in enumerate(columns)}))
+            numbers.append(np.array([number for number, _ in block]))
+    if not blocks:
+        raise FairDiscoError(f"{path} has no rows below a header. Check that it is the right file.")
+    cells = pa.concat_tables(blocks).to_pandas().set_axis(header, axis="columns")
+    return _named_columns(str(path), cells, np.concatenate(numbers))
+
+
+def _read_excel(path: Path, keys: set[str]) -> Table:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_unpacked(path, sum(member.file_size for member in archive.infolist()))
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheets = {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
+
+            def rows(title: str) -> Iterator[Row]:
+                sheets[title].reset_dimensions()  # Some programs record a wrong size.
+                for number, row in enumerate(sheets[title].iter_rows(values_only=True)):
+                    _check_shape(path, number, 1)
+                    yield [cell_text(cell) for cell in row]
+
+            headers = {
+                title: _find_header(path, list(islice(rows(title), _HEADER_WITHIN_ROWS)), keys)
+                for title in sheets
+            }
+            title = _only_sheet(path, headers)
+            # Cells to the right of the header are notes: no separator can have gone astray in a sheet.
+            header, below = _split_header(rows(title), headers[title].position)
+            return _from_rows(path, header, ((number, row[: len(header)]) for number, row in below))
+    except FairDiscoError:
+        raise
+    except Exception as error:  # The archive, its XML and openpyxl each raise their own kinds.
+        raise FairDiscoError(
+            f"{path} is not a readable Excel file ({error}). Save it as .xlsx or CSV."
+        ) from error
+
+
+def _only_sheet(path: Path, headers: dict[str, _Header]) -> str:
+    fit = {title: (header.expected_names, min(header.width, 2)) for title, header in headers.items()}
+    best = [title for title in fit if fit[title] == max(fit.values())]
+    if len(best) > 1 and headers[best[0]].width:
+        raise FairDiscoError(
+            f"{path} has {len(best)} sheets that could be the table: {listing(map(repr, best))}. "
+            "Save the right one as a file of its own."
+        )
+    return best[0]
+
+
+def _read_parquet(path: Path) -> Table:
+    from pyarrow import parquet
+
+    try:
+        about = parquet.read_metadata(path)
+        _check_shape(path, about.num_rows, about.num_columns)
+        _check_unpacked(
+            path, sum(about.row_group(part).total_byte_size for part in range(about.num_row_groups))
+        )
+        # Integers with gaps would otherwise become floats, and long ids would lose digits.
+        frame = parquet.read_table(path).to_pandas(integer_object_nulls=True)
+    except (pa.ArrowException, OSError) as error:
+        raise FairDiscoError(
+            f"{path} is not a readable Parquet file ({error}). Fetch or save it again."
+        ) from error
+    return _from_frame(str(path), frame)
+
+
+def _read_json_lines(path: Path) -> Table:
+    encoding = _encoding(path)
+
+    def records() -> Iterator[dict[str, object]]:
+        for number, line in enumerate(_lines(path, encoding), 1):
+            try:
+                record = json.loads(line) if line.strip() else {}
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise FairDiscoError(
+                    f"{path}, row {number} is not a JSON object. Write one whole object on each line."
+                )
+            yield record
+
+    names: dict[str, None] = {}
+    for record in records():
+        names.update(dict.fromkeys(record))
+        _check_shape(path, 0, len(names))
+    rows = ([cell_text(record.get(name)) for name in names] for record in records())
+    return _from_rows(path, list(names), enumerate(rows, 1))
+
+
+def _from_frame(name: str, frame: pd.DataFrame) -> Table:
+    _check_shape(name, *frame.shape)
+    index_names = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    cells = frame.reset_index(index_names) if index_names else frame
+    filled = cells.notna().any(axis="columns").to_numpy()
+    if not filled.any():
+        raise FairDiscoError(f"There are no rows in {name}. Check that it is the right one.")
+    return _named_columns(name, cells if filled.all() else cells[filled], np.flatnonzero(filled) + 1)
+
+
+def _named_columns(name: str, cells: pd.DataFrame, row_numbers: np.ndarray) -> Table:
+    """Columns without a name, such as the index that pandas and R write, cannot be asked for."""
+    names = np.array([" ".join(cell_text(column).split()) for column in cells.columns], dtype=object)
+    named = cells.loc[:, names != ""].set_axis(names[names != ""], axis="columns")
+    return Table(name, named.reset_index(drop=True), row_numbers)
+
+
+def _check_shape(name: object, rows: int, columns: int) -> None:
+    if rows > limits.TABLE_ROWS or columns > limits.TABLE_COLUMNS or rows * columns > limits.TABLE_CELLS:
+        raise FairDiscoError(
+            f"{name} is too large: the limits are {limits.TABLE_ROWS:,} rows, {limits.TABLE_COLUMNS:,} columns "
+            f"and {limits.TABLE_CELLS:,} cells. Keep only the rows and columns that are needed."
+        )
+
+
+def _check_unpacked(path: Path, size: int) -> None:
+    if size > limits.TABLE_BYTES:
+        raise FairDiscoError(
+            f"{path} unpacks to {size / limits.MEBIBYTE:,.0f} MiB; the limit for a table is "
+            f"{limits.TABLE_BYTES / limits.MEBIBYTE:,.0f} MiB. Keep only the rows and columns that are needed."
+        )

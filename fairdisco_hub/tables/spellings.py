@@ -1,0 +1,84 @@
+"""The many ways in which one header, label or skin type is written."""
+
+import math
+import re
+import unicodedata
+
+import pandas as pd
+
+BANDS = ("1-2", "3-4", "5-6")
+BLANKS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "-", "--", "?"})
+_UNKNOWN_GROUPS = BLANKS | {"-1", "unknown", "unk", "none", "missing", "not known", "not recorded"}
+
+_TYPES = {
+    spelling: str(number)
+    for number, roman in enumerate(("i", "ii", "iii", "iv", "v", "vi"), 1)
+    for spelling in (str(number), f"0{number}", roman)
+}
+_TYPE_WORDS = re.compile(r"(?:(?:fitzpatrick|fitz|skin|phototypes?|types?|fst|t(?=\d))[\s_:.-]*)+")
+_PAIR_JOINT = re.compile(r"\s*(?:[-/&+_]|to|and)\s*")
+_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?\s*%?", re.ASCII)
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
+_DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
+# Only after Latin letters: in other scripts a combining mark makes another letter.
+_ACCENTS = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
+
+
+def cell_text(value: object) -> str:
+    """A typed cell as a text file would hold it: 3.0 is "3" and a missing value is ""."""
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(int(value)) if value.is_integer() else str(value)
+    return str(value)
+
+
+def tidy_label(text: str) -> str:
+    """Lower case, single spaces, plain hyphens, and "1" for "1.0"."""
+    tidy = " ".join(unicodedata.normalize("NFKC", text).lower().translate(_DASHES).split())
+    if number_of(tidy) is not None and "e" in tidy and ("+" in tidy or "." in tidy):
+        return cell_text(number_of(tidy))  # NumPy's savetxt writes 1 as 1.000000000000000000e+00.
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(tidy)) else tidy
+
+
+def label_key(text: object) -> str:
+    """The form in which two spellings of one label are equal: no case, no accents, one kind of word gap."""
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFD", tidy_label(cell_text(text)).casefold()))
+    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", "-", unicodedata.normalize("NFC", plain))
+
+
+def header_key(name: object) -> str:
+    """The form in which "Skin Type", "skin_type" and "skinType" are equal."""
+    return re.sub(r"[\W_]+", "", label_key(name))
+
+
+def number_of(text: str) -> float | None:
+    """The value of lower-case text such as "0.5", "0,5" or "50%"; None if it is no number."""
+    if not _NUMBER.fullmatch(text):
+        return None
+    return float(text.rstrip("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+
+
+def is_unknown_group(text: str) -> bool:
+    return tidy_label(text) in _UNKNOWN_GROUPS
+
+
+def skin_type(text: str) -> str | None:
+    """ "1" to "6" or one of `BANDS`; None for anything else."""
+    bare = tidy_label(_TYPE_WORDS.sub("", tidy_label(text)))
+    if bare in _TYPES:
+        return _TYPES[bare]
+    ends = list(bare) if bare.isdigit() else _PAIR_JOINT.split(bare)
+    pair = "-".join(_TYPES.get(end, "?") for end in ends)
+    return pair if pair in BANDS else None
+
+
+def parse_group(value: object) -> str | None:
+    """One value as a skin type where it is one, None where it is unknown, and otherwise as tidy text."""
+    text = cell_text(value)
+    return None if is_unknown_group(text) else skin_type(text) or tidy_label(text)
+
+
+def band_of(group: str) -> str | None:
+    """The pair of skin types that holds `group`; None for another attribute."""
+    return next((band for band in BANDS if group in (band, band[0], band[-1])), None)
