@@ -1,0 +1,1 @@
+"""Audits of one model and comparisons of two: their figures, their sentences and their pages."""
