@@ -1,0 +1,1 @@
+"""Model cards: a result record in, Markdown and a plot out."""
