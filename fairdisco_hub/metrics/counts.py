@@ -1,0 +1,108 @@
+"""The table of counts behind every figure, and the tables of rates that are read from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Shape = tuple[int, int]
+"""How many groups, and how many classes."""
+
+
+class Counts(NamedTuple):
+    """The diagonal and the margins of the counts by group, true class and predicted class.
+
+    Each is [..., groups + 1, classes], with the rows of unknown group last. No figure needs more of the
+    table, and this much stays small for a thousand resamples of 114 classes.
+    """
+
+    correct: np.ndarray
+    actual: np.ndarray
+    predicted: np.ndarray
+
+
+class Rates(NamedTuple):
+    """Successes and trials, each [..., kinds of rate, groups]."""
+
+    hits: np.ndarray
+    trials: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        return divide(self.hits, self.trials)
+
+
+def divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """NaN for 0/0, with no warning."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.true_divide(above, below)
+
+
+def cell_of(groups: np.ndarray, classes: np.ndarray, shape: Shape) -> np.ndarray:
+    """Each row's position in a flattened [groups + 1, classes] table."""
+    return np.mod(groups, shape[0] + 1, dtype=np.int64) * shape[1] + classes
+
+
+def tally(labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: Shape) -> Counts:
+    def count(cells: np.ndarray) -> np.ndarray:
+        return np.bincount(cells, minlength=(shape[0] + 1) * shape[1]).reshape(-1, shape[1])
+
+    actual = cell_of(groups, labels, shape)
+    return Counts(count(actual[labels == predictions]), count(actual), count(cell_of(groups, predictions, shape)))
+
+
+def overall(counts: Counts) -> Counts:
+    """Every row, those of unknown group too, as one group."""
+    totals = (part.sum(axis=-2, keepdims=True) for part in counts)
+    return Counts(*(np.concatenate([total, np.zeros_like(total)], axis=-2) for total in totals))
+
+
+def only(counts: Counts, group: int) -> Counts:
+    """The same table with one group left."""
+    return Counts(*(part[..., [group, -1], :] for part in counts))
+
+
+def _by_class(counts: Counts) -> Counts:
+    return Counts(*(part[..., :-1, :].swapaxes(-1, -2) for part in counts))
+
+
+def accuracies(counts: Counts) -> Rates:
+    """P(prediction = label | group), as [..., 1, groups]."""
+    correct, actual, _ = _by_class(counts)
+    return Rates(correct.sum(axis=-2, keepdims=True), actual.sum(axis=-2, keepdims=True))
+
+
+def recalls(counts: Counts) -> Rates:
+    """P(prediction = c | label = c, group)."""
+    correct, actual, _ = _by_class(counts)
+    return Rates(correct, actual)
+
+
+def precisions(counts: Counts) -> Rates:
+    """P(label = c | prediction = c, group)."""
+    correct, _, predicted = _by_class(counts)
+    return Rates(correct, predicted)
+
+
+def specificities(counts: Counts) -> Rates:
+    """P(prediction != c | label != c, group)."""
+    correct, actual, predicted = _by_class(counts)
+    negatives = actual.sum(axis=-2, keepdims=True) - actual
+    return Rates(negatives - predicted + correct, negatives)
+
+
+def prediction_rates(counts: Counts) -> Rates:
+    """P(prediction = c | group)."""
+    predicted = _by_class(counts).predicted
+    return Rates(predicted, np.broadcast_to(predicted.sum(axis=-2, keepdims=True), predicted.shape))
+
+
+def overlaps(counts: Counts) -> Rates:
+    """P(label = c and prediction = c | either is c, group): Jaccard's index J. F1 is 2J / (1 + J)."""
+    correct, actual, predicted = _by_class(counts)
+    return Rates(correct, actual + predicted - correct)
+
+
+def odds(counts: Counts) -> Rates:
+    """Each class's recall, then each class's specificity."""
+    pairs = zip(recalls(counts), specificities(counts), strict=True)
+    return Rates(*(np.concatenate(pair, axis=-2) for pair in pairs))

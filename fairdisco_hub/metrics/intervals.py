@@ -1,0 +1,142 @@
+"""95% intervals for a figure, and for the difference between two models, by inverting a test.
+
+A minimum over a maximum is biased low, most of all where the groups are truly equal, so a percentile
+bootstrap misses the truth. Here the supposed true rates walk away from the observed ones, a few standard
+errors at a time, and the figure is simulated at each step. The interval ends where the observed figure
+leaves the central 95% of the simulated ones.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fairdisco_hub.metrics.cells import Cells
+from fairdisco_hub.metrics.figures import Figure, Kind
+from fairdisco_hub.metrics.resampling import Resampled
+
+TAIL = 0.025
+_STEPS = (0, 0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 1_000)
+
+Path = Callable[[Cells, float], np.ndarray]
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Difference(NamedTuple):
+    """B minus A. The p-value is two-sided, and under 0.05 when the interval leaves out 0."""
+
+    value: float
+    low: float
+    high: float
+    p_value: float
+
+
+def _down(cells: Cells, z: float) -> np.ndarray:
+    return cells.bounds(z)[0]
+
+
+def _up(cells: Cells, z: float) -> np.ndarray:
+    return cells.bounds(z)[1]
+
+
+def _together(cells: Cells, z: float) -> np.ndarray:
+    """Every group moves toward its class's pooled rate, the small ones fastest, and stops there."""
+    return np.clip(cells.pooled, *cells.bounds(z))
+
+
+def _apart(cells: Cells, z: float) -> np.ndarray:
+    """In each class, the group that could be lowest moves down, and the one that could be highest up."""
+    low, high = cells.bounds(z)
+    groups = np.arange(low.shape[-1])
+    lowest = groups == np.nan_to_num(low, nan=2).argmin(axis=-1, keepdims=True)
+    highest = groups == np.where(lowest | np.isnan(high), -1, high).argmax(axis=-1, keepdims=True)
+    return np.where(lowest, low, np.where(highest, high, cells.rates))
+
+
+_PATHS: dict[Kind, tuple[tuple[Path, int], ...]] = {  # With +1 for a path that raises the figure.
+    "mean": ((_down, -1), (_up, 1)),
+    "worst": ((_down, -1), (_up, 1), (_together, 1)),
+    "ratio": ((_apart, -1), (_together, 1)),
+    "gap": ((_together, -1), (_apart, 1)),
+}
+
+
+class Measured:
+    """A figure for one model, averaged over its runs, with the true rates at the ends of its interval."""
+
+    def __init__(self, figure: Figure, runs: Sequence[Resampled]) -> None:
+        self._figure = figure
+        self.cells = Cells(figure.rates, runs)
+        self.by_run = figure.summary(self.cells.rates)
+        self.value = float(self.by_run.mean())
+        self.ends = [self._walk(path, direction) for path, direction in _PATHS[figure.kind]]
+
+    @property
+    def interval(self) -> Interval:
+        """For the noise of the test set alone; `difference` adds the spread between runs."""
+        bounds = [self.value, *(bound for bound, _ in self.ends)]
+        return Interval(self.value, max(min(bounds), 0.0), min(max(bounds), 1.0))
+
+    def errors(self, truth: np.ndarray) -> np.ndarray:
+        """[draws]: the simulated figure minus the true one."""
+        summary = self._figure.summary
+        return np.nan_to_num(summary(self.cells.simulate(truth)) - summary(truth)).mean(axis=-1)
+
+    def _walk(self, path: Path, direction: int) -> tuple[float, np.ndarray]:
+        accepted = self.value
+        for z in _STEPS:
+            truth = path(self.cells, z)
+            supposed = float(self._figure.summary(truth).mean())
+            bound = self.value - central(self.errors(truth))[direction < 0]
+            if direction * (supposed - bound) > 1e-6:
+                break
+            accepted = supposed
+        return direction * max(direction * bound, direction * accepted), truth
+
+
+def central(draws: np.ndarray) -> tuple[float, float]:
+    """The ends of the central 95%, as order statistics, so that they agree with `tail_share`."""
+    ordered, beyond = np.sort(draws), int(TAIL * (len(draws) + 1)) - 1
+    return float(ordered[beyond]), float(ordered[-1 - beyond])
+
+
+def tail_share(as_extreme: np.ndarray) -> np.ndarray:
+    """A Monte Carlo p-value along the last axis. The observation counts as a draw, so it is never 0."""
+    return (1 + as_extreme.sum(axis=-1)) / (1 + as_extreme.shape[-1])
+
+
+def difference(a: Measured, b: Measured) -> Difference:
+    """The paired difference. Both must come from one call of `resample`.
+
+    The two biases need not cancel, so the errors are simulated at several truths and the widest counts:
+    each model at each end of its interval with the other moved alike, and both at their own ends.
+    """
+    errors = [b.errors(b.cells.rates) - a.errors(a.cells.rates)]
+    for (_, end_a), (_, end_b) in zip(a.ends, b.ends, strict=True):
+        errors_a, errors_b = a.errors(end_a), b.errors(end_b)
+        errors += [errors_b - errors_a, _moved(b, a, end_a) - errors_a, errors_b - _moved(a, b, end_b)]
+    return difference_from_errors(a.by_run, b.by_run, np.array(errors))
+
+
+def _moved(follower: Measured, leader: Measured, truth: np.ndarray) -> np.ndarray:
+    shift = np.nan_to_num(truth - leader.cells.rates).mean(axis=0)
+    return follower.errors(np.clip(follower.cells.rates + shift, 0, 1))
+
+
+def difference_from_errors(a_runs: np.ndarray, b_runs: np.ndarray, errors: np.ndarray) -> Difference:
+    """From the test set's `errors` [truths, draws], plus Student's t for the mean of each side's runs."""
+    random = np.random.default_rng(2)
+    for runs in (a_runs, b_runs):
+        if len(runs) > 1:
+            spread = runs.std(ddof=1) / np.sqrt(len(runs))
+            errors = errors + spread * random.standard_t(len(runs) - 1, errors.shape[-1])
+    value = float(b_runs.mean() - a_runs.mean())
+    lows, highs = zip(*map(central, errors), strict=True)
+    one_sided = min(tail_share(errors >= value - 1e-6).max(), tail_share(errors <= value + 1e-6).max())
+    low, high = value - max(*highs, 0), value - min(*lows, 0)
+    return Difference(value, max(low, -1.0), min(high, 1.0), min(2 * float(one_sided), 1.0))

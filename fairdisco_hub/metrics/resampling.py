@@ -1,0 +1,151 @@
+"""Count tables for test sets that might have been: patients resampled, or their groups permuted.
+
+Patients whose rows are alike are drawn together, so the cost follows the number of distinct patients and
+the result does not depend on the order of the rows. With no patient column, each row is a patient.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fairdisco_hub.metrics.counts import Counts, Shape, cell_of, tally
+
+DRAWS = 1_000
+_FEWEST_DRAWS = 200
+_NUMBERS_AT_ONCE = 2_000_000
+
+
+class Resampled(NamedTuple):
+    """One model's counts, and the same for each resample along a leading axis."""
+
+    counts: Counts
+    draws: Counts
+    clustered: bool
+    """Some patient has several rows."""
+
+
+def resample(
+    labels: np.ndarray,
+    predictions: Sequence[np.ndarray],
+    groups: np.ndarray,
+    shape: Shape,
+    patients: np.ndarray | None = None,
+) -> list[Resampled]:
+    """A Poisson bootstrap of the patients, the same for every model in `predictions`, so they are paired."""
+    examples, alike, profiles = _distinct_patients([groups, labels, *predictions], patients)
+    margins = [
+        profiles.rows @ _margins(labels[examples], predicted[examples], groups[examples], shape)
+        for predicted in predictions
+    ]
+    random, draws = np.random.default_rng(0), _affordable_draws(shape)
+    totals = [np.zeros((margin.shape[1], draws), np.float32) for margin in margins]
+    for block in _blocks(draws, len(profiles.patients)):
+        weights = random.poisson(profiles.patients, (block.stop - block.start, len(profiles.patients)))
+        for total, margin in zip(totals, margins, strict=True):
+            total[:, block] = margin.T @ weights.T.astype(np.float32)
+    return [
+        Resampled(tally(labels, predicted, groups, shape), _as_counts(total, shape), len(alike) < len(labels))
+        for predicted, total in zip(predictions, totals, strict=True)
+    ]
+
+
+def permute(
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    groups: np.ndarray,
+    shape: Shape,
+    patients: np.ndarray | None = None,
+) -> Counts:
+    """Counts [draws, groups + 1, classes] with the known groups shuffled within each true class.
+
+    A patient's rows move together. Patients trade groups with those of the same commonest class and about
+    as many rows (within a factor of two), which keeps each cell near its size.
+    """
+    from scipy.stats import random_table
+
+    known = groups >= 0
+    labels, predictions, groups = labels[known], predictions[known], groups[known]
+    # A patient who appears in two groups is two patients here.
+    units = np.arange(len(labels)) if patients is None else _joint_codes([patients[known], groups])
+    examples, alike, profiles = _distinct_patients([labels, predictions], units)
+    group_of = np.zeros(len(alike), np.int64)
+    group_of[units] = groups
+    members = np.bincount(alike * shape[0] + group_of, minlength=len(profiles.patients) * shape[0])
+    members = members.reshape(-1, shape[0])
+    one_group = _margins(labels[examples], predictions[examples], np.zeros_like(examples), (0, shape[1]))
+    margins = (profiles.rows @ one_group).tocsr()
+    actual = margins[:, shape[1] : 2 * shape[1]]
+    strata = _joint_codes([np.ravel(actual.argmax(axis=1)), np.log2(actual.sum(axis=1)).astype(np.int64)])
+
+    random, draws = np.random.default_rng(0), _affordable_draws(shape)
+    total = np.zeros((3, shape[0] + 1, shape[1], draws), np.float32)
+    for stratum in range(strata.max() + 1):
+        chosen = np.flatnonzero(strata == stratum)
+        present = np.flatnonzero(members[chosen].any(axis=0))
+        observed, margin = members[np.ix_(chosen, present)], margins[chosen]
+        used = np.unique(margin.indices)
+        part, code = np.divmod(used[:, None], shape[1])
+        for block in _blocks(draws, max(observed.size, len(used) * len(present))):
+            size = block.stop - block.start
+            tables = random_table.rvs(observed.sum(1), observed.sum(0), size=size, random_state=random)
+            moved = margin[:, used].T @ tables.transpose(1, 2, 0).reshape(len(chosen), -1)
+            total[part, present, code, block] += moved.reshape(len(used), len(present), size)
+    return _as_counts(total, shape)
+
+
+class _Profiles(NamedTuple):
+    rows: sparse.csr_array
+    """[profiles, kinds of row]: how many rows of each kind such a patient has."""
+    patients: np.ndarray
+    """How many patients have each profile."""
+
+
+def _distinct_patients(
+    columns: Sequence[np.ndarray], patients: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, _Profiles]:
+    """One row of each kind, each patient's profile, and the profiles."""
+    kinds = _joint_codes(columns)
+    examples = np.zeros(kinds.max() + 1, np.int64)
+    examples[kinds] = np.arange(len(kinds))
+    owners = np.arange(len(kinds)) if patients is None else _joint_codes([patients])
+    # A sum of random 64-bit marks identifies a set of rows in any order.
+    marks = np.random.default_rng(0).integers(2**64, size=len(examples), dtype=np.uint64)
+    signatures = np.zeros(owners.max() + 1, np.uint64)
+    np.add.at(signatures, owners, marks[kinds])
+    _, first, alike, repeats = np.unique(signatures, return_index=True, return_inverse=True, return_counts=True)
+    shown = first[alike[owners]] == owners
+    entries = np.ones(shown.sum(), np.float32), (alike[owners[shown]], kinds[shown])
+    return examples, alike, _Profiles(sparse.csr_array(entries, shape=(len(first), len(examples))), repeats)
+
+
+def _joint_codes(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """0, 1, 2... for the distinct combinations of values, in sorted order."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes = np.unique(codes * (int(column.max()) + 2) + column, return_inverse=True)[1]
+    return codes
+
+
+def _margins(labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: Shape) -> sparse.csr_array:
+    """[rows, 3 * cells]: what each row adds to the correct, actual and predicted counts."""
+    cells, actual = (shape[0] + 1) * shape[1], cell_of(groups, labels, shape)
+    columns = np.concatenate([actual, cells + actual, 2 * cells + cell_of(groups, predictions, shape)])
+    amounts = np.concatenate([labels == predictions, np.ones(2 * len(labels))], dtype=np.float32)
+    rows = np.tile(np.arange(len(labels)), 3)
+    return sparse.csr_array((amounts, (rows, columns)), shape=(len(labels), 3 * cells))
+
+
+def _as_counts(total: np.ndarray, shape: Shape) -> Counts:
+    # The draws lead in the shape but lie last in memory, where NumPy reduces over small axes fastest.
+    return Counts(*np.moveaxis(total.reshape(3, shape[0] + 1, shape[1], -1), -1, 1))
+
+
+def _affordable_draws(shape: Shape) -> int:
+    return min(DRAWS, max(_FEWEST_DRAWS, _NUMBERS_AT_ONCE // ((shape[0] + 1) * shape[1])))
+
+
+def _blocks(draws: int, width: int) -> Iterator[slice]:
+    step = max(1, _NUMBERS_AT_ONCE // width)
+    return (slice(start, min(start + step, draws)) for start in range(0, draws, step))

@@ -1,0 +1,131 @@
+"""Figures that need probabilities: AUC and calibration error, with their curves.
+
+Resampling would sort the rows a thousand times. Each row's influence on the figure gives the same
+variance in one pass: summed by patient, it is the limit of the bootstrap (DeLong; Obuchowski).
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+
+from fairdisco_hub.metrics.cells import Z_95, wilson
+from fairdisco_hub.metrics.counts import divide
+from fairdisco_hub.metrics.intervals import Difference, Interval, central, difference_from_errors
+from fairdisco_hub.metrics.resampling import DRAWS
+
+BINS = 10
+
+
+class Scored(NamedTuple):
+    """A figure that is the sum of the absolute values of `terms`."""
+
+    terms: np.ndarray
+    influence: sparse.csr_array
+    """[rows, terms]: each row's share in the error of each term."""
+
+    @property
+    def value(self) -> float:
+        return min(float(np.abs(self.terms).sum()), 1.0)
+
+
+def auc(labels: np.ndarray, probabilities: np.ndarray) -> Scored:
+    """P(a row of class c has a higher score for c than a row of another class), ties counting half.
+
+    The mean over the classes that have rows, of which there must be two.
+    """
+    present = np.unique(labels)
+    area, influence = 0.0, np.zeros(len(labels))
+    for code in present:
+        positive = labels == code
+        ranks = np.unique(probabilities[:, code], return_inverse=True)[1]
+        positives, negatives = (np.bincount(ranks, side) / side.sum() for side in (positive, ~positive))
+        beaten = np.cumsum(negatives) - negatives / 2
+        beating = 1 - np.cumsum(positives) + positives / 2
+        one = float(positives @ beaten)
+        area += one
+        influence += np.where(
+            positive, (beaten[ranks] - one) / positive.sum(), (beating[ranks] - one) / (~positive).sum()
+        )
+    return Scored(np.array([area / len(present)]), sparse.csr_array(influence[:, None] / len(present)))
+
+
+def calibration_error(correct: np.ndarray, confidence: np.ndarray) -> Scored:
+    """sum_b (n_b / n) |accuracy_b - confidence_b| over ten equal bins of the predicted class's probability."""
+    entries = (correct - confidence) / len(correct), (np.arange(len(correct)), _bin_of(confidence))
+    # Left uncentred, which keeps it sparse and can only widen the interval.
+    shares = sparse.csr_array(entries, shape=(len(correct), BINS))
+    return Scored(shares.sum(axis=0), shares)
+
+
+def auc_interval(scored: Scored, labels: np.ndarray, patients: np.ndarray | None) -> Interval:
+    """Normal on the logit scale. Perfect separation has no variance, and gets Wilson's for the rarest class."""
+    value, error = scored.value, float(np.sqrt(_covariance([scored], patients)[0, 0]))
+    if error < 1e-12 or not 0 < value < 1:
+        low, high = wilson(np.array(value), np.unique(labels, return_counts=True)[1].min())
+    else:
+        low, high = expit(logit(value) + np.array([-1, 1]) * Z_95 * error / (value * (1 - value)))
+    return Interval(value, float(low), float(high))
+
+
+def calibration_interval(scored: Scored, patients: np.ndarray | None) -> Interval:
+    """Noise inflates a sum of absolute values, most when they are all 0. The lower end allows for that."""
+    (noise,) = _noise([scored], patients)
+    low = scored.value - central(np.abs(noise).sum(axis=1))[1]
+    high = scored.value - central(noise @ np.where(scored.terms < 0, -1, 1))[0]
+    return Interval(scored.value, max(low, 0.0), min(high, 1.0))
+
+
+def score_difference(a: Sequence[Scored], b: Sequence[Scored], patients: np.ndarray | None) -> Difference:
+    """The paired difference, with the errors simulated at the observed terms and with either side's at 0."""
+    noise = _noise([*a, *b], patients)
+
+    def errors(runs: Sequence[Scored], noises: list[np.ndarray], shift: np.ndarray | float) -> np.ndarray:
+        truths = [run.terms - shift for run in runs]
+        drawn = [np.abs(truth + one) - np.abs(truth) for truth, one in zip(truths, noises, strict=True)]
+        return np.mean(drawn, axis=0).sum(axis=1)
+
+    shifts: list[np.ndarray | float] = [0.0]
+    if len(a[0].terms) > 1:
+        shifts += [np.mean([run.terms for run in runs], axis=0) for runs in (a, b)]
+    both = [errors(b, noise[len(a) :], shift) - errors(a, noise[: len(a)], shift) for shift in shifts]
+    by_run = (np.array([run.value for run in runs]) for runs in (a, b))
+    return difference_from_errors(next(by_run), next(by_run), np.array(both))
+
+
+def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates, at 200 thresholds at most."""
+    thresholds = np.unique(np.quantile(scores, np.linspace(0, 1, 200), method="lower"))
+    false, true = (
+        np.append(1 - np.searchsorted(np.sort(scores[side]), thresholds) / side.sum(), 0)
+        for side in (~positive, positive)
+    )
+    return false, true
+
+
+def reliability_curve(correct: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each bin's mean confidence, accuracy and rows."""
+    bins = _bin_of(confidence)
+    rows = np.bincount(bins, minlength=BINS)
+    return divide(np.bincount(bins, confidence, BINS), rows), divide(np.bincount(bins, correct, BINS), rows), rows
+
+
+def _bin_of(confidence: np.ndarray) -> np.ndarray:
+    return np.clip(np.ceil(confidence * BINS - 1e-6).astype(np.int64) - 1, 0, BINS - 1)
+
+
+def _covariance(scored: Sequence[Scored], patients: np.ndarray | None) -> np.ndarray:
+    influence = sparse.hstack([one.influence for one in scored], format="csr")
+    if patients is not None:
+        rows = np.arange(len(patients))
+        influence = sparse.csr_array((np.ones(len(rows)), (patients, rows))) @ influence
+    return (influence.T @ influence).toarray()
+
+
+def _noise(scored: Sequence[Scored], patients: np.ndarray | None) -> list[np.ndarray]:
+    """Joint normal errors [draws, terms] for each figure."""
+    variances, axes = np.linalg.eigh(_covariance(scored, patients))
+    root = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+    return np.split(np.random.default_rng(3).standard_normal((DRAWS, len(root))) @ root, len(scored), axis=1)
