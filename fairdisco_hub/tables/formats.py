@@ -38,13 +38,23 @@ class _Header(NamedTuple):
     position: int
 
 
-def read_table(source: str | os.PathLike[str] | pd.DataFrame, *, expected: Iterable[str] = ()) -> Table:
+def read_table(
+    source: str | os.PathLike[str] | pd.DataFrame, *, expected: Iterable[str] = (), may_be_empty: bool = False
+) -> Table:
     """Read a table as a person saved it. `expected` column names help to find the header below a title."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame("the table", source)
-    path = Path(source)
+        table = _from_frame("the table", source)
+    else:
+        table = _read_file(Path(source), {header_key(name) for name in expected if name})
+    if not (len(table) or may_be_empty):
+        raise FairDiscoError(
+            f"There are no rows below a header in {table.name}. Check that it is the right one."
+        )
+    return table
+
+
+def _read_file(path: Path, keys: set[str]) -> Table:
     limits.check_size(path, limits.TABLE_BYTES, "table")
-    keys = {header_key(name) for name in expected if name}
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"\xd0\xcf\x11\xe0":
@@ -136,7 +146,7 @@ def _from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]]) -> 
             blocks.append(pa.table({str(place): pa.array(cells) for place, cells in enumerate(columns)}))
             numbers.append(np.array([number for number, _ in block]))
     if not blocks:
-        raise FairDiscoError(f"{path} has no rows below a header. Check that it is the right file.")
+        return _named_columns(str(path), pd.DataFrame(columns=list(header)), np.zeros(0, dtype=int))
     cells = pa.concat_tables(blocks).to_pandas().set_axis(header, axis="columns")
     return _named_columns(str(path), cells, np.concatenate(numbers))
 
@@ -230,8 +240,6 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Table:
     index_names = [level for level in frame.index.names if level is not None and level not in frame.columns]
     cells = frame.reset_index(index_names) if index_names else frame
     filled = cells.notna().any(axis="columns").to_numpy()
-    if not filled.any():
-        raise FairDiscoError(f"There are no rows in {name}. Check that it is the right one.")
     return _named_columns(name, cells if filled.all() else cells[filled], np.flatnonzero(filled) + 1)
 
 

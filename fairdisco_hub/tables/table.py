@@ -87,6 +87,13 @@ class Table:
             )
         return found[0] if found else None
 
+    def require(self, role: str, aliases: Sequence[str], *, given: str | None = None, flag: str) -> str:
+        """`find`, for a column that must be there."""
+        return str(self.find(role, aliases, given=given, flag=flag))
+
+    def with_column(self, name: str, cells: pd.Series) -> "Table":
+        return Table(self.name, self._cells.assign(**{name: cells}), self._row_numbers)
+
     def text(self, column: str) -> pd.Series:
         """Stripped text, '' for a blank cell."""
         cells = self._column(column)

@@ -1,0 +1,160 @@
+"""A `datasets` dataset, from the Hub, from disk or from Python, as a table whose images are files."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from PIL import Image
+
+from fairdisco_hub.data.cache import store
+from fairdisco_hub.data.decoding import decode
+from fairdisco_hub.data.layouts import ID_ALIASES, IMAGE_ALIASES
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.tables import header_key
+
+
+def download(hub_id: str) -> Any:
+    import datasets
+
+    try:
+        return datasets.load_dataset(hub_id)
+    except Exception as error:  # datasets, the Hub client and its HTTP library each raise their own kinds.
+        raise FairDiscoError(
+            f"{hub_id!r} is no folder or file here, and could not be loaded as a Hub dataset ({_cause(error)}). "
+            "Check the name and the connection; a private or gated dataset needs `hf auth login`."
+        ) from error
+
+
+def read_saved(place: Path) -> Any | None:
+    """What `save_to_disk` wrote, or Parquet with images inside as the Hub keeps it. None for anything else."""
+    saved = (place / "dataset_dict.json").is_file() or (
+        (place / "state.json").is_file() and any(place.glob("*.arrow"))
+    )
+    parquet = next(place.glob("data/*.parquet"), None) if place.is_dir() else place
+    if not saved and not (parquet and _holds_images(parquet)):
+        return None
+    import datasets
+
+    try:
+        if saved:
+            return datasets.load_from_disk(str(place))
+        return (
+            datasets.load_dataset(str(place.absolute()))
+            if place.is_dir()
+            else datasets.Dataset.from_parquet(str(place))
+        )
+    except Exception as error:
+        raise FairDiscoError(
+            f"{place} is not a whole saved dataset ({_cause(error)}). Save it again."
+        ) from error
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """One row for each example, with class names for `ClassLabel` numbers and `split` where there are several."""
+    import datasets
+
+    parts = dict(data) if isinstance(data, datasets.DatasetDict) else {"row": data}
+    if not parts or not all(isinstance(part, datasets.Dataset) for part in parts.values()):
+        raise FairDiscoError(
+            f"The data is a {type(data).__name__}. Give a path, a Hub id, a DataFrame, a Dataset or a DatasetDict."
+        )
+    frames = []
+    for split, part in parts.items():
+        # Arrow batches keep images undecoded, so that a URL is not fetched and only a batch is in memory.
+        batches = [
+            _stored(batch.to_pandas(integer_object_nulls=True))
+            for batch in part.with_format("arrow").iter(64)
+        ]
+        frame = pd.concat(batches, ignore_index=True) if batches else pd.DataFrame(columns=part.column_names)
+        for column, feature in part.features.items():
+            if isinstance(feature, datasets.ClassLabel):
+                frame[column] = frame[column].map(dict(enumerate(feature.names)))
+        frames.append(frame.assign(split=split) if len(parts) > 1 else frame)
+    return _with_ids(pd.concat(frames, ignore_index=True))
+
+
+def store_images(frame: pd.DataFrame) -> pd.DataFrame:
+    """A DataFrame in which any column of pictures or bytes has become one of paths."""
+    return _with_ids(_stored(frame))
+
+
+class _File(str):
+    """The path of a stored image, which remembers the name that it had."""
+
+    original: str
+
+
+def _stored(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for position in range(frame.shape[1]):
+        cells = frame.iloc[:, position]
+        if cells.dtype == object and any(map(_is_image, cells)):
+            frame.isetitem(
+                position, pd.Series([_store(cell) for cell in cells], index=frame.index, dtype=object)
+            )
+    return frame
+
+
+def _is_image(cell: object) -> bool:
+    return isinstance(cell, Image.Image | bytes) or (
+        isinstance(cell, dict) and set(cell) == {"bytes", "path"}
+    )
+
+
+def _store(cell: Any) -> _File | None:
+    encoded, name = (
+        (cell["bytes"], cell["path"] or "")
+        if isinstance(cell, dict)
+        else (cell, getattr(cell, "filename", ""))
+    )
+    if isinstance(encoded, Image.Image):
+        buffer = io.BytesIO()
+        decode(encoded).save(buffer, "PNG", compress_level=1)
+        encoded = buffer.getvalue()
+    path = name
+    if isinstance(encoded, bytes):
+        path = store(encoded)
+    if not path:
+        return None
+    file = _File(path)
+    file.original = Path(name).name
+    return file
+
+
+def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    """Stored images are named by their content, so their rows need an id: the old file name, else the place."""
+    stored = [
+        name
+        for name, cells in frame.items()
+        if cells.dtype == object and any(isinstance(cell, _File) for cell in cells)
+    ]
+    keys = {header_key(column) for column in (*frame.columns, *frame.index.names)}
+    if not stored:
+        return frame
+    if len(stored) == 1 and not keys & set(map(header_key, IMAGE_ALIASES)):
+        frame = frame.assign(image=frame[stored[0]])
+    if keys & set(map(header_key, ID_ALIASES)):
+        return frame
+    names = [cell.original if cell else "" for cell in frame[stored[0]]]
+    distinct = all(names) and len(set(names)) == len(names)
+    return frame.assign(id=names if distinct else [f"row-{number}" for number in range(1, len(frame) + 1)])
+
+
+def _holds_images(path: Path) -> bool:
+    if path.suffix.lower() != ".parquet":
+        return False
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        return any(
+            pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0
+            for kind in parquet.read_schema(path).types
+        )
+    except (pa.ArrowException, OSError):
+        return False  # The table reader says what is wrong with it.
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -1,0 +1,139 @@
+"""The one decoder for training, benchmarking and prediction: any photograph to upright 8-bit sRGB."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError
+
+DECODER_VERSION = 1
+"""Part of every cache key. Raise it when a file would decode to other pixels."""
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp", ".gif"}
+)
+# Pillow knows many more, some of which start other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP", "GIF")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_TOO_LARGE = f"it has over {limits.IMAGE_PIXELS:,} pixels, which is the limit; scale it down"
+
+pillow_heif.register_heif_opener()
+# Damaged EXIF and the pixel limit are dealt with here. A filter around each call would not be thread-safe.
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
+    """An upright sRGB image, whatever the file's extension says. The error gives the cause without the name."""
+    try:
+        if isinstance(source, Image.Image):
+            return _normalise(source)
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            return _normalise(_open(file))
+    except FairDiscoError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise FairDiscoError(_TOO_LARGE) from error
+    except Exception as error:  # Each of Pillow's codecs raises its own kinds.
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
+        raise FairDiscoError(cause) from error
+
+
+def visible_files(folder: Path) -> Iterator[tuple[str, str]]:
+    """(folder, name) of each file at any depth, in order, without hidden files and what macOS adds to a ZIP."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from ((parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def image_files(folder: Path) -> list[Path]:
+    """The files below `folder` that are named as images."""
+    paths = (Path(parent, name) for parent, name in visible_files(folder))
+    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    start = file.read(512)
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError as error:
+        if not start:
+            raise FairDiscoError("the file is empty") from error
+        if b"<html" in start.lower() or b"<!doctype" in start.lower():
+            raise FairDiscoError("it is a web page, as a failed download leaves") from error
+        raise FairDiscoError(
+            "it is not a JPEG, PNG, WebP, TIFF or HEIC image, or its start is damaged"
+        ) from error
+
+
+def _normalise(image: Image.Image) -> Image.Image:
+    if image.width * image.height > limits.IMAGE_PIXELS:
+        raise FairDiscoError(_TOO_LARGE)
+    image.load()
+    turn = None
+    with suppress(Exception):  # Damaged EXIF says nothing about the pixels.
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    if image.mode not in ("RGB", "L", "CMYK"):
+        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
+    to_srgb = _colour_transform(profile, image.mode) if isinstance(profile, bytes) else None
+    image = to_srgb.apply(image) if to_srgb else image.convert("RGB")
+    if alpha is not None:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    image.info = {}  # So that decoding the result again changes nothing.
+    return image if turn is None else image.transpose(turn)
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
+    values = np.asarray(image)
+    if image.mode == "F":
+        return Image.fromarray((values.clip(0, 1) * 255).round().astype(np.uint8))
+    return Image.fromarray((values.clip(0, 65535) >> 8).astype(np.uint8))
+
+
+@lru_cache(maxsize=32)
+def _colour_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB itself, and for a profile that is damaged or of another mode, which viewers ignore too."""
+    try:
+        embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        # Without its one-pixel cache, a transform can be shared by threads.
+        transform = ImageCms.buildTransform(
+            embedded, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None
+    if mode == "RGB":
+        # The many sRGB profiles differ by rounding. Leaving such pixels alone agrees with stock loaders.
+        levels = np.arange(0, 256, 17, dtype=np.uint8)
+        colours = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(64, 64, 3)
+        if np.abs(np.asarray(transform.apply(Image.fromarray(colours)), dtype=int) - colours).max() <= 2:
+            return None
+    return transform
