@@ -82,3 +82,8 @@ def parse_group(value: object) -> str | None:
 def band_of(group: str) -> str | None:
     """The pair of skin types that holds `group`; None for another attribute."""
     return next((band for band in BANDS if group in (band, band[0], band[-1])), None)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula. The reader takes the leading quote off again."""
+    return f"'{text}" if re.match(r"'*[=+\-@]", text) else text
