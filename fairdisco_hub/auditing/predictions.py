@@ -11,7 +11,9 @@ from fairdisco_hub.files import whole_file
 PROBABILITY_PREFIX = "prob_"
 
 
-def write_predictions(path: Path, rows: pd.DataFrame, probabilities: np.ndarray, classes: Sequence[str]) -> None:
+def write_predictions(
+    path: Path, rows: pd.DataFrame, probabilities: np.ndarray, classes: Sequence[str]
+) -> None:
     """`rows` has id, label, group and perhaps patient and source; `probabilities` is [rows, classes]."""
     rows = rows.reset_index(drop=True).assign(prediction=np.array(classes)[probabilities.argmax(axis=1)])
     # A leading quote keeps a spreadsheet from running text as a formula. The table reader takes it off.

@@ -1,12 +1,12 @@
 """How a table of rates varies from one test set to the next, whatever its true rates are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
 
-from fairdisco_hub.metrics.counts import Counts, Rates, divide
+from fairdisco_hub.metrics.counts import RateReader, divide
 from fairdisco_hub.metrics.resampling import Resampled
 
 Z_95 = float(ndtri(0.975))
@@ -20,7 +20,7 @@ def wilson(rates: np.ndarray, sizes: np.ndarray, z: float = Z_95) -> tuple[np.nd
     return np.clip(low, 0, rates), np.clip(high, rates, 1)
 
 
-def effective_sizes(read: Callable[[Counts], Rates], model: Resampled) -> np.ndarray:
+def effective_sizes(read: RateReader, model: Resampled) -> np.ndarray:
     """How many independent rows each cell is worth: n / (1 + rho (m - 1)), after Kish.
 
     m is the cell's rows per patient, weighted by rows. rho, the correlation within a patient, is pooled
@@ -48,7 +48,7 @@ class Cells:
     finds no error at all in a cell with seven right out of seven.
     """
 
-    def __init__(self, read: Callable[[Counts], Rates], runs: Sequence[Resampled]) -> None:
+    def __init__(self, read: RateReader, runs: Sequence[Resampled]) -> None:
         hits, self.trials = np.stack([np.stack(read(run.counts)) for run in runs], axis=1)
         self.rates = divide(hits, self.trials)
         self.pooled = divide(hits.sum(axis=-1, keepdims=True), self.trials.sum(axis=-1, keepdims=True))
@@ -67,7 +67,7 @@ class Cells:
         return np.moveaxis(divide(np.clip(np.rint(hits, out=hits), 0, trials, out=hits), trials), -1, 0)
 
 
-def _normal_scores(read: Callable[[Counts], Rates], model: Resampled) -> np.ndarray:
+def _normal_scores(read: RateReader, model: Resampled) -> np.ndarray:
     """[kinds, groups, draws]: each cell's bootstrap errors, replaced by normal quantiles in the same order."""
     observed = read(model.counts)
     hits, trials = (np.moveaxis(part, 0, -1) for part in read(model.draws))

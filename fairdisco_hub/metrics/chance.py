@@ -16,7 +16,9 @@ class ChanceRange(NamedTuple):
     p_value: float
 
 
-def chance_ranges(names: Sequence[str], counts: Counts, permuted: Counts) -> tuple[dict[str, ChanceRange], float]:
+def chance_ranges(
+    names: Sequence[str], counts: Counts, permuted: Counts
+) -> tuple[dict[str, ChanceRange], float]:
     """Each ratio's range under permutation, and one p-value for all of them.
 
     A ratio's p-value is the share of permutations that score as low. The joint one is the share whose
@@ -24,7 +26,10 @@ def chance_ranges(names: Sequence[str], counts: Counts, permuted: Counts) -> tup
     """
     # In the draws' precision, so that a permutation equal to the observed table ties with it.
     tables = Counts(
-        *(np.concatenate([one[None], many], dtype=many.dtype) for one, many in zip(counts, permuted, strict=True))
+        *(
+            np.concatenate([one[None], many], dtype=many.dtype)
+            for one, many in zip(counts, permuted, strict=True)
+        )
     )
     ranges, ranks = {}, []
     for name in names:

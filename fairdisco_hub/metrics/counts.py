@@ -1,5 +1,6 @@
 """The table of counts behind every figure, and the tables of rates that are read from it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ class Rates(NamedTuple):
         return divide(self.hits, self.trials)
 
 
+RateReader = Callable[[Counts], Rates]
+
+
 def divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """NaN for 0/0, with no warning."""
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -47,7 +51,9 @@ def tally(labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape
         return np.bincount(cells, minlength=(shape[0] + 1) * shape[1]).reshape(-1, shape[1])
 
     actual = cell_of(groups, labels, shape)
-    return Counts(count(actual[labels == predictions]), count(actual), count(cell_of(groups, predictions, shape)))
+    return Counts(
+        count(actual[labels == predictions]), count(actual), count(cell_of(groups, predictions, shape))
+    )
 
 
 def overall(counts: Counts) -> Counts:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics import counts as table
-from fairdisco_hub.metrics.counts import Counts, Rates, divide, overall
+from fairdisco_hub.metrics.counts import Counts, RateReader, divide, overall
 
 Kind = Literal["mean", "worst", "ratio", "gap"]
 
@@ -20,7 +20,7 @@ Kind = Literal["mean", "worst", "ratio", "gap"]
 @dataclass(frozen=True)
 class Figure:
     title: str
-    rates: Callable[[Counts], Rates]
+    rates: RateReader
     summary: Callable[[np.ndarray], np.ndarray]
     """From rates [..., kinds, groups], NaN where a cell is empty, to [...]."""
     kind: Kind
@@ -80,7 +80,7 @@ FIGURES = {
 RATIOS = tuple(name for name, figure in FIGURES.items() if figure.kind == "ratio")
 
 
-def within(group: int, rates: Callable[[Counts], Rates]) -> Figure:
+def within(group: int, rates: RateReader) -> Figure:
     """One group's accuracy (from `accuracies`) or balanced accuracy (from `recalls`)."""
     return Figure("", lambda counts: rates(table.only(counts, group)), lowest_mean, "mean")
 

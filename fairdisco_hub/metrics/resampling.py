@@ -114,7 +114,9 @@ def _distinct_patients(
     marks = np.random.default_rng(0).integers(2**64, size=len(examples), dtype=np.uint64)
     signatures = np.zeros(owners.max() + 1, np.uint64)
     np.add.at(signatures, owners, marks[kinds])
-    _, first, alike, repeats = np.unique(signatures, return_index=True, return_inverse=True, return_counts=True)
+    _, first, alike, repeats = np.unique(
+        signatures, return_index=True, return_inverse=True, return_counts=True
+    )
     shown = first[alike[owners]] == owners
     entries = np.ones(shown.sum(), np.float32), (alike[owners[shown]], kinds[shown])
     return examples, alike, _Profiles(sparse.csr_array(entries, shape=(len(first), len(examples))), repeats)
@@ -128,7 +130,9 @@ def _joint_codes(columns: Sequence[np.ndarray]) -> np.ndarray:
     return codes
 
 
-def _margins(labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: Shape) -> sparse.csr_array:
+def _margins(
+    labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: Shape
+) -> sparse.csr_array:
     """[rows, 3 * cells]: what each row adds to the correct, actual and predicted counts."""
     cells, actual = (shape[0] + 1) * shape[1], cell_of(groups, labels, shape)
     columns = np.concatenate([actual, cells + actual, 2 * cells + cell_of(groups, predictions, shape)])

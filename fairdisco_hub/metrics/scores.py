@@ -105,11 +105,17 @@ def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.
     return false, true
 
 
-def reliability_curve(correct: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def reliability_curve(
+    correct: np.ndarray, confidence: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each bin's mean confidence, accuracy and rows."""
     bins = _bin_of(confidence)
     rows = np.bincount(bins, minlength=BINS)
-    return divide(np.bincount(bins, confidence, BINS), rows), divide(np.bincount(bins, correct, BINS), rows), rows
+    return (
+        divide(np.bincount(bins, confidence, BINS), rows),
+        divide(np.bincount(bins, correct, BINS), rows),
+        rows,
+    )
 
 
 def _bin_of(confidence: np.ndarray) -> np.ndarray:

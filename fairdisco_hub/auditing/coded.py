@@ -1,0 +1,89 @@
+"""Predictions as the integer codes that the metrics take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairdisco_hub.auditing.reading import Predictions, natural_order
+from fairdisco_hub.errors import FairDiscoError, listing, unknown
+from fairdisco_hub.metrics.counts import Counts, Shape, tally
+from fairdisco_hub.tables import band_of, label_key
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Arrays of [rows]. Codes index `classes` and `groups`; an unknown group is -1."""
+
+    read: Predictions
+    classes: list[str]
+    groups: list[str]
+    label: np.ndarray
+    prediction: np.ndarray
+    group: np.ndarray
+    patient: np.ndarray | None
+    probabilities: np.ndarray | None
+    confidence: np.ndarray | None
+
+    @property
+    def shape(self) -> Shape:
+        return len(self.groups), len(self.classes)
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.label == self.prediction
+
+    @cached_property
+    def counts(self) -> Counts:
+        return tally(self.label, self.prediction, self.group, self.shape)
+
+
+def merged_skin_types(read: Predictions) -> Predictions:
+    bands = {name: band_of(name) for name in read.rows["group"].dropna().unique()}
+    if others := [name for name, band in bands.items() if band is None]:
+        raise FairDiscoError(
+            f"Only skin types can be merged, and the groups in {read.name} include {listing(others, 4)}. "
+            "Leave out --merge-skin-types, or name the skin types' column with --group-column."
+        )
+    return replace(read, rows=read.rows.assign(group=read.rows["group"].map(bands)))
+
+
+def encode(read: Predictions, classes: Sequence[str] | None = None) -> Coded:
+    """`classes` may add to the table's own, in any spelling, so that two models share their codes."""
+    rows, names = read.rows, list(classes or read.classes)
+    own = pd.Index(map(label_key, names)).get_indexer([label_key(name) for name in read.classes])
+    groups = natural_order(rows["group"].dropna().unique())
+    probabilities = read.probabilities
+    if probabilities is not None and names != read.classes:
+        probabilities = np.zeros((len(rows), len(names)))
+        probabilities[:, own] = read.probabilities
+    return Coded(
+        read,
+        names,
+        groups,
+        label=own[pd.Index(read.classes).get_indexer(rows["label"])],
+        prediction=own[pd.Index(read.classes).get_indexer(rows["prediction"])],
+        group=pd.Index(groups, dtype=object).get_indexer(rows["group"]),
+        patient=_patient_codes(rows["patient"]) if "patient" in rows else None,
+        probabilities=probabilities,
+        confidence=rows["confidence"].to_numpy() if "confidence" in rows else None,
+    )
+
+
+def _patient_codes(patients: pd.Series) -> np.ndarray:
+    """A row with no patient is a patient of its own."""
+    codes, named = pd.factorize(patients.mask(patients == ""))
+    return np.where(codes < 0, len(named) + np.cumsum(codes < 0) - 1, codes)
+
+
+def positive_class(classes: Sequence[str], asked: object) -> str | None:
+    """The class that sensitivity and specificity are for: as asked, else malignant, else the 1 of 0 and 1."""
+    by_key = {label_key(name): name for name in classes}
+    if asked is not None:
+        if label_key(asked) not in by_key:
+            raise unknown("class", asked, classes)
+        return by_key[label_key(asked)]
+    binary = by_key.get("1") or by_key.get("true") if set(by_key) <= {"0", "1", "false", "true"} else None
+    return by_key.get("malignant", binary)
