@@ -30,7 +30,8 @@ def split_text(data: Path, name: str) -> str:
     heading = (
         f"# {name}, split format 1: {len(rows):,} images of {about.name}, by its own ids.\n"
         f"# Credit: {about.credit} Licence of the dataset: {about.licence}.\n"
-        "# fold: the fold that tests the image. validates: the fold that validates on it. Other folds train on it.\n"
+        "# fold: the fold that tests the image. validates: the fold that validates on it. "
+        "Other folds train on it.\n"
         "# cluster: equal for near-duplicates. The clusters are model-labelled.\n"
     )
     return heading + rows[["id", "fold", "validates", "cluster"]].to_csv(index=False, lineterminator="\n")

@@ -55,7 +55,8 @@ def _check_directory(path: Path) -> None:
 
 def _too_many(path: Path) -> FairDiscoError:
     return FairDiscoError(
-        f"{path} has over {limits.ZIP_MEMBERS:,} members, which is the limit. Unpack it yourself and give the folder."
+        f"{path} has over {limits.ZIP_MEMBERS:,} members, which is the limit. "
+        "Unpack it yourself and give the folder."
     )
 
 
@@ -84,7 +85,7 @@ def _extract(path: Path, archive: zipfile.ZipFile, members: dict[str, zipfile.Zi
     ):
         raise FairDiscoError(
             f"{path} unpacks to {size / limits.GIBIBYTE:,.1f} GiB. The limit is "
-            f"{limits.ZIP_UNPACKED_BYTES // limits.GIBIBYTE} GiB, and {limits.ZIP_RATIO} times the archive's own "
+            f"{limits.ZIP_UNPACKED_BYTES // limits.GIBIBYTE} GiB, and {limits.ZIP_RATIO} times its own "
             "size. If you trust it, unpack it yourself and give the folder."
         )
     if size > shutil.disk_usage(folder.parent).free:

@@ -1,6 +1,5 @@
 """A `datasets` dataset, from the Hub, from disk or from Python, as a table whose images are files."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import pandas as pd
 from PIL import Image
 
 from fairdisco_hub.data.cache import store
-from fairdisco_hub.data.decoding import decode
+from fairdisco_hub.data.decoding import decode, png
 from fairdisco_hub.data.layouts import ID_ALIASES, IMAGE_ALIASES
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.tables import header_key
@@ -21,13 +20,13 @@ def download(hub_id: str) -> Any:
         return datasets.load_dataset(hub_id)
     except Exception as error:  # datasets, the Hub client and its HTTP library each raise their own kinds.
         raise FairDiscoError(
-            f"{hub_id!r} is no folder or file here, and could not be loaded as a Hub dataset ({_cause(error)}). "
+            f"{hub_id!r} is no folder or file here, and did not load as a Hub dataset ({_cause(error)}). "
             "Check the name and the connection; a private or gated dataset needs `hf auth login`."
         ) from error
 
 
 def read_saved(place: Path) -> Any | None:
-    """What `save_to_disk` wrote, or Parquet with images inside as the Hub keeps it. None for anything else."""
+    """What `save_to_disk` wrote, or Parquet with images inside as on the Hub. None for anything else."""
     saved = (place / "dataset_dict.json").is_file() or (
         (place / "state.json").is_file() and any(place.glob("*.arrow"))
     )
@@ -51,13 +50,13 @@ def read_saved(place: Path) -> Any | None:
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """One row for each example, with class names for `ClassLabel` numbers and `split` where there are several."""
+    """One row an example, with names for `ClassLabel` numbers, and `split` where there are several."""
     import datasets
 
     parts = dict(data) if isinstance(data, datasets.DatasetDict) else {"row": data}
     if not parts or not all(isinstance(part, datasets.Dataset) for part in parts.values()):
         raise FairDiscoError(
-            f"The data is a {type(data).__name__}. Give a path, a Hub id, a DataFrame, a Dataset or a DatasetDict."
+            f"The data is a {type(data).__name__}. Give a path, a Hub id, a DataFrame or a Dataset."
         )
     frames = []
     for split, part in parts.items():
@@ -109,9 +108,7 @@ def _store(cell: Any) -> _File | None:
         else (cell, getattr(cell, "filename", ""))
     )
     if isinstance(encoded, Image.Image):
-        buffer = io.BytesIO()
-        decode(encoded).save(buffer, "PNG", compress_level=1)
-        encoded = buffer.getvalue()
+        encoded = png(decode(encoded))
     path = name
     if isinstance(encoded, bytes):
         path = store(encoded)
@@ -123,7 +120,7 @@ def _store(cell: Any) -> _File | None:
 
 
 def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
-    """Stored images are named by their content, so their rows need an id: the old file name, else the place."""
+    """Stored images are named by content, so their rows need an id: the old file name, else the place."""
     stored = [
         name
         for name, cells in frame.items()

@@ -42,7 +42,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
-    """An upright sRGB image, whatever the file's extension says. The error gives the cause without the name."""
+    """An upright sRGB image, whatever the extension says. An error gives the cause without the name."""
     try:
         if isinstance(source, Image.Image):
             return _normalise(source)
@@ -57,8 +57,27 @@ def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
         raise FairDiscoError(cause) from error
 
 
+def is_plain(path: Path) -> bool:
+    """Whether Pillow's `convert("RGB")` alone gives what `decode` gives, judging by the header."""
+    with suppress(Exception), Image.open(path, formats=("JPEG", "PNG", "WEBP")) as image:
+        profile = image.info.get("icc_profile")
+        return (
+            image.mode in ("RGB", "L")
+            and not image.has_transparency_data
+            and not (profile and _colour_transform(profile, image.mode))
+            and ("exif" not in image.info or image.getexif().get(ExifTags.Base.Orientation, 1) == 1)
+        )
+    return False
+
+
+def png(image: Image.Image) -> bytes:
+    encoded = io.BytesIO()
+    image.save(encoded, "PNG", compress_level=1)
+    return encoded.getvalue()
+
+
 def visible_files(folder: Path) -> Iterator[tuple[str, str]]:
-    """(folder, name) of each file at any depth, in order, without hidden files and what macOS adds to a ZIP."""
+    """(folder, name) of each file at any depth, in order, but for hidden ones and macOS's additions."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
@@ -121,7 +140,7 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=32)
 def _colour_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for sRGB itself, and for a profile that is damaged or of another mode, which viewers ignore too."""
+    """None for sRGB itself, and for a profile that is damaged or of another mode, as in viewers."""
     try:
         embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         # Without its one-pixel cache, a transform can be shared by threads.

@@ -43,7 +43,8 @@ def open_source(data: Data, options: DataOptions) -> Source:
     if _may_be_hub_id(text):
         return _from_frame(arrow_datasets.as_frame(arrow_datasets.download(text)), text, options, None)
     raise FairDiscoError(
-        f"There is no folder or file at {text!r}. Give a folder, a ZIP, a table, a Hub dataset id or 'synthetic'."
+        f"There is no folder or file at {text!r}. "
+        "Give a folder, a ZIP, a table, a Hub dataset id or 'synthetic'."
     )
 
 
@@ -119,7 +120,7 @@ def _tables_in(folder: Path, shown: Path) -> list[Path]:
             return tables
         if tables:
             raise FairDiscoError(
-                f"{shown} holds {len(tables)} tables: {listing(path.relative_to(folder) for path in tables)}. "
+                f"{shown} holds several tables: {listing(path.relative_to(folder) for path in tables)}. "
                 f"Give the right one as the data, with --images {shown} if the images are not beside it."
             )
     raise FairDiscoError(

@@ -39,6 +39,7 @@ class Splitting:
     """The source's rows with `split` (or the reason for having none) and `cluster` (equal for duplicates)."""
     name: str | None = None
     has_folds: bool = False
+    knows_duplicates: bool = False
     partial: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -61,6 +62,7 @@ def split_rows(source: Source, options: DataOptions) -> Splitting:
         )
 
     result = Splitting(rows, has_folds=options.protocol == "in-domain")
+    result.knows_duplicates = named is not None or source.duplicates is not None
     if named is not None:
         splits = _by_name(result, known, named, source, options)
     elif options.split is not None or "given" in rows:

@@ -67,26 +67,27 @@ class Survey:
         return dict(zip(names, rows["fault"], strict=True))
 
     def crossings(self) -> dict[str, list[list[str]]]:
-        """The ids of each patient, cluster of duplicates and set of identical files that is in several splits."""
+        """The ids of each patient, duplicate cluster and set of identical files in several splits."""
         used, found = self.used, {}
         for kind, column in {
             "patients": "patient",
             "duplicate clusters": "cluster",
             "identical files": "content",
         }.items():
-            if column in used:
+            if column in used and (column != "cluster" or self.splitting.knows_duplicates):
                 shared = used[(used[column] != "") & used[column].duplicated(keep=False)]
                 crossing = shared[shared.groupby(column)["split"].transform("nunique") > 1]
                 found[kind] = sorted(sorted(ids) for _, ids in crossing.groupby(column)["id"])
         return found
 
     def notes(self) -> list[str]:
-        """What a reader of any result on this data must know. No path and no id, since records are published."""
+        """What a reader of any result must know. No path and no id, since records are published."""
         used, lost, notes = self.used, self.lost, list(self.splitting.notes)
         if not lost.empty:
             notes.append(
-                f"Partial data: {len(used):,} of the {len(used) + len(lost):,} rows that the protocol calls for "
-                "have a usable image. Results are not comparable with the paper's or others on the whole dataset."
+                f"Partial data: {len(used):,} of the {len(used) + len(lost):,} rows that the protocol "
+                "calls for have a usable image. Results are not comparable with those on the whole dataset"
+                + (", such as the paper's." if self.source.about.public else ".")
             )
         labels = set(used["label"].unique())
         if absent := [label for label in in_order(lost["label"]) if label not in labels]:

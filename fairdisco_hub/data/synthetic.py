@@ -4,7 +4,6 @@ The class shows in the lesion's form: one smooth spot, a large mottled blot, or 
 Some lesions are drawn in another class's form or are faint, so the tone is a tempting shortcut.
 """
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fairdisco_hub.data.cache import on_every_core
+from fairdisco_hub.data.decoding import png
 from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.errors import FairDiscoError, invalid
@@ -60,9 +60,7 @@ def synthetic_source(text: str, options: DataOptions) -> Source:
         zip(range(variant.n), rows["label"].map(CLASSES.index), rows["group"].map(int), strict=True)
     )
     rows["path"] = list(on_every_core("Drawing", lambda drawing: _file(variant.seed, *drawing), drawings))
-    changed = ",".join(
-        f"{name}={value:g}" for name, value in variant.model_dump(exclude_defaults=True).items()
-    )
+    changed = ",".join(f"{name}={value}" for name, value in variant.model_dump(exclude_defaults=True).items())
     about = About(f"synthetic:{changed}".rstrip(":"), licence="apache-2.0", public=True, synthetic=True)
     return Source(about, rows)
 
@@ -96,9 +94,7 @@ def _cells(count: int, link: float) -> pd.DataFrame:
 def _file(seed: int, number: int, label: int, skin_type: int) -> Path:
     path = cache_folder().absolute() / "synthetic-v1" / str(seed) / f"{number}-{label}-{skin_type}.png"
     if not path.is_file() or not path.stat().st_size:
-        encoded = io.BytesIO()
-        draw(np.random.default_rng([seed, number]), label, skin_type).save(encoded, "PNG", compress_level=1)
-        write_file(path, encoded.getvalue(), durable=False)
+        write_file(path, png(draw(np.random.default_rng([seed, number]), label, skin_type)), durable=False)
     return path
 
 

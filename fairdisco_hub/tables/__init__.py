@@ -1,7 +1,14 @@
 """The one reader of users' tables: data, predictions, splits and duplicates."""
 
 from fairdisco_hub.tables.formats import TABLE_SUFFIXES, read_table
-from fairdisco_hub.tables.spellings import BANDS, band_of, header_key, label_key, parse_group, spreadsheet_text
+from fairdisco_hub.tables.spellings import (
+    BANDS,
+    band_of,
+    header_key,
+    label_key,
+    parse_group,
+    spreadsheet_text,
+)
 from fairdisco_hub.tables.table import GROUP_ALIASES, PATIENT_ALIASES, Table
 
 __all__ = [

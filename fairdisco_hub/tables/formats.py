@@ -69,7 +69,7 @@ def _read_file(path: Path, keys: set[str]) -> Table:
         return _read_delimited(path, keys)
     except (csv.Error, UnicodeError) as error:
         raise FairDiscoError(
-            f"{path} cannot be read as a table ({error}). Look for an unclosed quote, or save it as CSV UTF-8."
+            f"{path} cannot be read as a table ({error}). Look for an open quote, or save it as CSV UTF-8."
         ) from error
 
 
@@ -253,8 +253,8 @@ def _named_columns(name: str, cells: pd.DataFrame, row_numbers: np.ndarray) -> T
 def _check_shape(name: object, rows: int, columns: int) -> None:
     if rows > limits.TABLE_ROWS or columns > limits.TABLE_COLUMNS or rows * columns > limits.TABLE_CELLS:
         raise FairDiscoError(
-            f"{name} is too large: the limits are {limits.TABLE_ROWS:,} rows, {limits.TABLE_COLUMNS:,} columns "
-            f"and {limits.TABLE_CELLS:,} cells. Keep only the rows and columns that are needed."
+            f"{name} is too large: the limits are {limits.TABLE_ROWS:,} rows, {limits.TABLE_COLUMNS:,} "
+            f"columns and {limits.TABLE_CELLS:,} cells. Keep only the rows and columns that are needed."
         )
 
 
@@ -262,5 +262,5 @@ def _check_unpacked(path: Path, size: int) -> None:
     if size > limits.TABLE_BYTES:
         raise FairDiscoError(
             f"{path} unpacks to {size / limits.MEBIBYTE:,.0f} MiB; the limit for a table is "
-            f"{limits.TABLE_BYTES / limits.MEBIBYTE:,.0f} MiB. Keep only the rows and columns that are needed."
+            f"{limits.TABLE_BYTES / limits.MEBIBYTE:,.0f} MiB. Keep only the columns that are needed."
         )

@@ -30,7 +30,8 @@ _SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _FITZPATRICK_HEADER = re.compile("fit[zs]|fst|skintype|phototype")
 _MONTH = r"(?:jan|feb|f[eé]v|m[aä]r|mrz|apr|avr|abr|ma[iy]|jun|juin|ene|gen|mag|giu)[a-zé]*\.?"
 _DATE = re.compile(
-    rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}(?:[ t].*)?|\d{{1,2}}[-/. ]+{_MONTH}(?:[-/. ]+\d+)?|{_MONTH}[-/. ]+\d+"
+    rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}(?:[ t].*)?"
+    rf"|\d{{1,2}}[-/. ]+{_MONTH}(?:[-/. ]+\d+)?|{_MONTH}[-/. ]+\d+"
 )
 _DATE_SERIAL = re.compile(r"4\d{4}")
 
@@ -73,7 +74,7 @@ class Table:
         if len(found) > 1:
             choose = flag and len(set(found)) > 1
             raise FairDiscoError(
-                f"{self.name} has {len(found)} columns that could be the {role}: {listing(map(repr, found))}. "
+                f"{self.name} has several columns that could be the {role}: {listing(map(repr, found))}. "
                 + (f"Choose one with {flag}." if choose else "Rename or remove all but one.")
             )
         if not found and given is not None:

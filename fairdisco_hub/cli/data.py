@@ -1,0 +1,66 @@
+"""`fairdisco data`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fairdisco_hub.cli import options
+from fairdisco_hub.cli.output import print_json
+from fairdisco_hub.errors import FairDiscoError
+
+
+def data(
+    data: Annotated[str, Argument(help=options.DATA_HELP)],
+    find_duplicates: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the pairs of exact and near copies to this CSV file.")
+    ] = None,
+    duplicate_threshold: Annotated[
+        float | None,
+        Option(
+            min=0.5, max=1, help="The cosine above which images are near copies; 1 finds exact ones alone."
+        ),
+    ] = None,
+    protocol: options.Protocol = None,
+    fold: options.Fold = None,
+    split: options.Split = None,
+    classes: options.Classes = None,
+    images: options.Images = None,
+    image_column: options.ImageColumn = None,
+    label_column: options.LabelColumn = None,
+    group_column: options.GroupColumn = None,
+    patient_column: options.PatientColumn = None,
+    skip_unreadable: options.SkipUnreadable = None,
+    json: options.Json = False,
+    html: options.Html = None,
+) -> None:
+    """Count a dataset by class and skin type, and show what is missing, too small, confounded or leaking."""
+    flags = dict(locals())
+    from fairdisco_hub.data import duplicates, report
+    from fairdisco_hub.data.cache import ImageCache
+    from fairdisco_hub.data.options import DataOptions
+    from fairdisco_hub.data.sources import DUPLICATES, open_source
+    from fairdisco_hub.data.summary import summarise, summarise_search
+    from fairdisco_hub.data.survey import survey
+    from fairdisco_hub.files import write_file
+
+    if duplicate_threshold and not find_duplicates:
+        raise FairDiscoError("--duplicate-threshold is for a search. Add --find-duplicates FILE.")
+    chosen = DataOptions.from_arguments(**{name: flags[name] for name in DataOptions.model_fields})
+    source = open_source(data, chosen)
+    if find_duplicates:
+        duplicates.check_replaceable(find_duplicates)
+        pairs = duplicates.find_duplicates(source.rows, duplicate_threshold or duplicates.THRESHOLD)
+        duplicates.write_duplicates(pairs, find_duplicates)
+        if find_duplicates.name == DUPLICATES:  # It may lie beside the table, and so change the split.
+            source = open_source(data, chosen)
+    found = survey(source, chosen, ImageCache(None))
+    summary = summarise(found, chosen)
+    if find_duplicates:
+        summary.duplicates = summarise_search(pairs, str(find_duplicates), found)
+    if html:
+        write_file(html, report.as_html(summary))
+    if json:
+        print_json(summary.model_dump(mode="json"))
+    else:
+        print(report.as_text(summary))

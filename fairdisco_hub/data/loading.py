@@ -1,0 +1,81 @@
+"""`load_dataset`: a checked and split dataset for use with the `datasets` library."""
+
+import os
+from pathlib import Path
+
+import datasets
+
+from fairdisco_hub.data import decoding
+from fairdisco_hub.data.cache import on_every_core
+from fairdisco_hub.data.options import DataOptions
+from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.sources import Data
+from fairdisco_hub.files import cache_folder, write_file
+from fairdisco_hub.protocols import SPLITS
+
+
+def load_dataset(
+    data: Data,
+    *,
+    protocol: str = "in-domain",
+    fold: int = 0,
+    split: str | os.PathLike[str] | None = None,
+    classes: int | None = None,
+    images: str | os.PathLike[str] | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    patient_column: str | None = None,
+    skip_unreadable: bool = False,
+) -> datasets.DatasetDict:
+    """The rows that training would use, as `train`, `validation` and `test` (those that the protocol has).
+
+    `data` is a folder, a ZIP, a table, a Hub dataset id, "synthetic", a DataFrame, a Dataset or a
+    DatasetDict. The keywords are the command line's flags: `split` is a named split or a file of `id,split`.
+
+    The columns are `id`, `image` (upright sRGB), `label` (a `ClassLabel`), `group` (text, such as "3" or
+    "1-2"), and `patient` and `source` where the data has them. What was left out is logged, and each
+    split's `info.description` repeats the warnings.
+    """
+    options = DataOptions.from_arguments(
+        **{name: value for name, value in locals().items() if name != "data"}
+    )
+    prepared = prepare(data, options)
+    files = list(zip(prepared.paths, prepared.rows["content"], strict=True))
+    rows = prepared.rows.assign(image=list(on_every_core("Listing images", _plain_file, files)))
+    text = datasets.Value("string")
+    features = datasets.Features(
+        {
+            "id": text,
+            "image": datasets.Image(mode="RGB"),
+            "label": datasets.ClassLabel(names=prepared.classes),
+        }
+        | {name: text for name in ("group", "patient", "source") if name in rows}
+    )
+    info = datasets.DatasetInfo(
+        description=" ".join([f"{prepared.info.name}, {protocol}.", *prepared.info.notes]),
+        citation=prepared.info.credit or "",
+        license=prepared.info.licence or "",
+    )
+    # As numbers, since ClassLabel would take a class that is named "1" for the second one.
+    rows["label"] = rows["label"].map({name: number for number, name in enumerate(prepared.classes)})
+    return datasets.DatasetDict(
+        {
+            name: datasets.Dataset.from_dict(
+                part[list(features)].to_dict("list"), features, info.copy(), name
+            )
+            for name in SPLITS
+            if len(part := rows[rows["split"] == name])
+        }
+    )
+
+
+def _plain_file(file: tuple[str, str]) -> str:
+    """`datasets` has its own decoder. Where that would give other colours than ours, it gets a converted copy."""
+    path, content = file
+    if decoding.is_plain(Path(path)):
+        return path
+    copy = cache_folder().absolute() / f"converted-v{decoding.DECODER_VERSION}" / f"{content}.png"
+    if not copy.is_file():
+        write_file(copy, decoding.png(decoding.decode(path)))
+    return str(copy)

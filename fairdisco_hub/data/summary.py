@@ -1,0 +1,148 @@
+"""What `fairdisco data` says about a dataset, as one JSON document."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from fairdisco_hub import limits
+from fairdisco_hub.data.options import DataOptions
+from fairdisco_hub.data.prepare import obstacles
+from fairdisco_hub.data.survey import Survey, cell_counts, in_order
+from fairdisco_hub.protocols import SPLITS
+from fairdisco_hub.results import CellCounts
+
+SMALL_CELL = 30
+"""With this many test images, a recall of 0.8 still has a 95% interval of about 0.63 to 0.90."""
+
+
+class SmallCell(BaseModel):
+    label: str
+    group: str
+    test_images: int
+
+
+class Association(BaseModel):
+    between: tuple[str, str]
+    cramers_v: float | None
+
+
+class DuplicateSearch(BaseModel):
+    file: str
+    pairs: int
+    exact: int
+    labels_differ: int
+    groups_differ: int
+    across_splits: int
+
+
+class Summary(BaseModel):
+    format: int = 1
+    name: str
+    synthetic: bool
+    credit: str | None
+    protocol: str
+    fold: int | None
+    split: str | None
+    partial: bool
+    table_rows: int
+    usable_rows: int
+    classes: list[str]
+    groups: list[str]
+    table: CellCounts
+    """Every row with a known group, with or without an image: the paper's Table 1."""
+    usable: CellCounts
+    splits: dict[str, CellCounts]
+    left_out: dict[str, CellCounts]
+    unreadable: dict[str, str]
+    small_cells: list[SmallCell]
+    associations: list[Association]
+    crossing: dict[str, list[list[str]]]
+    duplicates: DuplicateSearch | None = None
+    notes: list[str]
+    obstacles: list[str]
+    """Why training would not start."""
+
+
+def summarise(found: Survey, options: DataOptions) -> Summary:
+    known, used = found.rows[found.rows["group"].notna()], found.used
+    return Summary(
+        name=found.source.about.name,
+        synthetic=found.source.about.synthetic,
+        credit=found.source.about.credit,
+        protocol=options.protocol,
+        fold=options.fold if found.splitting.has_folds else None,
+        split=found.splitting.name,
+        partial=found.partial,
+        table_rows=len(found.rows),
+        usable_rows=len(used),
+        classes=in_order(found.rows["label"]),
+        groups=in_order(known["group"]),
+        table=cell_counts(known),
+        usable=cell_counts(used),
+        splits={name: cell_counts(rows) for name in SPLITS if len(rows := used[used["split"] == name])},
+        left_out=found.left_out(),
+        unreadable=found.unreadable(),
+        small_cells=_small_cells(used, options.protocol),
+        associations=_associations(known if used.empty else used),
+        crossing=found.crossings(),
+        notes=[*found.notes(), *filter(None, [not used.empty and found.advice_on_missing()])],
+        obstacles=obstacles(found, options),
+    )
+
+
+def summarise_search(pairs: pd.DataFrame, file: str, found: Survey) -> DuplicateSearch:
+    splits = found.used.set_index("id")["split"]
+    one, other = pairs["a"].map(splits), pairs["b"].map(splits)
+    return DuplicateSearch(
+        file=file,
+        pairs=len(pairs),
+        exact=(pairs["match"] == "exact").sum(),
+        labels_differ=pairs["labels_differ"].sum(),
+        groups_differ=pairs["groups_differ"].sum(),
+        across_splits=((one != other) & one.notna() & other.notna()).sum(),
+    )
+
+
+def cramers_v(counts: np.ndarray) -> float | None:
+    """Cramér's V of a contingency table, less what chance alone gives it (Bergsma's correction).
+
+    With phi2 = chi2 / n over r rows and c columns, V = sqrt(max(0, phi2 - (r-1)(c-1)/(n-1)) / (k - 1)),
+    where k is the lesser of r - (r-1)^2/(n-1) and c - (c-1)^2/(n-1). None where there is too little to say.
+    """
+    n, (r, c) = counts.sum(), counts.shape
+    if min(r, c) < 2 or max(r, c) >= n:
+        return None
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / n
+    phi2 = ((counts - expected) ** 2 / expected).sum() / n
+    k = min(size - (size - 1) ** 2 / (n - 1) for size in (r, c))
+    return min(1.0, float(np.sqrt(max(0, phi2 - (r - 1) * (c - 1) / (n - 1)) / (k - 1))))
+
+
+def _small_cells(used: pd.DataFrame, protocol: str) -> list[SmallCell]:
+    test = used[used["split"] == "test"]
+    counts = cell_counts(test)
+    # Out of domain, the training groups are absent from the test split by design.
+    groups = in_order((test if "out-domain" in protocol else used)["group"])
+    cells = [
+        SmallCell(label=label, group=group, test_images=counts.get(label, {}).get(group, 0))
+        for label in in_order(used["label"])
+        for group in groups
+    ]
+    return sorted(
+        (cell for cell in cells if cell.test_images < SMALL_CELL), key=lambda cell: cell.test_images
+    )
+
+
+def _associations(rows: pd.DataFrame) -> list[Association]:
+    columns = {"class": rows["label"], "group": rows["group"]}
+    # A column with a value for nearly every row, such as a URL, names no sources.
+    if "source" in rows and rows["source"].nunique() <= limits.GROUPS:
+        columns["source"] = rows["source"].mask(rows["source"] == "")
+    return [
+        Association(
+            between=(one, other), cramers_v=cramers_v(pd.crosstab(columns[one], columns[other]).to_numpy())
+        )
+        for one, other in combinations(columns, 2)
+    ]
