@@ -90,6 +90,11 @@ def card_files(
     return {name: contents.encode() for name, contents in files.items()}
 
 
+def own_notes(card: bytes) -> bytes:
+    """What its owner wrote under a card."""
+    return card.replace(b"\r\n", b"\n").partition(f"{NOTES_MARK}\n".encode())[2]
+
+
 def _one_line(text: str) -> str:
     """A line of three dashes inside a value would end the metadata."""
     return " ".join(text.split())

@@ -47,8 +47,8 @@ def publishing_licence(record: Record | None, asked: str | None) -> str:
     binding = _binding(record)
     if binding and (licence in PERMISSIVE or inherited_licence(record) not in (None, licence)):
         raise FairDiscoError(
-            f"These weights inherit {' and '.join(sorted(binding))} from their data or backbone, so they cannot be "
-            f"published as {licence}. Give a licence that keeps those terms."
+            f"These weights inherit {' and '.join(sorted(binding))} from their data or backbone, "
+            f"so they cannot be published as {licence}. Give a licence that keeps those terms."
         )
     return licence
 

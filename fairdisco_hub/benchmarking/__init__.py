@@ -1,0 +1,1 @@
+"""Checkpoints in, result records out."""

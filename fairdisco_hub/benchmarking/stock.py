@@ -1,0 +1,202 @@
+"""Stock timm and transformers classifiers, built from their config and safetensors alone.
+
+Neither library is handed the folder's weights, so neither can be steered to a pickle or to code.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.models import storage
+from fairdisco_hub.models.precision import autocast
+
+_PREPROCESSING = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
+# Through these, a transformers config can name code, kernels or other weights.
+_STEERING = (
+    "_",
+    "auto_map",
+    "attn_implementation",
+    "experts_implementation",
+    "quantization",
+    "transformers_",
+)
+_LARGEST_SIDE = 2048
+
+
+@dataclass(frozen=True)
+class StockFraming:
+    """A checkpoint's own resizing and cropping, as a scaler for the cache."""
+
+    key: str
+    shape: tuple[int, int, int]
+    transform: Callable[[Image.Image], Any]
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        return np.asarray(self.transform(image)).transpose(1, 2, 0).round().clip(0, 255).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class StockClassifier:
+    net: torch.nn.Module
+    architecture: str
+    label_names: list[str]
+    framing: StockFraming
+    black: torch.Tensor
+    white: torch.Tensor
+    """What pixels of 0 and of 255 become, each of shape (3,). Every normalisation is linear between."""
+
+    def inputs(self, squares: np.ndarray) -> torch.Tensor:
+        device = next(self.net.parameters()).device
+        pixels = torch.from_numpy(squares).to(device).float()
+        pixels.mul_(((self.white - self.black) / 255).to(device)).add_(self.black.to(device))
+        return pixels.permute(0, 3, 1, 2)
+
+    def probabilities(
+        self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
+    ) -> np.ndarray:
+        """uint8 (B, H, W, 3) from `framing` to probabilities (B, labels)."""
+        inputs = self.inputs(squares)
+        with torch.no_grad(), autocast(inputs.device, precision):
+            output = self.net(inputs)
+        return getattr(output, "logits", output).float().softmax(dim=1).cpu().numpy()
+
+
+def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
+    architecture, arguments = config["architecture"], config.get("model_args") or {}
+    if architecture not in timm.list_models():
+        raise FairDiscoError(f"timm has no architecture {architecture!r}. Upgrade timm, or check its config.")
+    if refused := [name for name in arguments if name.startswith(storage._LOADING_ARGUMENTS)]:
+        raise FairDiscoError(f"Its config would load other files ({listing(refused)}). Remove that.")
+    cfg = config.get("pretrained_cfg") or config  # Early timm configs are flat.
+    counts = {"num_classes": count} if (count := config.get("num_classes", cfg.get("num_classes"))) else {}
+    with torch.device("meta"):
+        _check_parameters(timm.create_model(architecture, **arguments | counts))
+    net = timm.create_model(architecture, **arguments | counts)
+    net.load_state_dict(_tensors(folder), strict=True)
+
+    names = config.get("label_names") or cfg.get("label_names") or {}
+    if isinstance(names, dict):
+        names = [names.get(str(index), f"LABEL_{index}") for index in range(net.num_classes)]
+    if len(names) != net.num_classes:
+        raise FairDiscoError(
+            f"It has {net.num_classes} outputs and {len(names)} label_names. Mend its config."
+        )
+    stated = {name: cfg[name] for name in _PREPROCESSING if cfg.get(name)}
+    data = timm.data.resolve_data_config(pretrained_cfg=net.pretrained_cfg | stated)
+    _, height, width = data["input_size"]
+    _check_side(max(height, width) / data["crop_pct"])
+    transform = timm.data.create_transform(**data, normalize=False)
+    geometry = {name: value for name, value in data.items() if name not in ("mean", "std")}
+    mean, std = torch.tensor(data["mean"]), torch.tensor(data["std"])
+    framing = StockFraming(_key("timm", geometry), (height, width, 3), transform)
+    return StockClassifier(
+        net.eval(), architecture, list(map(str, names)), framing, -mean / std, (1 - mean) / std
+    )
+
+
+def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
+    if not find_spec("transformers"):
+        raise FairDiscoError("It is a transformers model. Run `pip install 'fairdisco-hub[transformers]'`.")
+    import transformers
+
+    kind = config["model_type"]
+    classifiers = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+    if kind not in transformers.CONFIG_MAPPING or transformers.CONFIG_MAPPING[kind] not in classifiers:
+        raise FairDiscoError(
+            f"transformers has no image classifier of type {kind!r}, and code that comes with a checkpoint "
+            "is never run. Upgrade transformers, or choose another model."
+        )
+    settings = transformers.AutoConfig.for_model(**_harmless(config))
+    family = classifiers[type(settings)]
+    options = family if isinstance(family, tuple) else (family,)
+    architecture = next((o for o in options if o.__name__ in (settings.architectures or ())), options[0])
+    with torch.device("meta"):
+        _check_parameters(architecture(settings))
+    net, report = architecture.from_pretrained(
+        None, config=settings, state_dict=_tensors(folder), dtype=torch.float32, output_loading_info=True
+    )
+    if missing := report["missing_keys"]:
+        raise FairDiscoError(f"Its weights lack {listing(sorted(missing), 3)}. Give a trained classifier.")
+
+    processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    described = json.loads(processor.to_json_string())
+    for size in filter(None, (described.get("size"), described.get("crop_size"))):
+        _check_side(max(filter(None, size.values())))
+    frame = _Processor(processor, {"do_rescale": False, "do_normalize": False, "include_top": False})
+    whole = _Processor(processor, {})
+    black, white = (whole(Image.new("RGB", (64, 64), colour)) for colour in ("black", "white"))
+    _, height, width = black.shape
+    centre = (slice(None), height // 2, width // 2)
+    framing = StockFraming(_key("transformers", described), (height, width, 3), frame)
+    names = [str(settings.id2label[index]) for index in range(settings.num_labels)]
+    classifier = StockClassifier(net.eval(), kind, names, framing, black[centre], white[centre])
+
+    # The cache splits the preprocessing in two. Prove that the halves make the whole.
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 120, 3), dtype=np.uint8))
+    expected, one_level = whole(noise), (white - black).abs().max().item() / 255
+    if expected.shape != black.shape or not torch.allclose(
+        classifier.inputs(framing(noise)[None])[0], expected, atol=one_level
+    ):
+        raise FairDiscoError(
+            "Its image processor gives no fixed size, or does more than resize, crop and normalise. "
+            "Predict with it yourself, and give the table to `fairdisco audit`."
+        )
+    return classifier
+
+
+@dataclass(frozen=True)
+class _Processor:
+    processor: Any
+    options: dict[str, bool]
+
+    def __call__(self, image: Image.Image) -> torch.Tensor:
+        options = {name: value for name, value in self.options.items() if hasattr(self.processor, name)}
+        return self.processor(image, return_tensors="pt", **options)["pixel_values"][0].float()
+
+
+def _harmless(config: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _harmless(value) if isinstance(value, dict) else value
+        for name, value in config.items()
+        if not name.startswith(_STEERING)
+    }
+
+
+def _tensors(folder: Path) -> dict[str, torch.Tensor]:
+    return {name: tensor for path in weight_files(folder) for name, tensor in load_file(path).items()}
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The one file, or else its shards."""
+    whole = folder / storage.WEIGHTS
+    return [whole] if whole.is_file() else sorted(folder.glob("model-*-of-*.safetensors"))
+
+
+def _check_parameters(empty: torch.nn.Module) -> None:
+    count = sum(parameter.numel() for parameter in empty.parameters())
+    if 4 * count > limits.WEIGHTS_BYTES:
+        raise FairDiscoError(
+            f"Its config asks for {count:,} parameters; the limit is {limits.WEIGHTS_BYTES // 4:,}. "
+            "Choose a smaller model."
+        )
+
+
+def _check_side(pixels: float) -> None:
+    if pixels > _LARGEST_SIDE:
+        raise FairDiscoError(f"It scales images to {pixels:,.0f} pixels; the limit is {_LARGEST_SIDE:,}.")
+
+
+def _key(library: str, settings: dict[str, Any]) -> str:
+    return f"{library}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]}"

@@ -1,0 +1,62 @@
+"""`fairdisco publish`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from fairdisco_hub.cli.options import Json
+from fairdisco_hub.cli.output import print_json
+
+
+def publish(
+    model: Annotated[str, typer.Argument(help="A run, or a model's folder.")],
+    repo: Annotated[str, typer.Argument(help="The Hub repository, as owner/name.")],
+    public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files and send nothing.")] = False,
+    licence: Annotated[
+        str | None,
+        typer.Option("--licence", "--license", help="Its id, where the data and backbone do not settle it."),
+    ] = None,
+    hashes: Annotated[
+        bool | None,
+        typer.Option(help="Send the training images' hashes. By default, only for public data."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Put a model on the Hugging Face Hub with its card, and check that it loads back."""
+    from pathlib import Path
+
+    from fairdisco_hub import hub
+    from fairdisco_hub.cards.licences import UNKNOWN, inherited_licence
+    from fairdisco_hub.models import storage
+    from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.models.upload import files_to_send
+
+    folder, _ = storage.locate(Path(model))
+    network = storage.load(FairDisCo, folder)
+    if licence is None and inherited_licence(network.record) is None:
+        if dry_run:
+            print("The licence is unknown, so publishing will ask for it (--licence).", file=sys.stderr)
+            licence = UNKNOWN
+        elif sys.stdin.isatty():
+            licence = typer.prompt("The licence of these weights is unknown. Which applies", err=True)
+    files = files_to_send(network, folder, repo, licence=licence, include_hashes=hashes)
+    sizes = {
+        name: len(contents) if isinstance(contents, bytes) else contents.stat().st_size
+        for name, contents in sorted(files.items())
+    }
+    result: dict[str, object] = {"repo": repo, "dry_run": dry_run, "files": sizes}
+    if dry_run:
+        closing = f"Nothing was sent. A new {repo} would be {'public' if public else 'private'}."
+    else:
+        commit, difference = hub.publish(network, files, repo, private=not public)
+        result |= {**vars(commit), "logit_difference": difference}
+        closing = (
+            f"Published {commit.url} ({'private' if commit.private else 'public'}).\n"
+            f"Loaded back from the Hub, its logits differ by at most {difference:.1g}."
+        )
+    if json:
+        print_json(result)
+    else:
+        print(*(f"{size:>13,} bytes  {name}" for name, size in sizes.items()), closing, sep="\n")

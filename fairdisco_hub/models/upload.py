@@ -1,0 +1,138 @@
+"""One commit to the Hub, from a fixed list of files."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.utils import validate_repo_id
+
+from fairdisco_hub.cards.card import NOTES_MARK, card_files, own_notes
+from fairdisco_hub.cards.licences import publishing_licence
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.models import storage
+from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.results import record_text
+
+log = logging.getLogger(__name__)
+
+Files = dict[str, Path | bytes]
+"""What to send, by its path in the repository."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    url: str
+    revision: str
+    private: bool
+
+
+def upload(
+    folder: Path,
+    repo_id: str,
+    *,
+    private: bool = True,
+    token: str | None = None,
+    licence: str | None = None,
+    include_hashes: bool | None = None,
+    commit_message: str | None = None,
+) -> str:
+    """Upload a saved model, and return the commit's URL."""
+    model = storage.load(FairDisCo, folder)
+    files = files_to_send(model, folder, repo_id, licence=licence, include_hashes=include_hashes)
+    return send(files, repo_id, private=private, token=token, commit_message=commit_message).url
+
+
+def files_to_send(
+    model: FairDisCo, folder: Path, repo_id: str, *, licence: str | None, include_hashes: bool | None
+) -> Files:
+    """The allowed files of the `model` loaded from `folder`, with a card that names the repository.
+
+    The training hashes go by default only for public data: whoever holds an image can test it against them.
+    """
+    _check_repo_id(repo_id)
+    record, about = model.record, storage.about(model)
+    if record is None and (folder / storage.RECORD).is_file():
+        log.warning(
+            "The record in %s is of other weights. It stays here, and the card claims no figure.", folder
+        )
+    cards = card_files(record, about, repo_id=repo_id, licence=publishing_licence(record, licence))
+    if saved := model.attachments.get(storage.CARD):
+        cards[storage.CARD] += own_notes(saved)
+        if _generated_part(saved) != _generated_part(card_files(record, about)[storage.CARD]):
+            log.warning("The card is generated afresh. Only what follows its line %s is kept.", NOTES_MARK)
+
+    files: Files = {name: folder / name for name in (storage.CONFIG, storage.WEIGHTS, storage.HEADS)}
+    files |= cards
+    if record:
+        files[storage.RECORD] = record_text(record).encode()
+    if include_hashes is None:
+        include_hashes = record is not None and (record.data.public or record.data.synthetic)
+    if include_hashes and storage.HASHES in model.attachments:
+        files[storage.HASHES] = model.attachments[storage.HASHES]
+    return files
+
+
+def send(
+    files: Files, repo_id: str, *, private: bool, token: str | None, commit_message: str | None = None
+) -> Commit:
+    """Make one commit, which also removes the record and hashes of any earlier weights."""
+    if not (token or get_token()):
+        raise FairDiscoError(
+            "Publishing needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN."
+        )
+    api = HfApi(token=token)
+    try:
+        api.create_repo(repo_id, private=private, exist_ok=True)
+        before = api.model_info(repo_id)
+        if bool(before.private) != private:
+            state = "private" if before.private else "public"
+            log.warning("%s exists and is %s. It stays so; change that in its settings.", repo_id, state)
+        stale = {file.rfilename for file in before.siblings or []} & set(storage.ATTACHMENTS) - set(files)
+        commit = api.create_commit(
+            repo_id,
+            [
+                *(CommitOperationAdd(name, contents) for name, contents in files.items()),
+                *(CommitOperationDelete(name) for name in sorted(stale)),
+            ],
+            commit_message=commit_message or "Publish with fairdisco-hub",
+        )
+    except Exception as error:  # The client and its HTTP library raise many kinds.
+        raise _explained(error, repo_id) from error
+    return Commit(commit.commit_url, commit.oid, bool(before.private))
+
+
+def _generated_part(card: bytes) -> list[bytes]:
+    """Its words, without the snippets, which name wherever the model was."""
+    return re.sub(rb"(?s)```python.*?```", b"", card.partition(NOTES_MARK.encode())[0]).split()
+
+
+def _check_repo_id(repo_id: str) -> None:
+    try:
+        validate_repo_id(repo_id)
+    except HFValidationError as error:
+        raise FairDiscoError(
+            f"{repo_id!r} is not a repository id ({error}) Write it as owner/name."
+        ) from error
+    if "/" not in repo_id:
+        raise FairDiscoError(f"{repo_id!r} names no owner. Write the repository as owner/name.")
+
+
+def _explained(error: BaseException, repo_id: str) -> FairDiscoError:
+    while error.__cause__ and not isinstance(error, HfHubHTTPError):
+        error = error.__cause__
+    cause = " ".join(str(error).split())[:300] or type(error).__name__
+    if isinstance(error, HfHubHTTPError):
+        status = error.response.status_code
+        cause = f"HTTP {status}: {error.server_message}" if error.server_message else f"HTTP {status}"
+        if status in (401, 403):
+            return FairDiscoError(
+                f"The Hub refused to write to {repo_id} ({cause}). Check that your token is valid and has "
+                "write access to that owner: `hf auth whoami`."
+            )
+    return FairDiscoError(
+        f"The upload to {repo_id} did not finish ({cause}). Check the connection and run it again: "
+        "a commit lands whole or not at all, so a second try is safe."
+    )
