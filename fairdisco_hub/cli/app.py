@@ -11,7 +11,18 @@ from fairdisco_hub import __version__
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.progress import STDERR
 
-COMMANDS = ("demo", "data", "train", "predict", "audit", "compare", "sweep", "benchmark", "leaderboard", "publish")
+COMMANDS = (
+    "demo",
+    "data",
+    "train",
+    "predict",
+    "audit",
+    "compare",
+    "sweep",
+    "benchmark",
+    "leaderboard",
+    "publish",
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _name in COMMANDS:

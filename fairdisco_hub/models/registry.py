@@ -42,7 +42,9 @@ def _create(
     from fairdisco_hub.models.network import FairDisCo
 
     if pretrained_cfg or pretrained_cfg_overlay:
-        raise TypeError("FairDisCo entries take no pretrained_cfg. Load weights with FairDisCo.from_pretrained.")
+        raise TypeError(
+            "FairDisCo entries take no pretrained_cfg. Load weights with FairDisCo.from_pretrained."
+        )
     if "img_size" in arguments:
         arguments["image_size"] = arguments.pop("img_size")
     model = FairDisCo(backbone, pretrained=pretrained, **arguments)

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from safetensors.torch import save as serialise
 
 from fairdisco_hub import limits
-from fairdisco_hub.cards.card import About, card_files
+from fairdisco_hub.cards.card import CARD, PLOT, About, card_files
 from fairdisco_hub.data.backbones import describe_backbone
 from fairdisco_hub.data.framing import CROP_FRACTION, INTERPOLATION
 from fairdisco_hub.errors import FairDiscoError, invalid, listing
@@ -28,12 +28,11 @@ Model = TypeVar("Model", bound="FairDisCo")
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
-CARD = "README.md"
 # In a subfolder, because some timm releases fail on a second safetensors file in the root.
 HEADS = "fairdisco/heads.safetensors"
 RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
-ATTACHMENTS = (CARD, RECORD, HASHES, "fairdisco/results.svg", "fairdisco/results.png")
+ATTACHMENTS = (CARD, RECORD, HASHES, PLOT)
 
 # No loader knows this architecture, so one that would drop the extra layers fails instead.
 NO_STOCK_FORM = "load_with_fairdisco_hub"

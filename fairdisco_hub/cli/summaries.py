@@ -1,0 +1,44 @@
+"""Records as text for a terminal."""
+
+from pathlib import Path
+
+from fairdisco_hub.auditing.single import audit
+from fairdisco_hub.auditing.wording import Grid, as_text, with_interval
+from fairdisco_hub.cards import caveats
+from fairdisco_hub.cards.figures import METRICS
+from fairdisco_hub.pages import fraction
+from fairdisco_hub.results import Probe, Record
+
+
+def _probe_line(probe: Probe) -> str:
+    if probe.linear is None:
+        return f"There is no skin-type probe: {probe.reason}."
+    return (
+        f"Skin type read from z, within each class: {fraction(probe.linear)} by a linear probe and "
+        f"{fraction(probe.nonlinear)} by a non-linear one; chance is {fraction(probe.chance)}."
+    )
+
+
+def run_summary(record: Record, out: Path) -> str:
+    lines = [_probe_line(record.probe or Probe()), *caveats.data_caveats(record.data)]
+    if caveats.chosen_on_test(record):
+        lines.append(caveats.TEST_SELECTED)
+    if training := record.training:
+        lines.append(
+            f"Kept epoch {training.kept_epoch}; trained at {training.images_per_second:,.0f} images/s."
+        )
+    lines.append(f"The model is in {out / 'model'}. For plots: fairdisco audit {out} --html audit.html")
+    return as_text([str(audit(out)), "\n".join(lines)])
+
+
+def side_by_side(records: list[Record]) -> str:
+    audits = [record.audit for record in records]
+    rows = [[title, *(with_interval(one.metrics[name]) for one in audits)] for name, title in METRICS.items()]
+    for group in audits[0].groups:
+        rows.append(
+            [f"Accuracy, type {group}", *(with_interval(one.groups[group].accuracy) for one in audits)]
+        )
+    probes = [record.probe or Probe() for record in records]
+    title = f"Skin type read from z (chance {fraction(probes[0].chance)})"
+    rows.append([title, *(fraction(probe.linear) for probe in probes)])
+    return as_text([Grid(["", *(record.name for record in records)], rows)])

@@ -1,0 +1,16 @@
+"""Gradient reversal: the other road to a z that is blind to skin type."""
+
+from torch import Tensor
+
+from fairdisco_hub.losses import reverse_gradient
+from fairdisco_hub.methods.base import Batch
+from fairdisco_hub.methods.fairdisco import GroupHeadMethod
+from fairdisco_hub.models.network import FairDisCo
+
+
+class Adversarial(GroupHeadMethod):
+    """The skin-type head lowers its cross-entropy, and the backbone gets that gradient times -alpha."""
+
+    def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
+        z = reverse_gradient(batch.z, self.alpha_at(progress))
+        return super().losses(model, batch, progress) | {"skin_type": self.group_loss(model, z, batch)}

@@ -1,0 +1,36 @@
+"""Group distributionally robust optimisation (Sagawa et al., 2020) over class-by-group cells."""
+
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from fairdisco_hub.methods.base import Batch, Method
+from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.results import Strict
+
+
+class GroupDRO(Method):
+    """The loss is sum_c q_c L_c over cells, and each step multiplies q_c by exp(step_size L_c)."""
+
+    sampling = "cell"
+
+    class Options(Strict):
+        step_size: float = Field(0.01, ge=0)
+
+    log_shares: Tensor
+
+    def __init__(self, cells: Tensor, *args: Any) -> None:
+        super().__init__(cells, *args)
+        self.register_buffer("log_shares", torch.where(cells.flatten() > 0, 0.0, -torch.inf))
+
+    def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
+        per_image = functional.cross_entropy(batch.logits, batch.labels, reduction="none")
+        cell = batch.labels * self.cells.shape[1] + batch.groups
+        zeros = torch.zeros_like(self.log_shares)
+        counts = zeros.index_add(0, cell, torch.ones_like(per_image))
+        per_cell = zeros.index_add(0, cell, per_image) / counts.clamp(min=1)
+        self.log_shares += self.options.step_size * per_cell.detach()
+        return {"diagnosis": self.log_shares.softmax(dim=0) @ per_cell}

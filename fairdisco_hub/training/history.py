@@ -1,0 +1,64 @@
+"""What each epoch did: its figures, its log line, history.csv and its plot."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch.nn import functional
+
+from fairdisco_hub.files import write_file
+from fairdisco_hub.methods.base import Batch
+from fairdisco_hub.metrics.counts import tally
+from fairdisco_hub.metrics.figures import FIGURES, why_undefined
+from fairdisco_hub.pages import fraction, new_figure
+
+Row = dict[str, Any]
+WATCHED = ("accuracy", "balanced_accuracy", "worst_group_accuracy", "pqd", "dpm", "eom")
+
+
+def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Row:
+    """`groups` are the rows' positions among the dataset's groups, of which the model may know only some."""
+    predictions = scored.logits.argmax(dim=1).numpy()
+    counts = tally(scored.labels.numpy(), predictions, groups, (int(groups.max()) + 1, len(classes)))
+    row: Row = {f"{split}_loss": functional.cross_entropy(scored.logits, scored.labels).item()}
+    for name in WATCHED:
+        figure = FIGURES[name]
+        row[f"{split}_{name}"] = None if why_undefined(figure, counts, classes) else float(figure(counts))
+    return row
+
+
+def epoch_line(row: Row, epochs: int) -> str:
+    terms = ", ".join(f"{name[5:]} {value:.3f}" for name, value in row.items() if name.startswith("loss_"))
+    parts = [f"Epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f} ({terms})"]
+    for split in ("validation", "test"):
+        if f"{split}_eom" in row:
+            accuracy, balanced, eom = (
+                fraction(row[f"{split}_{name}"]) for name in ("accuracy", "balanced_accuracy", "eom")
+            )
+            parts.append(f"{split} accuracy {accuracy}, balanced {balanced}, EOM {eom}")
+    return "; ".join([*parts, f"{row['images_per_second']:,.0f} images/s"])
+
+
+def write_history(out: Path, history: list[Row]) -> None:
+    write_file(out / "history.csv", pd.DataFrame(history).to_csv(index=False))
+
+
+def plot_history(out: Path, history: list[Row], kept_epoch: int) -> None:
+    table = pd.DataFrame(history).set_index("epoch").astype(float)
+    panels = {
+        "Losses (terms before their weights)": [name for name in table if "loss" in name],
+        "Held-out figures": [name for name in table if name.endswith(WATCHED)],
+    }
+    picture = io.BytesIO()
+    with new_figure(10, 4.2) as figure:
+        for axes, (title, names) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+            for name in names:
+                axes.plot(table.index, table[name], marker=".", label=name)
+            axes.axvline(kept_epoch, color="grey", linestyle=":", label="kept epoch")
+            axes.set(title=title, xlabel="epoch")
+            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+        figure.savefig(picture, format="png")
+    write_file(out / "history.png", picture.getvalue())

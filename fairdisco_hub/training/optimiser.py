@@ -1,0 +1,47 @@
+"""Adam, the learning rate of each parameter, and its schedule."""
+
+import math
+from collections import defaultdict
+
+import torch
+
+from fairdisco_hub.methods.base import Method
+from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.training.settings import Settings
+
+STEP_DECAY, STEP_EPOCHS = 0.9, 2
+
+
+def build_optimiser(model: FairDisCo, method: Method, settings: Settings) -> torch.optim.Optimizer:
+    """Fused AdamW, which is the paper's Adam when there is no weight decay."""
+    trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+    classifier = model.pretrained_cfg["classifier"] or ()
+    head_names = ("heads.", *([classifier] if isinstance(classifier, str) else classifier))
+    backbone = [name for name in trained if not name.startswith(head_names)]
+    scales = dict.fromkeys(trained, settings.head_rate) | dict.fromkeys(backbone, 1.0)
+    if settings.layer_decay < 1:
+        position = model.group_matcher()
+        from_the_top = sorted({position(name) for name in backbone}, reverse=True)
+        scales |= {name: settings.layer_decay ** from_the_top.index(position(name)) for name in backbone}
+    for head, scale in method.rate_scales().items():
+        scales |= {name: scales[name] * scale for name in trained if name.startswith(f"heads.{head}.")}
+    groups = defaultdict(list)
+    for name, parameter in trained.items():
+        groups[scales[name], settings.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
+    return torch.optim.AdamW(
+        [
+            {"params": group, "scale": scale, "weight_decay": decay}
+            for (scale, decay), group in groups.items()
+        ],
+        lr=settings.lr,
+        fused=True,
+    )
+
+
+def learning_rate(settings: Settings, step: int, steps_an_epoch: int) -> float:
+    """A function of the step alone, so that a resumed run needs no scheduler state."""
+    steps = settings.epochs * steps_an_epoch
+    rise = min(1.0, (step + 1) / max(1.0, settings.warmup * steps))
+    if settings.schedule == "step":
+        return settings.lr * rise * STEP_DECAY ** (step // steps_an_epoch // STEP_EPOCHS)
+    return settings.lr * rise * (1 + math.cos(math.pi * step / steps)) / 2

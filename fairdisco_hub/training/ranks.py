@@ -1,0 +1,95 @@
+"""The processes of a run, and the little that they must tell each other."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate.utils import broadcast_object_list
+from torch import Tensor, distributed
+
+from fairdisco_hub.errors import FairDiscoError, unknown
+
+Result = TypeVar("Result")
+TRACKERS = ("tensorboard", "wandb")
+
+
+@contextmanager
+def processes(logs: Path, tracker: str | None, threads: int | None) -> Iterator[Accelerator]:
+    if tracker and tracker not in TRACKERS:
+        raise unknown("tracker", tracker, TRACKERS)
+    if tracker and not find_spec(tracker):
+        raise FairDiscoError(f"The tracker {tracker} is not installed. Run `pip install {tracker}`.")
+    several = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    accelerator = Accelerator(
+        # Without this, CPU processes would each take themselves for the only one.
+        cpu=several and not torch.cuda.is_available(),
+        # Accelerate fixes one precision for the life of a process; a sweep needs one for each run.
+        mixed_precision="no",
+        log_with=tracker,
+        project_dir=str(logs),
+        # The others wait while one process fills the cache.
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=timedelta(hours=6))],
+    )
+    if not accelerator.is_main_process:
+        logging.getLogger("fairdisco_hub").setLevel(logging.ERROR)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or (_share_of_cores() if before == 1 and _launched() else before))
+    try:
+        yield accelerator
+    finally:
+        torch.set_num_threads(before)
+        for started in accelerator.trackers:
+            started.finish()
+
+
+def _launched() -> bool:
+    """Launchers leave a process one thread, which would idle the other cores."""
+    return "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
+
+
+def _share_of_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+
+
+def on_main(accelerator: Accelerator, action: Callable[[], Result]) -> Result:
+    """Run `action` in the main process alone. All get its result, or all stop with its error."""
+    if accelerator.num_processes == 1:
+        return action()
+    outcome: list[Any] = [None, None]
+    if accelerator.is_main_process:
+        try:
+            outcome[0] = action()
+        except (FairDiscoError, OSError) as error:
+            outcome[1] = error
+    result, failure = broadcast_object_list(outcome)
+    if failure:
+        raise failure
+    return result
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, own: Tensor) -> Tensor:
+        parts = [torch.empty_like(own) for _ in range(distributed.get_world_size())]
+        distributed.all_gather(parts, own)
+        return torch.cat(parts)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        # Every process computes the same loss on the whole batch, so their gradients here are equal, and
+        # their sum is ours times their number. DDP's mean over processes then gives the true gradient.
+        count = distributed.get_world_size()
+        return gradient.chunk(count)[distributed.get_rank()] * count
+
+
+def gather_with_gradient(own: Tensor, process_count: int) -> Tensor:
+    """Every process's rows in rank order. Accelerate's own gather would detach them."""
+    return own if process_count == 1 else _Gather.apply(own.contiguous())

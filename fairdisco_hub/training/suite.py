@@ -1,0 +1,115 @@
+"""A suite file, and the runs that it stands for."""
+
+import hashlib
+import itertools
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, JsonValue, ValidationError
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, invalid, listing, unknown
+from fairdisco_hub.files import read_mapping
+from fairdisco_hub.methods import method_class
+from fairdisco_hub.protocols import PROTOCOLS
+from fairdisco_hub.results import Strict
+from fairdisco_hub.training.settings import merged, resolve
+
+BUILT_IN = Path(__file__).with_name("suites")
+AXES = {"method": "methods", "protocol": "protocols", "fold": "folds", "seed": "seeds"}
+
+
+class Suite(Strict):
+    format: Literal[1] = 1
+    methods: list[str] = Field(min_length=1)
+    protocols: list[str] = Field(["in-domain"], min_length=1)
+    folds: list[int] = Field([0], min_length=1)
+    seeds: list[int] = Field([0], min_length=1)
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+    method_settings: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
+    vary: list[dict[str, list[JsonValue]]] = Field([{}], min_length=1)
+    """Grids of settings. Every combination within a grid is run."""
+    label: str = ""
+    """Added to each entry's name."""
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    name: str
+    folder: Path
+    settings: dict[str, Any]
+    varied: dict[str, Any]
+
+
+def read_suite(name_or_file: str | Path) -> Suite:
+    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
+    path = built_in.get(str(name_or_file), Path(name_or_file))
+    if not path.is_file():
+        raise FairDiscoError(
+            f"There is no suite {name_or_file}. Give a file, or one of: {listing(built_in)}."
+        )
+    try:
+        return Suite.model_validate(read_mapping(path, "suite"))
+    except ValidationError as error:
+        raise invalid(f"The suite {path}", error) from error
+
+
+def plan(suite: Suite, overrides: dict[str, Any]) -> list[PlannedRun]:
+    """Every run once, each with checked settings. Whole seeds come first, so that a stopped sweep is even."""
+    for layer in (suite.settings, *suite.method_settings.values(), *suite.vary):
+        for name in AXES.keys() & layer.keys():
+            raise FairDiscoError(f"In a suite, {name} is no setting. List its values under `{AXES[name]}`.")
+    suite = suite.model_copy(update={AXES[name]: [overrides[name]] for name in AXES if name in overrides})
+    for method in suite.method_settings:
+        method_class(method)
+    for protocol in set(suite.protocols) - set(PROTOCOLS):
+        raise unknown("protocol", protocol, PROTOCOLS)
+    # Only the in-domain protocol has folds.
+    splits = [
+        (name, fold) for name in suite.protocols for fold in (suite.folds if name == "in-domain" else [0])
+    ]
+    combinations = sum(math.prod(map(len, grid.values())) for grid in suite.vary)
+    count = len(suite.seeds) * len(splits) * len(suite.methods) * combinations
+    if not 0 < count <= limits.SWEEP_RUNS:
+        raise FairDiscoError(f"The suite has {count:,} runs. Give it between 1 and {limits.SWEEP_RUNS:,}.")
+    points = [
+        dict(zip(grid, values, strict=True))
+        for grid in suite.vary
+        for values in itertools.product(*grid.values())
+    ]
+    runs = {}
+    for seed, (protocol, fold), method, point in itertools.product(
+        suite.seeds, splits, suite.methods, points
+    ):
+        varied = {name: value for name, value in sorted(point.items()) if name not in overrides}
+        name = ", ".join(filter(None, [method, suite.label, *(_shown(*item) for item in varied.items())]))
+        axes = {"method": method, "protocol": protocol, "fold": fold, "seed": seed}
+        settings = merged(suite.settings, suite.method_settings.get(method, {}), varied, overrides, axes)
+        resolve(settings)
+        leaf = f"fold{fold}-seed{seed}" if protocol == "in-domain" else f"seed{seed}"
+        folder = Path("runs", protocol, _folder_name(name), leaf)
+        runs[folder] = PlannedRun(name, folder, settings, varied)
+    return list(runs.values())
+
+
+def _shown(name: str, value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(_shown(*item) for item in sorted(value.items()))
+    return f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+
+
+def _folder_name(name: str) -> str:
+    plain = re.sub(r"[^\w.=-]+", "_", name)
+    return plain if len(plain) <= 120 else f"{plain[:100]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
+def shard(runs: list[PlannedRun], which: str | None) -> list[PlannedRun]:
+    if which is None:
+        return runs
+    match = re.fullmatch(r"(\d+)/(\d+)", which.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise FairDiscoError(f"Cannot read --shard {which}. Write K/N with K from 1 to N, such as 1/4.")
+    return runs[int(match[1]) - 1 :: int(match[2])]

@@ -1,0 +1,5 @@
+# In-domain on DDI, as the authors ran it: the epoch is chosen on the test split.
+format: 1
+methods: [base, resm, rewt, atrb, fairdisco-no-contrast, fairdisco]
+protocols: [paper-in-domain]
+settings: {recipe: paper, epochs: 15}

@@ -1,0 +1,82 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from fairdisco_hub import FairDiscoError
+from fairdisco_hub.data.augment import draw_warps, warp
+from fairdisco_hub.data.framing import Framing
+from tests.models.conftest import LABELS, tiny
+
+
+@given(st.integers(9, 150), st.integers(9, 150), st.integers(8, 70))
+def test_the_test_view_is_timms_transform(width, height, size):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (height, width, 3), dtype=np.uint8))
+    stock = timm.data.create_transform(size, crop_pct=0.875, interpolation="bilinear", normalize=False)
+    framing = Framing(size)
+    assert torch.equal(framing.test_view(torch.from_numpy(framing(image))[None])[0], stock(image).float())
+
+
+def test_a_warp_crops_flips_and_turns_as_its_matrix_says():
+    square = torch.randint(0, 256, (1, 16, 16, 3), dtype=torch.uint8)
+    centre = square[0, 1:15, 1:15].permute(2, 0, 1).float()
+    maps = 0.875 * torch.tensor([[[1.0, 0, 0], [0, 1, 0]], [[-1, 0, 0], [0, 1, 0]], [[0, -1, 0], [1, 0, 0]]])
+    expected = torch.stack([centre, centre.flip(2), centre.rot90(1, (1, 2))])
+    torch.testing.assert_close(warp(square.expand(3, -1, -1, -1), maps, 14), expected, atol=1e-2, rtol=0)
+
+
+def test_each_image_gets_its_own_draw_within_the_papers_ranges():
+    warps = draw_warps(np.random.default_rng(0), 2000)
+    area = torch.linalg.det(warps[:, :, :2]) / 0.875**2
+    degrees = torch.atan(warps[:, 1, 0] / warps[:, 1, 1]).rad2deg()
+    assert len(warps.unique(dim=0)) == 2000
+    assert 0.8 <= area.abs().min() < 0.81 and 0.99 < area.abs().max() <= 1
+    assert 0.45 < (area < 0).float().mean() < 0.55
+    assert 14.9 < degrees.abs().max() <= 15
+
+
+def test_files_folders_images_and_batch_sizes_agree(pictures):
+    model, files = tiny().train(), sorted(pictures.iterdir())
+    expected = [pytest.approx(model.predict(str(file))[0], abs=1e-5) for file in files]
+    assert model.predict(pictures, batch_size=3) == expected
+    assert model.predict([Image.open(files[0]), *files[1:]]) == expected
+    assert model.training
+    first, second = model.predict(files[:2])
+    assert list(first) == LABELS and sum(first.values()) == pytest.approx(1) and first != second
+    assert model.predict(files[0], precision="bf16")[0] not in (first, {})
+
+
+def test_atrb_asks_for_the_skin_type(pictures):
+    model = tiny(heads=["group_input"], group_names=["1-2", "3-4", "5-6"])
+    with pytest.raises(FairDiscoError, match="needs the skin type"):
+        model.predict(pictures)
+    with pytest.raises(FairDiscoError, match="skin type"):
+        model(torch.zeros(1, 3, 48, 48))
+    with pytest.raises(FairDiscoError, match="4 images and 2 skin types"):
+        model.predict(pictures, skin_type=[1, 2])
+    light, dark = (model.predict(pictures, skin_type=name) for name in ("1-2", "VI"))
+    assert light != dark
+    assert model.predict(pictures, skin_type=[1, 2, 5, "56"]) == light[:2] + dark[2:]
+
+
+def test_a_bad_file_in_a_folder_is_reported_and_the_rest_go_on(cli, tmp_path, pictures):
+    folder = shutil.copytree(pictures, tmp_path / "photos")
+    (folder / "00.jpg").write_text("<html>404</html>")
+    model = tiny()
+    model.save_pretrained(tmp_path / "model")
+    result = cli("predict", tmp_path / "model", folder, "--json")
+    answers = json.loads(result.out)
+    assert result.code == 0 and "00.jpg" in result.err
+    assert [answer["probabilities"] for answer in answers] == [row for row in model.predict(folder) if row]
+    assert [answer["image"] for answer in answers] == [str(folder / f"{index}.png") for index in range(4)]
+    assert all(
+        max(item["probabilities"].values()) == item["probabilities"][item["label"]] for item in answers
+    )
+    assert cli("predict", tmp_path / "model", folder / "00.jpg").code == 2
+    assert "no file or folder" in cli("predict", tmp_path / "model", folder / "absent.jpg").err

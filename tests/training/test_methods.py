@@ -1,0 +1,125 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch.nn.functional import cross_entropy
+
+from fairdisco_hub import FairDisCo
+from fairdisco_hub.methods import METHODS
+from fairdisco_hub.methods.base import Batch
+from fairdisco_hub.training.sampling import draw_epoch
+
+LABELS, GROUPS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1]), torch.tensor([0, 0, 0, 1, 0, 0, 1, 1])
+CELLS = torch.tensor([[3, 1], [2, 2]])
+PARTS = {
+    "backbone": "net.conv1.",
+    "classifier": "net.fc.",
+    "group": "heads.group.",
+    "projection": "heads.proj",
+}
+
+
+def build(name, **options):
+    return METHODS[name](CELLS, 2.0, 0.8, options)
+
+
+def terms_of(method):
+    torch.manual_seed(0)
+    model = FairDisCo("test_resnet", 2, group_names=["1", "2"], heads=method.heads)
+    z = model.forward_head(model.forward_features(torch.randn(8, 3, 32, 32)), pre_logits=True)
+    batch = Batch(z, model.get_classifier()(z), LABELS, GROUPS)
+    return model, batch, method.losses(model, batch, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("term", "reaches"),
+    [
+        ("diagnosis", {"backbone", "classifier"}),
+        ("skin_type", {"group"}),
+        ("confusion", {"backbone", "group"}),
+        ("contrastive", {"backbone", "projection"}),
+    ],
+)
+def test_equation_3_routes_each_gradient(term, reaches):
+    model, _, terms = terms_of(build("fairdisco"))
+    terms[term].backward()
+    moved = [name for name, p in model.named_parameters() if p.grad is not None and p.grad.any()]
+    assert {
+        part for part, prefix in PARTS.items() if any(name.startswith(prefix) for name in moved)
+    } == reaches
+
+
+def test_alpha_and_beta_weigh_their_terms_and_alpha_can_ramp():
+    assert build("fairdisco").loss_weights(0) == {"confusion": 2.0, "contrastive": 0.8}
+    ramped = build("fairdisco", alpha_ramp=0.5)
+    assert [ramped.loss_weights(at)["confusion"] for at in (0, 0.25, 0.9)] == [0, 1, 2]
+
+
+def test_the_adversary_learns_and_the_backbone_gets_the_opposite():
+    model, batch, terms = terms_of(build("adversarial"))
+    watched = [model.heads.group.weight, model.net.conv1[0].weight]
+    head, backbone = torch.autograd.grad(terms["skin_type"], watched, retain_graph=True)
+    plain = torch.autograd.grad(cross_entropy(model.heads.group(batch.z), GROUPS), watched)
+    torch.testing.assert_close((head, backbone), (plain[0], -2 * plain[1]))
+
+
+def test_rewt_and_balanced_heads_weigh_cells_as_worked_by_hand():
+    _, batch, terms = terms_of(build("rewt"))
+    by_hand = torch.tensor([5 / 6, 5 / 6, 5 / 6, 3 / 2, 5 / 4, 5 / 4, 3 / 4, 3 / 4])
+    expected = (cross_entropy(batch.logits, LABELS, reduction="none") * by_hand).mean()
+    torch.testing.assert_close(terms["diagnosis"], expected)
+    balanced = build("fairdisco", balance_groups=True).group_weights(batch)
+    assert balanced.tolist() == pytest.approx([2 / 3, 2 / 3, 2 / 3, 2, 1, 1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "shares"),
+    [("base", [0.45, 0.05, 0.25, 0.25]), ("resm", [0.25] * 4), ("rewt", [0.72, 0.08, 0.1, 0.1])],
+)
+def test_each_method_draws_cells_in_its_own_shares(name, shares):
+    cells = np.repeat([0, 1, 2, 3], [14400, 1600, 2000, 2000])
+    drawn = draw_epoch(np.random.default_rng(0), cells // 2, cells % 2, METHODS[name].sampling, 50)
+    assert np.bincount(cells[drawn.ravel()]) / 20000 == pytest.approx(shares, abs=0.01)
+
+
+def test_groupdro_moves_weight_to_the_worst_cell():
+    logits = torch.zeros(8, 2)
+    logits[3, 1] = math.log(7)  # The one image of cell (0, 1) now costs log 8; the others log 2.
+    loss = build("groupdro", step_size=1).losses(None, Batch(logits, logits, LABELS, GROUPS), 0)["diagnosis"]
+    assert loss.item() == pytest.approx((8 * math.log(8) + 3 * 2 * math.log(2)) / 14)
+
+
+@pytest.fixture
+def leaky():
+    """Features in which one direction gives the class and another the group, on unequal cells."""
+    torch.manual_seed(0)
+    cells = torch.repeat_interleave(torch.arange(4), torch.tensor([300, 40, 60, 200]))
+    labels, groups = cells // 2, cells % 2
+    z = torch.randn(600, 5) + 2 * labels[:, None] * torch.eye(5)[0] + 3 * groups[:, None] * torch.eye(5)[1]
+    return Batch(z, z, labels, groups), cells
+
+
+def test_erasure_gives_groups_one_mean_and_folds_into_the_classifier(leaky):
+    train, cells = leaky
+    classifier = torch.nn.Linear(5, 2)
+    before = torch.nn.Linear(5, 2)
+    before.load_state_dict(classifier.state_dict())
+    erased = build("erasure").finish(classifier, train)(train.z)
+    means = torch.stack([erased[cells == cell].mean(dim=0) for cell in range(4)])
+    torch.testing.assert_close(means[0] + means[2], means[1] + means[3], atol=1e-4, rtol=0)
+    assert (means[2:, 0].mean() - means[:2, 0].mean()).item() == pytest.approx(2, abs=0.3)
+    torch.testing.assert_close(classifier(train.z), before(erased), atol=1e-4, rtol=0)
+
+
+def test_dfr_is_scikit_learns_weighted_ridge_regression(leaky):
+    train, cells = leaky
+    classifier = torch.nn.Linear(5, 2)
+    build("dfr", penalty=0.1).finish(classifier, train)
+    standard = ((train.z - train.z.mean(dim=0)) / train.z.std(dim=0)).numpy()
+    shares = (1 / 4 / torch.bincount(cells)[cells]).numpy()
+    # Two softmax rows of +-w/2 cost half of what one logistic row w does.
+    oracle = LogisticRegression(C=2 / 0.1, tol=1e-8).fit(standard, train.labels, sample_weight=shares)
+    ours = classifier(train.z).softmax(dim=1).detach().numpy()
+    np.testing.assert_allclose(ours, oracle.predict_proba(standard), atol=2e-3)
