@@ -1,21 +1,16 @@
 """What `audit` returns: the figures, shown as JSON, as text or as a page."""
 
-import html
 from dataclasses import dataclass
 from typing import Any
 
 from fairdisco_hub.auditing.coded import Coded
 from fairdisco_hub.auditing.estimates import TITLES
+from fairdisco_hub.auditing.plots import audit_plots
 from fairdisco_hub.auditing.schema import Audit
-from fairdisco_hub.auditing.wording import DISCLAIMER, Grid, as_text, with_interval
+from fairdisco_hub.auditing.wording import DISCLAIMER, Grid, as_text, framed, why_missing, with_interval
 from fairdisco_hub.pages import render
 
 _MOST_CLASSES_IN_TEXT = 12
-
-
-def framed(page: str) -> str:
-    """A page for a notebook, in a frame that keeps its style from leaking out."""
-    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width:100%;height:48rem;border:0"></iframe>'
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,25 +26,23 @@ class Report:
 
     def html(self) -> str:
         """One self-contained page with plots."""
-        from fairdisco_hub.auditing.plots import audit_plots
-
         return render(
             "auditing/page.html",
             title=f"Audit by {self.audit.attribute}",
             summary=self._summary(),
             findings=self.audit.findings,
             tables={"Figures": self._figures(), f"By {self.audit.attribute}": self._groups()},
-            undefined=self._undefined(),
+            undefined=why_missing(self.audit.metrics, TITLES),
             plots=audit_plots(self.audit, self._coded),
             details={"Recall and precision of each class": self._classes()},
         )
 
     def __str__(self) -> str:
-        tables = [self._figures(), *self._undefined(), self._groups()]
+        parts: list[str | Grid] = [self._summary(), self._figures(), why_missing(self.audit.metrics, TITLES)]
+        parts.append(self._groups())
         if len(self.audit.classes) <= _MOST_CLASSES_IN_TEXT:
-            tables.append(self._classes())
-        shown = [part for part in tables if isinstance(part, str) or part.rows]
-        return as_text([self._summary(), *shown, "\n".join(self.audit.findings), DISCLAIMER])
+            parts.append(self._classes())
+        return as_text([*parts, "\n".join(self.audit.findings), DISCLAIMER])
 
     __repr__ = __str__
 
@@ -59,7 +52,8 @@ class Report:
     def _summary(self) -> str:
         audit = self.audit
         patients = f" from {audit.patients:,} patients" if audit.patients else ""
-        return f"{audit.n:,} rows{patients}. Classes: {len(audit.classes)}. Groups by {audit.attribute}: {len(audit.groups)}."
+        sizes = f"Classes: {len(audit.classes)}. Groups by {audit.attribute}: {len(audit.groups)}."
+        return f"{audit.n:,} rows{patients}. {sizes}"
 
     def _figures(self) -> Grid:
         rows = []
@@ -73,12 +67,6 @@ class Report:
             perfect = "" if figure.perfect is None else f" (no errors: {figure.perfect:.3f})"
             rows.append([TITLES[name] + perfect, with_interval(figure), *beside])
         return Grid(["Figure", "Value", "Equal treatment", "p"], rows)
-
-    def _undefined(self) -> list[str]:
-        reasons = [
-            f"{TITLES[name]} is n/a: {one.reason}." for name, one in self.audit.metrics.items() if one.reason
-        ]
-        return ["\n".join(reasons)] if reasons else []
 
     def _groups(self) -> Grid:
         audit = self.audit

@@ -1,4 +1,4 @@
-"""The stored form of an audit. It is published with every model, so it holds no id and no path."""
+"""The stored forms of an audit, which is published and so holds no id or path, and of a comparison."""
 
 from typing import Any, Literal
 
@@ -69,3 +69,41 @@ class Audit(Strict):
     """By class, the groups that have no row of it. Figures built on recall skip those cells."""
     findings: list[str] = []
     """Plain sentences: who fares worst, whether that is beyond chance, what is too small to tell."""
+
+
+class Change(Strict):
+    """A figure for models A and B, each the mean over its seeds. `value` is B minus A."""
+
+    a: float | None = None
+    b: float | None = None
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None
+    reason: str | None = None
+
+
+class GroupChange(Strict):
+    n: int
+    accuracy: Change
+    balanced_accuracy: Change
+
+
+class Side(Strict):
+    name: str
+    seeds: int
+
+
+class Comparison(Strict):
+    format: Literal[1] = 1
+    n: int
+    patients: int | None = None
+    attribute: str
+    classes: list[str]
+    a: Side
+    b: Side
+    metrics: dict[str, Change]
+    groups: dict[str, GroupChange]
+    levelling_down: dict[str, Literal["a", "b"]] = {}
+    """By ratio, the model whose better score comes from a worse best group, with no gain for the worst."""
+    findings: list[str] = []

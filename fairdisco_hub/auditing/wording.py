@@ -1,21 +1,18 @@
 """Figures as text, and tables of them for the terminal."""
 
+import html
 import io
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fairdisco_hub.auditing.schema import Change, Estimate
+
 LEVEL = 0.05
 DISCLAIMER = "Brackets hold 95% intervals. Research software, not a medical device."
-
-
-class Bounded(Protocol):
-    value: float | None
-    low: float | None
-    high: float | None
 
 
 class Grid(NamedTuple):
@@ -25,7 +22,7 @@ class Grid(NamedTuple):
     rows: list[list[str]]
 
 
-def with_interval(figure: Bounded | None, sign: str = "") -> str:
+def with_interval(figure: Estimate | Change | None, sign: str = "") -> str:
     if figure is None or figure.value is None:
         return "n/a"
     return f"{figure.value:{sign}.3f} [{figure.low:{sign}.3f}, {figure.high:{sign}.3f}]"
@@ -33,6 +30,15 @@ def with_interval(figure: Bounded | None, sign: str = "") -> str:
 
 def p_text(p_value: float) -> str:
     return f"p = {p_value:.3f}"
+
+
+def why_missing(figures: Mapping[str, Estimate | Change], titles: Mapping[str, str]) -> str:
+    return "\n".join(f"{titles[name]} is n/a: {one.reason}." for name, one in figures.items() if one.reason)
+
+
+def framed(page: str) -> str:
+    """A page for a notebook, in a frame that keeps its style from leaking out."""
+    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width:100%;height:48rem;border:0"></iframe>'
 
 
 def as_text(parts: Sequence[str | Grid]) -> str:
@@ -48,6 +54,8 @@ def as_text(parts: Sequence[str | Grid]) -> str:
         color_system=None,
     )
     for part in parts:
+        if not (part.rows if isinstance(part, Grid) else part):
+            continue
         if isinstance(part, Grid):
             table = Table(
                 *part.header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)

@@ -12,7 +12,9 @@ from fairdisco_hub.metrics.resampling import Resampled
 Z_95 = float(ndtri(0.975))
 
 
-def wilson(rates: np.ndarray, sizes: np.ndarray, z: float = Z_95) -> tuple[np.ndarray, np.ndarray]:
+def wilson(
+    rates: np.ndarray, sizes: np.ndarray, z: float | np.ndarray = Z_95
+) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's score interval: the true rates from which `rates` lie within z standard errors."""
     centre = rates * sizes + z**2 / 2
     reach = z * np.sqrt(rates * (1 - rates) * sizes + z**2 / 4)
@@ -55,7 +57,7 @@ class Cells:
         self.sizes = np.stack([effective_sizes(read, run) for run in runs])
         self._scores = np.stack([_normal_scores(read, run) for run in runs])
 
-    def bounds(self, z: float) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, z: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return wilson(self.rates, self.sizes, z)
 
     def simulate(self, truth: np.ndarray) -> np.ndarray:

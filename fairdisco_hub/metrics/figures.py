@@ -106,3 +106,15 @@ def why_undefined(figure: Figure, counts: Counts, classes: Sequence[str]) -> str
     never = [repr(classes[code]) for code in np.flatnonzero((highest == 0) & counts.actual[:-1].any(axis=0))]
     rate = "recall" if figure.rates is table.recalls else "prediction rate"
     return f"the {rate} of {listing(never, 4)} is 0 in every group, so the ratio is 0/0" if never else None
+
+
+def levels_down(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether the best group's rate fell and the worst group's did not rise, averaged over runs and classes.
+
+    Both are rates [runs, kinds, groups].
+    """
+    (worst_before, best_before), (worst_after, best_after) = (
+        (lowest[~np.isnan(highest)].mean(), np.nanmean(highest))
+        for lowest, highest in map(_extremes, (before, after))
+    )
+    return bool(best_after < best_before and worst_after <= worst_before + 1e-12)

@@ -16,7 +16,7 @@ from fairdisco_hub.metrics.figures import Figure, Kind
 from fairdisco_hub.metrics.resampling import Resampled
 
 TAIL = 0.025
-_STEPS = (0, 0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 1_000)
+_STEPS = (0, 0.7, 1.4, 2, 3, 4.5, 7, 12, 1e4)
 
 Path = Callable[[Cells, float], np.ndarray]
 
@@ -45,8 +45,12 @@ def _up(cells: Cells, z: float) -> np.ndarray:
 
 
 def _together(cells: Cells, z: float) -> np.ndarray:
-    """Every group moves toward its class's pooled rate, the small ones fastest, and stops there."""
-    return np.clip(cells.pooled, *cells.bounds(z))
+    """Every group moves toward its class's pooled rate and stops there.
+
+    Each moves in proportion to its variance, the smallest by z standard errors, as in a constrained fit.
+    """
+    smallest = cells.sizes[cells.sizes > 0].min()
+    return np.clip(cells.pooled, *cells.bounds(z * np.sqrt(smallest / np.maximum(cells.sizes, smallest))))
 
 
 def _apart(cells: Cells, z: float) -> np.ndarray:

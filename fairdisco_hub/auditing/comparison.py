@@ -1,0 +1,152 @@
+"""Two models on one test set."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from fairdisco_hub.auditing.arrays import as_column
+from fairdisco_hub.auditing.coded import Coded, encode, merged_skin_types
+from fairdisco_hub.auditing.comparison_report import ComparisonReport
+from fairdisco_hub.auditing.estimates import TITLES, outward, scored, why_unscored
+from fairdisco_hub.auditing.pairing import in_order_of
+from fairdisco_hub.auditing.reading import Columns, Source
+from fairdisco_hub.auditing.report import Report
+from fairdisco_hub.auditing.runs import read_seeds
+from fairdisco_hub.auditing.schema import Change, Comparison, GroupChange, Side
+from fairdisco_hub.auditing.wording import LEVEL, p_text, with_interval
+from fairdisco_hub.errors import listing
+from fairdisco_hub.metrics.counts import accuracies, recalls
+from fairdisco_hub.metrics.figures import FIGURES, Figure, levels_down, why_undefined, within
+from fairdisco_hub.metrics.intervals import Difference, Measured, difference
+from fairdisco_hub.metrics.resampling import resample
+from fairdisco_hub.metrics.scores import score_difference
+from fairdisco_hub.tables import label_key
+
+
+def compare(
+    a: Source | Report,
+    b: Source | Report,
+    *,
+    classes: Sequence[Any] | None = None,
+    merge_skin_types: bool = False,
+    label_column: str | None = None,
+    prediction_column: str | None = None,
+    group_column: str | None = None,
+    patient_column: str | None = None,
+    id_column: str | None = None,
+) -> ComparisonReport:
+    """Each figure's difference, B minus A, with a 95% interval and a p-value. Rows are paired by id.
+
+    `a` and `b` are each a DataFrame, a file, a run, a report from `audit`, or a folder of runs. A folder's
+    folds are pooled, and the spread between its seeds counts toward the intervals. Different test sets
+    are refused. The other arguments are as for `audit`.
+    """
+    columns = Columns(label_column, prediction_column, group_column, patient_column, id_column)
+    classes = None if classes is None else as_column("classes", classes)
+    sides = [
+        [side._coded.read] if isinstance(side, Report) else read_seeds(side, columns, classes)
+        for side in (a, b)
+    ]
+    runs = [merged_skin_types(run) if merge_skin_types else run for side in sides for run in side]
+    runs[1:] = [in_order_of(runs[0], run) for run in runs[1:]]
+    spelling: dict[str, str] = {}
+    for name in (name for run in runs for name in run.classes):
+        spelling.setdefault(label_key(name), name)
+    coded = [encode(run, list(spelling.values())) for run in runs]
+    first, second = coded[: len(sides[0])], coded[len(sides[0]) :]
+    comparison = _measure(first, second)
+    comparison.findings = list(_findings(comparison))
+    return ComparisonReport(comparison, first, second)
+
+
+def _measure(a: list[Coded], b: list[Coded]) -> Comparison:
+    shared, runs = a[0], [*a, *b]
+    patients = next((run.patient for run in runs if run.patient is not None), None)
+    resampled = resample(shared.label, [run.prediction for run in runs], shared.group, shared.shape, patients)
+
+    def by_counts(figure: Figure) -> Change:
+        if undefined := _undefined(
+            [why_undefined(figure, run.counts, shared.classes) for run in runs], len(a)
+        ):
+            return undefined
+        first, second = Measured(figure, resampled[: len(a)]), Measured(figure, resampled[len(a) :])
+        return _change(first.value, second.value, difference(first, second))
+
+    def by_scores(name: str) -> Change:
+        if undefined := _undefined([why_unscored(run)[name] for run in runs], len(a)):
+            return undefined
+        first, second = ([scored(name, run) for run in side] for side in (a, b))
+        means = [float(np.mean([run.value for run in side])) for side in (first, second)]
+        return _change(means[0], means[1], score_difference(first, second, patients))
+
+    metrics = {name: by_counts(FIGURES[name]) if name in FIGURES else by_scores(name) for name in TITLES}
+    levelling: dict[str, Literal["a", "b"]] = {}
+    # DPM's rates are of predictions, right or wrong, so no group is better off for a higher one.
+    for name in ("pqd", "eom"):
+        if change := metrics[name].value:
+            rates = [np.stack([FIGURES[name].rates(run.counts).values for run in side]) for side in (a, b)]
+            if levels_down(*(rates if change > 0 else rates[::-1])):
+                levelling[name] = "b" if change > 0 else "a"
+    return Comparison(
+        n=len(shared.label),
+        patients=None if patients is None else int(patients.max()) + 1,
+        attribute=shared.read.attribute,
+        classes=shared.classes,
+        a=Side(name=a[0].read.name, seeds=len(a)),
+        b=Side(name=b[0].read.name, seeds=len(b)),
+        metrics=metrics,
+        groups={
+            name: GroupChange(
+                n=int(shared.counts.actual[code].sum()),
+                accuracy=by_counts(within(code, accuracies)),
+                balanced_accuracy=by_counts(within(code, recalls)),
+            )
+            for code, name in enumerate(shared.groups)
+        },
+        levelling_down=levelling,
+    )
+
+
+def _undefined(reasons: list[str | None], runs_of_a: int) -> Change | None:
+    for place, reason in enumerate(reasons):
+        if reason:
+            side = "both" if len(set(reasons)) == 1 else "A" if place < runs_of_a else "B"
+            return Change(reason=f"for {side}, {reason}")
+    return None
+
+
+def _change(a: float, b: float, found: Difference) -> Change:
+    return Change.model_validate({"a": a, "b": b} | found._asdict() | outward(found.low, found.high))
+
+
+def _findings(comparison: Comparison) -> Iterator[str]:
+    found: dict[str, list[str]] = {"B is better": [], "A is better": [], "within noise": []}
+    for name, change in comparison.metrics.items():
+        if change.value is None or change.p_value is None:
+            continue
+        if change.p_value >= LEVEL:
+            found["within noise"].append(TITLES[name])
+        else:
+            b_better = (change.value > 0) != (name in ("equalized_odds_gap", "calibration_error"))
+            found["B is better" if b_better else "A is better"].append(
+                f"{TITLES[name]} ({p_text(change.p_value)})"
+            )
+    for verdict in ("B is better", "A is better"):
+        if found[verdict]:
+            yield f"{verdict} beyond noise in: {listing(found[verdict], 20)}."
+    if found["within noise"]:
+        yield f"This test set cannot tell them apart in: {listing(found['within noise'], 20)}."
+    for name, side in comparison.levelling_down.items():
+        yield (
+            f"Levelling down: {side.upper()} has the higher {TITLES[name]} because its best group does worse, "
+            f"with no gain for the worst (B minus A: {with_interval(comparison.metrics[name], '+')})."
+        )
+    if single := [
+        name for name, side in zip("AB", (comparison.a, comparison.b), strict=True) if side.seeds == 1
+    ]:
+        yield (
+            f"With one run of {' and of '.join(single)}, the intervals leave out the luck of training. "
+            "To compare methods, give folders with several seeds."
+        )
+    yield "Each p-value stands alone: among this many, one under 0.05 can be luck."

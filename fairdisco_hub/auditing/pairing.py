@@ -1,0 +1,62 @@
+"""Lining up two models' rows, or saying how their test sets differ."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairdisco_hub.auditing.reading import Predictions
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.tables import label_key
+
+log = logging.getLogger(__name__)
+
+_REMEDY = "Score both models on one test set, or audit each alone."
+
+
+def in_order_of(first: Predictions, other: Predictions) -> Predictions:
+    """`other` with its rows in the order of `first`'s, which must be the same images, labels and groups."""
+    apart = f"{first.name} and {other.name} are different test sets"
+    if "id" in first.rows and "id" in other.rows:
+        ours, theirs = first.rows["id"], other.rows["id"]
+        order = pd.Index(theirs).get_indexer(ours)
+        if len(ours) != len(theirs) or (order < 0).any():
+            alone = {"first": ours[order < 0], "second": theirs[~theirs.isin(ours)]}
+            ways = [
+                f"{len(ids):,} only in the {side} ({listing(ids, 2)})"
+                for side, ids in alone.items()
+                if len(ids)
+            ]
+            raise FairDiscoError(
+                f"{apart}: {(order >= 0).sum():,} ids are in both, {', '.join(ways)}. {_REMEDY}"
+            )
+        other = _reordered(other, order)
+        names, remedy = ours, _REMEDY
+    else:
+        remedy = "With no ids, rows are paired by position. Name the ids' column with --id-column."
+        if len(first.rows) != len(other.rows):
+            raise FairDiscoError(
+                f"{apart}: they have {len(first.rows):,} and {len(other.rows):,} rows. {remedy}"
+            )
+        names = "row " + pd.Series(np.arange(len(first.rows)) + 1).astype(str)
+    for column in ("label", "group"):
+        left, right = (read.rows[column].fillna("unknown") for read in (first, other))
+        if len(changed := np.flatnonzero(_keys(left) != _keys(right))):
+            row = changed[0]
+            raise FairDiscoError(
+                f"{apart}: the {column} differs in {len(changed):,} of {len(left):,} rows, such as "
+                f"{names[row]} ({left[row]!r} and {right[row]!r}). {remedy}"
+            )
+    if "id" not in first.rows or "id" not in other.rows:
+        log.warning("There are no ids to pair by, so rows are paired by position.")
+    return other
+
+
+def _keys(values: pd.Series) -> pd.Series:
+    return values.map({value: label_key(value) for value in values.unique()})
+
+
+def _reordered(read: Predictions, order: np.ndarray) -> Predictions:
+    probabilities = None if read.probabilities is None else read.probabilities[order]
+    return replace(read, rows=read.rows.iloc[order].reset_index(drop=True), probabilities=probabilities)

@@ -1,0 +1,75 @@
+"""What the four modules share."""
+
+from typing import Any, ClassVar
+
+import datasets
+import evaluate
+
+from fairdisco_hub.auditing.arrays import as_column, from_arrays
+from fairdisco_hub.auditing.coded import encode, merged_skin_types
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.metrics.figures import FIGURES, why_undefined
+from fairdisco_hub.tables.spellings import cell_text
+
+_INPUTS = ("predictions", "references", "groups")
+_INPUTS_DESCRIPTION = """
+Args:
+    predictions, references: Classes, as names or whole numbers.
+    groups: Skin types or another attribute. None, "" and -1 are unknown.
+    merge_skin_types: Use the bands 1-2, 3-4 and 5-6.
+Returns:
+    Each figure as a fraction. An undefined one is None, with a `<name>_reason` beside it.
+    `fairdisco_hub.audit` adds intervals and the range that chance would give.
+"""
+_CITATION = """@article{du2022fairdisco,
+  title={FairDisCo: Fairer AI in Dermatology via Disentanglement Contrastive Learning},
+  author={Du, Siyi and others}, journal={arXiv:2208.10013}, year={2022}
+}"""
+
+
+class GroupMetric(evaluate.Metric):
+    """Inputs are stored as text, because an integer feature would cut a probability of 0.9 down to 0."""
+
+    figures: ClassVar[tuple[str, ...]]
+
+    def _info(self) -> evaluate.MetricInfo:
+        return evaluate.MetricInfo(
+            description=self.__doc__ or "",
+            citation=_CITATION,
+            inputs_description=_INPUTS_DESCRIPTION,
+            features=datasets.Features({name: datasets.Value("string") for name in _INPUTS}),
+        )
+
+    def add_batch(self, *, predictions: Any = None, references: Any = None, groups: Any = None) -> None:
+        """Add several rows."""
+        given = dict(zip(_INPUTS, (predictions, references, groups), strict=True))
+        batch = {name: as_column(name, values) for name, values in given.items()}
+        if len({len(values) for values in batch.values()}) > 1:
+            sizes = ", ".join(f"{name} {len(values):,}" for name, values in batch.items())
+            raise FairDiscoError(f"The inputs differ in length: {sizes}. Give one value for each row.")
+        for name in ("predictions", "references"):
+            if scores := [value for value in batch[name] if isinstance(value, float) and value % 1 > 0]:
+                raise FairDiscoError(
+                    f"{name} holds {scores[0]}, a probability or a score, where a class belongs. "
+                    "Pass the argmax, or apply a threshold."
+                )
+        super().add_batch(**{name: list(map(cell_text, values)) for name, values in batch.items()})
+
+    def add(self, *, prediction: Any = None, reference: Any = None, **inputs: Any) -> None:
+        """Add one row, with its group as `group=` or `groups=`."""
+        row = {"prediction": prediction, "reference": reference} | inputs
+        # `evaluate.combine` passes the plural names.
+        self.add_batch(**{name: [row.get(name, row.get(name.removesuffix("s")))] for name in _INPUTS})
+
+    def _compute(
+        self, predictions: Any, references: Any, groups: Any, merge_skin_types: bool = False
+    ) -> dict[str, float | str | None]:
+        read = from_arrays({"labels": references, "predictions": predictions, "groups": groups})
+        coded = encode(merged_skin_types(read) if merge_skin_types else read)
+        result: dict[str, float | str | None] = {}
+        for name in self.figures:
+            if reason := why_undefined(FIGURES[name], coded.counts, coded.classes):
+                result |= {name: None, f"{name}_reason": reason}
+            else:
+                result[name] = float(FIGURES[name](coded.counts))
+        return result

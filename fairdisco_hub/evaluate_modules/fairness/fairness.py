@@ -1,0 +1,8 @@
+# Only the module is imported: `evaluate.load` runs the first metric class that it finds here.
+from fairdisco_hub.evaluate_modules import base
+
+
+class Fairness(base.GroupMetric):
+    """PQD, DPM, EOM, the equalised-odds gap, macro F1, and accuracy overall and in the worst group."""
+
+    figures = tuple(base.FIGURES)
