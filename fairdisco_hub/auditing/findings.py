@@ -8,8 +8,8 @@ from fairdisco_hub.auditing.wording import LEVEL, p_text, with_interval
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.figures import FIGURES, RATIOS
 
-# Below this many rows, a recall's 95% interval can be wider than 0.4.
-SMALL_CELL = 20
+# Below this many rows, a recall's 95% interval can be wider than a third of the whole scale.
+SMALL_CELL = 30
 
 
 def findings(audit: Audit, coded: Coded) -> list[str]:

@@ -205,8 +205,13 @@ def _with_scores(read: Predictions, table: Table, scores: dict[str, str], ordere
     if any(columns) or any(column.lower().startswith("prob") for column in scores.values()):
         lacking = [f"prob_{name}" for name, column in zip(read.classes, columns, strict=True) if not column]
         read = replace(read, why_no_probabilities=f"the table has no column {listing(lacking, 3)}")
-    lone = _first(table, _SCORES)
-    return _with_lone_score(read, lone, _probability(table, lone)) if lone else read
+    if (lone := _first(table, _SCORES)) is None:
+        return read
+    try:
+        score = _probability(table, lone)
+    except FairDiscoError:  # A header this vague may be something else, and the audit does not need it.
+        return replace(read, why_no_probabilities=f"{lone!r} is not a probability in every row")
+    return _with_lone_score(read, lone, score)
 
 
 def _with_lone_score(read: Predictions, column: str, score: np.ndarray) -> Predictions:

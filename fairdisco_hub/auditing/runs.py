@@ -19,7 +19,10 @@ _PREDICTIONS, _RECORD = "predictions.csv", "result.json"
 def read_seeds(source: Source, columns: Columns, classes: Sequence[Any] | None) -> list[Predictions]:
     """Runs with the same test ids are seeds, and runs with none in common are folds."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        raise FairDiscoError(f"Expected a path or a DataFrame of predictions, not {type(source).__name__}.")
+        raise FairDiscoError(
+            f"Expected a path or a DataFrame, not {type(source).__name__}. "
+            "Arrays go by name: audit(labels=..., predictions=..., groups=...)."
+        )
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
         return [read_predictions(source, columns, classes)]
     runs = [read_predictions(path, columns, classes) for path in _tables_in(Path(source))]

@@ -61,16 +61,21 @@ class Cells:
         return wilson(self.rates, self.sizes, z)
 
     def simulate(self, truth: np.ndarray) -> np.ndarray:
-        """Observed rates [draws, runs, kinds, groups] if the true ones were `truth`: whole rows, 0 to n."""
-        trials = self.trials[..., None].astype(np.float32)
-        spread = self.trials * np.sqrt(divide(truth * (1 - truth), self.sizes))
-        hits = self._scores * spread[..., None].astype(np.float32)
-        hits += trials * truth[..., None].astype(np.float32)
-        return np.moveaxis(divide(np.clip(np.rint(hits, out=hits), 0, trials, out=hits), trials), -1, 0)
+        """Observed rates [draws, runs, kinds, groups] if the true ones were `truth`.
+
+        Hits are whole numbers with the binomial's mean, variance and skew (Cornish and Fisher).
+        """
+        variance = truth * (1 - truth)
+        spread = self.trials * np.sqrt(divide(variance, self.sizes))
+        bend = spread * np.clip(divide(1 - 2 * truth, np.sqrt(variance * self.sizes)), -1, 1) / 6
+        terms = [bend, spread, self.trials * truth - bend, self.trials]
+        square, linear, constant, trials = np.array(terms, np.float32)[..., None]
+        hits = np.rint((square * self._scores + linear) * self._scores + constant)
+        return np.moveaxis(divide(np.clip(hits, 0, trials, out=hits), trials), -1, 0)
 
 
 def _normal_scores(read: RateReader, model: Resampled) -> np.ndarray:
-    """[kinds, groups, draws]: each cell's bootstrap errors, replaced by normal quantiles in the same order."""
+    """[kinds, groups, draws]: normal quantiles in the order of each cell's bootstrap errors."""
     observed = read(model.counts)
     hits, trials = (np.moveaxis(part, 0, -1) for part in read(model.draws))
     errors = hits - np.nan_to_num(observed.values)[..., None].astype(np.float32) * trials

@@ -16,7 +16,6 @@ from fairdisco_hub.metrics.figures import Figure, Kind
 from fairdisco_hub.metrics.resampling import Resampled
 
 TAIL = 0.025
-_STEPS = (0, 0.7, 1.4, 2, 3, 4.5, 7, 12, 1e4)
 
 Path = Callable[[Cells, float], np.ndarray]
 
@@ -36,6 +35,12 @@ class Difference(NamedTuple):
     p_value: float
 
 
+class _End(NamedTuple):
+    bound: float
+    truth: np.ndarray
+    errors: np.ndarray
+
+
 def _down(cells: Cells, z: float) -> np.ndarray:
     return cells.bounds(z)[0]
 
@@ -45,10 +50,12 @@ def _up(cells: Cells, z: float) -> np.ndarray:
 
 
 def _together(cells: Cells, z: float) -> np.ndarray:
-    """Every group moves toward its class's pooled rate and stops there.
+    """Every group moves up to z standard errors toward its class's pooled rate, and stops there."""
+    return np.clip(cells.pooled, *cells.bounds(z))
 
-    Each moves in proportion to its variance, the smallest by z standard errors, as in a constrained fit.
-    """
+
+def _smallest_first(cells: Cells, z: float) -> np.ndarray:
+    """The same with moves in proportion to variance, since a cell of three rows can be far off on its own."""
     smallest = cells.sizes[cells.sizes > 0].min()
     return np.clip(cells.pooled, *cells.bounds(z * np.sqrt(smallest / np.maximum(cells.sizes, smallest))))
 
@@ -62,11 +69,17 @@ def _apart(cells: Cells, z: float) -> np.ndarray:
     return np.where(lowest, low, np.where(highest, high, cells.rates))
 
 
-_PATHS: dict[Kind, tuple[tuple[Path, int], ...]] = {  # With +1 for a path that raises the figure.
-    "mean": ((_down, -1), (_up, 1)),
-    "worst": ((_down, -1), (_up, 1), (_together, 1)),
-    "ratio": ((_apart, -1), (_together, 1)),
-    "gap": ((_together, -1), (_apart, 1)),
+_SHORT = (0.7, 1.4, 2, 3, 4.5, 7)
+_TO_THE_END = (1, 1.5, 2, 2.5, 3, 4, 1e4)
+# Ties among the observed rates may be luck, so the lower end takes no credit for their bias.
+_FROM_AFAR = (1.5, 2, 3, 4.5, 7)
+
+# A path, +1 if it raises the figure, and its steps in standard errors.
+_WALKS: dict[Kind, list[tuple[Path, int, tuple[float, ...]]]] = {
+    "mean": [(_down, -1, _SHORT), (_up, 1, _SHORT)],
+    "worst": [(_down, -1, _SHORT), (_apart, -1, _FROM_AFAR), (_up, 1, _SHORT), (_together, 1, _TO_THE_END)],
+    "ratio": [(_apart, -1, _FROM_AFAR), (_together, 1, _TO_THE_END), (_smallest_first, 1, _SHORT[1:])],
+    "gap": [(_apart, 1, _FROM_AFAR), (_together, -1, _TO_THE_END), (_smallest_first, -1, _SHORT[1:])],
 }
 
 
@@ -78,29 +91,30 @@ class Measured:
         self.cells = Cells(figure.rates, runs)
         self.by_run = figure.summary(self.cells.rates)
         self.value = float(self.by_run.mean())
-        self.ends = [self._walk(path, direction) for path, direction in _PATHS[figure.kind]]
+        self.ends = [self._walk(*walk) for walk in _WALKS[figure.kind]]
 
     @property
     def interval(self) -> Interval:
         """For the noise of the test set alone; `difference` adds the spread between runs."""
-        bounds = [self.value, *(bound for bound, _ in self.ends)]
+        bounds = [self.value, *(end.bound for end in self.ends)]
         return Interval(self.value, max(min(bounds), 0.0), min(max(bounds), 1.0))
 
     def errors(self, truth: np.ndarray) -> np.ndarray:
         """[draws]: the simulated figure minus the true one."""
         summary = self._figure.summary
-        return np.nan_to_num(summary(self.cells.simulate(truth)) - summary(truth)).mean(axis=-1)
+        errors = summary(self.cells.simulate(truth)) - summary(truth)
+        return np.where(np.isnan(errors), 0, errors).mean(axis=-1)
 
-    def _walk(self, path: Path, direction: int) -> tuple[float, np.ndarray]:
+    def _walk(self, path: Path, direction: int, steps: Sequence[float]) -> _End:
         accepted = self.value
-        for z in _STEPS:
+        for z in steps:
             truth = path(self.cells, z)
-            supposed = float(self._figure.summary(truth).mean())
-            bound = self.value - central(self.errors(truth))[direction < 0]
+            supposed, errors = float(self._figure.summary(truth).mean()), self.errors(truth)
+            bound = self.value - central(errors)[direction < 0]
             if direction * (supposed - bound) > 1e-6:
                 break
             accepted = supposed
-        return direction * max(direction * bound, direction * accepted), truth
+        return _End(direction * max(direction * bound, direction * accepted), truth, errors)
 
 
 def central(draws: np.ndarray) -> tuple[float, float]:
@@ -121,9 +135,10 @@ def difference(a: Measured, b: Measured) -> Difference:
     each model at each end of its interval with the other moved alike, and both at their own ends.
     """
     errors = [b.errors(b.cells.rates) - a.errors(a.cells.rates)]
-    for (_, end_a), (_, end_b) in zip(a.ends, b.ends, strict=True):
-        errors_a, errors_b = a.errors(end_a), b.errors(end_b)
-        errors += [errors_b - errors_a, _moved(b, a, end_a) - errors_a, errors_b - _moved(a, b, end_b)]
+    for end_a, end_b in zip(a.ends, b.ends, strict=True):
+        errors.append(end_b.errors - end_a.errors)
+        errors.append(_moved(b, a, end_a.truth) - end_a.errors)
+        errors.append(end_b.errors - _moved(a, b, end_b.truth))
     return difference_from_errors(a.by_run, b.by_run, np.array(errors))
 
 

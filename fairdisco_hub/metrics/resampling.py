@@ -63,8 +63,6 @@ def permute(
     A patient's rows move together. Patients trade groups with those of the same commonest class and about
     as many rows (within a factor of two), which keeps each cell near its size.
     """
-    from scipy.stats import random_table
-
     known = groups >= 0
     labels, predictions, groups = labels[known], predictions[known], groups[known]
     # A patient who appears in two groups is two patients here.
@@ -89,10 +87,30 @@ def permute(
         part, code = np.divmod(used[:, None], shape[1])
         for block in _blocks(draws, max(observed.size, len(used) * len(present))):
             size = block.stop - block.start
-            tables = random_table.rvs(observed.sum(1), observed.sum(0), size=size, random_state=random)
-            moved = margin[:, used].T @ tables.transpose(1, 2, 0).reshape(len(chosen), -1)
+            tables = _shuffled(observed, size, random)
+            moved = margin[:, used].T @ tables.reshape(len(chosen), -1)
             total[part, present, code, block] += moved.reshape(len(used), len(present), size)
     return _as_counts(total, shape)
+
+
+def _shuffled(table: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
+    """[rows, columns, draws]: tables with the same margins, as a shuffle would give them.
+
+    The rows are halved again and again, and each column's total is dealt between the halves. SciPy's
+    `random_table` does this too, but returns garbage for a single row or column.
+    """
+    levels = (len(table) - 1).bit_length()
+    row_totals = np.pad(table.sum(axis=1), (0, 2**levels - len(table)))
+    dealt = np.broadcast_to(table.sum(axis=0)[:, None], (1, table.shape[1], draws))
+    for _ in range(levels):
+        wanted = row_totals.reshape(len(dealt), 2, -1)[:, 0].sum(axis=1, keepdims=True)
+        later, first_half = dealt.sum(axis=1), np.empty(dealt.shape, np.int64)
+        for column in range(table.shape[1]):
+            later = later - dealt[:, column]
+            first_half[:, column] = random.hypergeometric(dealt[:, column], later, wanted)
+            wanted = wanted - first_half[:, column]
+        dealt = np.stack([first_half, dealt - first_half], axis=1).reshape(-1, *dealt.shape[1:])
+    return dealt[: len(table)]
 
 
 class _Profiles(NamedTuple):

@@ -1,0 +1,108 @@
+"""The audit against fairlearn's bootstrap, and its time and memory at a million rows and at 114 classes.
+
+python benchmark/speed/audit.py
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from fairlearn.metrics import MetricFrame
+from sklearn.metrics import accuracy_score
+
+import fairdisco_hub
+
+ROWS = 3_203
+SHARES = (0.18, 0.30, 0.21, 0.17, 0.10, 0.04)
+# The command, in a process of its own. VmHWM starts afresh there; getrusage would inherit this one's peak.
+CHILD = """
+import json, re, sys, time
+from pathlib import Path
+import fairdisco_hub.auditing.single
+from fairdisco_hub.cli.app import main
+start = time.perf_counter()
+try:
+    main(["audit", sys.argv[1], "--json"])
+except SystemExit as stop:
+    assert not stop.code
+peak = int(re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+print(json.dumps([time.perf_counter() - start, peak, "torch" in sys.modules]), file=sys.stderr)
+"""
+
+
+def synthetic_predictions(rows: int, classes: int, patients: bool = False) -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    labels = random.integers(classes, size=rows)
+    scores = np.exp(random.standard_normal((rows, classes)) + (1 + np.log(classes)) * np.eye(classes)[labels])
+    owners = random.integers(rows // 3, size=rows) if patients else np.arange(rows)
+    table = pd.DataFrame(scores / scores.sum(axis=1, keepdims=True)).round(6).add_prefix("prob_")
+    about = {
+        "id": [f"{row:032x}" for row in range(rows)],
+        "label": labels,
+        "group": random.choice(6, rows, p=SHARES)[owners] + 1,
+        "prediction": scores.argmax(axis=1),
+    }
+    return pd.concat([pd.DataFrame(about | ({"patient": owners} if patients else {})), table], axis="columns")
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def against_fairlearn() -> None:
+    table = synthetic_predictions(ROWS, 3)
+    fairdisco_hub.audit(table)  # Imports are left out on both sides.
+    ours = float(np.median([seconds(lambda: fairdisco_hub.audit(table)) for _ in range(5)]))
+    theirs = seconds(
+        lambda: MetricFrame(
+            metrics=accuracy_score,
+            y_true=table["label"],
+            y_pred=table["prediction"],
+            sensitive_features=table["group"],
+            n_boot=1_000,
+            ci_quantiles=[0.025, 0.975],
+            random_state=0,
+        )
+    )
+    print(f"| {ROWS:,} synthetic rows | Seconds |\n|---|---|")
+    print(f"| fairlearn's MetricFrame, accuracy, 1,000 resamples | {theirs:.2f} |")
+    print(f"| The full audit | {ours:.3f} |\n\nRatio: {theirs / ours:.0f} (target: at least 20)\n")
+
+
+def at_scale() -> None:
+    print(
+        "| `fairdisco audit` on a CSV | Seconds after imports | Peak GB | Imports torch |\n|---|---|---|---|"
+    )
+    times = []
+    for rows, classes, patients in (
+        (100_000, 3, False),
+        (10**6, 3, False),
+        (10**6, 3, True),
+        (16_012, 114, False),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "predictions.csv"
+            synthetic_predictions(rows, classes, patients).to_csv(path, index=False)
+            child = subprocess.run(
+                [sys.executable, "-c", CHILD, path], capture_output=True, text=True, check=True
+            )
+        taken, peak, torch = json.loads(child.stderr.splitlines()[-1])
+        times.append(taken)
+        case = f"{rows:,} rows, {classes} classes" + ", patients" * patients
+        print(f"| {case} | {taken:.2f} | {peak / 1e9:.2f} | {'yes' if torch else 'no'} |", flush=True)
+    print(
+        f"\nTen times the rows: {times[1] / times[0]:.1f} times as long (target: at most 12; memory under 1 GB)"
+    )
+
+
+if __name__ == "__main__":
+    against_fairlearn()
+    at_scale()
