@@ -97,15 +97,16 @@ def run_benchmark(
     Path(out).mkdir(parents=True, exist_ok=True)
 
     job = _Job(data, options, Path(out), name, label_map or {}, precision, batch_size)
-    results = []
+    results: list[Scored] = []
     with _data_reported_once():
         for model in given:
+            if results and results[-1].record:
+                gc.collect()  # A network may hold cycles, and must go before the next one loads.
             try:
                 results.append(_score(model, job))
             except _CheckpointError as failure:
                 log.warning("%s was not scored. %s", model, failure)
                 results.append(Scored(str(model), error=str(failure)))
-            gc.collect()  # Networks hold cycles, and must go before the next one loads.
     return results
 
 
@@ -164,9 +165,7 @@ def _score(model: str | Path, job: _Job) -> Scored:
         "overlap": overlap,
     }
     if overlap and overlap.images:
-        log.warning(
-            "%s trained on %s of these test images. It is flagged and not ranked.", name, overlap.images
-        )
+        log.warning("%s trained on %s of these test images, so it gets no rank.", name, f"{overlap.images:,}")
     if finished := _finished(path, facts):
         log.info("%s is already scored in %s.", name, path)
         return Scored(str(model), finished, path, reused=True)

@@ -86,7 +86,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     net = timm.create_model(architecture, **arguments | counts)
     net.load_state_dict(_tensors(folder), strict=True)
 
-    names = config.get("label_names") or cfg.get("label_names") or {}
+    names = config.get("label_names") or cfg.get("label_names") or cfg.get("labels") or {}
     if isinstance(names, dict):
         names = [names.get(str(index), f"LABEL_{index}") for index in range(net.num_classes)]
     if len(names) != net.num_classes:

@@ -88,8 +88,8 @@ def _overall(audit: Audit, spread: dict[str, float]) -> Table:
             )
     meaning = (
         "PQD, DPM and EOM divide the lowest group's accuracy, prediction rates and recalls by the highest's. "
-        "The chance range is what equal treatment would score on this test set: a ratio inside it shows "
-        "no gap, and does not rule one out."
+        "The chance range is what equal treatment would score on this test set: a ratio inside it is "
+        "no evidence of a gap, and does not rule one out."
     )
     header = ["Metric", "Value (95% interval)", *(["SD between seeds"] if spread else []), "Chance range"]
     return Table("Overall", header, rows, " ".join([meaning, *notes]))

@@ -18,8 +18,7 @@ _ON_THE_HUB = (
 
 def _sources(record: Record) -> list[str | None]:
     """The licence of each thing that the weights were made from; None where it is unknown."""
-    data = record.data.licence or ("apache-2.0" if record.data.synthetic else None)
-    return [data, *([record.model.backbone_licence] if record.model.pretrained_from else [])]
+    return [record.data.licence, *([record.model.backbone_licence] if record.model.pretrained_from else [])]
 
 
 def _binding(record: Record | None) -> set[str]:

@@ -9,7 +9,7 @@ from fairdisco_hub.files import write_file
 from fairdisco_hub.leaderboard import tabular
 from fairdisco_hub.leaderboard.boards import Board, read_boards
 from fairdisco_hub.leaderboard.entries import FLAGS, Entry, slug
-from fairdisco_hub.leaderboard.scatter import scatter
+from fairdisco_hub.leaderboard.scatter import letters, scatter
 from fairdisco_hub.pages import render
 
 INDEX = "index.html"
@@ -71,7 +71,12 @@ def site_files(boards: list[Board]) -> dict[str, str]:
         "leaderboard.csv": tabular.as_csv(boards),
         "README.md": SPACE_SETTINGS,
         INDEX: render(
-            "leaderboard/index.html", boards=boards, audit_page=audit_page, scatter=scatter, **shared
+            "leaderboard/index.html",
+            boards=boards,
+            audit_page=audit_page,
+            scatter=scatter,
+            letters=letters,
+            **shared,
         ),
     }
 

@@ -50,6 +50,12 @@ def scatter(board: Board) -> Scatter | None:
     return Scatter(_axis([*eoms, *band], 52, 436), _axis(list(accuracies), 262, 22), points, band)
 
 
+def letters(place: int) -> str:
+    """a to z, then aa: a point's label, which cannot be taken for a rank."""
+    before, last = divmod(place - 1, 26)
+    return (letters(before) if before else "") + chr(ord("a") + last)
+
+
 def _axis(values: list[float], start: int, end: int) -> Axis:
     low, high = max(min(values) - 0.005, 0), min(max(values) + 0.005, 1)
     step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if high - low <= 6 * step)

@@ -21,8 +21,8 @@ METRICS = {
 ORDER = (
     "Entries are in order of their worst balanced accuracy over the skin-type bands 1-2, 3-4 and 5-6 (on "
     "other data, over the groups), so that none can win by being equally bad for everyone. A rank is one "
-    "plus the number of entries that a paired test, corrected for their number, finds better: the data "
-    "cannot separate entries that share rank 1. Folds are pooled and seeds averaged; ± is the standard "
+    "plus the number of entries that a paired test, corrected for their number, finds better: none is "
+    "shown to beat an entry of rank 1. Folds are pooled and seeds averaged; ± is the standard "
     "deviation between seeds."
 )
 

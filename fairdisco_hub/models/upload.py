@@ -62,14 +62,14 @@ def files_to_send(
     if saved := model.attachments.get(storage.CARD):
         cards[storage.CARD] += own_notes(saved)
         if _generated_part(saved) != _generated_part(card_files(record, about)[storage.CARD]):
-            log.warning("The card is generated afresh. Only what follows its line %s is kept.", NOTES_MARK)
+            log.warning("The card is generated afresh. Only notes below its closing comment are kept.")
 
     files: Files = {name: folder / name for name in (storage.CONFIG, storage.WEIGHTS, storage.HEADS)}
     files |= cards
     if record:
         files[storage.RECORD] = record_text(record).encode()
     if include_hashes is None:
-        include_hashes = record is not None and (record.data.public or record.data.synthetic)
+        include_hashes = record is not None and record.data.public
     if include_hashes and storage.HASHES in model.attachments:
         files[storage.HASHES] = model.attachments[storage.HASHES]
     return files

@@ -17,7 +17,7 @@ MARKUP, FORMULA = "<img src=x onerror=alert(1)>", "=1+1"
 
 
 def write_result(folder, name, right=8, *, fold=0, seed=0, data=(), training=(), model=(), **fields):
-    """A record of 18 cells of 10 images, with `right` of each correct: a number, or one for each skin type."""
+    """A record of 18 cells of 10 images, with `right` of each correct: one number, or one a skin type."""
     rows = pd.MultiIndex.from_product([CLASSES, GROUPS, range(PER_CELL)], names=["label", "group", "k"])
     rows = rows.to_frame(index=False).assign(id=[f"{fold}-{i:03}" for i in range(len(rows))])
     truth = rows["label"].map(CLASSES.index).to_numpy()

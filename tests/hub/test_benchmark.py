@@ -9,8 +9,11 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from fairdisco_hub import limits, run_benchmark, train_model
+from fairdisco_hub import FairDisCo, limits, run_benchmark, train_model
 from fairdisco_hub.benchmarking.labels import match_labels, read_label_map
+from fairdisco_hub.data.decoding import decode
+from fairdisco_hub.data.framing import Framing
+from fairdisco_hub.data.hashes import _alike, _look
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.results import read_record
 from tests.hub.makers import CLASSES, DATA, edit_json, photo_folder, timm_checkpoint, transformers_checkpoint
@@ -227,3 +230,25 @@ def test_overlap_survives_rescaling_or_renaming_and_ignores_shared_names(tmp_pat
 def test_a_damaged_list_of_hashes_is_not_read_as_no_overlap(model, tmp_path):
     (model / "fairdisco/training-hashes.txt").write_text("something else")
     assert "training hashes is damaged" in run_benchmark(model, data=DATA, out=tmp_path)[0].error
+
+
+def test_a_model_that_needs_the_skin_type_is_given_it(photos, tmp_path):
+    model = FairDisCo("test_resnet", label_names=CLASSES, method="atrb", heads=["group_input"], image_size=32)
+    torch.nn.init.normal_(model.heads.group_input.weight)
+    model.save_pretrained(tmp_path / "atrb")
+    (scored,) = run_benchmark(tmp_path / "atrb", data=photos, out=tmp_path)
+    table = predictions(scored)
+    expected = model.predict([photos / name for name in table.index], skin_type=list(table["group"]))
+    np.testing.assert_allclose(table[COLUMNS], pd.DataFrame(expected), atol=1e-5)
+    assert scored.record.model.needs_group
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [32, 224])
+def test_looks_tell_real_photographs_apart_and_survive_rescaling(shared, size):
+    originals = sorted((shared / "originals").iterdir())
+    scaled = [shared / "fitzpatrick17k/images" / path.name for path in originals]
+    before, after = ([_look(Framing(size)(decode(path))) for path in paths] for paths in (originals, scaled))
+    alike = np.array([[_alike(one, other) for other in after] for one in before])
+    assert alike.diagonal().all()
+    assert (alike.sum() - len(alike)) / alike.size < 1e-3

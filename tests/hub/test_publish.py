@@ -74,6 +74,15 @@ def test_private_data_needs_a_licence_and_its_hashes_go_only_on_request(model, h
     assert set(hub.repos[REPO].files) == FILES - {"fairdisco/training-hashes.txt"}
 
 
+def test_a_typed_figure_is_not_published_and_the_owner_is_told(model, cli):
+    card = model / "README.md"
+    untouched = cli("publish", model, REPO, "--dry-run")
+    card.write_text(card.read_text().replace("## Results", "## Results\n\nAccuracy 0.99!"))
+    edited = cli("publish", model, REPO, "--dry-run")
+    assert edited.out == untouched.out
+    assert "generated afresh" in edited.err and not untouched.err
+
+
 def test_a_terminal_is_asked_for_the_licence(model, cli, monkeypatch):
     make_private_data(model)
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
