@@ -15,10 +15,8 @@ from fairdisco_hub.benchmarking.stock import StockClassifier, load_timm, load_tr
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.leaderboard.submissions import SUFFIXES, read_submission
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.network import FairDisCo, tensors_digest
+from fairdisco_hub.models.network import FairDisCo, inference_parameters, tensors_digest
 from fairdisco_hub.results import ModelInfo, Record
-
-_TRAINING_ONLY = ("heads.group.", "heads.projection.")
 
 
 @dataclass(frozen=True)
@@ -88,9 +86,7 @@ def load_checkpoint(source: Source) -> Checkpoint:
 
     info = ModelInfo(
         **described,
-        parameters=sum(
-            p.numel() for name, p in net.named_parameters() if not name.startswith(_TRAINING_ONLY)
-        ),
+        parameters=inference_parameters(net),
         weights_digest=tensors_digest(net.state_dict()),
         hub_id=str(source.location) if commit else None,
         revision=commit,

@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,6 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.precision import autocast
@@ -77,13 +77,9 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     architecture, arguments = config["architecture"], config.get("model_args") or {}
     if architecture not in timm.list_models():
         raise FairDiscoError(f"timm has no architecture {architecture!r}. Upgrade timm, or check its config.")
-    if refused := [name for name in arguments if name.startswith(storage._LOADING_ARGUMENTS)]:
-        raise FairDiscoError(f"Its config would load other files ({listing(refused)}). Remove that.")
     cfg = config.get("pretrained_cfg") or config  # Early timm configs are flat.
     counts = {"num_classes": count} if (count := config.get("num_classes", cfg.get("num_classes"))) else {}
-    with torch.device("meta"):
-        _check_parameters(timm.create_model(architecture, **arguments | counts))
-    net = timm.create_model(architecture, **arguments | counts)
+    net = storage.build_within_limits(partial(timm.create_model, architecture), arguments | counts)
     net.load_state_dict(_tensors(folder), strict=True)
 
     names = config.get("label_names") or cfg.get("label_names") or cfg.get("labels") or {}
@@ -122,8 +118,7 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     family = classifiers[type(settings)]
     options = family if isinstance(family, tuple) else (family,)
     architecture = next((o for o in options if o.__name__ in (settings.architectures or ())), options[0])
-    with torch.device("meta"):
-        _check_parameters(architecture(settings))
+    storage.check_parameters(lambda: architecture(settings))
     net, report = architecture.from_pretrained(
         None, config=settings, state_dict=_tensors(folder), dtype=torch.float32, output_loading_info=True
     )
@@ -182,15 +177,6 @@ def weight_files(folder: Path) -> list[Path]:
     """The one file, or else its shards."""
     whole = folder / storage.WEIGHTS
     return [whole] if whole.is_file() else sorted(folder.glob("model-*-of-*.safetensors"))
-
-
-def _check_parameters(empty: torch.nn.Module) -> None:
-    count = sum(parameter.numel() for parameter in empty.parameters())
-    if 4 * count > limits.WEIGHTS_BYTES:
-        raise FairDiscoError(
-            f"Its config asks for {count:,} parameters; the limit is {limits.WEIGHTS_BYTES // 4:,}. "
-            "Choose a smaller model."
-        )
 
 
 def _check_side(pixels: float) -> None:

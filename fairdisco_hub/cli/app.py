@@ -26,10 +26,7 @@ COMMANDS = (
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _name in COMMANDS:
-    try:
-        app.command(_name)(getattr(importlib.import_module(f"fairdisco_hub.cli.{_name}"), _name))
-    except ModuleNotFoundError:
-        continue
+    app.command(_name)(getattr(importlib.import_module(f"fairdisco_hub.cli.{_name}"), _name))
 
 
 def _print_version(asked: bool) -> None:

@@ -200,7 +200,7 @@ class FairDisCo(TimmWrapper, PyTorchModelHubMixin):
         return tensors_digest(self.state_dict())
 
     @classmethod
-    def from_pretrained(
+    def from_pretrained(  # type: ignore[override]
         cls,
         pretrained_model_name_or_path: str | Path,
         *,
@@ -210,7 +210,7 @@ class FairDisCo(TimmWrapper, PyTorchModelHubMixin):
         force_download: bool = False,
         local_files_only: bool = False,
     ) -> Self:
-        """Load from a folder or a Hub id, strictly, in evaluation mode. Only JSON and safetensors are read."""
+        """Load a folder or a Hub id, strictly, in evaluation mode. No code or pickle is read."""
         folder, _ = storage.locate(
             pretrained_model_name_or_path,
             revision,
@@ -235,13 +235,24 @@ class FairDisCo(TimmWrapper, PyTorchModelHubMixin):
             return self.push_to_hub(repo_id or Path(save_directory).name, **push_to_hub_kwargs)
         return None
 
-    def push_to_hub(self, repo_id: str, **options: Any) -> str:  # type: ignore[override]
-        """Upload one commit. Options: `private` (True), `token`, `licence`, `include_hashes`, `commit_message`."""
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """Upload one commit.
+
+        Options: `private` (True), `token`, `licence`, `include_hashes` and `commit_message`.
+        """
         from fairdisco_hub.models.upload import upload
 
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             return upload(Path(folder), repo_id, **options)
+
+
+def inference_parameters(net: nn.Module) -> int:
+    """How many parameters a prediction uses: not those of the heads that only train."""
+    training_only = ("heads.group.", "heads.projection.")
+    return sum(
+        tensor.numel() for name, tensor in net.named_parameters() if not name.startswith(training_only)
+    )
 
 
 def tensors_digest(tensors: dict[str, Tensor]) -> str:

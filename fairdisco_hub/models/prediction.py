@@ -54,7 +54,7 @@ def group_codes(model: "FairDisCo", groups: Sequence[str | int] | None, count: i
     known = model.group_names
     if groups is None:
         raise FairDiscoError(
-            f"This ATRB model needs the skin type ({listing(known)}). Pass --skin-type, or skin_type= in Python."
+            f"This ATRB model needs the skin type ({listing(known)}). Pass --skin-type or skin_type=."
         )
     if len(groups) != count:
         raise FairDiscoError(f"There are {count} images and {len(groups)} skin types. Give one, or one each.")

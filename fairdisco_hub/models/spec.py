@@ -16,7 +16,7 @@ Head = Literal["group", "projection", "group_input"]
 class Spec(Strict):
     format: int = MODEL_FORMAT
     backbone: str
-    model_args: dict[str, JsonValue] = {}
+    model_args: dict[str, JsonValue] = Field(default_factory=dict)
     image_size: int = Field(ge=8, le=2048)
     mean: tuple[float, ...]
     std: tuple[float, ...]

@@ -1,6 +1,8 @@
 """The saved form of a model, which stock timm and transformers also load. See docs/formats.md."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from fairdisco_hub.models.network import FairDisCo
 
 Model = TypeVar("Model", bound="FairDisCo")
+Net = TypeVar("Net", bound=torch.nn.Module)
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -169,8 +172,6 @@ def _read_spec(folder: Path) -> Spec:
         spec = Spec.model_validate(ours | {"label_names": config.get("label_names")})
     except ValidationError as error:
         raise invalid(folder / CONFIG, error) from error
-    if refused := [name for name in spec.model_args if name.startswith(_LOADING_ARGUMENTS)]:
-        raise FairDiscoError(f"{folder / CONFIG} would load other files ({listing(refused)}). Remove that.")
     return spec
 
 
@@ -182,18 +183,38 @@ def _read_tensors(path: Path, prefix: str) -> dict[str, torch.Tensor]:
         raise FairDiscoError(f"{path} is damaged ({error}). Copy or download it again.") from error
 
 
+def check_parameters(build: Callable[[], torch.nn.Module]) -> None:
+    """Refuse a network that would exhaust memory, by building it without any."""
+    with torch.device("meta"):
+        count = sum(parameter.numel() for parameter in build().parameters())
+    if 4 * count > limits.WEIGHTS_BYTES:
+        raise FairDiscoError(
+            f"Its config asks for {count:,} parameters; the limit is {limits.WEIGHTS_BYTES // 4:,}. "
+            "Choose a smaller model."
+        )
+
+
+def build_within_limits(build: Callable[..., Net], model_args: dict[str, Any]) -> Net:
+    """Build a network with a config's arguments, unless they would read other files or exhaust memory."""
+    if refused := [name for name in model_args if name.startswith(_LOADING_ARGUMENTS)]:
+        raise FairDiscoError(f"Its config would load other files ({listing(refused)}). Remove that.")
+    check_parameters(lambda: build(**model_args))
+    return build(**model_args)
+
+
 def load(kind: type[Model], folder: Path) -> Model:
     spec = _read_spec(folder)
     tensors = _read_tensors(folder / WEIGHTS, PREFIX if spec.stock_form else "")
     tensors |= _read_tensors(folder / HEADS, "heads.")
     layout = {"backbone", "label_names", "group_names", "image_size", "method", "heads", "neck_width"}
+    build = partial(kind, num_classes=len(spec.label_names), **spec.model_dump(include=layout))
     try:
-        model = kind(num_classes=len(spec.label_names), **spec.model_dump(include=layout), **spec.model_args)  # type: ignore[arg-type]
+        model = build_within_limits(build, spec.model_args)
         model.load_state_dict(tensors, strict=True)
     except (RuntimeError, TypeError, AssertionError) as error:
         cause = " ".join(str(error).split())[:400]
         raise FairDiscoError(
-            f"The weights in {folder} do not fit its {CONFIG} ({cause}). Copy or download all its files again."
+            f"The weights in {folder} do not fit its {CONFIG} ({cause}). Copy all its files again."
         ) from error
     model.spec = spec
     model.attached_digest = model.weights_digest()

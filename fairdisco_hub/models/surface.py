@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,8 @@ def prefixed(names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | Non
 
 
 class TimmWrapper(nn.Module):
-    net: Any
+    if TYPE_CHECKING:  # TorchScript would take the annotation for an interface.
+        net: Any
     __jit_unused_properties__ = ["feature_info"]  # noqa: RUF012
 
     @property

@@ -43,9 +43,10 @@ def new_figure(width: float, height: float) -> Iterator["Figure"]:
     """A figure in the house style, without pyplot's global state. Save it inside the block."""
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
     style: Any = {
-        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+        "axes.prop_cycle": cycler(color=COLOURS),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "font.size": 9,

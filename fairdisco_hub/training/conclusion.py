@@ -16,6 +16,7 @@ from fairdisco_hub.data.hashes import training_hashes
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.network import inference_parameters
 from fairdisco_hub.outcomes import write_outcomes
 from fairdisco_hub.results import ModelInfo, Record, TrainingInfo, library_versions, write_record
 from fairdisco_hub.training import history
@@ -110,15 +111,12 @@ def conclude(
 
 def _model_info(trainer: Trainer) -> ModelInfo:
     model = trainer.model
-    training_only = ("heads.group.", "heads.projection.")
     return ModelInfo(
         method=model.spec.method,
         backbone=model.spec.backbone,
         pretrained_from=model.spec.pretrained_from,
         backbone_licence=model.spec.backbone_licence,
-        parameters=sum(
-            p.numel() for name, p in model.named_parameters() if not name.startswith(training_only)
-        ),
+        parameters=inference_parameters(model),
         weights_digest=model.weights_digest(),
         needs_group=model.needs_group,
     )

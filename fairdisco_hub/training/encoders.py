@@ -112,7 +112,7 @@ class LastBlocks(Frozen):
         if not isinstance(model.net, VisionTransformer) or blocks > len(model.net.blocks):
             raise FairDiscoError(
                 f"trainable_blocks={blocks} needs a vision transformer with that many blocks, and "
-                f"{settings.backbone} is none. Choose such a --backbone, or set it to 0 (frozen) or null (all)."
+                f"{settings.backbone} is none. Change --backbone, or set it to 0 (frozen) or null (all)."
             )
         self.first_trained = len(model.net.blocks) - blocks
         super().__init__(model, settings)

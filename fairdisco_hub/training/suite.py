@@ -59,8 +59,8 @@ def read_suite(name_or_file: str | Path) -> Suite:
 
 def plan(suite: Suite, overrides: dict[str, Any]) -> list[PlannedRun]:
     """Every run once, each with checked settings. Whole seeds come first, so that a stopped sweep is even."""
-    for layer in (suite.settings, *suite.method_settings.values(), *suite.vary):
-        for name in AXES.keys() & layer.keys():
+    for name in itertools.chain(suite.settings, *suite.method_settings.values(), *suite.vary):
+        if name in AXES:
             raise FairDiscoError(f"In a suite, {name} is no setting. List its values under `{AXES[name]}`.")
     suite = suite.model_copy(update={AXES[name]: [overrides[name]] for name in AXES if name in overrides})
     for method in suite.method_settings:

@@ -108,7 +108,7 @@ def _latex(table: Table) -> str:
 
 
 def _lines(runs: list[PlannedRun]) -> dict[str, dict[str, float]]:
-    """For each numeric setting, the entries (with their values) of the longest line along which only it moves."""
+    """For each numeric setting, its value by entry along the longest line on which nothing else moves."""
     lines: dict[str, dict[str, dict[str, float]]] = {}
     for run in runs:
         for setting, value in run.varied.items():

@@ -102,6 +102,7 @@ def test_loading_is_strict(saved, file, damage):
         ({"backbone": "local-dir:elsewhere"}, "Unknown backbone"),
         ({"model_args": {"checkpoint_path": "weights.pkl"}}, "would load other files"),
         ({"model_args": {"pretrained": True}}, "would load other files"),
+        ({"model_args": {"channels": [10**5] * 4}}, "parameters; the limit"),
         ({"image_size": 10**6}, "image_size"),
     ],
 )

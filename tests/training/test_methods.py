@@ -123,3 +123,21 @@ def test_dfr_is_scikit_learns_weighted_ridge_regression(leaky):
     oracle = LogisticRegression(C=2 / 0.1, tol=1e-8).fit(standard, train.labels, sample_weight=shares)
     ours = classifier(train.z).softmax(dim=1).detach().numpy()
     np.testing.assert_allclose(ours, oracle.predict_proba(standard), atol=2e-3)
+
+
+@pytest.mark.parametrize(("name", "shrinks"), [("base", False), ("fairdisco-no-contrast", True)])
+def test_the_confusion_loss_shrinks_the_groups_direction_and_spares_the_classs(name, shrinks):
+    torch.manual_seed(0)
+    labels, groups = torch.randint(2, (2, 512))
+    inputs = torch.stack([labels, groups], dim=1) * 2.0 - 1 + 0.3 * torch.randn(512, 2)
+    model = torch.nn.Module()
+    model.gains, model.classifier = torch.nn.Parameter(torch.ones(2)), torch.nn.Linear(2, 2)
+    model.heads = torch.nn.ModuleDict({"group": torch.nn.Linear(2, 2)})
+    method, optimiser = build(name), torch.optim.SGD(model.parameters(), lr=0.2)
+    for _ in range(200):
+        z = inputs * model.gains
+        optimiser.zero_grad()
+        sum(method.losses(model, Batch(z, model.classifier(z), labels, groups), 0).values()).backward()
+        optimiser.step()
+    of_class, of_group = model.gains.abs().tolist()
+    assert of_class > 1 and (of_group < 0.3 if shrinks else of_group > 0.8)

@@ -63,7 +63,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, setti
     assert_same_weights(tmp_path / "broken", tmp_path / "unbroken")
 
 
-@pytest.mark.parametrize("failing_write", [b'"optimiser/', b'"fc.weight"', b"prob_benign"])
+@pytest.mark.parametrize("failing_write", [b'"optimiser/', b'"fc.weight"', b"pool_digest"])
 def test_a_full_disk_costs_nothing_that_was_saved(cli, tmp_path, monkeypatch, finished, failing_write):
     write = Path.write_bytes
 
