@@ -1,6 +1,6 @@
 """How often the intervals cover the truth, how wide they are, and how often the tests cry wolf.
 
-    python benchmark/coverage.py [--repeats N] [--seed N] [--only audit|compare]
+    python benchmark/coverage.py [--repeats N] [--seed N]
 
 prints the tables in docs/metrics.md. Everything here is simulated.
 """
@@ -13,12 +13,13 @@ import numpy as np
 from coverage_scenarios import TEST_SETS, Model, Sample
 
 from fairdisco_hub.metrics.chance import chance_ranges
-from fairdisco_hub.metrics.counts import Rates
+from fairdisco_hub.metrics.counts import Rates, tally
 from fairdisco_hub.metrics.figures import FIGURES, RATIOS, why_undefined
 from fairdisco_hub.metrics.intervals import Measured, difference
 from fairdisco_hub.metrics.resampling import Resampled, permute, resample
 
 LEVEL = 0.05
+COVERAGE_HEADER = ("Covers PQD / DPM / EOM, %", "The other six, %")
 OTHERS = [name for name in FIGURES if name not in RATIOS]
 GAPS = ("equal", "mild", "severe")
 AUDITS = [(test_set, gap) for test_set in TEST_SETS for gap in GAPS] + [("Fitzpatrick17k", "darkest only")]
@@ -37,10 +38,11 @@ COMPARISONS = [
 SEED_LUCK = (0.9, 1.0, 1.1)
 # The other figures are measured on every third repeat, and 114 classes on a tenth, to save time.
 FEWER = {"114 classes": 10}
+MORE_FOR_ALARMS = {"Patients": 3, "114 classes": 2}
 
 
 def simultaneous(rates: Rates, random: np.random.Generator) -> tuple[float, float]:
-    """The reference: simultaneous intervals on every pairwise log ratio, at the 98th percentile of the maximum."""
+    """The reference: intervals on all pairwise log ratios, at the 98th percentile of their maximum."""
     usable = (rates.trials > 0).sum(axis=1) > 1
     hits, trials = rates.hits[usable], rates.trials[usable]
     first, second = np.triu_indices(hits.shape[1], 1)
@@ -111,7 +113,7 @@ def compare_scenario(
             found[f"width {name}"].append(change.high - change.low)
             found[f"alarm {name}"].append(change.p_value < LEVEL)
     result = {key: float(np.mean(values)) for key, values in found.items()}
-    alarms = [result[f"alarm {name}"] for name in FIGURES if abs(truths[name]) < 1e-9]
+    alarms = [result[f"alarm {name}"] for name in RATIOS if abs(truths[name]) < 1e-9]
     return result | {"truth": truths["eom"], "false alarms": max(alarms, default=np.nan)}
 
 
@@ -128,61 +130,83 @@ def widths(result: dict[str, float], key: str) -> str:
     return " / ".join(f"{result[f'{key} {name}']:.2f}" for name in RATIOS)
 
 
-def audit_rows(repeats: int, seed: int) -> Iterator[list[str]]:
-    yield [
-        *("Test set", "Gap", "True EOM", "Covers PQD / DPM / EOM, %", "The other six, %"),
-        *("Width", "Reference's width", "Gap called real, %", "Percentile bootstrap covers EOM, %"),
-    ]
+def print_row(*cells: str, header: bool = False) -> None:
+    print("| " + " | ".join(cells) + " |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
+
+
+def repeats_for(test_set: str, repeats: int) -> int:
+    return max(repeats // FEWER.get(test_set, 1), 4)
+
+
+def audits(repeats: int, seed: int) -> Iterator[dict[str, float]]:
+    print_row(
+        *("Test set", "Gap", "True EOM", *COVERAGE_HEADER, "Width", "Reference's width"),
+        *("Gap called real, %", "Percentile bootstrap covers EOM, %"),
+        header=True,
+    )
     for number, (test_set, gap) in enumerate(AUDITS):
         random = np.random.default_rng([seed, 0, number])
-        result = audit_scenario(test_set, gap, max(repeats // FEWER.get(test_set, 1), 4), random)
-        yield [
-            *(test_set, gap, f"{result['truth']:.2f}", *coverage_cells(result)),
-            *(widths(result, "width"), widths(result, "reference"), percent(result["alarm"])),
-            percent(result["percentile"]),
-        ]
+        result = audit_scenario(test_set, gap, repeats_for(test_set, repeats), random)
+        print_row(
+            *(test_set, gap, f"{result['truth']:.2f}", *coverage_cells(result), widths(result, "width")),
+            *(widths(result, "reference"), percent(result["alarm"]), percent(result["percentile"])),
+        )
+        yield result
 
 
-def compare_rows(repeats: int, seed: int) -> Iterator[list[str]]:
-    yield [
-        *(
-            "Test set",
-            "A; B",
-            "True change in EOM",
-            "Covers PQD / DPM / EOM, %",
-            "The other six, %",
-        ),
-        *("Width", "Most false alarms, %", "Change in PQD / EOM called real, %"),
-    ]
-    for number, (test_set, gap_a, gap_b, agreement, seeds) in enumerate(COMPARISONS):
-        random, count = np.random.default_rng([seed, 1, number]), max(repeats // FEWER.get(test_set, 1), 4)
-        result = compare_scenario(test_set, [gap_a, gap_b], agreement, seeds, count, random)
-        pair = f"{gap_a}; {gap_b}" + ", near twins" * (agreement > 0.9) + f", {seeds} seeds" * (seeds > 1)
-        yield [
+def comparisons(repeats: int, seed: int) -> Iterator[dict[str, float]]:
+    print_row(
+        *("Test set", "A; B", "True change in EOM", *COVERAGE_HEADER, "Width"),
+        *("Most false alarms of a ratio, %", "Change in PQD / EOM called real, %"),
+        header=True,
+    )
+    for number, (test_set, *gaps, agreement, seeds) in enumerate(COMPARISONS):
+        random, count = np.random.default_rng([seed, 1, number]), repeats_for(test_set, repeats // 2)
+        result = compare_scenario(test_set, gaps, agreement, seeds, count, random)
+        pair = "; ".join(gaps) + ", near twins" * (agreement > 0.9) + f", {seeds} seeds" * (seeds > 1)
+        print_row(
             *(test_set, pair, f"{result['truth']:+.2f}", *coverage_cells(result), widths(result, "width")),
             percent(result["false alarms"]),
             f"{percent(result['alarm pqd'])} / {percent(result['alarm eom'])}",
-        ]
+        )
+        yield result
+
+
+def false_alarms(repeats: int, seed: int) -> None:
+    """The test alone is cheap, and telling 5% from 6% takes thousands of repeats."""
+    print_row("Equal treatment on", "Repeats", "Gap called real, %", "PQD / DPM / EOM alone, %", header=True)
+    for number, (name, test_set) in enumerate(TEST_SETS.items()):
+        random, alarms = np.random.default_rng([seed, 2, number]), []
+        for _ in range(repeats_for(name, repeats * MORE_FOR_ALARMS.get(name, 8))):
+            sample = Sample(test_set, random)
+            rows = sample.labels, sample.predict(Model(test_set, "equal")), sample.groups, sample.shape
+            ranges, joint = chance_ranges(RATIOS, tally(*rows), permute(*rows, sample.patients))
+            alarms.append(np.array([joint, *(ratio.p_value for ratio in ranges.values())]) < LEVEL)
+        together, *alone = map(percent, np.mean(alarms, axis=0))
+        print_row(name, f"{len(alarms):,}", together, " / ".join(alone))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=300, help="test sets for each audit; half for compare")
     parser.add_argument("--seed", type=int, default=2026)
-    parser.add_argument("--only", choices=("audit", "compare"))
     asked = parser.parse_args()
-    tables = {
-        "audit": audit_rows(asked.repeats, asked.seed),
-        "compare": compare_rows(asked.repeats // 2, asked.seed),
-    }
-    for name, rows in tables.items():
-        if asked.only in (None, name):
-            for number, row in enumerate(rows):
-                print(
-                    "| " + " | ".join(row) + " |" + ("\n" + "|---" * len(row) + "|") * (number == 0),
-                    flush=True,
-                )
-            print()
+    results = {}
+    for command, scenarios in (("audit", audits), ("compare", comparisons)):
+        results[command] = list(scenarios(asked.repeats, asked.seed))
+        print()
+    print_row("Coverage, %: mean (lowest) over the scenarios", *results, header=True)
+    for name, figure in FIGURES.items():
+        shares = [[one.get(f"covers {name}", np.nan) for one in found] for found in results.values()]
+        print_row(
+            figure.title, *(f"{percent(np.nanmean(one))} ({percent(np.nanmin(one))})" for one in shares)
+        )
+    ours, theirs = (
+        np.mean([one[f"{key} {name}"] for one in results["audit"] for name in RATIOS])
+        for key in ("width", "reference")
+    )
+    print(f"\nMean width of the audit's three ratios: {ours:.3f}; of the reference's: {theirs:.3f}.\n")
+    false_alarms(asked.repeats, asked.seed)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ class TestSet(NamedTuple):
 
 
 def _many_classes() -> TestSet:
-    """114 classes of 11 to 130 rows, spread over skin types in Fitzpatrick17k's shares. Many cells are empty."""
+    """114 classes of 11 to 130 rows, in Fitzpatrick17k's shares of skin types. Many cells are empty."""
     random = np.random.default_rng(0)
     rows = np.maximum(11, 130 / np.arange(1, 115) ** 0.41).astype(int)
     shares = FITZPATRICK.sizes.sum(axis=1) / FITZPATRICK.sizes.sum()
@@ -77,7 +77,7 @@ class Model:
 
 
 class Sample:
-    """One test set's rows, each with a difficulty that its patient's other rows and all models share in part."""
+    """One test set. A row's difficulty is partly shared with its patient's other rows, and by all models."""
 
     def __init__(self, test_set: TestSet, random: np.random.Generator) -> None:
         self.random, self.shape = random, test_set.sizes.shape

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from fairlearn.metrics import MetricFrame
+from pyarrow import Table, csv
 from sklearn.metrics import accuracy_score
 
 import fairdisco_hub
@@ -90,7 +91,7 @@ def at_scale() -> None:
     ):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "predictions.csv"
-            synthetic_predictions(rows, classes, patients).to_csv(path, index=False)
+            csv.write_csv(Table.from_pandas(synthetic_predictions(rows, classes, patients)), path)
             child = subprocess.run(
                 [sys.executable, "-c", CHILD, path], capture_output=True, text=True, check=True
             )
@@ -98,9 +99,7 @@ def at_scale() -> None:
         times.append(taken)
         case = f"{rows:,} rows, {classes} classes" + ", patients" * patients
         print(f"| {case} | {taken:.2f} | {peak / 1e9:.2f} | {'yes' if torch else 'no'} |", flush=True)
-    print(
-        f"\nTen times the rows: {times[1] / times[0]:.1f} times as long (target: at most 12; memory under 1 GB)"
-    )
+    print(f"\nTen times the rows: {times[1] / times[0]:.1f} times as long (target: at most 12)")
 
 
 if __name__ == "__main__":

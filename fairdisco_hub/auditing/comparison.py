@@ -139,7 +139,7 @@ def _findings(comparison: Comparison) -> Iterator[str]:
         yield f"This test set cannot tell them apart in: {listing(found['within noise'], 20)}."
     for name, side in comparison.levelling_down.items():
         yield (
-            f"Levelling down: {side.upper()} has the higher {TITLES[name]} because its best group does worse, "
+            f"Levelling down: {side.upper()} has the higher {TITLES[name]} as its best group does worse, "
             f"with no gain for the worst (B minus A: {with_interval(comparison.metrics[name], '+')})."
         )
     if single := [

@@ -34,8 +34,8 @@ def _worst(audit: Audit) -> Iterator[str]:
             continue
         worst, best = ([name for name in values if values[name] == end] for end in (lowest, highest))
         yield (
-            f"{title} is lowest for {audit.attribute} {listing(worst)}, at {with_interval(figures[worst[0]])}, "
-            f"and highest for {listing(best)}, at {highest:.3f}."
+            f"{title} is lowest for {audit.attribute} {listing(worst)}, "
+            f"at {with_interval(figures[worst[0]])}, and highest for {listing(best)}, at {highest:.3f}."
         )
 
 
@@ -49,7 +49,7 @@ def _beyond_chance(audit: Audit) -> Iterator[str]:
     ]
     joint = f"{p_text(audit.gap_p_value)}, the ratios tested together"
     if audit.gap_p_value < LEVEL:
-        yield f"The gap between groups is beyond chance ({joint}). Lower than equal treatment explains: {listing(low)}."
+        yield f"The gap between groups is beyond chance ({joint}). It shows in {listing(low)}."
     else:
         alone = f" Taken alone, {listing(low)} would pass for a gap." if low else ""
         yield (
@@ -73,7 +73,7 @@ def _thin_cells(audit: Audit) -> Iterator[str]:
     if empty := [
         f"{label} in {audit.attribute} {name}" for label, names in audit.left_out.items() for name in names
     ]:
-        yield f"Left out of EOM, the equalised-odds gap and balanced accuracy, having no rows: {cells(empty)}."
+        yield f"Left out of the figures built on recall, such as EOM, having no rows: {cells(empty)}."
 
 
 def _odd_rows(audit: Audit, coded: Coded) -> Iterator[str]:

@@ -170,7 +170,7 @@ def _name_classes(
             )
     if len(names) > limits.CLASSES:
         raise FairDiscoError(
-            f"{table.name} has {len(names):,} classes, and the limit is {limits.CLASSES:,}. Merge some of them."
+            f"{table.name} has {len(names):,} classes, and the limit is {limits.CLASSES:,}. Merge some."
         )
     for role, keys in found.items():
         rows[role] = rows[role].map({text: name_of[key] for text, key in keys.items()})
@@ -182,7 +182,7 @@ def _probability(table: Table, column: str) -> np.ndarray:
     table.refuse(
         (values < 0) | (values > 1 + 1e-6),
         column,
-        "{value} is not a probability. Give fractions from 0 to 1 (softmax, for logits), or remove the column.",
+        "{value} is not a probability. Give fractions from 0 to 1 (softmax, for logits), or drop it.",
     )
     return np.minimum(values, 1)
 
@@ -209,13 +209,14 @@ def _with_scores(read: Predictions, table: Table, scores: dict[str, str], ordere
         return read
     try:
         score = _probability(table, lone)
-    except FairDiscoError:  # A header this vague may be something else, and the audit does not need it.
+    except FairDiscoError as error:  # A header this vague may be something else, and no ratio needs it.
+        log.warning("%s The audit goes on without that column.", error)
         return replace(read, why_no_probabilities=f"{lone!r} is not a probability in every row")
     return _with_lone_score(read, lone, score)
 
 
 def _with_lone_score(read: Predictions, column: str, score: np.ndarray) -> Predictions:
-    """One column is the predicted class's probability or, with two classes, one class's. The rows say which."""
+    """The predicted class's probability or, with two classes, one class's. The rows say which."""
     second = (read.rows["prediction"] == read.classes[-1]).to_numpy()
     of_prediction = score.min() >= 1 / len(read.classes) - 0.005
     if len(read.classes) == 2:

@@ -56,7 +56,7 @@ def _tables_in(folder: Path) -> list[Path]:
     tables = sorted(folder.rglob(_PREDICTIONS))
     if not tables:
         raise FairDiscoError(
-            f"{folder} holds no {_PREDICTIONS}. Give a table of predictions, a finished run or a folder of runs."
+            f"{folder} holds no {_PREDICTIONS}. Give a table, a finished run or a folder of runs."
         )
     records = {
         path: read_record(path.with_name(_RECORD)) for path in tables if path.with_name(_RECORD).is_file()

@@ -62,7 +62,7 @@ def audit(
         read, *other_seeds = read_seeds(table, columns, classes)
         if other_seeds:
             raise FairDiscoError(
-                f"{read.name} holds {len(other_seeds) + 1} runs on each test set, and an audit is of one model. "
+                f"{read.name} holds {len(other_seeds) + 1} runs on each test set; an audit is of one. "
                 "Give one run, or use `fairdisco compare`, which counts the spread between seeds."
             )
     coded = encode(merged_skin_types(read) if merge_skin_types else read)

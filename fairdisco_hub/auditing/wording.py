@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -58,12 +59,21 @@ def as_text(parts: Sequence[str | Grid]) -> str:
             continue
         if isinstance(part, Grid):
             table = Table(
-                *part.header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+                *map(_printable, part.header),
+                box=box.SIMPLE_HEAD,
+                show_edge=False,
+                pad_edge=False,
+                padding=(0, 1, 0, 0),
             )
             for row in part.rows:
-                table.add_row(*row)
+                table.add_row(*map(_printable, row))
             console.print(table)
         else:
-            console.print(part)
+            console.print(_printable(part))
         console.print()
     return "\n".join(line.rstrip() for line in text.getvalue().replace("─", "-").rstrip().splitlines())
+
+
+def _printable(text: str) -> str:
+    """A label must not be able to recolour or rewrite the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

@@ -97,7 +97,7 @@ def _shuffled(table: np.ndarray, draws: int, random: np.random.Generator) -> np.
     """[rows, columns, draws]: tables with the same margins, as a shuffle would give them.
 
     The rows are halved again and again, and each column's total is dealt between the halves. SciPy's
-    `random_table` does this too, but returns garbage for a single row or column.
+    `random_table` does this too, but gives negative counts for a single row or column.
     """
     levels = (len(table) - 1).bit_length()
     row_totals = np.pad(table.sum(axis=1), (0, 2**levels - len(table)))

@@ -53,7 +53,7 @@ def auc(labels: np.ndarray, probabilities: np.ndarray) -> Scored:
 
 
 def calibration_error(correct: np.ndarray, confidence: np.ndarray) -> Scored:
-    """sum_b (n_b / n) |accuracy_b - confidence_b| over ten equal bins of the predicted class's probability."""
+    """sum_b (n_b / n) |accuracy_b - confidence_b| over ten equal bins of confidence."""
     entries = (correct - confidence) / len(correct), (np.arange(len(correct)), _bin_of(confidence))
     # Left uncentred, which keeps it sparse and can only widen the interval.
     shares = sparse.csr_array(entries, shape=(len(correct), BINS))
@@ -61,7 +61,7 @@ def calibration_error(correct: np.ndarray, confidence: np.ndarray) -> Scored:
 
 
 def auc_interval(scored: Scored, labels: np.ndarray, patients: np.ndarray | None) -> Interval:
-    """Normal on the logit scale. Perfect separation has no variance, and gets Wilson's for the rarest class."""
+    """Normal on the logit scale. With no variance at all, Wilson's for the rarest class."""
     value, error = scored.value, float(np.sqrt(_covariance([scored], patients)[0, 0]))
     if error < 1e-12 or not 0 < value < 1:
         low, high = wilson(np.array(value), np.unique(labels, return_counts=True)[1].min())

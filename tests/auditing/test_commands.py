@@ -100,3 +100,9 @@ def test_the_page_shows_labels_as_text_and_fits_a_phone(command, headings, cli, 
     assert SCRIPT[:12] in "".join(page.locator("svg text").all_text_contents())
     assert "<b>" in page.locator("td").all_text_contents()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_labels_cannot_steer_the_terminal():
+    text = str(audit(by_hand().replace("benign", "\x1b[31m[bold]red")))
+    assert "\x1b" not in text
+    assert "[bold]red" in text
