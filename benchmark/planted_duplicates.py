@@ -1,9 +1,9 @@
 """How many planted copies `--find-duplicates` finds among real photographs, and what else it pairs.
 
-    python benchmark/planted_duplicates.py DATA [--copies 100] [--seed 1] [--thresholds 0.92 0.94]
+    python benchmark/planted_duplicates.py DATA [--copies 100] [--seed 1]
 
 Each kind of copy is made from its own random photographs. A copy counts as found only if it is paired with
-its own original. The default threshold was chosen with seed 0; other seeds measure it.
+its own original. The search's thresholds were chosen with seed 0; other seeds measure them.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from fairdisco_hub.data.decoding import decode
-from fairdisco_hub.data.duplicates import THRESHOLD, find_duplicates
+from fairdisco_hub.data.duplicates import find_duplicates
 from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.sources import open_source
 from fairdisco_hub.protocols import clusters
@@ -77,7 +77,7 @@ def measure(pairs, planted, reference):
     figures["their images"] = len(ids)
     figures["largest cluster"] = pd.Series(clusters(ids, map(tuple, others))).value_counts().max()
     if reference is not None:
-        figures[f"of the folder's {len(reference)} pairs"] = len(others & reference)
+        figures[f"also among the folder's {len(reference)} pairs"] = len(others & reference)
     return figures
 
 
@@ -86,7 +86,6 @@ def main():
     parser.add_argument("data")
     parser.add_argument("--copies", type=int, default=100, help="of each kind")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--thresholds", type=float, nargs="+", default=[THRESHOLD])
     arguments = parser.parse_args()
     source = open_source(arguments.data, DataOptions())
     photographs = source.rows[source.rows["path"].notna()].sort_values("id")
@@ -94,11 +93,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         planted = plant(photographs, Path(folder), arguments.copies, arguments.seed)
         rows = pd.concat([photographs, planted], ignore_index=True)
-        table = {
-            limit: measure(find_duplicates(rows, limit), planted, reference) for limit in arguments.thresholds
-        }
+        figures = measure(find_duplicates(rows), planted, reference)
     print(f"{len(photographs):,} photographs of {source.about.name}, {arguments.copies} copies of each kind")
-    print(pd.DataFrame(table).rename_axis(columns="threshold").to_string())
+    print(pd.Series(figures).to_string())
 
 
 if __name__ == "__main__":

@@ -15,12 +15,9 @@ def data(
     find_duplicates: Annotated[
         Path | None, Option(metavar="FILE", help="Write the pairs of exact and near copies to this CSV file.")
     ] = None,
-    duplicate_threshold: Annotated[
-        float | None,
-        Option(
-            min=0.5, max=1, help="The cosine above which images are near copies; 1 finds exact ones alone."
-        ),
-    ] = None,
+    exact_only: Annotated[
+        bool, Option("--exact-only", help="Look only for identical files, which needs no model.")
+    ] = False,
     protocol: options.Protocol = None,
     fold: options.Fold = None,
     split: options.Split = None,
@@ -44,13 +41,13 @@ def data(
     from fairdisco_hub.data.survey import survey
     from fairdisco_hub.files import write_file
 
-    if duplicate_threshold and not find_duplicates:
-        raise FairDiscoError("--duplicate-threshold is for a search. Add --find-duplicates FILE.")
+    if exact_only and not find_duplicates:
+        raise FairDiscoError("--exact-only is for a search. Add --find-duplicates FILE.")
     chosen = DataOptions.from_arguments(**{name: flags[name] for name in DataOptions.model_fields})
     source = open_source(data, chosen)
     if find_duplicates:
         duplicates.check_replaceable(find_duplicates)
-        pairs = duplicates.find_duplicates(source.rows, duplicate_threshold or duplicates.THRESHOLD)
+        pairs = duplicates.find_duplicates(source.rows, exact_only=exact_only)
         duplicates.write_duplicates(pairs, find_duplicates)
         if find_duplicates.name == DUPLICATES:  # It may lie beside the table, and so change the split.
             source = open_source(data, chosen)

@@ -45,9 +45,9 @@ def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
     """An upright sRGB image, whatever the extension says. An error gives the cause without the name."""
     try:
         if isinstance(source, Image.Image):
-            return _normalise(source)
+            return _normalise(source, borrowed=True)
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-            return _normalise(_open(file))
+            return _normalise(_open(file), borrowed=False)
     except FairDiscoError:
         raise
     except Image.DecompressionBombError as error:
@@ -109,7 +109,7 @@ def _open(file: BinaryIO) -> Image.Image:
         ) from error
 
 
-def _normalise(image: Image.Image) -> Image.Image:
+def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
     if image.width * image.height > limits.IMAGE_PIXELS:
         raise FairDiscoError(_TOO_LARGE)
     image.load()
@@ -123,11 +123,15 @@ def _normalise(image: Image.Image) -> Image.Image:
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
     to_srgb = _colour_transform(profile, image.mode) if isinstance(profile, bytes) else None
-    image = to_srgb.apply(image) if to_srgb else image.convert("RGB")
+    if to_srgb:
+        image = to_srgb.apply(image)
+    elif borrowed or image.mode != "RGB":
+        image = image.convert("RGB")
     if alpha is not None:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-    image.info = {}  # So that decoding the result again changes nothing.
-    return image if turn is None else image.transpose(turn)
+    upright = image if turn is None else image.transpose(turn)
+    upright.info = {}  # So that decoding the result again changes nothing.
+    return upright
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:

@@ -1,98 +1,106 @@
-"""Exact copies by digest and near-copies by embedding, as the pairs of a `duplicates.csv`."""
+"""Exact copies by digest and near-copies by embedding, as the pairs of a `duplicates.csv`.
+
+The embedding gives each image its nearest neighbours. A neighbour is a near-copy if it is very near (the
+same lesion photographed again, or a look-alike), or if it lines up with a window of the image (a crop).
+"""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub import limits
-from fairdisco_hub.data.cache import ImageCache
+from fairdisco_hub.data import alignment
+from fairdisco_hub.data.cache import ImageCache, on_every_core
 from fairdisco_hub.data.embedding import WholePicture, embed
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import write_file
 from fairdisco_hub.tables import spreadsheet_text
 
-THRESHOLD = 0.94
-COLUMNS = (
-    "a",
-    "b",
-    "cosine",
-    "match",
-    "labels_differ",
-    "groups_differ",
-    "label_a",
-    "label_b",
-    "group_a",
-    "group_b",
-)
-_TILE = 4096
+NEIGHBOURS = 10
+LEAST_COSINE = 0.94
+LEAST_ALIGNMENT = 0.85
+COLUMNS = ["a", "b", "cosine", "alignment", "match", "labels_differ", "groups_differ"]
+COLUMNS += ["label_a", "label_b", "group_a", "group_b"]
+_COSINES_AT_ONCE = 2**25
 
 
-def find_duplicates(rows: pd.DataFrame, threshold: float = THRESHOLD) -> pd.DataFrame:
-    """The pairs among a source's readable images, nearest first. At `threshold` 1, exact copies alone.
+def find_duplicates(rows: pd.DataFrame, *, exact_only: bool = False) -> pd.DataFrame:
+    """The pairs among a source's readable images, nearest first.
 
     Identical files are each paired with the first of them, which stands for them among the near-copies.
     """
-    cache = ImageCache(WholePicture() if threshold < 1 else None)
+    cache = ImageCache(None if exact_only else WholePicture())
     rows = rows[rows["path"].notna()].sort_values("id")
     rows = rows.assign(content=[image.content for image in cache.fill(rows["path"].tolist())])
     rows = rows[rows["content"] != ""].reset_index(drop=True)
     first = rows.index.to_series().groupby(rows["content"]).transform("first").to_numpy()
     copies, originals = np.flatnonzero(first != rows.index), np.unique(first)
-    found = [_pairs(rows, first[copies], copies, np.ones(len(copies)), "exact")]
-    if threshold < 1:
-        one, other, cosines = near_pairs(embed(cache, rows["content"][originals].tolist()), threshold)
-        found.append(_pairs(rows, originals[one], originals[other], cosines, "model-labelled"))
-    return pd.concat(found).sort_values(["cosine", "match", "a", "b"], ascending=[False, True, True, True])
+    found = [
+        pd.DataFrame({"a": first[copies], "b": copies, "cosine": 1.0, "alignment": 1.0, "match": "exact"})
+    ]
+    if not exact_only and len(originals) > 1:
+        near = _near_copies(cache, rows["content"][originals].tolist())
+        found.append(near.assign(a=originals[near["a"]], b=originals[near["b"]], match="model-labelled"))
+    pairs = pd.concat(found).round(3).sort_values("cosine", ascending=False, kind="stable", ignore_index=True)
+    for side in "ab":
+        named = rows.iloc[pairs[side]].reset_index(drop=True)
+        pairs[[side, f"label_{side}", f"group_{side}"]] = named[["id", "label", "group"]]
+    both_known = pairs["group_a"].notna() & pairs["group_b"].notna()
+    pairs["labels_differ"] = pairs["label_a"] != pairs["label_b"]
+    pairs["groups_differ"] = both_known & (pairs["group_a"] != pairs["group_b"])
+    return pairs[COLUMNS]
 
 
-def near_pairs(vectors: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(i, j, cosine) with i < j of the unit `vectors` [n, d] whose cosine is above `threshold`.
+def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and cosines, each [n, count], of the nearest others of unit `vectors` [n, d].
 
-    The n x n cosines are taken one tile at a time, so memory does not grow with n squared.
+    The n x n cosines are taken a few rows at a time, so memory does not grow with n squared.
     """
-    found = [(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros(0))]
-    count = 0
-    for top in range(0, len(vectors), _TILE):
-        for left in range(top, len(vectors), _TILE):
-            cosines = vectors[top : top + _TILE] @ vectors[left : left + _TILE].T
-            near = np.triu(cosines > threshold, 1) if left == top else cosines > threshold
-            count += int(np.count_nonzero(near))
-            if count > limits.DUPLICATE_PAIRS:
-                raise FairDiscoError(
-                    f"Over {limits.DUPLICATE_PAIRS:,} pairs of images have a cosine above {threshold}, which is "
-                    "the limit. These images all look alike to the model: raise --duplicate-threshold."
-                )
-            one, other = np.nonzero(near)
-            found.append((one + top, other + left, cosines[one, other]))
-    one, other, cosines = map(np.concatenate, zip(*found, strict=True))
-    return one, other, cosines
+    positions = np.empty((len(vectors), count), dtype=int)
+    cosines = np.empty((len(vectors), count))
+    step = max(1, _COSINES_AT_ONCE // len(vectors))
+    for top in range(0, len(vectors), step):
+        for row, block_row in enumerate(vectors[top : top + step] @ vectors.T, top):
+            block_row[row] = -np.inf
+            for rank in range(count):  # For so few, this is several times faster than a partition.
+                positions[row, rank] = best = block_row.argmax()
+                cosines[row, rank] = block_row[best]
+                block_row[best] = -np.inf
+    return positions, cosines
 
 
 def check_replaceable(path: Path) -> None:
     """Only an earlier search's file is written over."""
-    header = ",".join(COLUMNS).encode()
-    if path.exists() and not (path.is_file() and _start(path, len(header)) in (header, b"")):
-        raise FairDiscoError(
-            f"{path} exists and is not from an earlier search. Give another file, or remove it."
-        )
+    if path.exists():
+        with path.open("rb") as file:
+            if file.readline(1000).strip() not in (",".join(COLUMNS).encode(), b""):
+                raise FairDiscoError(
+                    f"{path} exists and is not from an earlier search. Give another name, or remove it."
+                )
 
 
 def write_duplicates(pairs: pd.DataFrame, path: Path) -> None:
     cells = pairs.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
-    write_file(path, cells.to_csv(index=False, float_format="%.3f", lineterminator="\n"))
+    write_file(path, cells.to_csv(index=False, lineterminator="\n"))
 
 
-def _start(path: Path, size: int) -> bytes:
-    with path.open("rb") as file:
-        return file.read(size)
+def _near_copies(cache: ImageCache, contents: list[str]) -> pd.DataFrame:
+    """Columns `a` < `b` (positions in `contents`), `cosine` and `alignment`."""
+    neighbours, cosines = nearest(embed(cache, contents), min(NEIGHBOURS, len(contents) - 1))
+    images = np.arange(len(contents)).repeat(neighbours.shape[1])
+    links = pd.DataFrame({"a": images, "b": neighbours.ravel(), "cosine": cosines.ravel()})
+    # Either may be the crop, so every link is tried both ways.
+    links = pd.concat([links, links.rename(columns={"a": "b", "b": "a"})])
+    links = links.drop_duplicates(["a", "b"]).sort_values("a", ignore_index=True)
+    partners = np.split(links["b"].to_numpy(), np.flatnonzero(np.diff(links["a"])) + 1)
+    wholes = np.array([alignment.whole_pattern(cache.read([content])[0]) for content in contents])
 
+    def align(image: int) -> np.ndarray:
+        return alignment.best_correlations(cache.read([contents[image]])[0], wholes[partners[image]])
 
-def _pairs(
-    rows: pd.DataFrame, one: np.ndarray, other: np.ndarray, cosines: np.ndarray, match: str
-) -> pd.DataFrame:
-    a, b = (rows.iloc[positions].reset_index(drop=True) for positions in (one, other))
-    groups_differ = (a["group"] != b["group"]) & a["group"].notna() & b["group"].notna()
-    values = (a["id"], b["id"], cosines.round(3), match, a["label"] != b["label"], groups_differ)
-    values += (a["label"], b["label"], a["group"], b["group"])
-    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+    links["alignment"] = np.concatenate(
+        list(on_every_core("Aligning", align, range(len(contents)))), dtype=float
+    )
+    links[["a", "b"]] = np.sort(links[["a", "b"]], axis=1)
+    pairs = links.groupby(["a", "b"], as_index=False).max()
+    return pairs[(pairs["cosine"] > LEAST_COSINE) | (pairs["alignment"] > LEAST_ALIGNMENT)]

@@ -60,7 +60,7 @@ def _class_tokens() -> Callable[[np.ndarray], np.ndarray]:
     except FairDiscoError as error:
         raise FairDiscoError(
             f"Near-copies are found with {BACKBONE}, whose weights could not be downloaded. Check the "
-            "connection, or look for exact copies alone with --duplicate-threshold 1."
+            "connection, or look for exact copies alone with --exact-only."
         ) from error
     device = "cuda" if torch.cuda.is_available() else "cpu"
     net.to(device).eval()

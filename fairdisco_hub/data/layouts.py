@@ -10,7 +10,7 @@ from fairdisco_hub.data.cache import is_stored
 from fairdisco_hub.data.locating import ImageFinder
 from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.source import About, Source
-from fairdisco_hub.data.splitting import SPLIT_ALIASES, split_names
+from fairdisco_hub.data.splitting import SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table
 
@@ -165,7 +165,8 @@ def _own(table: Table, name: str, options: DataOptions, finder: ImageFinder) -> 
     rows["id"] = table.ids(own_id).str.replace("\\", "/")
     if Path(table.name).stem == "metadata" and not (options.label_column or table.matching(_LABEL_ALIASES)):
         folders = rows["image"].str.extract(r"([^/\\]+)[/\\][^/\\]+$")[0]
-        if folders.nunique() > 1:  # An imagefolder may give its classes as the names of folders.
+        # An imagefolder may give its classes as the names of folders.
+        if folders.nunique() > 1 and not folders.str.lower().isin(SPLIT_SPELLINGS).any():
             table = table.with_column("label", folders)
     rows["label"] = table.labels(_label(table, options, _LABEL_ALIASES))
     return Source(About(name), rows)

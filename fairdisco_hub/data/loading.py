@@ -54,6 +54,7 @@ def load_dataset(
     )
     info = datasets.DatasetInfo(
         description=" ".join([f"{prepared.info.name}, {protocol}.", *prepared.info.notes]),
+        features=features,
         citation=prepared.info.credit or "",
         license=prepared.info.licence or "",
     )
@@ -71,7 +72,7 @@ def load_dataset(
 
 
 def _plain_file(file: tuple[str, str]) -> str:
-    """`datasets` has its own decoder. Where that would give other colours than ours, it gets a converted copy."""
+    """`datasets` has its own decoder. Where that would differ from ours, it gets a converted copy."""
     path, content = file
     if decoding.is_plain(Path(path)):
         return path

@@ -122,11 +122,11 @@ def _report(found: Survey, info: DataInfo) -> None:
         by_class = {label: sum(groups.values()) for label, groups in cells.items()}
         by_group = pd.DataFrame(cells).sum(axis="columns").sort_index()
         log.info(
-            "Left out, %s: %s rows. By class: %s. By group: %s.",
+            "Left out, %s: %s of the rows. By class: %s. By group: %s.",
             reason,
             f"{sum(by_class.values()):,}",
-            listing((f"{label} {count:,}" for label, count in by_class.items()), 9),
-            listing(f"{group}: {count:,.0f}" for group, count in by_group.items()),
+            listing((f"{label} ({count:,})" for label, count in by_class.items()), 9),
+            listing(f"{group} ({count:,.0f})" for group, count in by_group.items()),
         )
     for name, fault in found.unreadable().items():
         log.warning("Skipped %s: %s", name, fault)

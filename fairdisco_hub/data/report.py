@@ -40,7 +40,7 @@ def as_html(summary: Summary) -> str:
     if shown := summary.usable or summary.table:
         rows = "usable images" if summary.usable else "table's rows"
         plots[
-            f"Each group's classes, among the {rows}. Where the bars differ, the group is a shortcut to the class."
+            f"Each group's classes, among the {rows}. Unlike bars make the group a shortcut to the class."
         ] = _shares(_grid(summary, shown))
     if "test" in summary.splits:
         plots[f"Test images in each cell. Orange cells have fewer than {SMALL_CELL}."] = _cells(
@@ -99,7 +99,11 @@ def _finding_sections(summary: Summary) -> list[Section]:
     sections = [Section("What goes together (Cramér's V: 0 is independent, 1 is determined)", strengths)]
     if "test" in summary.splits:
         cells = listing(
-            (f"{cell.label} in {cell.group} ({cell.test_images})" for cell in summary.small_cells), 24
+            (
+                f"{cell.label} in {'T' * bool(band_of(cell.group))}{cell.group} ({cell.test_images})"
+                for cell in summary.small_cells
+            ),
+            24,
         )
         advice = (
             "Pool the five folds, or merge skin types into 1-2, 3-4 and 5-6."
@@ -121,9 +125,12 @@ def _finding_sections(summary: Summary) -> list[Section]:
         sections.append(Section("In more than one split", lines))
     if search := summary.duplicates:
         lines = [
-            f"{search.pairs:,} pairs: {search.exact:,} exact, and {search.pairs - search.exact:,} near (model-labelled).",
-            f"Labels differ in {search.labels_differ:,}, groups in {search.groups_differ:,}, and {search.across_splits:,} cross the split above.",
-            f"They are in {search.file}. Beside the table as duplicates.csv, it keeps each cluster on one side.",
+            f"{search.pairs:,} pairs: {search.exact:,} exact, and {search.pairs - search.exact:,} near "
+            f"(model-labelled). The largest cluster has {search.largest_cluster:,} images.",
+            f"Labels differ in {search.labels_differ:,} pairs and groups in {search.groups_differ:,}; "
+            f"{search.across_splits:,} cross the split above.",
+            f"They are in {search.file}. Beside the table as duplicates.csv, "
+            "that file keeps each cluster on one side.",
         ]
         sections.append(Section("Duplicates", lines))
     return sections

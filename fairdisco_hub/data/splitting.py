@@ -115,7 +115,7 @@ def _as_given(result: Splitting, known: pd.DataFrame, options: DataOptions) -> n
         raise FairDiscoError(
             f"--split {options.split} is neither a file nor a named split ({listing(NAMED_SPLITS)})."
         )
-    if options.protocol != "in-domain":
+    if options.protocol not in ("in-domain", "all"):
         raise FairDiscoError(
             f"A split file takes the place of the in-domain rule. Leave out --protocol {options.protocol}."
         )
@@ -134,6 +134,8 @@ def _as_given(result: Splitting, known: pd.DataFrame, options: DataOptions) -> n
         _check_listed(result, known, ids[(listed != NOT_IN_SPLIT).to_numpy()])
         given = known["id"].map(listed).fillna(NOT_IN_SPLIT)
     splits = given.to_numpy(dtype=object, copy=True)
+    if options.protocol == "all":
+        splits[splits != NOT_IN_SPLIT] = "test"
     if "validation" in splits or "train" not in splits:
         return splits
     result.notes.append(
@@ -144,6 +146,10 @@ def _as_given(result: Splitting, known: pd.DataFrame, options: DataOptions) -> n
 
 def _check_listed(result: Splitting, known: pd.DataFrame, ids: pd.Series) -> None:
     absent = int((~ids.isin(known["id"])).sum())
+    if ids.empty:
+        raise FairDiscoError(
+            "The split file gives no row a split. Write train, validation or test beside each id."
+        )
     if absent == len(ids):
         raise FairDiscoError(
             f"The split and the data have no id in common: the split has {listing(ids, 2)}, and the data "

@@ -1,5 +1,6 @@
 """What `fairdisco data` says about a dataset, as one JSON document."""
 
+from collections import Counter
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import obstacles
 from fairdisco_hub.data.survey import Survey, cell_counts, in_order
-from fairdisco_hub.protocols import SPLITS
+from fairdisco_hub.protocols import SPLITS, clusters
 from fairdisco_hub.results import CellCounts
 
 SMALL_CELL = 30
@@ -35,6 +36,7 @@ class DuplicateSearch(BaseModel):
     labels_differ: int
     groups_differ: int
     across_splits: int
+    largest_cluster: int
 
 
 class Summary(BaseModel):
@@ -95,6 +97,7 @@ def summarise(found: Survey, options: DataOptions) -> Summary:
 def summarise_search(pairs: pd.DataFrame, file: str, found: Survey) -> DuplicateSearch:
     splits = found.used.set_index("id")["split"]
     one, other = pairs["a"].map(splits), pairs["b"].map(splits)
+    joined = clusters(found.rows["id"].tolist(), zip(pairs["a"], pairs["b"], strict=True))
     return DuplicateSearch(
         file=file,
         pairs=len(pairs),
@@ -102,6 +105,7 @@ def summarise_search(pairs: pd.DataFrame, file: str, found: Survey) -> Duplicate
         labels_differ=pairs["labels_differ"].sum(),
         groups_differ=pairs["groups_differ"].sum(),
         across_splits=((one != other) & one.notna() & other.notna()).sum(),
+        largest_cluster=max(Counter(joined).values()) if len(pairs) else 0,
     )
 
 

@@ -97,10 +97,9 @@ class Survey:
             notes.append(f"Classes with no training image ({len(untrained)}): {listing(untrained)}.")
         for kind, crossing in self.crossings().items():
             if crossing:
-                what = "sets of identical files" if kind == "identical files" else kind
                 notes.append(
-                    f"In more than one split: {len(crossing):,} {what} ({sum(map(len, crossing)):,} images). "
-                    "Scores may be too high."
+                    f"{kind.capitalize()} in more than one split: {len(crossing):,}, with "
+                    f"{sum(map(len, crossing)):,} images. Scores may be too high."
                 )
         return notes
 
@@ -113,7 +112,7 @@ class Survey:
         if names.str.match(URL).any():
             remedy = "URLs are not fetched: download the images and put their file names in the table."
         return (
-            f"{len(names):,} images were not found in {self.source.searched}, such as "
+            f"Images not found in {self.source.searched}: {len(names):,}, such as "
             f"{listing(map(repr, names[:2]))}. {self.source.about.obtain or remedy}"
         ) + (f" {remedy}" if self.source.about.obtain and self.used.empty else "")
 

@@ -22,7 +22,8 @@ from fairdisco_hub.tables.spellings import cell_text, header_key
 from fairdisco_hub.tables.table import Table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson")
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
+_CODE_PAGES = ["cp1252", "cp1251", "cp932", "gbk"]
 _HEADER_WITHIN_ROWS = 100
 _CELLS_AT_ONCE = 200_000
 
@@ -46,7 +47,7 @@ def read_table(
         table = _from_frame("the table", source)
     else:
         table = _read_file(Path(source), {header_key(name) for name in expected if name})
-    if not (len(table) or may_be_empty):
+    if not (len(table) or (may_be_empty and table.columns)):
         raise FairDiscoError(
             f"There are no rows below a header in {table.name}. Check that it is the right one."
         )
@@ -63,21 +64,29 @@ def _read_file(path: Path, keys: set[str]) -> Table:
         return _read_parquet(path)
     if start == b"PK\x03\x04":
         return _read_excel(path, keys)
+    lines = _count_lines(path)
+    _check_shape(path, lines - 1, 1)
     try:
         if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-            return _read_json_lines(path)
-        return _read_delimited(path, keys)
+            return _read_json_lines(path, lines)
+        return _read_delimited(path, lines, keys)
     except (csv.Error, UnicodeError) as error:
-        raise FairDiscoError(
-            f"{path} cannot be read as a table ({error}). Look for an open quote, or save it as CSV UTF-8."
-        ) from error
+        raise FairDiscoError(f"{path} cannot be read as a table ({error}). Save it as CSV UTF-8.") from error
+
+
+def _count_lines(path: Path) -> int:
+    """So that a table past the limits is refused at once, and not after reading up to them."""
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(limits.MEBIBYTE), b"")
+        return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
 
 
 def _encoding(path: Path) -> str:
-    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=10).best()
-    if match is None:
+    matches = charset_normalizer.from_path(path, cp_isolation=_UNICODE + _CODE_PAGES, threshold=10)
+    if not matches:
         raise FairDiscoError(f"{path} is not a text table. Save it as CSV UTF-8, Excel or Parquet.")
-    return match.encoding
+    # Valid Unicode is never an accident, though the library may rank a code page above it.
+    return min(matches, key=lambda match: match.encoding not in _UNICODE).encoding
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
@@ -85,14 +94,13 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: file.readline(limits.TABLE_LINE_LENGTH), ""), 1):
             if len(line) == limits.TABLE_LINE_LENGTH or "\0" in line:
                 raise FairDiscoError(
-                    f"{path}, row {number} is binary or has over {limits.TABLE_LINE_LENGTH:,} characters. "
+                    f"{path}, row {number} has a NUL byte or over {limits.TABLE_LINE_LENGTH:,} characters. "
                     "Check that the file is a table, and save it as CSV UTF-8."
                 )
-            _check_shape(path, number - 1, 1)
             yield line.lstrip("\ufeff")
 
 
-def _read_delimited(path: Path, keys: set[str]) -> Table:
+def _read_delimited(path: Path, lines: int, keys: set[str]) -> Table:
     encoding = _encoding(path)
     top = list(islice(_lines(path, encoding), _HEADER_WITHIN_ROWS))
 
@@ -100,8 +108,25 @@ def _read_delimited(path: Path, keys: set[str]) -> Table:
         return _find_header(path, list(csv.reader(top, delimiter=delimiter, skipinitialspace=True)), keys)
 
     delimiter = max(",;\t|", key=lambda delimiter: header_with(delimiter)[:3])
-    rows = csv.reader(_lines(path, encoding), delimiter=delimiter, skipinitialspace=True)
-    return _from_rows(path, *_split_header(rows, header_with(delimiter).position))
+    header = header_with(delimiter)
+    _check_shape(path, lines - 1, header.width)
+    return _from_rows(path, *_split_header(_records(path, encoding, delimiter), header.position))
+
+
+def _records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
+    """Strictly, because a quote that is never closed would swallow the rows below it without a word."""
+    number = 1
+    try:
+        for row in csv.reader(
+            _lines(path, encoding), delimiter=delimiter, skipinitialspace=True, strict=True
+        ):
+            yield row
+            number += 1
+    except csv.Error as error:
+        raise FairDiscoError(
+            f"{path}, row {number} has a quote that does not close at the end of its cell ({error}). "
+            "Close or remove it."
+        ) from error
 
 
 def _find_header(path: Path, rows: Sequence[Row], keys: set[str]) -> _Header:
@@ -198,13 +223,19 @@ def _read_parquet(path: Path) -> Table:
     from pyarrow import parquet
 
     try:
-        about = parquet.read_metadata(path)
-        _check_shape(path, about.num_rows, about.num_columns)
-        _check_unpacked(
-            path, sum(about.row_group(part).total_byte_size for part in range(about.num_row_groups))
-        )
-        # Integers with gaps would otherwise become floats, and long ids would lose digits.
-        frame = parquet.read_table(path).to_pandas(integer_object_nulls=True)
+        with parquet.ParquetFile(path) as file:
+            about = file.metadata
+            _check_shape(path, about.num_rows, about.num_columns)
+            _check_unpacked(
+                path, sum(about.row_group(part).total_byte_size for part in range(about.num_row_groups))
+            )
+            batches, size = [], 0
+            # A repeated value is stored once, so the true size shows only on reading.
+            for batch in file.iter_batches(batch_size=512):
+                _check_unpacked(path, size := size + batch.nbytes)
+                batches.append(batch)
+            # Integers with gaps would otherwise become floats, and long ids would lose digits.
+            frame = pa.Table.from_batches(batches, file.schema_arrow).to_pandas(integer_object_nulls=True)
     except (pa.ArrowException, OSError) as error:
         raise FairDiscoError(
             f"{path} is not a readable Parquet file ({error}). Fetch or save it again."
@@ -212,7 +243,7 @@ def _read_parquet(path: Path) -> Table:
     return _from_frame(str(path), frame)
 
 
-def _read_json_lines(path: Path) -> Table:
+def _read_json_lines(path: Path, lines: int) -> Table:
     encoding = _encoding(path)
 
     def records() -> Iterator[dict[str, object]]:
@@ -230,7 +261,7 @@ def _read_json_lines(path: Path) -> Table:
     names: dict[str, None] = {}
     for record in records():
         names.update(dict.fromkeys(record))
-        _check_shape(path, 0, len(names))
+        _check_shape(path, lines, len(names))
     rows = ([cell_text(record.get(name)) for name in names] for record in records())
     return _from_rows(path, list(names), enumerate(rows, 1))
 
@@ -261,6 +292,6 @@ def _check_shape(name: object, rows: int, columns: int) -> None:
 def _check_unpacked(path: Path, size: int) -> None:
     if size > limits.TABLE_BYTES:
         raise FairDiscoError(
-            f"{path} unpacks to {size / limits.MEBIBYTE:,.0f} MiB; the limit for a table is "
+            f"{path} unpacks to at least {size / limits.MEBIBYTE:,.0f} MiB; the limit is "
             f"{limits.TABLE_BYTES / limits.MEBIBYTE:,.0f} MiB. Keep only the columns that are needed."
         )

@@ -26,7 +26,7 @@ GROUP_ALIASES = (
 )
 PATIENT_ALIASES = ("patient", "patient_id", "subject", "subject_id")
 
-_SPACES = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
+_SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _FITZPATRICK_HEADER = re.compile("fit[zs]|fst|skintype|phototype")
 _MONTH = r"(?:jan|feb|f[eé]v|m[aä]r|mrz|apr|avr|abr|ma[iy]|jun|juin|ene|gen|mag|giu)[a-zé]*\.?"
 _DATE = re.compile(
