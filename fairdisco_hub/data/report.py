@@ -161,7 +161,7 @@ def _shares(grid: pd.DataFrame) -> str:
         bars = []
         for _, counts in shown.iterrows():
             shares = (counts / totals.clip(lower=1)).to_numpy()
-            bars.append(axes.barh(places, shares, left=left))
+            bars.append(axes.barh(places, shares, left=left)[0])
             left = left + shares
         rest = f" ({len(shown)} largest of {len(grid)} classes)" if len(shown) < len(grid) else ""
         axes.set_yticks(places, [f"{group[:24]} ({total:,})" for group, total in totals.items()])

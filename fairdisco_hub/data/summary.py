@@ -69,6 +69,7 @@ class Summary(BaseModel):
 
 def summarise(found: Survey, options: DataOptions) -> Summary:
     known, used = found.rows[found.rows["group"].notna()], found.used
+    missing = "" if used.empty else found.advice_on_missing()  # With no image at all, it is an obstacle.
     return Summary(
         name=found.source.about.name,
         synthetic=found.source.about.synthetic,
@@ -89,7 +90,7 @@ def summarise(found: Survey, options: DataOptions) -> Summary:
         small_cells=_small_cells(used, options.protocol),
         associations=_associations(known if used.empty else used),
         crossing=found.crossings(),
-        notes=[*found.notes(), *filter(None, [not used.empty and found.advice_on_missing()])],
+        notes=[*found.notes(), *([missing] if missing else [])],
         obstacles=obstacles(found, options),
     )
 
