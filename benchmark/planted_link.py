@@ -18,7 +18,14 @@ from fairdisco_hub.cli.demo import DATA, SETTINGS
 from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import prepare
 
-VARIANTS = [{"method": "base"}, {"method": "fairdisco"}, {"method": "fairdisco", "alpha": 10}]
+KEEN_HEAD = {"balance_groups": True, "group_head_rate": 10}
+VARIANTS = [
+    {"method": "base"},
+    {"method": "fairdisco"},
+    {"method": "fairdisco", "alpha": 10},
+    {"method": "fairdisco", "alpha": 3, "epochs": 40, "method_options": KEEN_HEAD},
+    {"method": "erasure"},
+]
 # Validation shares the training link, so choosing an epoch on it would reward the shortcut.
 COMMON = SETTINGS | {"keep": "last", "image_size": 32}
 

@@ -19,6 +19,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def cause_of(error: BaseException) -> str:
+    """Another library's error on one line, short enough to sit inside a message of ours."""
+    return " ".join(str(error).split())[:300] or type(error).__name__
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> FairDiscoError:
     """The error for a name that is not among the choices, offering the nearest."""
     options = list(choices)

@@ -6,10 +6,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import JsonValue, ValidationError
 
 from fairdisco_hub import limits
-from fairdisco_hub.auditing.schema import Audit
+from fairdisco_hub.auditing.schema import Audit, Strict
 from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import write_file
 
@@ -17,10 +17,6 @@ RECORD_FORMAT = 1
 
 CellCounts = dict[str, dict[str, int]]
 """Rows by class, then by group."""
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class DataInfo(Strict):

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from fairdisco_hub.auditing.arrays import as_column, from_arrays
 from fairdisco_hub.auditing.coded import encode, merged_skin_types, positive_class
 from fairdisco_hub.auditing.estimates import measure
@@ -10,6 +13,7 @@ from fairdisco_hub.auditing.findings import findings
 from fairdisco_hub.auditing.reading import Columns, Source
 from fairdisco_hub.auditing.report import Report
 from fairdisco_hub.auditing.runs import read_seeds
+from fairdisco_hub.auditing.schema import Audit
 from fairdisco_hub.errors import FairDiscoError
 
 
@@ -69,3 +73,20 @@ def audit(
     figures = measure(coded, positive_class(coded.classes, positive))
     figures.findings = findings(figures, coded)
     return Report(figures, coded)
+
+
+def audit_scored(
+    rows: pd.DataFrame, probabilities: np.ndarray, classes: list[str]
+) -> tuple[Audit, list[str]]:
+    """The audit and the predicted classes of a dataset's rows, from their probabilities [rows, classes]."""
+    predictions = [classes[index] for index in probabilities.argmax(axis=1)]
+    report = audit(
+        labels=rows["label"],
+        predictions=predictions,
+        groups=rows["group"],
+        probabilities=probabilities,
+        classes=classes,
+        patients=rows.get("patient"),
+        sources=rows.get("source"),
+    )
+    return report.audit, predictions

@@ -14,13 +14,13 @@ import torch
 from pydantic import JsonValue, ValidationError
 
 from fairdisco_hub.auditing.predictions import write_predictions
-from fairdisco_hub.auditing.single import audit
+from fairdisco_hub.auditing.single import audit_scored
 from fairdisco_hub.benchmarking.checkpoints import Checkpoint, load_checkpoint, parse_source
 from fairdisco_hub.benchmarking.labels import Matching, match_labels
 from fairdisco_hub.data.hashes import count_overlap
 from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import Prepared, prepare
-from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
 from fairdisco_hub.hub import tagged_models
 from fairdisco_hub.leaderboard.entries import slug
 from fairdisco_hub.models.precision import autocast, best_device
@@ -134,7 +134,7 @@ def _blaming_the_checkpoint() -> Iterator[None]:
     except FairDiscoError as error:
         raise _CheckpointError(str(error)) from error
     except Exception as error:  # A stranger's config can make its library raise anything.
-        cause = " ".join(str(error).split())[:400]
+        cause = cause_of(error)
         raise _CheckpointError(
             f"It is damaged or unsupported ({type(error).__name__}: {cause}). Copy or download it again."
         ) from error
@@ -176,17 +176,8 @@ def _score(model: str | Path, job: _Job) -> Scored:
     with _blaming_the_checkpoint():
         probabilities = matching.merge(score_test_split(checkpoint, prepared, job.precision, job.batch_size))
     rows = prepared.rows[prepared.rows["split"] == "test"]
-    predictions = [matching.classes[index] for index in probabilities.argmax(axis=1)]
-    report = audit(
-        labels=rows["label"],
-        predictions=predictions,
-        groups=rows["group"],
-        probabilities=probabilities,
-        classes=matching.classes,
-        patients=rows.get("patient"),
-        sources=rows.get("source"),
-    )
-    record = Record(**facts, audit=report.audit, versions=library_versions())
+    figures, predictions = audit_scored(rows, probabilities, matching.classes)
+    record = Record(**facts, audit=figures, versions=library_versions())
     # The record goes first and comes last, so that a kill leaves none beside other outcomes.
     path.unlink(missing_ok=True)
     write_predictions(_predictions_path(path), rows, probabilities, matching.classes)

@@ -1,6 +1,7 @@
 """The command list, and the turning of a user's mistake into a message and exit code 2."""
 
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -52,6 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log = logging.getLogger("fairdisco_hub")
     log.handlers = [_ConsoleHandler()]
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may hold letters that the terminal lacks.
     try:
         app(arguments, prog_name="fairdisco")
     except (FairDiscoError, OSError) as error:

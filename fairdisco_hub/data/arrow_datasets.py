@@ -9,7 +9,7 @@ from PIL import Image
 from fairdisco_hub.data.cache import store
 from fairdisco_hub.data.decoding import decode, png
 from fairdisco_hub.data.layouts import ID_ALIASES, IMAGE_ALIASES
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.tables import header_key
 
 
@@ -20,7 +20,7 @@ def download(hub_id: str) -> Any:
         return datasets.load_dataset(hub_id)
     except Exception as error:  # datasets, the Hub client and its HTTP library each raise their own kinds.
         raise FairDiscoError(
-            f"{hub_id!r} is no folder or file here, and did not load as a Hub dataset ({_cause(error)}). "
+            f"{hub_id!r} is no folder or file here, and did not load as a Hub dataset ({cause_of(error)}). "
             "Check the name and the connection; a private or gated dataset needs `hf auth login`."
         ) from error
 
@@ -45,7 +45,7 @@ def read_saved(place: Path) -> Any | None:
         )
     except Exception as error:
         raise FairDiscoError(
-            f"{place} is not a whole saved dataset ({_cause(error)}). Save it again."
+            f"{place} is not a whole saved dataset ({cause_of(error)}). Save it again."
         ) from error
 
 
@@ -151,7 +151,3 @@ def _holds_images(path: Path) -> bool:
         )
     except (pa.ArrowException, OSError):
         return False  # The table reader says what is wrong with it.
-
-
-def _cause(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0]

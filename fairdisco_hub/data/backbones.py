@@ -9,7 +9,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
-from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 
 _DINOV2 = {f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")}
 _DINOV2_RENAMES = {
@@ -77,7 +77,7 @@ def create_backbone(
         # The Hub client, its HTTP library and timm each raise their own kinds.
         if not pretrained or isinstance(error, TypeError):
             raise
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        cause = cause_of(error)
         raise FairDiscoError(
             f"The pretrained weights of {name} could not be downloaded ({cause}). Check the connection, "
             "choose another --backbone, or start from random weights with --no-pretrained."

@@ -23,8 +23,6 @@ class GroupHeadMethod(Method):
         """The skin-type head's learning rate, as a multiple of the other heads'."""
         balance_groups: bool = False
         """Weigh the skin-type losses so that, within each class, every skin type counts alike."""
-        standardise: bool = False
-        """The head reads z scaled to unit variance, so that shrinking a direction no longer hides it."""
 
     def alpha_at(self, progress: float) -> float:
         ramp = self.options.alpha_ramp
@@ -40,13 +38,8 @@ class GroupHeadMethod(Method):
         per_cell = self.cells.sum(dim=1, keepdim=True) / (self.cells > 0).sum(dim=1, keepdim=True)
         return (per_cell / self.cells)[batch.labels, batch.groups]
 
-    def head_input(self, z: Tensor) -> Tensor:
-        return functional.batch_norm(z, None, None, training=True) if self.options.standardise else z
-
     def group_loss(self, model: FairDisCo, z: Tensor, batch: Batch) -> Tensor:
-        per_image = functional.cross_entropy(
-            model.heads.group(self.head_input(z)), batch.groups, reduction="none"
-        )
+        per_image = functional.cross_entropy(model.heads.group(z), batch.groups, reduction="none")
         return (per_image * self.group_weights(batch)).mean()
 
 
@@ -61,7 +54,7 @@ class Disentangling(GroupHeadMethod):
         head = [
             part if self.options.confuse_head else part.detach() for part in model.heads.group.parameters()
         ]
-        guesses = functional.linear(self.head_input(batch.z), *head)
+        guesses = functional.linear(batch.z, *head)
         return super().losses(model, batch, progress) | {
             "confusion": confusion_loss(guesses, self.group_weights(batch)),
             "skin_type": self.group_loss(model, batch.z.detach(), batch),

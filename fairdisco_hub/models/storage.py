@@ -17,7 +17,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.cards.card import CARD, PLOT, About, card_files
 from fairdisco_hub.data.backbones import describe_backbone
 from fairdisco_hub.data.framing import CROP_FRACTION, INTERPOLATION
-from fairdisco_hub.errors import FairDiscoError, invalid, listing
+from fairdisco_hub.errors import FairDiscoError, cause_of, invalid, listing
 from fairdisco_hub.files import write_file
 from fairdisco_hub.models.spec import MODEL_FORMAT, Spec
 from fairdisco_hub.models.surface import PREFIX
@@ -58,7 +58,7 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
     try:
         folder = Path(snapshot_download(source, revision=revision, allow_patterns=wanted, **hub_options))
     except Exception as error:  # The client and its HTTP library raise many kinds.
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        cause = cause_of(error)
         raise FairDiscoError(
             f"{missing}, and the Hub gave no model of that name ({cause}). Check the path or the id, "
             "the connection, and for a private model `hf auth login`."
@@ -212,7 +212,7 @@ def load(kind: type[Model], folder: Path) -> Model:
         model = build_within_limits(build, spec.model_args)
         model.load_state_dict(tensors, strict=True)
     except (RuntimeError, TypeError, AssertionError) as error:
-        cause = " ".join(str(error).split())[:400]
+        cause = cause_of(error)
         raise FairDiscoError(
             f"The weights in {folder} do not fit its {CONFIG} ({cause}). Copy all its files again."
         ) from error

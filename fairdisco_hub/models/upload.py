@@ -11,7 +11,7 @@ from huggingface_hub.utils import validate_repo_id
 
 from fairdisco_hub.cards.card import NOTES_MARK, card_files, own_notes
 from fairdisco_hub.cards.licences import publishing_licence
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import FairDisCo
 from fairdisco_hub.results import record_text
@@ -123,7 +123,7 @@ def _check_repo_id(repo_id: str) -> None:
 def _explained(error: BaseException, repo_id: str) -> FairDiscoError:
     while error.__cause__ and not isinstance(error, HfHubHTTPError):
         error = error.__cause__
-    cause = " ".join(str(error).split())[:300] or type(error).__name__
+    cause = cause_of(error)
     if isinstance(error, HfHubHTTPError):
         status = error.response.status_code
         cause = f"HTTP {status}: {error.server_message}" if error.server_message else f"HTTP {status}"

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from fairdisco_hub.auditing.predictions import write_predictions
 from fairdisco_hub.auditing.probe import probe
-from fairdisco_hub.auditing.single import audit
+from fairdisco_hub.auditing.single import audit_scored
 from fairdisco_hub.data.hashes import training_hashes
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.methods.base import Batch
@@ -70,16 +70,7 @@ def conclude(
     def write() -> Record:
         rows = prepared.rows.iloc[test_rows]
         probabilities = test.logits.double().softmax(dim=1).numpy()
-        predictions = [prepared.classes[index] for index in probabilities.argmax(axis=1)]
-        report = audit(
-            labels=rows["label"],
-            predictions=predictions,
-            groups=rows["group"],
-            probabilities=probabilities,
-            classes=prepared.classes,
-            patients=rows.get("patient"),
-            sources=rows.get("source"),
-        )
+        figures, predictions = audit_scored(rows, probabilities, prepared.classes)
         groups = trainer.dataset_groups
         record = Record(
             resumed_from_epoch=resumed_from,
@@ -94,7 +85,7 @@ def conclude(
                 *(as_classified(test.z).numpy(), test.labels.numpy(), groups[test_rows]),
                 seed=settings.seed,
             ),
-            audit=report.audit,
+            audit=figures,
             versions=library_versions(),
         )
         storage.attach(model, record, training_hashes(prepared))
