@@ -176,7 +176,7 @@ def false_alarms(repeats: int, seed: int) -> None:
     """The test alone is cheap, and telling 5% from 6% takes thousands of repeats."""
     print_row("Equal treatment on", "Repeats", "Gap called real, %", "PQD / DPM / EOM alone, %", header=True)
     for number, (name, test_set) in enumerate(TEST_SETS.items()):
-        random, alarms = np.random.default_rng([seed, 2, number]), []
+        random, alarms = np.random.default_rng([seed, 3, number]), []
         for _ in range(repeats_for(name, repeats * MORE_FOR_ALARMS.get(name, 8))):
             sample = Sample(test_set, random)
             rows = sample.labels, sample.predict(Model(test_set, "equal")), sample.groups, sample.shape
@@ -189,7 +189,7 @@ def false_alarms(repeats: int, seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=300, help="test sets for each audit; half for compare")
-    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("--seed", type=int, default=2027)
     asked = parser.parse_args()
     results = {}
     for command, scenarios in (("audit", audits), ("compare", comparisons)):

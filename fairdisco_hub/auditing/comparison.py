@@ -128,7 +128,8 @@ def _findings(comparison: Comparison) -> Iterator[str]:
         if change.p_value >= LEVEL:
             found["within noise"].append(TITLES[name])
         else:
-            b_better = (change.value > 0) != (name in ("equalized_odds_gap", "calibration_error"))
+            lower_is_better = FIGURES[name].kind == "gap" if name in FIGURES else name == "calibration_error"
+            b_better = (change.value > 0) != lower_is_better
             found["B is better" if b_better else "A is better"].append(
                 f"{TITLES[name]} ({p_text(change.p_value)})"
             )

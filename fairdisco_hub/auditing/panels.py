@@ -35,7 +35,7 @@ def colour(place: int) -> str:
 
 
 def short(text: str, most: int = 22) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= most else text[: most // 2] + "…" + text[1 - most // 2 :]
 
 
 def shown_classes(coded: Coded, positive: str | None) -> tuple[list[int], str]:

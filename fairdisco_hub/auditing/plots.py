@@ -155,7 +155,7 @@ def _confusion(axes: "Axes", coded: Coded, group: int, classes: Sequence[int]) -
     axes.set(xlabel="predicted", ylabel="true", ylim=edges[[-1, 0]])
 
 
-def _roc(axes: "Axes", coded: Coded, groups: Sequence[int], code: int) -> None:
+def _roc(axes: "Axes", coded: Coded, groups: np.ndarray, code: int) -> None:
     for place, group in enumerate(groups):
         rows = coded.group == group
         positive = coded.label[rows] == code
@@ -165,7 +165,7 @@ def _roc(axes: "Axes", coded: Coded, groups: Sequence[int], code: int) -> None:
     _unit_square(axes, "false positive rate", "true positive rate")
 
 
-def _reliability(axes: "Axes", coded: Coded, groups: Sequence[int]) -> None:
+def _reliability(axes: "Axes", coded: Coded, groups: np.ndarray) -> None:
     for place, group in enumerate(groups):
         rows = coded.group == group
         confidence, accuracy, sizes = scores.reliability_curve(
@@ -217,7 +217,7 @@ def _bars(axes: "Axes", coded: Coded, series: dict[str, np.ndarray], rate: str) 
     axes.set_ylabel("rows")
     axes.margins(y=0.4)
     legend(axes)
-    lines: Axes = axes.twinx()  # type: ignore[assignment]
+    lines = axes.twinx()
     lines.set(ylabel=rate, ylim=(0, 1.02))
     lines.spines["right"].set_visible(True)
     return lines

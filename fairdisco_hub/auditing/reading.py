@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, band_of,
 
 log = logging.getLogger(__name__)
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 SKIN_TYPE = "skin type"
 _LABELS = (

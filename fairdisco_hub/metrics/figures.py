@@ -103,7 +103,9 @@ def why_undefined(figure: Figure, counts: Counts, classes: Sequence[str]) -> str
         return None
     if figure.rates is table.accuracies:
         return "accuracy is 0 in every group, so the ratio is 0/0" if highest[0] == 0 else None
-    never = [repr(classes[code]) for code in np.flatnonzero((highest == 0) & counts.actual[:-1].any(axis=0))]
+    never = [
+        repr(classes[int(code)]) for code in np.flatnonzero((highest == 0) & counts.actual[:-1].any(axis=0))
+    ]
     rate = "recall" if figure.rates is table.recalls else "prediction rate"
     return f"the {rate} of {listing(never, 4)} is 0 in every group, so the ratio is 0/0" if never else None
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairdisco_hub.metrics.cells import Cells
+from fairdisco_hub.metrics.counts import divide
 from fairdisco_hub.metrics.figures import Figure, Kind
 from fairdisco_hub.metrics.resampling import Resampled
 
@@ -49,6 +50,13 @@ def _up(cells: Cells, z: float) -> np.ndarray:
     return cells.bounds(z)[1]
 
 
+def _blurred(cells: Cells, rows: float) -> np.ndarray:
+    """Each cell gains `rows` at its group's mean rate. A one-row cell reads 0 or 1, and would never vary."""
+    present = cells.sizes > 0
+    level = divide(np.nansum(cells.rates, axis=-2, keepdims=True), present.sum(axis=-2, keepdims=True))
+    return (cells.rates * cells.sizes + level * rows) / (cells.sizes + rows)
+
+
 def _together(cells: Cells, z: float) -> np.ndarray:
     """Every group moves up to z standard errors toward its class's pooled rate, and stops there."""
     return np.clip(cells.pooled, *cells.bounds(z))
@@ -69,15 +77,22 @@ def _apart(cells: Cells, z: float) -> np.ndarray:
     return np.where(lowest, low, np.where(highest, high, cells.rates))
 
 
+_ONCE = (10,)
 _SHORT = (0.7, 1.4, 2, 3, 4.5, 7)
 _TO_THE_END = (1, 1.5, 2, 2.5, 3, 4, 1e4)
 # Ties among the observed rates may be luck, so the lower end takes no credit for their bias.
 _FROM_AFAR = (1.5, 2, 3, 4.5, 7)
 
-# A path, +1 if it raises the figure, and its steps in standard errors.
+# A path, +1 if it raises the figure, and its steps.
 _WALKS: dict[Kind, list[tuple[Path, int, tuple[float, ...]]]] = {
-    "mean": [(_down, -1, _SHORT), (_up, 1, _SHORT)],
-    "worst": [(_down, -1, _SHORT), (_apart, -1, _FROM_AFAR), (_up, 1, _SHORT), (_together, 1, _TO_THE_END)],
+    "mean": [(_down, -1, _SHORT), (_up, 1, _SHORT), (_blurred, -1, _ONCE), (_blurred, 1, _ONCE)],
+    "worst": [
+        (_down, -1, _SHORT),
+        (_blurred, -1, _ONCE),
+        (_apart, -1, _FROM_AFAR),
+        (_up, 1, _SHORT),
+        (_together, 1, _TO_THE_END),
+    ],
     "ratio": [(_apart, -1, _FROM_AFAR), (_together, 1, _TO_THE_END), (_smallest_first, 1, _SHORT[1:])],
     "gap": [(_apart, 1, _FROM_AFAR), (_together, -1, _TO_THE_END), (_smallest_first, -1, _SHORT[1:])],
 }

@@ -4,6 +4,7 @@ Patients whose rows are alike are drawn together, so the cost follows the number
 the result does not depend on the order of the rows. With no patient column, each row is a patient.
 """
 
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -77,7 +78,8 @@ def permute(
     actual = margins[:, shape[1] : 2 * shape[1]]
     strata = _joint_codes([np.ravel(actual.argmax(axis=1)), np.log2(actual.sum(axis=1)).astype(np.int64)])
 
-    random, draws = np.random.default_rng(0), _affordable_draws(shape)
+    # Seeded by the table. One seed for all would carry its luck into every user's rate of false alarms.
+    random, draws = np.random.default_rng(zlib.crc32(members.tobytes())), _affordable_draws(shape)
     total = np.zeros((3, shape[0] + 1, shape[1], draws), np.float32)
     for stratum in range(strata.max() + 1):
         chosen = np.flatnonzero(strata == stratum)

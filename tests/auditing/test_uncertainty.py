@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import bootstrap, hypergeom
+from scipy.stats import binomtest, bootstrap, hypergeom
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import audit
@@ -124,3 +124,12 @@ def test_the_coverage_simulation_runs():
     )
     assert "| Fitzpatrick17k | severe | 0.50 |" in out.stdout
     assert "| Fitzpatrick17k | equal; severe | -0.50 |" in out.stdout
+
+
+def test_a_group_of_one_row_cells_is_as_uncertain_as_its_rows():
+    labels = np.arange(60)
+    report = audit(labels=labels, predictions=np.where(labels < 30, labels, 0), groups=[6] * 60)
+    low, high = binomtest(30, 60).proportion_ci(method="wilson")
+    found = report.audit.groups["6"].balanced_accuracy
+    assert (found.low, found.high) == pytest.approx((low, high), abs=0.02)
+    assert report.audit.metrics["worst_group_balanced_accuracy"].low == pytest.approx(low, abs=0.02)
