@@ -18,7 +18,7 @@ class Submission(Strict):
     revision: str = Field(pattern=r"^[0-9a-f]{40}$")
     """A whole commit id. A branch or a tag could move after the model was scored."""
     name: str | None = Field(None, min_length=1, max_length=100)
-    label_map: dict[str, str] = {}  # noqa: RUF012
+    label_map: dict[str, str] = {}
 
 
 def read_submission(path: Path) -> Submission:

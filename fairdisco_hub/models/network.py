@@ -36,7 +36,7 @@ class FairDisCo(TimmWrapper, PyTorchModelHubMixin):
         model_args: Passed to the backbone, as in `timm.create_model`.
     """
 
-    __jit_unused_properties__ = [  # noqa: RUF012
+    __jit_unused_properties__ = [
         *("feature_info", "label_names", "group_names", "needs_group", "stock_form"),
         *("framing", "device", "pretrained_cfg", "default_cfg"),
     ]

@@ -20,7 +20,7 @@ def prefixed(names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | Non
 class TimmWrapper(nn.Module):
     if TYPE_CHECKING:  # TorchScript would take the annotation for an interface.
         net: Any
-    __jit_unused_properties__ = ["feature_info"]  # noqa: RUF012
+    __jit_unused_properties__ = ["feature_info"]
 
     @property
     def feature_info(self) -> Any:

@@ -39,7 +39,7 @@ class Settings(DataOptions):
     averaging: float = Field(0.0, ge=0, lt=1)
     alpha: float = Field(1.0, ge=0)
     beta: float = Field(0.8, ge=0)
-    method_options: dict[str, JsonValue] = {}  # noqa: RUF012
+    method_options: dict[str, JsonValue] = {}
     keep: Literal["best", "last"] = "best"
     calibrate: bool = False
     half_weights: bool = False
