@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub import pages
-from fairdisco_hub.data.summary import SMALL_CELL, Summary
+from fairdisco_hub.auditing.findings import SMALL_CELL
+from fairdisco_hub.data.summary import Summary
 from fairdisco_hub.errors import listing
 from fairdisco_hub.results import CellCounts
 from fairdisco_hub.tables import band_of

@@ -8,13 +8,13 @@ import pandas as pd
 from pydantic import BaseModel
 
 from fairdisco_hub import limits
+from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import obstacles
 from fairdisco_hub.data.survey import Survey, cell_counts, in_order
 from fairdisco_hub.protocols import SPLITS, clusters
 from fairdisco_hub.results import CellCounts
 
-SMALL_CELL = 30
 """With this many test images, a recall of 0.8 still has a 95% interval of about 0.63 to 0.90."""
 
 

@@ -83,6 +83,8 @@ def train_model(
             # Again, now under the lock: another run may have begun while the data was read.
             folder.check_free(resume=resume, overwrite=overwrite)
             folder.begin(*identity, overwrite=overwrite)
+            if (folder.path / RECORD).exists():
+                raise FairDiscoError(f"Another run has just finished {folder.path}. Nothing is left to do.")
             folder.write_split(prepared)
             return folder.load()
 

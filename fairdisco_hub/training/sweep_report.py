@@ -27,8 +27,7 @@ def write_report(runs: list[PlannedRun], out: Path) -> list[Path]:
     boards = read_boards(out / "runs") if (out / "runs").is_dir() else []
     if not boards:
         return []
-    order = {run.name: None for run in runs}
-    place = {name: position for position, name in enumerate(order)}
+    place = {name: position for position, name in enumerate(dict.fromkeys(run.name for run in runs))}
     in_suite_order = [
         replace(board, entries=sorted(board.entries, key=lambda entry: place.get(entry.name, len(place))))
         for board in boards

@@ -1,0 +1,8 @@
+# The paper's Figure 3 on cached DINOv2-small features: one weight stays at 1 while the other varies.
+format: 1
+label: frozen DINOv2-S
+methods: [fairdisco]
+settings: {recipe: frozen, split: fitz-third-v1}
+vary:
+  - {alpha: [0.1, 0.3, 1, 3, 10], beta: [1]}
+  - {alpha: [1], beta: [0.1, 0.3, 1, 3, 10]}
