@@ -104,7 +104,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
 
 def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     if not find_spec("transformers"):
-        raise FairDiscoError("It is a transformers model. Run `pip install 'fairdisco-hub[transformers]'`.")
+        raise FairDiscoError("It is a transformers model. Run `pip install transformers`.")
     import transformers
 
     kind = config["model_type"]

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 import torch
-from timm.models import VisionTransformer
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -133,7 +133,14 @@ class LastBlocks(Frozen):
             count = max(1, round(patches.shape[1] * (1 - self.settings.feature_dropout)))
             kept = torch.rand(patches.shape[:2], device=rows.device).argsort(dim=1)[:, :count]
             rows = torch.cat([prefix, patches.take_along_dim(kept[:, :, None], dim=1)], dim=1)
-        return self.from_features(net.norm(net.blocks[self.first_trained :](rows)), groups)
+        tokens, last = net.blocks[self.first_trained : -1](rows), net.blocks[-1]
+        if net.global_pool == "token" and type(last) is Block:
+            # Only the class token is read, so the last MLP, two thirds of its block, can skip the patches.
+            first = tokens[:, :1] + last.drop_path1(last.ls1(last.attn(last.norm1(tokens))[:, :1]))
+            tokens = first + last.drop_path2(last.ls2(last.mlp(last.norm2(first))))
+        else:
+            tokens = last(tokens)
+        return self.from_features(net.norm(tokens), groups)
 
 
 def encoder_for(model: FairDisCo, settings: Settings) -> EndToEnd:
