@@ -15,7 +15,16 @@ def fastest_precision(device: torch.device) -> str:
     """Emulated bf16 is slower than fp32, so only native support counts."""
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if device.type == "cpu" and _cpu_gains_from_bf16() else "fp32"
+
+
+def _cpu_gains_from_bf16() -> bool:
+    """Intel's AVX-512 bf16 is slower than its fp32. Its gain needs AMX, which some virtual machines hide."""
+    # Older releases of torch do not tell the maker.
+    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    return torch.cpu._is_avx512_bf16_supported() and (
+        torch.cpu._is_amx_tile_supported() or "Intel" not in name
+    )
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:

@@ -12,6 +12,7 @@ from PIL import Image
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.data.augment import draw_warps, warp
 from fairdisco_hub.data.framing import Framing
+from fairdisco_hub.models.precision import fastest_precision
 from tests.models.conftest import LABELS, tiny
 
 
@@ -80,3 +81,19 @@ def test_a_bad_file_in_a_folder_is_reported_and_the_rest_go_on(cli, tmp_path, pi
     )
     assert cli("predict", tmp_path / "model", folder / "00.jpg").code == 2
     assert "no file or folder" in cli("predict", tmp_path / "model", folder / "absent.jpg").err
+
+
+@pytest.mark.parametrize(
+    ("name", "avx512_bf16", "amx", "expected"),
+    [
+        ("AMD EPYC 9B14", True, False, "bf16"),
+        ("AMD EPYC 7B13", False, False, "fp32"),
+        ("Intel Xeon", True, True, "bf16"),
+        ("Intel Xeon", True, False, "fp32"),
+    ],
+)
+def test_bf16_is_chosen_only_on_processors_that_gain_from_it(monkeypatch, name, avx512_bf16, amx, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name}, raising=False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: avx512_bf16)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
+    assert fastest_precision(torch.device("cpu")) == expected
