@@ -64,7 +64,7 @@ def train(
     data: Annotated[str, Option(help=options.DATA_HELP)],
     out: Annotated[Path, Option(help="The run's folder.")],
     method: Annotated[str | None, _setting("fairdisco (default), base, resm, rewt, atrb, groh, ...")] = None,
-    recipe: Annotated[str | None, _setting("default, paper or frozen.")] = None,
+    recipe: Annotated[str | None, _setting("default, paper, frozen or best.")] = None,
     config: Annotated[Path | None, _setting("A YAML or JSON file of settings.")] = None,
     backbone: Backbone = None,
     pretrained: Pretrained = None,

@@ -60,6 +60,19 @@ RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {"backbone": "resnet18.tv_in1k", "lr": 1e-4, "schedule": "step", "warmup": 0.0},
     "frozen": {"backbone": "facebook/dinov2-small", "trainable_blocks": 0, "epochs": 12},
+    "best": {
+        "backbone": "facebook/dinov2-small",
+        "trainable_blocks": 3,
+        "epochs": 6,
+        "lr": 2e-4,
+        "head_rate": 5.0,
+        "layer_decay": 0.7,
+        "weight_decay": 0.05,
+        "feature_dropout": 0.6,
+        "averaging": 0.98,
+        "calibrate": True,
+        "half_weights": True,
+    },
 }
 _PAPER_EPOCHS_ON_DDI = 15
 

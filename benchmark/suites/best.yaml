@@ -1,0 +1,6 @@
+# The recipe `best`, on the fold that any single checkpoint can join. Its fairdisco run is the shipped model.
+format: 1
+label: DINOv2-S
+methods: [fairdisco, base]
+folds: [0]
+settings: {recipe: best, split: fitz-third-v1}
