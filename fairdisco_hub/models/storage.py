@@ -124,6 +124,9 @@ def save(model: "FairDisCo", folder: Path) -> None:
         "num_features": model.num_features,
         "label_names": spec.label_names,
         **({"model_args": spec.model_args} if spec.model_args else {}),
+        # Otherwise transformers computes in the stored precision. Releases before 4.56 read the second name.
+        "dtype": "float32",
+        "torch_dtype": "float32",
         "pretrained_cfg": preprocessing(model),
         "fairdisco": spec.model_dump(mode="json", exclude={"label_names"}),
     }

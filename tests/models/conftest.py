@@ -1,3 +1,8 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -16,6 +21,11 @@ def tiny(backbone="test_resnet", **options):
         for parameter in model.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
     return model.eval()
+
+
+def stock_answers(pictures, *folders):
+    script = Path(__file__).with_name("stock_loaders.py")
+    return json.loads(subprocess.check_output([sys.executable, script, pictures, *folders]))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,4 @@
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import timm
@@ -9,12 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from fairdisco_hub import FairDisCo, FairDiscoError
-from tests.models.conftest import tiny
-
-
-def stock_answers(pictures, *folders):
-    script = Path(__file__).with_name("stock_loaders.py")
-    return json.loads(subprocess.check_output([sys.executable, script, pictures, *folders]))
+from tests.models.conftest import stock_answers, tiny
 
 
 def edit_config(folder, change):
@@ -32,15 +24,16 @@ def saved(tmp_path):
 @pytest.mark.slow
 def test_stock_loaders_agree_or_refuse(tmp_path, pictures):
     faithful = [tiny(name) for name in ("test_resnet", "test_vit", "test_convnext", "mobilenetv3_small_050")]
+    faithful.append(tiny("test_vit").half().float())  # Stored in half precision.
     unfaithful = [tiny(heads=["group_input"]), tiny(neck_width=16)]
-    folders = [tmp_path / str(index) for index in range(6)]
+    folders = [tmp_path / str(index) for index in range(7)]
     for model, folder in zip(faithful + unfaithful, folders, strict=True):
         model.save_pretrained(folder)
     answers = stock_answers(pictures, *folders)
     for model, by_loader in zip(faithful, answers, strict=False):
         for theirs in by_loader:
             assert theirs == [pytest.approx(ours, abs=1e-4) for ours in model.predict(pictures)]
-    assert all(answer.startswith("refused") for by_loader in answers[4:] for answer in by_loader)
+    assert all(answer.startswith("refused") for by_loader in answers[5:] for answer in by_loader)
 
 
 @pytest.mark.parametrize("options", [{}, {"heads": []}, {"heads": ["group_input"]}, {"neck_width": 16}])
