@@ -14,6 +14,7 @@ from fairdisco_hub.leaderboard.boards import Board, read_boards
 from fairdisco_hub.leaderboard.build import site_files
 from fairdisco_hub.leaderboard.entries import Entry, slug
 from fairdisco_hub.leaderboard.submissions import SUFFIXES, read_submission
+from fairdisco_hub.results import read_record
 
 Files = dict[Path, bytes]
 
@@ -71,13 +72,17 @@ def shipped_card(folder: Path) -> dict[str, bytes]:
 
 
 def cards(folder: Path, boards: list[Board]) -> Files:
-    """A card for each folder of weights, and for each in-domain entry, from its pooled board if any."""
+    """A card for each folder of weights, and each other in-domain entry, from its pooled board if any."""
     found = {path.parent.name: shipped_card(path.parent) for path in sorted(folder.glob("*/config.json"))}
+    shipped = {read_record(path).model.weights_digest for path in folder.glob("*/fairdisco/result.json")}
     described = set()
     for board in (board for board in boards if board.protocol == "in-domain"):
         for entry in sorted(board.entries, key=lambda entry: entry.name):
             identity = (entry.name, entry.record.data.pool_digest or board.digest)
-            if entry.record.kind == "training" and identity not in described:
+            is_shipped = {
+                run.record.model.weights_digest for folds in entry.repeats for run in folds
+            } <= shipped
+            if entry.record.kind == "training" and identity not in described and not is_shipped:
                 described.add(identity)
                 name = slug(entry.name)
                 while name in found:

@@ -1,6 +1,5 @@
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ README = (ROOT / "README.md").read_text()
 SHRUNK = ["--backbone", "test_resnet", "--no-pretrained", "--image-size", "32", "--epochs", "1"]
 
 
-def test_the_examples_run(cli, capsys, tmp_path, monkeypatch):
+def test_the_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (60, 40), "tan").save("photo.jpg")
     commands = re.findall(r"^fairdisco (.*)$", README.replace("DATA", "synthetic"), re.MULTILINE)
@@ -21,7 +20,12 @@ def test_the_examples_run(cli, capsys, tmp_path, monkeypatch):
         assert result.code == 0, result.err
     assert Path("board/index.html").exists()
 
-    shutil.copytree("runs", "fairdisco-demo/runs")
+
+@pytest.mark.skipif(not any(ROOT.glob("model_cards/*/model.safetensors")), reason="the weights are absent")
+def test_the_shipped_model_classifies_a_photograph(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (60, 40), "tan").save("photo.jpg")
+    Path("model_cards").symlink_to(ROOT / "model_cards")
     exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[0], {})
     assert "'malignant': 0." in capsys.readouterr().out
 

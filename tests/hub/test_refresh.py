@@ -59,7 +59,9 @@ def test_anything_stale_fails_the_check_until_refreshed(refresh, tmp_path):
 
 def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run):
     shipped = shutil.copytree(run / "model", tmp_path / "model_cards/shipped")
+    shutil.copytree(run, tmp_path / "benchmark/results/run", ignore=shutil.ignore_patterns("model"))
     assert refresh().code == refresh("--check").code == 0
+    assert list(shipped.parent.iterdir()) == [shipped]
     expected = (run / "model/README.md").read_text().replace("path/to/model", "model_cards/shipped")
     assert (shipped / "README.md").read_text() == expected
     (shipped / "fairdisco/result.json").unlink()
