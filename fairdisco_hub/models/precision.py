@@ -21,7 +21,7 @@ def fastest_precision(device: torch.device) -> str:
 def _cpu_gains_from_bf16() -> bool:
     """Intel's AVX-512 bf16 is slower than its fp32. Its gain needs AMX, which some virtual machines hide."""
     # Older releases of torch do not tell the maker.
-    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    name = torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""
     return torch.cpu._is_avx512_bf16_supported() and (
         torch.cpu._is_amx_tile_supported() or "Intel" not in name
     )
