@@ -64,7 +64,7 @@ def test_a_shrunk_paper_suite_shows_the_papers_figures_beside_ours(cli, tmp_path
     record = read_record(tmp_path / "runs" / "paper-in-domain" / "fairdisco" / "seed0" / "result.json")
     assert len(table) == 14 and table.loc[("fairdisco", "paper"), "EOM"] == 0.7562
     ours = table.loc[("fairdisco", "ours"), "Accuracy"]
-    assert ours == pytest.approx(record.audit.metrics["accuracy"].value, abs=5e-4)
+    assert ours == round(record.audit.metrics["accuracy"].value, 3)
     for name in ("tables.md", "tables.tex", "tables.csv"):
         text = (tmp_path / name).read_text().lower()
         assert "not measured by us" in text and "synthetic" in text and "chosen on the test split" in text
