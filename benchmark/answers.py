@@ -1,6 +1,6 @@
 """Paired differences between entries, B minus A with 95% intervals, from the committed records alone.
 
-    python benchmark/answers.py "base, ResNet-18" "fairdisco, ResNet-18" [MORE B ...]
+    python benchmark/answers.py "base, frozen DINOv2-S" "fairdisco, frozen DINOv2-S" [MORE B ...]
 
 There is a row for each board that has both. The intervals are those of `fairdisco compare`, with skin types
 in three bands. The probes' are Student's t over the folds, each averaged over its seeds.
