@@ -93,7 +93,10 @@ def test_a_finished_run_is_left_alone_and_a_changed_one_refused(finished):
 
 
 @pytest.mark.slow
-def test_real_kills_and_ctrl_c_change_no_bit(tmp_path):
+def test_real_kills_and_ctrl_c_change_no_bit(tmp_path, request):
+    # A shell starts background jobs with SIGINT ignored, and our children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     flags = [*SMALL_FLAGS, "--epochs", "30", "--set", "keep=last", "--threads", "1", "--resume", "--out"]
     small_run(tmp_path / "unbroken", epochs=30, keep="last", threads=1)
     out, moments = tmp_path / "broken", random.Random(0)
