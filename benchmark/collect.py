@@ -7,9 +7,9 @@ import argparse
 from pathlib import Path
 
 from fairdisco_hub.files import write_file
-from fairdisco_hub.leaderboard.entries import slug
-from fairdisco_hub.outcomes import outcomes_path
-from fairdisco_hub.results import read_record
+from fairdisco_hub.records.outcomes import outcomes_path
+from fairdisco_hub.records.result import read_record
+from fairdisco_hub.reports.boards.entries import slug
 
 RESULTS = Path(__file__).resolve().with_name("results")
 

@@ -7,14 +7,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from fairdisco_hub.cards.card import CARD, PLOT, About, Runs, card_files, own_notes
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import write_file
-from fairdisco_hub.leaderboard.boards import Board, read_boards
-from fairdisco_hub.leaderboard.build import site_files
-from fairdisco_hub.leaderboard.entries import Entry, slug
-from fairdisco_hub.leaderboard.submissions import SUFFIXES, read_submission
-from fairdisco_hub.results import read_record
+from fairdisco_hub.records.result import read_record
+from fairdisco_hub.records.submissions import SUFFIXES, read_submission
+from fairdisco_hub.reports.boards.boards import Board, read_boards
+from fairdisco_hub.reports.boards.build import site_files
+from fairdisco_hub.reports.boards.entries import Entry, slug
+from fairdisco_hub.reports.cards.card import CARD, PLOT, About, Runs, card_files, own_notes
 
 Files = dict[Path, bytes]
 

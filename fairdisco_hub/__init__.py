@@ -15,10 +15,10 @@ from fairdisco_hub.errors import FairDiscoError
 if TYPE_CHECKING:
     from fairdisco_hub.auditing.comparison import compare
     from fairdisco_hub.auditing.single import audit
-    from fairdisco_hub.benchmarking.run import run_benchmark
     from fairdisco_hub.data.loading import load_dataset
     from fairdisco_hub.evaluate_modules import load_metric
     from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.scoring.run import run_benchmark
     from fairdisco_hub.training.run import train_model
 
 __version__ = version("fairdisco-hub")
@@ -39,7 +39,7 @@ _HOMES = {
     "compare": "auditing.comparison",
     "load_dataset": "data.loading",
     "load_metric": "evaluate_modules",
-    "run_benchmark": "benchmarking.run",
+    "run_benchmark": "scoring.run",
     "train_model": "training.run",
 }
 

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.support.data_fixtures", "tests.support.hub_fixtures"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

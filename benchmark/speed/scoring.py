@@ -16,13 +16,13 @@ import pandas as pd
 import torch
 
 from fairdisco_hub import FairDisCo, audit
-from fairdisco_hub.benchmarking.checkpoints import Source, load_checkpoint
-from fairdisco_hub.benchmarking.run import score_test_split
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import prepare
 from fairdisco_hub.models.precision import autocast, best_device, fastest_precision
-from fairdisco_hub.outcomes import write_outcomes
-from fairdisco_hub.results import Record, read_record, write_record
+from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.outcomes import write_outcomes
+from fairdisco_hub.records.result import Record, read_record, write_record
+from fairdisco_hub.scoring.checkpoints import Source, load_checkpoint
+from fairdisco_hub.scoring.run import score_test_split
 
 CLASSES = ["benign", "malignant", "non-neoplastic"]
 BATCH, IMAGES, ROUNDS = 32, 96, 3

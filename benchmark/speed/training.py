@@ -21,10 +21,10 @@ import torch
 from plain import BATCH
 
 from fairdisco_hub import FairDisCo
-from fairdisco_hub.data.framing import Framing
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import Prepared, prepare
+from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.models.precision import autocast, best_device, fastest_precision
+from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.training.feed import Feed, in_batches
 
 SIZE = 224

@@ -1,1 +1,1 @@
-"""Audits of one model and comparisons of two: their figures, their sentences and their pages."""
+"""Predictions in, figures and findings out. No HTML and no plots."""

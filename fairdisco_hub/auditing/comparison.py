@@ -7,13 +7,10 @@ import numpy as np
 
 from fairdisco_hub.auditing.arrays import as_column
 from fairdisco_hub.auditing.coded import Coded, encode, merged_skin_types
-from fairdisco_hub.auditing.comparison_report import ComparisonReport
 from fairdisco_hub.auditing.estimates import TITLES, outward, scored, why_unscored
 from fairdisco_hub.auditing.pairing import in_order_of
 from fairdisco_hub.auditing.reading import Columns, Source
-from fairdisco_hub.auditing.report import Report
 from fairdisco_hub.auditing.runs import read_seeds
-from fairdisco_hub.auditing.schema import Change, Comparison, GroupChange, Side
 from fairdisco_hub.auditing.wording import LEVEL, p_text, with_interval
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.counts import accuracies, recalls
@@ -21,6 +18,9 @@ from fairdisco_hub.metrics.figures import FIGURES, Figure, levels_down, why_unde
 from fairdisco_hub.metrics.intervals import Difference, Measured, difference
 from fairdisco_hub.metrics.resampling import resample
 from fairdisco_hub.metrics.scores import score_difference
+from fairdisco_hub.records.audit import Change, Comparison, GroupChange, Side
+from fairdisco_hub.reports.audits.comparison import ComparisonReport
+from fairdisco_hub.reports.audits.single import Report
 from fairdisco_hub.tables import label_key
 
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from fairdisco_hub.auditing.coded import Coded
-from fairdisco_hub.auditing.schema import Audit, Chance, Estimate, Group
 from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics import scores
 from fairdisco_hub.metrics.cells import effective_sizes, wilson
@@ -13,6 +12,7 @@ from fairdisco_hub.metrics.chance import chance_ranges
 from fairdisco_hub.metrics.figures import FIGURES, RATIOS, why_undefined, within
 from fairdisco_hub.metrics.intervals import Measured
 from fairdisco_hub.metrics.resampling import Resampled, permute, resample
+from fairdisco_hub.records.audit import Audit, Chance, Estimate, Group
 
 TITLES = {name: figure.title for name, figure in FIGURES.items()} | {
     "auc": "AUC",

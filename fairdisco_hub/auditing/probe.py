@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 
-from fairdisco_hub.results import Probe
+from fairdisco_hub.records.result import Probe
 
 _HIDDEN_UNITS = 64
 _NONLINEAR_STEPS = 600

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairdisco_hub.auditing.reading import Columns, Predictions, Source, read_predictions
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.results import read_record
+from fairdisco_hub.records.result import read_record
 
 _PREDICTIONS, _RECORD = "predictions.csv", "result.json"
 

@@ -11,10 +11,10 @@ from fairdisco_hub.auditing.coded import encode, merged_skin_types, positive_cla
 from fairdisco_hub.auditing.estimates import measure
 from fairdisco_hub.auditing.findings import findings
 from fairdisco_hub.auditing.reading import Columns, Source
-from fairdisco_hub.auditing.report import Report
 from fairdisco_hub.auditing.runs import read_seeds
-from fairdisco_hub.auditing.schema import Audit
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.reports.audits.single import Report
 
 
 def audit(

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fairdisco_hub.auditing.schema import Change, Estimate
+from fairdisco_hub.records.audit import Change, Estimate
 
 LEVEL = 0.05
 DISCLAIMER = "Brackets hold 95% intervals. Research software, not a medical device."

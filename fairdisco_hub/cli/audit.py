@@ -12,8 +12,8 @@ from fairdisco_hub.files import write_file
 from fairdisco_hub.progress import STDERR
 
 if TYPE_CHECKING:
-    from fairdisco_hub.auditing.comparison_report import ComparisonReport
-    from fairdisco_hub.auditing.report import Report
+    from fairdisco_hub.reports.audits.comparison import ComparisonReport
+    from fairdisco_hub.reports.audits.single import Report
 
 PredictionColumn = Annotated[
     str | None, Option(help="The column of predicted classes.", rich_help_panel="Data")

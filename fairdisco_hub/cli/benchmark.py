@@ -41,10 +41,10 @@ def benchmark(
 ) -> None:
     """Score checkpoints (ours, timm's or transformers') on a test set, and write a record for each."""
     flags = dict(locals())
-    from fairdisco_hub.benchmarking.labels import read_label_map
-    from fairdisco_hub.benchmarking.run import run_benchmark
-    from fairdisco_hub.data.options import DataOptions
-    from fairdisco_hub.pages import fraction
+    from fairdisco_hub.records.data_options import DataOptions
+    from fairdisco_hub.reports.pages import fraction
+    from fairdisco_hub.scoring.labels import read_label_map
+    from fairdisco_hub.scoring.run import run_benchmark
 
     results = run_benchmark(
         models or [],
@@ -81,7 +81,7 @@ def benchmark(
             else:
                 print(f"{'failed':>9}{'':27}  {result.model}")
         if records := [result.record for result in results if result.record]:
-            from fairdisco_hub.cards.caveats import data_caveats
+            from fairdisco_hub.reports.cards.caveats import data_caveats
 
             ranking = f"To rank them: fairdisco leaderboard {shlex.quote(str(out))} --out BOARD"
             print(*data_caveats(records[0].data), ranking, sep="\n")

@@ -33,13 +33,14 @@ def data(
 ) -> None:
     """Count a dataset by class and skin type, and show what is missing, too small, confounded or leaking."""
     flags = dict(locals())
-    from fairdisco_hub.data import duplicates, report
-    from fairdisco_hub.data.cache import ImageCache
-    from fairdisco_hub.data.options import DataOptions
     from fairdisco_hub.data.sources import DUPLICATES, open_source
     from fairdisco_hub.data.summary import summarise, summarise_search
     from fairdisco_hub.data.survey import survey
+    from fairdisco_hub.duplicates import search as duplicates
     from fairdisco_hub.files import write_file
+    from fairdisco_hub.images.cache import ImageCache
+    from fairdisco_hub.records.data_options import DataOptions
+    from fairdisco_hub.reports import data_check as report
 
     if exact_only and not find_duplicates:
         raise FairDiscoError("--exact-only is for a search. Add --find-duplicates FILE.")

@@ -28,7 +28,7 @@ def demo(
     """Train base and fairdisco on synthetic pictures, then audit, benchmark and rank them. No download."""
     from fairdisco_hub import FairDiscoError, audit, run_benchmark, train_model
     from fairdisco_hub.cli.summaries import side_by_side
-    from fairdisco_hub.leaderboard.build import build_leaderboard
+    from fairdisco_hub.reports.boards.build import build_leaderboard
 
     runs = {method: out / "runs" / method for method in ("base", "fairdisco")}
     records = [train_model(DATA, run, method=method, resume=True, **SETTINGS) for method, run in runs.items()]

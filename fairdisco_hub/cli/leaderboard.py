@@ -9,7 +9,7 @@ from fairdisco_hub.cli.options import Json
 from fairdisco_hub.cli.output import print_json
 
 if TYPE_CHECKING:
-    from fairdisco_hub.leaderboard.boards import Board
+    from fairdisco_hub.reports.boards.boards import Board
 
 
 def leaderboard(
@@ -18,8 +18,8 @@ def leaderboard(
     json: Json = False,
 ) -> None:
     """Rank result records, one board for each test set, as a static site."""
-    from fairdisco_hub.leaderboard.build import boards_or_refusal, write_site
-    from fairdisco_hub.leaderboard.tabular import entry_fields
+    from fairdisco_hub.reports.boards.build import boards_or_refusal, write_site
+    from fairdisco_hub.reports.boards.tabular import entry_fields
 
     boards = boards_or_refusal(results)
     index = write_site(boards, out)
@@ -37,7 +37,7 @@ def leaderboard(
 
 
 def print_board(board: "Board") -> None:
-    from fairdisco_hub.pages import fraction
+    from fairdisco_hub.reports.pages import fraction
 
     print(board.title, *board.caveats, sep="\n")
     print(f"{'Rank':>4}{'Worst band':>12}{'Accuracy':>10}{'EOM':>7}  Entry")

@@ -27,11 +27,11 @@ def publish(
     """Put a model on the Hugging Face Hub with its card, and check that it loads back."""
     from pathlib import Path
 
-    from fairdisco_hub import hub
-    from fairdisco_hub.cards.licences import UNKNOWN, inherited_licence
     from fairdisco_hub.models import storage
     from fairdisco_hub.models.network import FairDisCo
     from fairdisco_hub.models.upload import files_to_send
+    from fairdisco_hub.publishing import hub
+    from fairdisco_hub.records.licences import UNKNOWN, inherited_licence
 
     folder, _ = storage.locate(Path(model))
     network = storage.load(FairDisCo, folder)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from fairdisco_hub.auditing.single import audit
 from fairdisco_hub.auditing.wording import Grid, as_text, with_interval
-from fairdisco_hub.cards import caveats
-from fairdisco_hub.cards.figures import METRICS
-from fairdisco_hub.pages import fraction
-from fairdisco_hub.results import Probe, Record
+from fairdisco_hub.records.result import Probe, Record
+from fairdisco_hub.reports.cards import caveats
+from fairdisco_hub.reports.cards.figures import METRICS
+from fairdisco_hub.reports.pages import fraction
 
 
 def _probe_line(probe: Probe) -> str:

@@ -37,9 +37,9 @@ def sweep(
 ) -> None:
     """Train methods by protocols by folds by seeds by settings, and tabulate them."""
     flags = dict(locals())
+    from fairdisco_hub.reports.sweeps import write_report
     from fairdisco_hub.training import suite as suites
     from fairdisco_hub.training.sweep import is_finished, run_all
-    from fairdisco_hub.training.sweep_report import write_report
 
     everything = suites.plan(suites.read_suite(suite), train.given_settings(flags))
     runs = suites.shard(everything, shard)

@@ -1,1 +1,1 @@
-"""Datasets as people have them, decoded once into a cache and split by a protocol."""
+"""Datasets: their sources, their tables and the protocols that split them."""

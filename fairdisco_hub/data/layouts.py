@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data.cache import is_stored
 from fairdisco_hub.data.locating import ImageFinder
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.data.splitting import SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.images.cache import is_stored
+from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table
 
 FITZPATRICK = About(

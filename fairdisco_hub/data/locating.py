@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairdisco_hub.data.archives import unpack
-from fairdisco_hub.data.decoding import IMAGE_SUFFIXES, visible_files
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.images.decoding import IMAGE_SUFFIXES, visible_files
 
 URL = r"[A-Za-z][A-Za-z0-9+.-]+://"
 

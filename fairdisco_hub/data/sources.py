@@ -12,11 +12,11 @@ from fairdisco_hub.data import arrow_datasets
 from fairdisco_hub.data.archives import unpack
 from fairdisco_hub.data.layouts import expected_columns, read_source
 from fairdisco_hub.data.locating import ImageFinder
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splitting import SPLIT_SPELLINGS
 from fairdisco_hub.data.synthetic import synthetic_source
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import TABLE_SUFFIXES, read_table
 
 if TYPE_CHECKING:

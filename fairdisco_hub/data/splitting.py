@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub import protocols
+from fairdisco_hub.data import protocols
 from fairdisco_hub.data.locating import file_stem
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import Table, label_key, read_table
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from pydantic import BaseModel
 
 from fairdisco_hub import limits
 from fairdisco_hub.auditing.findings import SMALL_CELL
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import obstacles
+from fairdisco_hub.data.protocols import SPLITS, clusters
 from fairdisco_hub.data.survey import Survey, cell_counts, in_order
-from fairdisco_hub.protocols import SPLITS, clusters
-from fairdisco_hub.results import CellCounts
+from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.result import CellCounts
 
 """With this many test images, a recall of 0.8 still has a 95% interval of about 0.63 to 0.90."""
 

@@ -11,12 +11,12 @@ import pandas as pd
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fairdisco_hub.data.cache import on_every_core
-from fairdisco_hub.data.decoding import png
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import cache_folder, write_file
+from fairdisco_hub.images.cache import on_every_core
+from fairdisco_hub.images.decoding import png
+from fairdisco_hub.records.data_options import DataOptions
 
 CLASSES = ("benign", "malignant", "non-neoplastic")
 SIDE = 64

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fairdisco_hub.models.network import FairDisCo
-from fairdisco_hub.models.spec import Head
-from fairdisco_hub.results import Strict
+from fairdisco_hub.records.model import Head
+from fairdisco_hub.records.result import Strict
 
 Sampling = Literal["class", "cell", "uniform"]
 

@@ -11,14 +11,14 @@ import torch
 from huggingface_hub import PyTorchModelHubMixin
 from torch import Tensor, nn
 
-from fairdisco_hub.data.backbones import create_backbone, describe_backbone
-from fairdisco_hub.data.framing import Framing
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.models import prediction, storage
+from fairdisco_hub.models.backbones import create_backbone, describe_backbone
 from fairdisco_hub.models.precision import autocast
-from fairdisco_hub.models.spec import SKIN_TYPES, Head, Spec
 from fairdisco_hub.models.surface import TimmWrapper, prefixed
-from fairdisco_hub.results import Record
+from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
+from fairdisco_hub.records.result import Record
 
 PROJECTION_HIDDEN = 512
 PROJECTION_OUT = 128

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from fairdisco_hub.data.decoding import decode, image_files
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.images.decoding import decode, image_files
 from fairdisco_hub.tables import band_of, parse_group
 
 if TYPE_CHECKING:

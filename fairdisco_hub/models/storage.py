@@ -14,14 +14,14 @@ from safetensors.torch import load_file
 from safetensors.torch import save as serialise
 
 from fairdisco_hub import limits
-from fairdisco_hub.cards.card import CARD, PLOT, About, card_files
-from fairdisco_hub.data.backbones import describe_backbone
-from fairdisco_hub.data.framing import CROP_FRACTION, INTERPOLATION
 from fairdisco_hub.errors import FairDiscoError, cause_of, invalid, listing
 from fairdisco_hub.files import write_file
-from fairdisco_hub.models.spec import MODEL_FORMAT, Spec
+from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION
+from fairdisco_hub.models.backbones import describe_backbone
 from fairdisco_hub.models.surface import PREFIX
-from fairdisco_hub.results import Record, read_record, record_text
+from fairdisco_hub.records.model import MODEL_FORMAT, Spec
+from fairdisco_hub.records.result import Record, read_record, record_text
+from fairdisco_hub.reports.cards.card import CARD, PLOT, About, card_files
 
 if TYPE_CHECKING:
     from fairdisco_hub.models.network import FairDisCo

@@ -9,12 +9,12 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ge
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-from fairdisco_hub.cards.card import NOTES_MARK, card_files, own_notes
-from fairdisco_hub.cards.licences import publishing_licence
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import FairDisCo
-from fairdisco_hub.results import record_text
+from fairdisco_hub.records.licences import publishing_licence
+from fairdisco_hub.records.result import record_text
+from fairdisco_hub.reports.cards.card import NOTES_MARK, card_files, own_notes
 
 log = logging.getLogger(__name__)
 

@@ -17,12 +17,12 @@ from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import inference_parameters
-from fairdisco_hub.outcomes import write_outcomes
-from fairdisco_hub.results import ModelInfo, Record, TrainingInfo, library_versions, write_record
+from fairdisco_hub.records.outcomes import write_outcomes
+from fairdisco_hub.records.result import ModelInfo, Record, TrainingInfo, library_versions, write_record
 from fairdisco_hub.training import history
 from fairdisco_hub.training.folder import RECORD, Checkpoint
 from fairdisco_hub.training.loop import Trainer
-from fairdisco_hub.training.ranks import on_main
+from fairdisco_hub.training.processes import on_main
 
 # The probe and a method's last step see at most this many training rows, which keeps memory flat.
 MOST_FEATURE_ROWS = 20_000

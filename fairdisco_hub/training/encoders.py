@@ -8,10 +8,10 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fairdisco_hub.data.augment import warp
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, write_file
+from fairdisco_hub.images.augment import warp
 from fairdisco_hub.models.network import FairDisCo, tensors_digest
 from fairdisco_hub.models.prediction import evaluating
 from fairdisco_hub.progress import progress

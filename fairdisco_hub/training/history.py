@@ -12,7 +12,7 @@ from fairdisco_hub.files import write_file
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.metrics.counts import tally
 from fairdisco_hub.metrics.figures import FIGURES, why_undefined
-from fairdisco_hub.pages import fraction, new_figure
+from fairdisco_hub.reports.pages import fraction, new_figure
 
 Row = dict[str, Any]
 WATCHED = ("accuracy", "balanced_accuracy", "worst_group_accuracy", "pqd", "dpm", "eom")

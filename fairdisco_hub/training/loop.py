@@ -13,9 +13,9 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor, nn
 
-from fairdisco_hub.data.augment import draw_warps
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.images.augment import draw_warps
 from fairdisco_hub.methods import method_class
 from fairdisco_hub.methods.base import Batch, Method
 from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision
@@ -23,7 +23,7 @@ from fairdisco_hub.models.prediction import evaluating
 from fairdisco_hub.training.encoders import EndToEnd
 from fairdisco_hub.training.feed import in_batches
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
-from fairdisco_hub.training.ranks import gather_with_gradient
+from fairdisco_hub.training.processes import gather_with_gradient
 from fairdisco_hub.training.sampling import draw_epoch
 from fairdisco_hub.training.settings import Settings
 

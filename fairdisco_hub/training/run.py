@@ -10,21 +10,21 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from fairdisco_hub.data.backbones import describe_backbone
-from fairdisco_hub.data.framing import Framing
 from fairdisco_hub.data.prepare import Prepared, prepare
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.methods import method_class
+from fairdisco_hub.models.backbones import describe_backbone
 from fairdisco_hub.models.network import FairDisCo
 from fairdisco_hub.models.prediction import evaluating
 from fairdisco_hub.progress import progress
-from fairdisco_hub.results import Record, read_record
+from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.training import history
 from fairdisco_hub.training.conclusion import conclude, round_to_half, selection_split
 from fairdisco_hub.training.encoders import EndToEnd, encoder_for, linear_classifier
 from fairdisco_hub.training.folder import CHECKPOINT, RECORD, Checkpoint, RunFolder
 from fairdisco_hub.training.loop import Trainer, copied
-from fairdisco_hub.training.ranks import on_main, processes
+from fairdisco_hub.training.processes import on_main, processes
 from fairdisco_hub.training.settings import Settings, chosen_settings, command_line, resolve
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, ValidationError
 
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.errors import FairDiscoError, invalid, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.methods import method_class
+from fairdisco_hub.records.data_options import DataOptions
 
 
 class Settings(DataOptions):

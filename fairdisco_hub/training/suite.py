@@ -11,11 +11,11 @@ from typing import Any, Literal
 from pydantic import Field, JsonValue, ValidationError
 
 from fairdisco_hub import limits
+from fairdisco_hub.data.protocols import PROTOCOLS
 from fairdisco_hub.errors import FairDiscoError, invalid, listing, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.methods import method_class
-from fairdisco_hub.protocols import PROTOCOLS
-from fairdisco_hub.results import Strict
+from fairdisco_hub.records.result import Strict
 from fairdisco_hub.training.settings import merged, resolve
 
 BUILT_IN = Path(__file__).with_name("suites")

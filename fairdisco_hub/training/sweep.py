@@ -8,9 +8,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import prepare
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.training.folder import RECORD
 from fairdisco_hub.training.run import train_model
 from fairdisco_hub.training.settings import resolve

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fairdisco_hub import audit, compare
-from tests.auditing.tables import by_hand, simulated
+from tests.support.predictions import by_hand, simulated
 
 SCRIPT = "<script>alert(1)</script>"
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from tests.auditing.tables import by_hand, simulated, values
+from tests.support.predictions import by_hand, simulated, values
 
 BASE = simulated(skill=(2.5, 2.5, 0.5))
 

@@ -4,7 +4,7 @@ import pytest
 
 from fairdisco_hub import FairDiscoError, audit
 from fairdisco_hub.auditing.predictions import write_predictions
-from tests.auditing.tables import CLASSES, by_hand, simulated, values
+from tests.support.predictions import CLASSES, by_hand, simulated, values
 
 TABLE = simulated(120, skill=(2, 1, 0.5))
 CHANCES = TABLE.filter(like="prob_").to_numpy()

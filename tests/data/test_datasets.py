@@ -15,9 +15,9 @@ import pytest
 from PIL import Image
 
 from fairdisco_hub import FairDiscoError, load_dataset
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import prepare
-from tests.data.conftest import Tiny, encoded, numbers_shown, picture
+from fairdisco_hub.records.data_options import DataOptions
+from tests.support.data_fixtures import Tiny, encoded, numbers_shown, picture
 
 COMMIT = "c" * 40
 

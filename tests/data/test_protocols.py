@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairdisco_hub import FairDiscoError, protocols
-from fairdisco_hub.data import splitting
-from fairdisco_hub.data.options import DataOptions
+from fairdisco_hub import FairDiscoError
+from fairdisco_hub.data import protocols, splitting
 from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.protocols import SPLITS, assign, clusters, rows_digest
 from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.protocols import SPLITS, assign, clusters, rows_digest
+from fairdisco_hub.records.data_options import DataOptions
 
 NAMED = Path(splitting.__file__).with_name("named_splits") / "fitz-third-v1.csv"
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError, limits
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import prepare
-from tests.data.conftest import Tiny, encoded, numbers_shown, picture, save_pictures
+from fairdisco_hub.records.data_options import DataOptions
+from tests.support.data_fixtures import Tiny, encoded, numbers_shown, picture, save_pictures
 
 EVERY_PICTURE = list(range(60))
 

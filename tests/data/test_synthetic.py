@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.data.options import DataOptions
 from fairdisco_hub.data.prepare import prepare
-from tests.data.conftest import Tiny
+from fairdisco_hub.records.data_options import DataOptions
+from tests.support.data_fixtures import Tiny
 
 
 def test_the_default_has_the_same_rows_at_any_size_and_darkens_by_skin_type():

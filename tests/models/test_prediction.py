@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.data.augment import draw_warps, warp
-from fairdisco_hub.data.framing import Framing
+from fairdisco_hub.images.augment import draw_warps, warp
+from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.models.precision import fastest_precision
 from tests.models.conftest import LABELS, tiny
 

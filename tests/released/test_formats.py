@@ -89,7 +89,7 @@ def test_the_suite_plans_the_same_runs(cli):
 
 
 def test_the_entry_names_its_checkpoint():
-    from fairdisco_hub.leaderboard.submissions import read_submission
+    from fairdisco_hub.records.submissions import read_submission
 
     entry = read_submission(RELEASED / "entry.yaml")
     assert (entry.hub_id, entry.name, entry.label_map) == ("owner/name", "A model", {"mel": "malignant"})

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fairdisco_hub.results import read_record
+from fairdisco_hub.records.result import read_record
 
 
 @pytest.mark.slow

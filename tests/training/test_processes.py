@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from fairdisco_hub.results import read_record
+from fairdisco_hub.records.result import read_record
 from tests.training.conftest import FLAGS, small_run, weights
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss
 from fairdisco_hub import FairDisCo, FairDiscoError, load_dataset
 from fairdisco_hub.methods import METHODS
 from fairdisco_hub.methods.base import Method
-from fairdisco_hub.results import read_record
+from fairdisco_hub.records.result import read_record
 from fairdisco_hub.training import encoders, feed
 from fairdisco_hub.training.folder import RunFolder
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from fairdisco_hub.results import read_record
+from fairdisco_hub.records.result import read_record
 from fairdisco_hub.training.suite import BUILT_IN
 from tests.training.conftest import FLAGS
 

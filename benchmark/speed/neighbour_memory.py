@@ -1,0 +1,21 @@
+"""Peak memory of the search for duplicates over random embeddings, on Linux. It takes a few minutes.
+
+python benchmark/speed/neighbour_memory.py [EMBEDDINGS]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from fairdisco_hub.duplicates.embedding import WIDTH
+from fairdisco_hub.duplicates.search import NEIGHBOURS, nearest
+
+count = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
+vectors = np.random.default_rng(0).standard_normal((count, WIDTH), dtype=np.float32)
+vectors[-1] = vectors[0]
+vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+positions, _ = nearest(vectors, NEIGHBOURS)
+peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+print(f"{count:,} embeddings of {WIDTH}: peak {peak:,.0f} MiB (target: under 2 GB)")
+print(f"The one planted copy was {'found' if positions[0, 0] == count - 1 else 'missed'}.")

@@ -1,1 +1,0 @@
-"""Checkpoints in, result records out."""

@@ -1,0 +1,1 @@
+"""One picture: decoding, framing, augmenting, hashing and the pixel cache."""

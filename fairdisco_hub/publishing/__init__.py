@@ -1,0 +1,1 @@
+"""A model goes out, and is checked on arrival."""

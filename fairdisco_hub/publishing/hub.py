@@ -1,0 +1,54 @@
+"""Publishing a model with a check of what arrived, and finding the models that others published."""
+
+import tempfile
+
+import torch
+from huggingface_hub import HfApi
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.models.upload import Commit, Files, send
+from fairdisco_hub.reports.cards.card import TAG
+
+LOGIT_TOLERANCE = 1e-5
+
+
+def publish(model: FairDisCo, files: Files, repo_id: str, *, private: bool) -> tuple[Commit, float]:
+    """Upload, load the commit back, and return it with the largest difference between the two's logits."""
+    commit = send(files, repo_id, private=private, token=None)
+    # A cache of its own, so that the check reads what the Hub holds.
+    with tempfile.TemporaryDirectory() as cache:
+        try:
+            fetched = FairDisCo.from_pretrained(repo_id, revision=commit.revision, cache_dir=cache)
+        except FairDiscoError as error:
+            raise FairDiscoError(
+                f"{commit.url} was uploaded, but did not load back. Publish it again. {error}"
+            ) from error
+        difference = (_logits(fetched) - _logits(model)).abs().max().item()
+    if not difference <= LOGIT_TOLERANCE:
+        raise FairDiscoError(
+            f"{commit.url} was uploaded, but its logits differ from the local model's by {difference:.2g}. "
+            "Publish it again before anyone uses it."
+        )
+    return commit, difference
+
+
+def _logits(model: FairDisCo) -> torch.Tensor:
+    shape = (2, *model.pretrained_cfg["input_size"])
+    batch = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        return model(batch, torch.zeros(2, dtype=torch.long) if model.needs_group else None)
+
+
+def tagged_models() -> list[str]:
+    """The ids of the Hub's models that carry our tag."""
+    try:
+        found = [model.id for model in HfApi().list_models(filter=TAG, limit=limits.HUB_MODELS + 1)]
+    except Exception as error:  # The client and its HTTP library raise many kinds.
+        raise FairDiscoError(f"The Hub could not be searched ({error}). Check the connection.") from error
+    if len(found) > limits.HUB_MODELS:
+        raise FairDiscoError(
+            f"More than {limits.HUB_MODELS:,} models carry the tag {TAG!r}. Name the ones to score."
+        )
+    return sorted(found)

@@ -1,0 +1,39 @@
+"""All that is needed to build a network again: the `fairdisco` key of config.json."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from fairdisco_hub import limits
+from fairdisco_hub.records.result import Strict
+
+MODEL_FORMAT = 1
+SKIN_TYPES = ("1", "2", "3", "4", "5", "6")
+
+Head = Literal["group", "projection", "group_input"]
+
+
+class Spec(Strict):
+    format: int = MODEL_FORMAT
+    backbone: str
+    model_args: dict[str, JsonValue] = Field(default_factory=dict)
+    image_size: int = Field(ge=8, le=2048)
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    method: str
+    label_names: list[str] = Field(max_length=limits.CLASSES)
+    group_names: list[str] = Field(min_length=1, max_length=limits.GROUPS)
+    heads: list[Head]
+    neck_width: int = Field(0, ge=0, le=16384)
+    """The width of a non-linear layer between the backbone and z; 0 for none."""
+    pretrained_from: str | None = None
+    backbone_licence: str | None = None
+
+    @property
+    def needs_group(self) -> bool:
+        return "group_input" in self.heads
+
+    @property
+    def stock_form(self) -> bool:
+        """Whether the backbone with its own classifier is the whole diagnosis path."""
+        return not (self.needs_group or self.neck_width)

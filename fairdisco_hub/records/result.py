@@ -1,0 +1,145 @@
+"""The versioned result record that a run or a benchmark writes, and cards and boards read."""
+
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from pydantic import JsonValue, ValidationError
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.files import write_file
+from fairdisco_hub.records.audit import Audit, Strict
+
+RECORD_FORMAT = 1
+
+CellCounts = dict[str, dict[str, int]]
+"""Rows by class, then by group."""
+
+
+class DataInfo(Strict):
+    """What was trained and tested on. It holds no path and no id, because it is published."""
+
+    name: str
+    licence: str | None = None
+    """The Hub's id for it, such as `cc-by-nc-sa-3.0`, or `ddi-research-use`. None is unknown."""
+    credit: str | None = None
+    public: bool = False
+    synthetic: bool = False
+    partial: bool = False
+    """Some rows that the protocol calls for had no usable image."""
+    protocol: str
+    fold: int | None = None
+    split: str | None = None
+    """The named split, or the kind of given split, that took the place of the protocol's rule."""
+    classes: list[str]
+    groups: list[str]
+    sizes: dict[str, int]
+    """Rows in `train`, `validation` and `test`."""
+    table_rows: int
+    left_out: dict[str, CellCounts] = {}
+    """By reason, such as `no image`, `unreadable` or `unknown group`."""
+    notes: list[str] = []
+    """Sentences for the reader: partial data, classes with no image, duplicates that cross the split."""
+    digest: str
+    """Of the ids, labels, groups, splits and image contents of all rows used."""
+    test_digest: str
+    """Of the test rows' ids, labels and groups: a rescaled copy is the same test set."""
+    pool_digest: str | None = None
+    """The same over all five folds' test rows, where the protocol has folds."""
+
+
+class ModelInfo(Strict):
+    library: Literal["fairdisco", "timm", "transformers"] = "fairdisco"
+    method: str | None = None
+    backbone: str
+    pretrained_from: str | None = None
+    """The Hub id of the weights that training began with; None for random weights or when unknown."""
+    backbone_licence: str | None = None
+    parameters: int
+    weights_digest: str
+    needs_group: bool = False
+    hub_id: str | None = None
+    revision: str | None = None
+
+
+class TrainingInfo(Strict):
+    seed: int
+    recipe: str
+    command: str
+    """Reproduces the run, with placeholders for local paths."""
+    selected_on: Literal["validation", "test", "last epoch"]
+    kept_epoch: int
+    augmentation: bool
+    precision: str
+    device: str
+    processes: int
+    seconds: float
+    images_per_second: float
+
+
+class Probe(Strict):
+    """How well the group can be read from z within each class: balanced accuracy, or None with a reason."""
+
+    linear: float | None = None
+    nonlinear: float | None = None
+    chance: float | None = None
+    reason: str | None = None
+
+
+class Overlap(Strict):
+    """How many test images the model trained on."""
+
+    images: int
+
+
+class Record(Strict):
+    format: int = RECORD_FORMAT
+    resumed_from_epoch: int | None = None
+    kind: Literal["training", "benchmark"]
+    name: str
+    """Records that share a name on a board are one entry: its folds are pooled and its seeds averaged."""
+    model: ModelInfo
+    data: DataInfo
+    training: TrainingInfo | None = None
+    """For a benchmark record, how the checkpoint was trained, where it says."""
+    settings: dict[str, JsonValue] = {}
+    overlap: Overlap | None = None
+    """None is unknown."""
+    probe: Probe | None = None
+    audit: Audit
+    versions: dict[str, str]
+
+
+def library_versions() -> dict[str, str]:
+    names = ("fairdisco-hub", "torch", "timm", "accelerate", "datasets", "numpy", "pillow")
+    return {"python": platform.python_version()} | {name: version(name) for name in names}
+
+
+def record_text(record: Record) -> str:
+    omitted = {"resumed_from_epoch"} if record.resumed_from_epoch is None else None
+    return record.model_dump_json(indent=1, exclude=omitted) + "\n"
+
+
+def write_record(record: Record, path: Path) -> None:
+    write_file(path, record_text(record))
+
+
+def read_record(path: Path) -> Record:
+    limits.check_size(path, limits.RECORD_BYTES, "result record")
+    try:
+        contents = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FairDiscoError(f"{path} is not a result record: it is not JSON ({error}).") from error
+    found = contents.get("format") if isinstance(contents, dict) else None
+    if found != RECORD_FORMAT:
+        raise FairDiscoError(
+            f"{path} has record format {found!r}, and this version reads format {RECORD_FORMAT}. "
+            "Check that it is a result record, or upgrade fairdisco-hub."
+        )
+    try:
+        return Record.model_validate(contents)
+    except ValidationError as error:
+        raise invalid(f"The record {path}", error) from error

@@ -1,0 +1,1 @@
+"""Plots, pages, cards, boards and tables: figures in, something to read out."""

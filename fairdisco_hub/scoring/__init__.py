@@ -1,0 +1,1 @@
+"""A checkpoint and a test set in, a result record out."""

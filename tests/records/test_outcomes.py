@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.outcomes import outcomes_path, read_outcomes, write_outcomes
+from tests.support.makers import CLASSES, GROUPS, edit_json
+
+ROW = st.tuples(
+    st.sampled_from(CLASSES), st.sampled_from([*GROUPS, None]), st.sampled_from([*CLASSES, "other"])
+)
+
+
+@given(st.dictionaries(st.text("0123456789aAé", min_size=1), ROW, min_size=1))
+def test_rows_come_back_in_id_order(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "property.json"
+    table = pd.DataFrame([(id, *row) for id, row in rows.items()], columns=["id", "label", "group", "said"])
+    write_outcomes(path, table, table["said"], CLASSES, GROUPS)
+    read = read_outcomes(path)
+    columns = zip(read.label, read.group, read.prediction, strict=True)
+    found = [(read.classes[y], [*read.groups, None][s], read.classes[p]) for y, s, p in columns]
+    assert found == [rows[id] for id in sorted(rows)]
+
+
+def test_patients_are_numbered_and_no_id_is_kept(tmp_path):
+    rows = pd.DataFrame({"id": list("vwxyz"), "label": "benign", "group": "1"})
+    rows["patient"] = ["secret-b", "secret-a", "secret-b", "", ""]
+    write_outcomes(tmp_path / "r.json", rows, ["benign"] * 5, CLASSES, GROUPS)
+    assert read_outcomes(tmp_path / "r.json").patient.tolist() == [0, 1, 0, 2, 3]
+    assert "secret" not in (tmp_path / "r.outcomes").read_text()
+
+
+@pytest.fixture
+def stored(tmp_path):
+    random, path = np.random.default_rng(0), tmp_path / "r.json"
+    rows = {"id": range(5000), "label": random.choice(CLASSES, 5000), "group": random.choice(GROUPS, 5000)}
+    write_outcomes(path, pd.DataFrame(rows), random.choice(CLASSES, 5000), CLASSES, GROUPS)
+    return path
+
+
+def test_a_thousand_rows_take_under_two_kilobytes(stored):
+    assert outcomes_path(stored).stat().st_size < 5 * 2000
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"n": 10}, "does not hold 10 rows"),
+        ({"classes": ["a"]}, "out of range"),
+        ({"label": "not base64"}, "damaged"),
+        ({"format": 2}, "format"),
+    ],
+)
+def test_damage_is_refused(stored, change, message):
+    edit_json(outcomes_path(stored), **change)
+    with pytest.raises(FairDiscoError, match=message):
+        read_outcomes(stored)

@@ -1,0 +1,236 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.outcomes import Outcomes
+from fairdisco_hub.records.result import Overlap
+from fairdisco_hub.reports.boards import paper
+from fairdisco_hub.reports.boards.boards import read_boards
+from fairdisco_hub.reports.boards.build import build_leaderboard
+from fairdisco_hub.reports.boards.ranking import standings
+from tests.support.makers import CLASSES, FORMULA, GROUPS, MARKUP, edit_json, write_result
+
+PARTIAL = "33% of Fitzpatrick17k (900 of 2,700 images). Not comparable with the paper."
+
+
+def names(board):
+    return [entry.name for entry in board.entries]
+
+
+def test_the_worst_band_orders_the_board(tmp_path):
+    write_result(tmp_path, "equally bad", 3)
+    write_result(tmp_path, "fails dark skin", [10, 10, 10, 10, 7, 5])
+    write_result(tmp_path, "even", [7, 9, 8, 8, 8, 8])
+    (board,) = read_boards(tmp_path)
+    assert names(board) == ["even", "fails dark skin", "equally bad"]
+    assert [entry.standing.score for entry in board.entries] == pytest.approx([0.8, 0.6, 0.3])
+    assert [entry.standing.rank for entry in board.entries] == [1, 2, 3]
+
+
+def test_folds_are_pooled_and_seeds_averaged(tmp_path):
+    for fold, right in enumerate([9, 8, 7, 6, 5]):
+        write_result(tmp_path, "full", right, fold=fold)
+        write_result(tmp_path, "full", right + 1, fold=fold, seed=1)
+    write_result(tmp_path, "full", 2, seed=2)
+    write_result(tmp_path, "single")
+    pooled, first = read_boards(tmp_path)
+    assert (pooled.folds, pooled.n, names(pooled)) == ([0, 1, 2, 3, 4], 900, ["full"])
+    entry = pooled.entries[0]
+    assert entry.seeds == [0, 1]
+    assert (entry.value("accuracy"), entry.standing.score) == pytest.approx((0.75, 0.75))
+    assert (entry.spread["accuracy"], entry.standing.spread) == pytest.approx([0.1 / 2**0.5] * 2)
+    assert entry.probe.linear == pytest.approx(0.35)
+    # With one-hot scores, each class's AUC is the mean of its recall and 1 - (1 - recall) / 2.
+    assert entry.value("auc") == pytest.approx((0.75 + 0.875) / 2)
+    assert (first.folds, names(first)) == ([0], ["single", "full"])
+    assert first.entries[1].value("accuracy") == pytest.approx(0.7)
+
+
+def test_every_record_appears_and_test_sets_never_mix(tmp_path):
+    write_result(tmp_path, "a")
+    write_result(tmp_path, "a", fold=3)
+    write_result(tmp_path, "b", fold=None, data={"test_digest": "test0", "split": "a file"})
+    write_result(tmp_path, "c", fold=None, data={"test_digest": "other"})
+    write_result(tmp_path, "d", fold=None, data={"test_digest": "other", "protocol": "all"})
+    assert sorted(map(names, read_boards(tmp_path))) == [["a"], ["a", "b"], ["c"], ["d"]]
+
+
+def test_one_name_with_other_settings_is_listed_apart(tmp_path, caplog):
+    write_result(tmp_path, "base", 8)
+    write_result(tmp_path, "base", 6, seed=1, settings={"seed": 1, "lr": 0.1})
+    assert names(read_boards(tmp_path)[0]) == ["base (lr=0.001)", "base (lr=0.1)"]
+    assert "differ in lr" in caplog.text
+
+
+def test_a_fold_and_seed_never_counts_twice(tmp_path):
+    write_result(tmp_path, "base", model={"weights_digest": "same"})
+    write_result(tmp_path, "base", model={"weights_digest": "same"}, kind="benchmark", probe=None)
+    (entry,) = read_boards(tmp_path)[0].entries
+    assert entry.seeds == [0] and entry.probe
+    write_result(tmp_path, "base", 5)
+    with pytest.raises(FairDiscoError, match="cannot count twice"):
+        read_boards(tmp_path)
+
+
+def test_flags_and_a_contaminated_model_outranks_nobody(tmp_path):
+    write_result(tmp_path, "leaky", 10, kind="benchmark", overlap=Overlap(images=3))
+    write_result(tmp_path, "stranger", 5, kind="benchmark", data={"partial": False})
+    write_result(tmp_path, "oracle", 5, training={"selected_on": "test"}, model={"needs_group": True})
+    assert [(e.name, e.standing.rank, e.flags) for e in read_boards(tmp_path)[0].entries] == [
+        ("oracle", 1, ["test-selected", "partial data", "needs skin type"]),
+        ("stranger", 1, ["overlap unknown"]),
+        ("leaky", None, ["contaminated", "partial data"]),
+    ]
+
+
+def simulated(random, accuracies, n=900):
+    """Entries with one seed for each of their accuracies, that err independently."""
+    label, group = random.integers(3, size=n), random.integers(6, size=n)
+
+    def outcomes(accuracy):
+        return Outcomes(
+            CLASSES, GROUPS, label, group, np.where(random.random(n) < accuracy, label, (label + 1) % 3)
+        )
+
+    entries = {str(index): list(map(outcomes, seeds)) for index, seeds in enumerate(accuracies)}
+    return [standing.rank for standing in standings(entries, set(), skin_types=True).values()]
+
+
+def test_equal_entries_rarely_lose_rank_one():
+    random = np.random.default_rng(0)
+    ranks = np.array([simulated(random, [[0.75]] * 8) for _ in range(25)])
+    assert (ranks > 1).mean() <= 0.05
+
+
+def test_a_long_board_still_tells_a_clear_loser():
+    assert simulated(np.random.default_rng(0), [[0.9]] * 40 + [[0.5]])[-1] == 41
+
+
+def test_a_lead_within_the_spread_of_seeds_is_no_lead():
+    random = np.random.default_rng(0)
+    assert simulated(random, [[0.8, 0.8, 0.8], [0.7, 0.7, 0.7]], n=3000) == [1, 2]
+    assert simulated(random, [[0.95, 0.8, 0.65], [0.7, 0.7, 0.7]], n=3000) == [1, 1]
+
+
+def test_a_run_counts_once_whatever_its_folder_is_called(run, tmp_path):
+    shutil.copytree(run, tmp_path / "fairdisco")
+    (board,) = read_boards(tmp_path)
+    assert names(board) == ["fairdisco"] and "Synthetic" in board.caveats[0]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.with_suffix(".outcomes").unlink(), "beside it"),
+        (lambda path: path.write_text("{"), "not JSON"),
+        (lambda path: edit_json(path, format=9), "format 9"),
+        (lambda path: edit_json(path, surprise=1), "surprise"),
+        (lambda path: shutil.copy(path.with_name("0.outcomes"), path.with_suffix(".outcomes")), "not agree"),
+        (lambda path: shutil.rmtree(path.parent), "no folder"),
+        (lambda path: [file.unlink() for file in path.parent.iterdir()], "no result record"),
+    ],
+)
+def test_bad_results_are_refused(tmp_path, cli, damage, message):
+    write_result(tmp_path / "results", "a", 9)
+    damage(write_result(tmp_path / "results", "b", 5))
+    done = cli("leaderboard", tmp_path / "results", "--out", tmp_path / "site")
+    assert done.code == 2 and message in done.err and not (tmp_path / "site").exists()
+
+
+def test_a_rebuild_removes_only_its_own_pages(tmp_path):
+    results, site = tmp_path / "results", tmp_path / "site"
+    path = write_result(results, "old")
+    build_leaderboard(results, site)
+    for own in ("audits/mine.html", "README.md"):
+        (site / own).write_text("mine")
+    edit_json(path, name="new")
+    build_leaderboard(results, site)
+    assert sorted(page.name[:4] for page in (site / "audits").iterdir()) == ["mine", "new-"]
+    assert (site / "README.md").read_text() == "mine"
+    (site / "index.html").write_text("mine")
+    with pytest.raises(FairDiscoError, match="not a leaderboard"):
+        build_leaderboard(results, site)
+
+
+def test_the_papers_pqd_follows_from_its_accuracies():
+    """A check on our copying: PQD is the lowest accuracy over the highest. One row is printed otherwise."""
+    rows = [(table, method, row) for table in paper.TABLES for method, row in table.rows.items()]
+    unlike = [
+        (table.title, method)
+        for table, method, row in rows
+        if abs(min(map(row.get, table.groups)) / max(map(row.get, table.groups)) - row["pqd"]) > 5e-4
+    ]
+    assert len(rows) == 31 and unlike == [("Table 3, A", "fairdisco-no-contrast")]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    write_result(folder / "results", MARKUP, [10, 10, 10, 10, 6, 6], probe=None)
+    write_result(
+        folder / "results", FORMULA, 5, training={"selected_on": "test"}, model={"parameters": 90_000}
+    )
+    write_result(folder / "results", "plain", 8)
+    return build_leaderboard(folder / "results", folder / "out").parent
+
+
+def test_the_csv_and_markdown_keep_names_as_text_and_the_paper_apart(site):
+    with (site / "leaderboard.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["name"], row["score"]) for row in rows] == [
+        ("plain", "0.8000"),
+        (MARKUP, "0.6000"),
+        (f"'{FORMULA}", "0.5000"),
+    ]
+    assert {row["caveats"] for row in rows} == {f"Partial data: {PARTIAL}"}
+    ours, theirs = (site / "leaderboard.md").read_text(encoding="utf-8").split("## The paper's figures")
+    assert "<img" not in ours and PARTIAL in ours
+    assert "0.8576" in theirs and theirs.count("not measured by us") == 5
+
+
+@pytest.mark.slow
+def test_another_process_makes_the_same_bytes_without_torch(site, tmp_path):
+    script = (
+        "import sys; from fairdisco_hub.cli.app import app; "
+        "app(sys.argv[1:], standalone_mode=False); assert 'torch' not in sys.modules"
+    )
+    moved = shutil.copytree(site.parent / "results", tmp_path / "moved")
+    command = [sys.executable, "-c", script, "leaderboard", moved, "--out", tmp_path / "out", "--json"]
+    assert len(json.loads(subprocess.check_output(command))["boards"]) == 1
+    for file in site.rglob("*.*"):
+        assert (tmp_path / "out" / file.relative_to(site)).read_bytes() == file.read_bytes()
+
+
+@pytest.mark.slow
+def test_a_browser_sorts_filters_and_follows_links(site, page):
+    def shown():
+        return page.locator(".board tbody tr:visible a").all_inner_texts()
+
+    page.goto((site / "index.html").as_uri())
+    assert shown() == ["plain", MARKUP, FORMULA] and page.locator("img").count() == 0
+    page.get_by_role("button", name="Accuracy").click()
+    assert shown() == [MARKUP, "plain", FORMULA]
+    page.get_by_role("button", name="Accuracy").click()
+    assert shown() == [FORMULA, "plain", MARKUP]
+    page.get_by_role("button", name="Size").click()
+    assert shown() == [FORMULA, "plain", MARKUP]
+    for _ in ("ascending", "descending"):
+        page.get_by_role("button", name="Probe").click()
+        assert shown()[-1] == MARKUP
+    page.get_by_label("test-selected").check()
+    assert shown() == ["plain", MARKUP]
+    page.fill("#search", "IMG")
+    assert shown() == [MARKUP] and page.locator("circle:visible").count() == 1
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.locator(".board tbody tr:visible a").click()
+    assert page.inner_text("h1") == MARKUP and page.locator("img").count() == 0
+    assert PARTIAL in page.inner_text(".notice")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,0 +1,90 @@
+import runpy
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.makers import edit_json, write_result
+
+SCRIPT = Path(__file__).resolve().parents[2] / "benchmark/refresh.py"
+COMMIT = "a" * 40
+
+
+@pytest.fixture
+def refresh(tmp_path, monkeypatch, capsys):
+    def call(*flags):
+        monkeypatch.setattr("sys.argv", ["refresh.py", "--root", str(tmp_path), *flags])
+        code = runpy.run_path(str(SCRIPT))["main"]()
+        return SimpleNamespace(code=code, said="".join(capsys.readouterr()))
+
+    return call
+
+
+def test_no_results_is_up_to_date(refresh, tmp_path):
+    assert refresh("--check").code == refresh().code == 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_cards_for_in_domain_entries_with_pooled_figures(refresh, tmp_path):
+    results = tmp_path / "benchmark/results"
+    for fold, right in enumerate([9, 8, 7, 6, 5]):
+        write_result(
+            results, "Base, frozen", right, fold=fold, settings={"trainable_blocks": 0, "neck_width": 8}
+        )
+    write_result(results, "single")
+    write_result(results, "abroad", fold=None, data={"protocol": "out-domain-a", "test_digest": "other"})
+    assert refresh().code == 0
+    assert sorted(path.name for path in (tmp_path / "model_cards").iterdir()) == ["base-frozen", "single"]
+    card = (tmp_path / "model_cards/base-frozen/README.md").read_text()
+    assert "On 900 test images" in card and "| Accuracy | 0.700 (" in card
+    assert "weights are not published" in card and "each `--fold` of 0, 1, 2, 3, 4" in card
+    assert "timm.create_model" not in card
+
+
+def test_anything_stale_fails_the_check_until_refreshed(refresh, tmp_path):
+    record = write_result(tmp_path / "benchmark/results", "a")
+    changes = [
+        lambda: None,
+        lambda: (tmp_path / "model_cards/a/README.md").write_text("typed"),
+        lambda: (tmp_path / "benchmark/leaderboard/leaderboard.csv").unlink(),
+        lambda: edit_json(record, name="b"),
+    ]
+    for change in changes:
+        change()
+        assert [refresh("--check").code, refresh("--check").code] == [1, 1]
+        assert [refresh().code, refresh("--check").code] == [0, 0]
+    assert not (tmp_path / "model_cards/a/README.md").exists()
+
+
+def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run):
+    shipped = shutil.copytree(run / "model", tmp_path / "model_cards/shipped")
+    shutil.copytree(run, tmp_path / "benchmark/results/run", ignore=shutil.ignore_patterns("model"))
+    assert refresh().code == refresh("--check").code == 0
+    assert list(shipped.parent.iterdir()) == [shipped]
+    expected = (run / "model/README.md").read_text().replace("path/to/model", "model_cards/shipped")
+    assert (shipped / "README.md").read_text() == expected
+    (shipped / "fairdisco/result.json").unlink()
+    assert refresh("--check").code == 2
+
+
+@pytest.mark.parametrize(
+    ("entries", "code", "message"),
+    [
+        ({"a.yaml": f"hub_id: x/y\nrevision: {COMMIT}"}, 0, "Updated"),
+        ({}, 2, "no entry names"),
+        ({"a.yaml": "hub_id: x/y\nrevision: main"}, 2, "40-digit commit"),
+        ({"a.yaml": f"hub_id: x/y\nrevision: {COMMIT}\naccuracy: 0.99"}, 2, "accuracy"),
+        ({"a.txt": ""}, 2, "not an entry"),
+        (dict.fromkeys(["a.yaml", "b.yml"], f"hub_id: x/y\nrevision: {COMMIT}"), 2, "same checkpoint"),
+    ],
+)
+def test_entries_are_validated(refresh, tmp_path, entries, code, message):
+    write_result(
+        tmp_path / "benchmark/results", "x/y", kind="benchmark", model={"hub_id": "x/y", "revision": COMMIT}
+    )
+    (tmp_path / "benchmark/entries").mkdir()
+    for name, text in entries.items():
+        (tmp_path / "benchmark/entries" / name).write_text(text)
+    done = refresh()
+    assert done.code == code and message in done.said

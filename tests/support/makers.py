@@ -1,0 +1,134 @@
+"""Made-up results and tiny checkpoints."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from fairdisco_hub.auditing.single import audit
+from fairdisco_hub.records.outcomes import write_outcomes
+from fairdisco_hub.records.result import DataInfo, ModelInfo, Probe, Record, TrainingInfo, write_record
+
+DATA = "synthetic:n=300"
+CLASSES = ["benign", "malignant", "non-neoplastic"]
+GROUPS = list("123456")
+PER_CELL = 10
+MARKUP, FORMULA = "<img src=x onerror=alert(1)>", "=1+1"
+
+
+def write_result(folder, name, right=8, *, fold=0, seed=0, data=(), training=(), model=(), **fields):
+    """A record of 18 cells of 10 images, with `right` of each correct: one number, or one a skin type."""
+    rows = pd.MultiIndex.from_product([CLASSES, GROUPS, range(PER_CELL)], names=["label", "group", "k"])
+    rows = rows.to_frame(index=False).assign(id=[f"{fold}-{i:03}" for i in range(len(rows))])
+    truth = rows["label"].map(CLASSES.index).to_numpy()
+    correct = rows["k"] < np.broadcast_to(right, 6)[rows["group"].astype(int) - 1]
+    codes = np.where(correct, truth, (truth + 1) % 3)
+    predictions = [CLASSES[code] for code in codes]
+    report = audit(
+        labels=rows["label"],
+        predictions=predictions,
+        groups=rows["group"],
+        probabilities=0.1 + 0.7 * np.eye(3)[codes],
+        classes=CLASSES,
+    )
+    info = {
+        "name": "Fitzpatrick17k",
+        "licence": "cc-by-nc-sa-3.0",
+        "credit": "Made up for a test.",
+        "partial": True,
+        "protocol": "in-domain",
+        "fold": fold,
+        "classes": CLASSES,
+        "groups": GROUPS,
+        "sizes": {"train": 630, "validation": 90, "test": 180},
+        "table_rows": 2700,
+        "digest": f"data {fold}",
+        "test_digest": f"test{fold}",
+        "pool_digest": None if fold is None else "pool",
+    }
+    trained = {
+        "seed": seed,
+        "recipe": "default",
+        "command": f"fairdisco train --data DATA --out RUN --seed {seed}",
+        "selected_on": "validation",
+        "kept_epoch": 1,
+        "augmentation": True,
+        "precision": "fp32",
+        "device": "cpu",
+        "processes": 1,
+        "seconds": 1,
+        "images_per_second": 1,
+    }
+    path = folder / f"{len(list(folder.glob('*.json')))}.json"
+    weights = {
+        "method": "base",
+        "backbone": "resnet18",
+        "parameters": 11_000_000,
+        "weights_digest": path.stem,
+    }
+    parts = {
+        "kind": "training",
+        "name": name,
+        "model": ModelInfo(**weights | dict(model)),
+        "data": DataInfo(**info | dict(data)),
+        "training": TrainingInfo(**trained | dict(training)),
+        "settings": {"seed": seed, "fold": fold, "lr": 0.001},
+        "probe": Probe(linear=0.3 + seed / 10, nonlinear=0.4, chance=1 / 6),
+        "audit": report.audit,
+        "versions": {"fairdisco-hub": "0"},
+    }
+    write_outcomes(path, rows, predictions, CLASSES, GROUPS)
+    write_record(Record(**parts | fields), path)
+    return path
+
+
+def timm_checkpoint(folder, labels=CLASSES, architecture="test_resnet", **preprocessing):
+    """Saved by timm's own writer."""
+    import timm
+    import torch
+    from timm.models._hub import save_for_hf
+
+    torch.manual_seed(0)
+    overlay = {"input_size": (3, 40, 40), "interpolation": "bicubic", "crop_pct": 0.9} | preprocessing
+    net = timm.create_model(architecture, num_classes=len(labels), pretrained_cfg_overlay=overlay)
+    with torch.no_grad():
+        net.get_classifier().weight.normal_(std=3)  # So that a slip in preprocessing shows.
+    save_for_hf(net, folder, model_config={"label_names": list(labels)}, safe_serialization=True)
+    return folder
+
+
+def transformers_checkpoint(folder, labels=CLASSES, kind="resnet"):
+    import torch
+    import transformers as hf
+
+    torch.manual_seed(0)
+    names = {"id2label": dict(enumerate(labels))}
+    if kind == "resnet":
+        config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], **names)
+        processor = hf.ConvNextImageProcessor(size={"shortest_edge": 36}, crop_pct=0.875)
+    else:
+        sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+        config = hf.ViTConfig(image_size=32, patch_size=8, initializer_range=0.3, **sizes, **names)
+        processor = hf.ViTImageProcessor(size={"height": 32, "width": 32})
+    hf.AutoModelForImageClassification.from_config(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def photo_folder(folder, seed, count=60, size=96, suffix="jpg"):
+    """A user's own dataset of smooth random pictures, named 0.jpg, 1.jpg and so on."""
+    from PIL import Image
+
+    folder.mkdir(parents=True)
+    random = np.random.default_rng(seed)
+    for index in range(count):
+        coarse = Image.fromarray(random.integers(0, 256, (12, 12, 3), dtype=np.uint8))
+        picture = coarse.resize((96, 96), Image.Resampling.BICUBIC).resize((size, size))
+        picture.save(folder / f"{index}.{suffix}")
+    rows = [(f"{i}.{suffix}", CLASSES[i % 3], GROUPS[i // 3 % 2]) for i in range(count)]
+    pd.DataFrame(rows, columns=["image", "label", "skin_type"]).to_csv(folder / "table.csv", index=False)
+    return folder
