@@ -6,10 +6,9 @@ python benchmark/collect.py SWEEP && python benchmark/refresh.py
 import argparse
 from pathlib import Path
 
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import slug, write_file
 from fairdisco_hub.records.outcomes import outcomes_path
 from fairdisco_hub.records.result import read_record
-from fairdisco_hub.reports.boards.entries import slug
 
 RESULTS = Path(__file__).resolve().with_name("results")
 

@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import slug, write_file
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.boards.boards import Board, read_boards
 from fairdisco_hub.reports.boards.build import site_files
-from fairdisco_hub.reports.boards.entries import Entry, slug
-from fairdisco_hub.reports.cards.card import CARD, PLOT, About, Runs, card_files, own_notes
+from fairdisco_hub.reports.boards.entries import Entry
+from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, Runs, card_files, own_notes
 
 Files = dict[Path, bytes]
 
@@ -42,7 +42,7 @@ def entry_card(board: Board, entry: Entry) -> dict[str, bytes]:
     first = entry.record
     model, settings = first.model, first.settings
     has_neck = settings.get("trainable_blocks") == 0 and bool(settings.get("neck_width"))
-    about = About(
+    about = ModelFacts(
         backbone=model.backbone,
         method=model.method or model.library,
         classes=first.data.classes,
@@ -60,7 +60,7 @@ def entry_card(board: Board, entry: Entry) -> dict[str, bytes]:
 
 def shipped_card(folder: Path) -> dict[str, bytes]:
     from fairdisco_hub.models import storage
-    from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.models.classifier import FairDisCo
 
     model = storage.load(FairDisCo, folder)
     if model.record is None:

@@ -13,11 +13,10 @@ import wrapt
 from fairdisco_hub.errors import FairDiscoError
 
 if TYPE_CHECKING:
-    from fairdisco_hub.auditing.comparison import compare
-    from fairdisco_hub.auditing.single import audit
     from fairdisco_hub.data.loading import load_dataset
     from fairdisco_hub.evaluate_modules import load_metric
-    from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.models.classifier import FairDisCo
+    from fairdisco_hub.reports.api import audit, compare
     from fairdisco_hub.scoring.run import run_benchmark
     from fairdisco_hub.training.run import train_model
 
@@ -34,9 +33,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FairDisCo": "models.network",
-    "audit": "auditing.single",
-    "compare": "auditing.comparison",
+    "FairDisCo": "models.classifier",
+    "audit": "reports.api",
+    "compare": "reports.api",
     "load_dataset": "data.loading",
     "load_metric": "evaluate_modules",
     "run_benchmark": "scoring.run",

@@ -1,6 +1,8 @@
 """Files that are written whole or not at all, and small structured files read within a limit."""
 
 import os
+import re
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,3 +56,9 @@ def read_mapping(path: Path, kind: str) -> dict[str, Any]:
     if not isinstance(contents, dict | None):
         raise FairDiscoError(f"The {kind} {path} must hold `name: value` lines.")
     return {str(name): value for name, value in (contents or {}).items()}
+
+
+def slug(name: str) -> str:
+    """A name as a file name."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall(r"[a-z0-9]+", plain))[:80].strip("-") or "model"

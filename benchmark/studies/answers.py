@@ -14,10 +14,10 @@ from scipy.stats import ttest_rel
 
 from fairdisco_hub.metrics.figures import FIGURES
 from fairdisco_hub.metrics.intervals import Measured, difference
-from fairdisco_hub.metrics.resampling import resample
+from fairdisco_hub.records.pooling import pooled
 from fairdisco_hub.reports.boards.boards import read_boards
-from fairdisco_hub.reports.boards.entries import Entry, pooled
-from fairdisco_hub.tables import band_of
+from fairdisco_hub.reports.boards.entries import Entry
+from fairdisco_hub.reports.boards.ranking import resample_in_bands
 
 COUNTED = {
     "accuracy": "Accuracy",
@@ -35,11 +35,8 @@ def shown(value: float, low: float, high: float) -> str:
 
 def counted_differences(a: Entry, b: Entry) -> list[str]:
     runs = [pooled(folds) for folds in a.repeats + b.repeats]
-    truth, seeds_of_a = runs[0], len(a.repeats)
-    bands, band = np.unique([band_of(group) for group in truth.groups], return_inverse=True)
-    predictions = [run.prediction for run in runs]
-    drawn = resample(truth.label, predictions, band[truth.group], (len(bands), len(truth.classes)), None)
-    sides = drawn[:seeds_of_a], drawn[seeds_of_a:]
+    drawn = resample_in_bands(runs, skin_types=a.audit.attribute == "skin type")
+    sides = drawn[: len(a.repeats)], drawn[len(a.repeats) :]
     return [shown(*difference(*(Measured(FIGURES[name], side) for side in sides))[:3]) for name in COUNTED]
 
 

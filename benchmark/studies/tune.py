@@ -1,6 +1,6 @@
 """Try settings on the validation split. The test split is never scored.
 
-    python benchmark/studies/tune.py DATA "{recipe: frozen, alpha: 1}" "{recipe: frozen, alpha: 10}" --seeds 0 1
+    python benchmark/studies/tune.py DATA "{recipe: frozen, alpha: 1}" "{recipe: frozen, alpha: 10}"
 
 Each line gives the mean over the folds and seeds, at the epoch that a run would keep.
 """

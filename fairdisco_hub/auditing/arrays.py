@@ -15,6 +15,7 @@ from fairdisco_hub.auditing.reading import (
     with_probabilities,
 )
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.metrics.decisions import decide
 from fairdisco_hub.tables import label_key
 
 
@@ -45,7 +46,7 @@ def from_arrays(
         scores = _checked(probabilities)
         classes = _classes_of(columns, scores.shape[1], classes)
         if "predictions" not in columns:
-            columns["predictions"] = [classes[code] for code in scores.argmax(axis=1)]
+            columns["predictions"] = [classes[code] for code in decide(scores)]
     lengths = {name: len(values) for name, values in columns.items()}
     lengths |= {} if scores is None else {"probabilities": len(scores)}
     if len(set(lengths.values())) > 1:

@@ -1,63 +1,39 @@
 """Two models on one test set."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
-from fairdisco_hub.auditing.arrays import as_column
 from fairdisco_hub.auditing.coded import Coded, encode, merged_skin_types
 from fairdisco_hub.auditing.estimates import TITLES, outward, scored, why_unscored
 from fairdisco_hub.auditing.pairing import in_order_of
-from fairdisco_hub.auditing.reading import Columns, Source
-from fairdisco_hub.auditing.runs import read_seeds
+from fairdisco_hub.auditing.reading import Predictions
 from fairdisco_hub.auditing.wording import LEVEL, p_text, with_interval
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.counts import accuracies, recalls
-from fairdisco_hub.metrics.figures import FIGURES, Figure, levels_down, why_undefined, within
+from fairdisco_hub.metrics.figures import FIGURES, Metric, levels_down, why_undefined, within
 from fairdisco_hub.metrics.intervals import Difference, Measured, difference
 from fairdisco_hub.metrics.resampling import resample
 from fairdisco_hub.metrics.scores import score_difference
 from fairdisco_hub.records.audit import Change, Comparison, GroupChange, Side
-from fairdisco_hub.reports.audits.comparison import ComparisonReport
-from fairdisco_hub.reports.audits.single import Report
 from fairdisco_hub.tables import label_key
 
 
-def compare(
-    a: Source | Report,
-    b: Source | Report,
-    *,
-    classes: Sequence[Any] | None = None,
-    merge_skin_types: bool = False,
-    label_column: str | None = None,
-    prediction_column: str | None = None,
-    group_column: str | None = None,
-    patient_column: str | None = None,
-    id_column: str | None = None,
-) -> ComparisonReport:
-    """Each figure's difference, B minus A, with a 95% interval and a p-value. Rows are paired by id.
-
-    `a` and `b` are each a DataFrame, a file, a run, a report from `audit`, or a folder of runs. A folder's
-    folds are pooled, and the spread between its seeds counts toward the intervals. Different test sets
-    are refused. The other arguments are as for `audit`.
-    """
-    columns = Columns(label_column, prediction_column, group_column, patient_column, id_column)
-    classes = None if classes is None else as_column("classes", classes)
-    sides = [
-        [side._coded.read] if isinstance(side, Report) else read_seeds(side, columns, classes)
-        for side in (a, b)
-    ]
-    runs = [merged_skin_types(run) if merge_skin_types else run for side in sides for run in side]
+def compare_predictions(
+    a: list[Predictions], b: list[Predictions], *, merge_skin_types: bool = False
+) -> tuple[Comparison, list[Coded], list[Coded]]:
+    """Each side is one set of predictions for each seed. They come back paired and coded alike."""
+    runs = [merged_skin_types(run) if merge_skin_types else run for run in (*a, *b)]
     runs[1:] = [in_order_of(runs[0], run) for run in runs[1:]]
     spelling: dict[str, str] = {}
     for name in (name for run in runs for name in run.classes):
         spelling.setdefault(label_key(name), name)
     coded = [encode(run, list(spelling.values())) for run in runs]
-    first, second = coded[: len(sides[0])], coded[len(sides[0]) :]
+    first, second = coded[: len(a)], coded[len(a) :]
     comparison = _measure(first, second)
     comparison.findings = list(_findings(comparison))
-    return ComparisonReport(comparison, first, second)
+    return comparison, first, second
 
 
 def _measure(a: list[Coded], b: list[Coded]) -> Comparison:
@@ -65,7 +41,7 @@ def _measure(a: list[Coded], b: list[Coded]) -> Comparison:
     patients = next((run.patient for run in runs if run.patient is not None), None)
     resampled = resample(shared.label, [run.prediction for run in runs], shared.group, shared.shape, patients)
 
-    def by_counts(figure: Figure) -> Change:
+    def by_counts(figure: Metric) -> Change:
         if undefined := _undefined(
             [why_undefined(figure, run.counts, shared.classes) for run in runs], len(a)
         ):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.files import whole_file
+from fairdisco_hub.metrics.decisions import decide
 
 PROBABILITY_PREFIX = "prob_"
 
@@ -15,7 +16,7 @@ def write_predictions(
     path: Path, rows: pd.DataFrame, probabilities: np.ndarray, classes: Sequence[str]
 ) -> None:
     """`rows` has id, label, group and perhaps patient and source; `probabilities` is [rows, classes]."""
-    rows = rows.reset_index(drop=True).assign(prediction=np.array(classes)[probabilities.argmax(axis=1)])
+    rows = rows.reset_index(drop=True).assign(prediction=np.array(classes)[decide(probabilities)])
     # A leading quote keeps a spreadsheet from running text as a formula. The table reader takes it off.
     text = rows.filter(["id", "label", "group", "prediction", "patient", "source"]).astype("string")
     text = text.replace(r"^('*[=+\-@])", r"'\1", regex=True)

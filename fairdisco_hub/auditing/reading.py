@@ -12,11 +12,12 @@ import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.metrics.decisions import decide
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, band_of, label_key, read_table
 
 log = logging.getLogger(__name__)
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 SKIN_TYPE = "skin type"
 _LABELS = (
@@ -77,7 +78,9 @@ def natural_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
 
 
-def read_predictions(source: Source, columns: Columns, classes: Sequence[Any] | None = None) -> Predictions:
+def read_predictions(
+    source: PredictionsInput, columns: Columns, classes: Sequence[Any] | None = None
+) -> Predictions:
     given = filter(None, vars(columns).values())
     table = read_table(source, expected=[*_LABELS, *_PREDICTIONS, *_GROUPS, *_IDS, *given])
     label = _required(table, "label", _LABELS, columns.label, {columns.prediction, columns.group})
@@ -94,9 +97,7 @@ def read_predictions(source: Source, columns: Columns, classes: Sequence[Any] | 
             raise FairDiscoError(f"{label!r} is named as both label and prediction. Name two columns.")
         rows["prediction"] = table.labels(prediction)
     else:
-        likeliest = np.column_stack([_probability(table, scores[name]) for name in ours.values()]).argmax(
-            axis=1
-        )
+        likeliest = decide(np.column_stack([_probability(table, scores[name]) for name in ours.values()]))
         rows["prediction"] = pd.Series(list(ours.values())).str.lower().to_numpy()[likeliest]
 
     patient = table.find(
@@ -239,7 +240,7 @@ def two_classes(of_second: np.ndarray) -> np.ndarray:
 
 def with_probabilities(read: Predictions, probabilities: np.ndarray) -> Predictions:
     predicted = pd.Index(read.classes).get_indexer(read.rows["prediction"])
-    if np.mean(probabilities.argmax(axis=1) == predicted) < 0.5:
+    if np.mean(decide(probabilities) == predicted) < 0.5:
         log.warning(
             "In %s, most predictions are not the likeliest class. Check that the probabilities are for: %s.",
             *(read.name, listing(read.classes)),

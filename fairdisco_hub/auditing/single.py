@@ -1,92 +1,31 @@
 """The audit of one model."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.auditing.arrays import as_column, from_arrays
-from fairdisco_hub.auditing.coded import encode, merged_skin_types, positive_class
+from fairdisco_hub.auditing.arrays import from_arrays
+from fairdisco_hub.auditing.coded import Coded, encode, merged_skin_types, positive_class
 from fairdisco_hub.auditing.estimates import measure
 from fairdisco_hub.auditing.findings import findings
-from fairdisco_hub.auditing.reading import Columns, Source
-from fairdisco_hub.auditing.runs import read_seeds
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.auditing.reading import Predictions
+from fairdisco_hub.metrics.decisions import decide
 from fairdisco_hub.records.audit import Audit
-from fairdisco_hub.reports.audits.single import Report
 
 
-def audit(
-    table: Source | None = None,
-    *,
-    labels: Any = None,
-    predictions: Any = None,
-    groups: Any = None,
-    probabilities: Any = None,
-    classes: Sequence[Any] | None = None,
-    patients: Any = None,
-    sources: Any = None,
-    ids: Any = None,
-    merge_skin_types: bool = False,
-    positive: object = None,
-    label_column: str | None = None,
-    prediction_column: str | None = None,
-    group_column: str | None = None,
-    patient_column: str | None = None,
-    id_column: str | None = None,
-) -> Report:
-    """Say whom a classifier fails, and whether the gap between groups is beyond chance.
-
-    Give either `table` (a DataFrame, a file, a run, or a folder of one seed's folds), with the `*_column`
-    names where its headers are unusual, or arrays with one value for each row.
-
-    Args:
-        labels, predictions: Classes, as names or numbers. Predictions default to the likeliest class.
-        groups: Skin types in any usual spelling, or another attribute. None, "" and -1 are unknown.
-        probabilities: [rows, classes], or [rows] for the second of two classes.
-        classes: The class of each number and of each column of probabilities. Sorted by default.
-        patients: With these, patients are resampled in place of rows.
-        sources: Where each image came from, for the page's plot by source.
-        ids: For pairing rows when the report is passed to `compare`.
-        merge_skin_types: Audit the bands 1-2, 3-4 and 5-6.
-        positive: The class for sensitivity and specificity; malignant by default, where there is one.
-    """
-    arrays = {"labels": labels, "predictions": predictions, "groups": groups}
-    arrays |= {"patients": patients, "sources": sources, "ids": ids}
-    classes = None if classes is None else as_column("classes", classes)
-    if table is None:
-        read = from_arrays(arrays, probabilities, classes)
-    elif any(values is not None for values in (*arrays.values(), probabilities)):
-        raise FairDiscoError(
-            "Give a table or arrays, not both. Name a table's columns with label_column= and so on."
-        )
-    else:
-        columns = Columns(label_column, prediction_column, group_column, patient_column, id_column)
-        read, *other_seeds = read_seeds(table, columns, classes)
-        if other_seeds:
-            raise FairDiscoError(
-                f"{read.name} holds {len(other_seeds) + 1} runs on each test set; an audit is of one. "
-                "Give one run, or use `fairdisco compare`, which counts the spread between seeds."
-            )
+def audit_predictions(
+    read: Predictions, *, positive: object = None, merge_skin_types: bool = False
+) -> tuple[Audit, Coded]:
     coded = encode(merged_skin_types(read) if merge_skin_types else read)
     figures = measure(coded, positive_class(coded.classes, positive))
     figures.findings = findings(figures, coded)
-    return Report(figures, coded)
+    return figures, coded
 
 
 def audit_scored(
     rows: pd.DataFrame, probabilities: np.ndarray, classes: list[str]
 ) -> tuple[Audit, list[str]]:
     """The audit and the predicted classes of a dataset's rows, from their probabilities [rows, classes]."""
-    predictions = [classes[index] for index in probabilities.argmax(axis=1)]
-    report = audit(
-        labels=rows["label"],
-        predictions=predictions,
-        groups=rows["group"],
-        probabilities=probabilities,
-        classes=classes,
-        patients=rows.get("patient"),
-        sources=rows.get("source"),
-    )
-    return report.audit, predictions
+    predictions = [classes[code] for code in decide(probabilities)]
+    arrays = {"labels": rows["label"], "predictions": predictions, "groups": rows["group"]}
+    arrays |= {"patients": rows.get("patient"), "sources": rows.get("source")}
+    return audit_predictions(from_arrays(arrays, probabilities, classes))[0], predictions

@@ -41,12 +41,12 @@ def audit(
     json: options.Json = False,
 ) -> None:
     """Say whom a model fails, and whether the gap between skin types is beyond chance."""
-    from fairdisco_hub.auditing.single import audit as run_audit
+    from fairdisco_hub.reports.api import audit as run_audit
 
     check_page(html)
     report = run_audit(
         table,
-        classes=split_names(class_names),
+        classes=listed_names(class_names),
         merge_skin_types=merge_skin_types,
         positive=positive,
         label_column=label_column,
@@ -58,7 +58,7 @@ def audit(
     show(report, html, json)
 
 
-def split_names(names: str | None) -> list[str] | None:
+def listed_names(names: str | None) -> list[str] | None:
     return None if names is None else [name.strip() for name in names.split(",")]
 
 

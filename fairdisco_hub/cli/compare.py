@@ -22,13 +22,13 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Give each difference between two models, B minus A, with an interval and a p-value."""
-    from fairdisco_hub.auditing.comparison import compare as run_comparison
+    from fairdisco_hub.reports.api import compare as run_comparison
 
     audit.check_page(html)
     report = run_comparison(
         a,
         b,
-        classes=audit.split_names(class_names),
+        classes=audit.listed_names(class_names),
         merge_skin_types=merge_skin_types,
         label_column=label_column,
         prediction_column=prediction_column,

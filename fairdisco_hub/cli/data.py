@@ -57,8 +57,8 @@ def data(
     if find_duplicates:
         summary.duplicates = summarise_search(pairs, str(find_duplicates), found)
     if html:
-        write_file(html, report.as_html(summary))
+        write_file(html, report.summary_page(summary))
     if json:
         print_json(summary.model_dump(mode="json"))
     else:
-        print(report.as_text(summary))
+        print(report.summary_text(summary))

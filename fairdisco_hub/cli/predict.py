@@ -20,7 +20,7 @@ def predict(
     json: options.Json = False,
 ) -> None:
     """Classify photographs. For research only: this is no diagnosis."""
-    from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.models.precision import best_device
     from fairdisco_hub.models.prediction import classify
 

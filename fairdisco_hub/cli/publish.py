@@ -28,7 +28,7 @@ def publish(
     from pathlib import Path
 
     from fairdisco_hub.models import storage
-    from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.models.upload import files_to_send
     from fairdisco_hub.publishing import hub
     from fairdisco_hub.records.licences import UNKNOWN, inherited_licence

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from fairdisco_hub.auditing.single import audit
-from fairdisco_hub.auditing.wording import Grid, as_text, with_interval
+from fairdisco_hub.auditing.wording import with_interval
 from fairdisco_hub.records.result import Probe, Record
+from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.cards import caveats
 from fairdisco_hub.reports.cards.figures import METRICS
 from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.text import Grid, as_text
 
 
 def _probe_line(probe: Probe) -> str:

@@ -31,7 +31,8 @@ Threads = Annotated[int | None, Option(min=1, help="CPU threads for each process
 
 def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
     """The settings among a command's arguments, and those of its --set."""
-    from fairdisco_hub.training.settings import Settings, check_names
+    from fairdisco_hub.records.settings import Settings
+    from fairdisco_hub.training.settings import check_names
 
     settings = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
     for assignment in flags["assignments"] or []:

@@ -9,20 +9,15 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
-from scipy.fft import dctn
 
+from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
-
-if TYPE_CHECKING:
-    from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.images.hashing import alike, look_of
 
 HEADER = "fairdisco training hashes, format 1: id, contents, look"
-# Of the look's 64 bits. Rescaling flips a few; unrelated pictures differ in about half.
-MOST_FLIPPED_BITS = 10
 
 _LINE = re.compile(r"([0-9a-f]{16}) ([0-9a-f]{16})(?: ([0-9a-f]{16}))?")
 _DIGEST = re.compile(r"[0-9a-f]{32,}")
@@ -35,13 +30,13 @@ class _Hashes(NamedTuple):
     look: str
 
 
-def training_hashes(prepared: "Prepared") -> bytes:
+def training_hashes(prepared: Prepared) -> bytes:
     """One line for each training and validation image, sorted so that the order gives nothing away."""
     lines = sorted(" ".join(image).strip() for image in _hashes(prepared, prepared.rows["split"] != "test"))
     return "\n".join([HEADER, *lines, ""]).encode()
 
 
-def count_overlap(stored: bytes, prepared: "Prepared") -> int:
+def count_overlap(stored: bytes, prepared: Prepared) -> int:
     """How many test images are in the `stored` list. `prepared` must be framed as in that training."""
     header, *lines = stored.decode(errors="replace").splitlines() or [""]
     matches = [match for line in lines if (match := _LINE.fullmatch(line))]
@@ -55,30 +50,18 @@ def count_overlap(stored: bytes, prepared: "Prepared") -> int:
     for match in matches:
         looks[match[1]].append(match[3] or "")
     return sum(
-        image.contents in contents or any(_alike(image.look, look) for look in looks.get(image.id, ()))
+        image.contents in contents or any(alike(image.look, look) for look in looks.get(image.id, ()))
         for image in _hashes(prepared, prepared.rows["split"] == "test")
     )
 
 
-def _hashes(prepared: "Prepared", wanted: np.ndarray) -> Iterator[_Hashes]:
+def _hashes(prepared: Prepared, wanted: np.ndarray) -> Iterator[_Hashes]:
     rows = prepared.rows[wanted]
     for position, name, contents in zip(rows.index, rows["id"], rows["content"], strict=True):
         stem = _EXTENSION.sub("", re.split(r"[/\\]", name)[-1].lower())
-        look = "" if _DIGEST.fullmatch(stem) else _look(prepared.read(np.array([position]))[0])
+        look = "" if _DIGEST.fullmatch(stem) else look_of(prepared.read(np.array([position]))[0])
         yield _Hashes(_short(stem), _short(contents), look)
 
 
 def _short(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _look(pixels: np.ndarray) -> str:
-    """A perceptual hash of uint8 [H, W, 3]: which of 8 x 8 low frequencies lie above their median."""
-    grey = Image.fromarray(pixels).convert("L").resize((32, 32), Image.Resampling.BOX)
-    # The first row and column hold the lighting, which unrelated photographs share.
-    frequencies = dctn(np.asarray(grey, dtype=float))[1:9, 1:9]
-    return np.packbits(frequencies > np.median(frequencies)).tobytes().hex()
-
-
-def _alike(one: str, other: str) -> bool:
-    return (int(one or "0", 16) ^ int(other or "0", 16)).bit_count() <= MOST_FLIPPED_BITS

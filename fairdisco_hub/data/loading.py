@@ -6,12 +6,11 @@ from pathlib import Path
 import datasets
 
 from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.data.protocols import SPLITS
 from fairdisco_hub.data.sources import Data
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images import decoding
 from fairdisco_hub.images.cache import on_every_core
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.data_options import SPLITS, DataOptions
 
 
 def load_dataset(

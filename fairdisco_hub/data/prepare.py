@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.data.protocols import SPLITS, rows_digest
+from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.data.sources import Data, open_source
 from fairdisco_hub.data.survey import Survey, in_order, survey
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.cache import ImageCache, Scaler
-from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.records.result import DataInfo
+from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.data_options import SPLITS, DataOptions
 
 log = logging.getLogger(__name__)
 

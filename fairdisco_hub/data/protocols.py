@@ -14,18 +14,8 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.tables import BANDS, band_of, label_key
-
-SPLITS = ("train", "validation", "test")
-FOLDS = 5
-_TRAINING_BANDS = dict(zip("abc", BANDS, strict=True))
-PROTOCOLS = (
-    "in-domain",
-    *(f"out-domain-{letter}" for letter in _TRAINING_BANDS),
-    "paper-in-domain",
-    *(f"paper-out-domain-{letter}" for letter in _TRAINING_BANDS),
-    "all",
-)
+from fairdisco_hub.records.data_options import FOLDS, TRAINING_BANDS
+from fairdisco_hub.tables import band_of, label_key
 
 # A row that a protocol leaves out has its reason in place of a split.
 ONE_SIDED = "condition on one side only"
@@ -156,7 +146,7 @@ def _out_domain(rows: pd.DataFrame, protocol: str) -> np.ndarray:
             f"{protocol} splits by skin type, and the groups are {listing(bands)}. "
             "Name a column of skin types with --group-column, or use --protocol in-domain."
         )
-    training = (rows["group"].map(bands) == _TRAINING_BANDS[protocol[-1]]).to_numpy()
+    training = (rows["group"].map(bands) == TRAINING_BANDS[protocol[-1]]).to_numpy()
     splits = np.where(training, "train", "test").astype(object)
     shared = set(rows["condition"][training]) & set(rows["condition"][~training])
     splits[~rows["condition"].isin(shared).to_numpy()] = ONE_SIDED

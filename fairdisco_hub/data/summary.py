@@ -1,70 +1,18 @@
-"""What `fairdisco data` says about a dataset, as one JSON document."""
+"""A dataset counted: its cells, what goes together in it, and what crosses its splits."""
 
 from collections import Counter
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
 from fairdisco_hub import limits
 from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.data.prepare import obstacles
-from fairdisco_hub.data.protocols import SPLITS, clusters
+from fairdisco_hub.data.protocols import clusters
 from fairdisco_hub.data.survey import Survey, cell_counts, in_order
-from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.records.result import CellCounts
-
-"""With this many test images, a recall of 0.8 still has a 95% interval of about 0.63 to 0.90."""
-
-
-class SmallCell(BaseModel):
-    label: str
-    group: str
-    test_images: int
-
-
-class Association(BaseModel):
-    between: tuple[str, str]
-    cramers_v: float | None
-
-
-class DuplicateSearch(BaseModel):
-    file: str
-    pairs: int
-    exact: int
-    labels_differ: int
-    groups_differ: int
-    across_splits: int
-    largest_cluster: int
-
-
-class Summary(BaseModel):
-    format: int = 1
-    name: str
-    synthetic: bool
-    credit: str | None
-    protocol: str
-    fold: int | None
-    split: str | None
-    partial: bool
-    table_rows: int
-    usable_rows: int
-    classes: list[str]
-    groups: list[str]
-    table: CellCounts
-    """Every row with a known group, with or without an image: the paper's Table 1."""
-    usable: CellCounts
-    splits: dict[str, CellCounts]
-    left_out: dict[str, CellCounts]
-    unreadable: dict[str, str]
-    small_cells: list[SmallCell]
-    associations: list[Association]
-    crossing: dict[str, list[list[str]]]
-    duplicates: DuplicateSearch | None = None
-    notes: list[str]
-    obstacles: list[str]
-    """Why training would not start."""
+from fairdisco_hub.records.data_options import SPLITS, DataOptions
+from fairdisco_hub.records.data_summary import Association, DuplicateSearch, SmallCell, Summary
 
 
 def summarise(found: Survey, options: DataOptions) -> Summary:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fairdisco_hub.data.locating import URL
-from fairdisco_hub.data.protocols import SPLITS
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splitting import Splitting, split_rows
 from fairdisco_hub.errors import listing
 from fairdisco_hub.images.cache import ImageCache, is_stored
-from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.records.result import CellCounts
+from fairdisco_hub.records.data import CellCounts
+from fairdisco_hub.records.data_options import SPLITS, DataOptions
 
 NO_IMAGE = "no image"
 UNREADABLE = "unreadable"

@@ -5,7 +5,7 @@ from torch import Tensor
 from fairdisco_hub.losses import reverse_gradient
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.methods.fairdisco import GroupHeadMethod
-from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.models.classifier import FairDisCo
 
 
 class Adversarial(GroupHeadMethod):

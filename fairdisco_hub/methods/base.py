@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.records.model import Head
-from fairdisco_hub.records.result import Strict
+from fairdisco_hub.records.strict import Strict
 
 Sampling = Literal["class", "cell", "uniform"]
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from fairdisco_hub.losses import independence_weights
 from fairdisco_hub.methods.base import Batch, Method
-from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.models.classifier import FairDisCo
 
 
 class Resampling(Method):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fairdisco_hub.methods.base import Batch, Method
-from fairdisco_hub.records.result import Strict
+from fairdisco_hub.records.strict import Strict
 
 
 class LastLayerRefit(Method):

@@ -7,8 +7,8 @@ from torch.nn import functional
 
 from fairdisco_hub.losses import confusion_loss, contrastive_loss
 from fairdisco_hub.methods.base import Batch, Method
-from fairdisco_hub.models.network import FairDisCo
-from fairdisco_hub.records.result import Strict
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.records.strict import Strict
 
 
 class GroupHeadMethod(Method):

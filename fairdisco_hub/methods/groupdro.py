@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairdisco_hub.methods.base import Batch, Method
-from fairdisco_hub.models.network import FairDisCo
-from fairdisco_hub.records.result import Strict
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.records.strict import Strict
 
 
 class GroupDRO(Method):

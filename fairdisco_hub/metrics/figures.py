@@ -18,7 +18,7 @@ Kind = Literal["mean", "worst", "ratio", "gap"]
 
 
 @dataclass(frozen=True)
-class Figure:
+class Metric:
     title: str
     rates: RateReader
     summary: Callable[[np.ndarray], np.ndarray]
@@ -63,29 +63,29 @@ def _mean_f1(overlaps: np.ndarray) -> np.ndarray:
 
 
 FIGURES = {
-    "accuracy": Figure("Accuracy", lambda counts: table.accuracies(overall(counts)), lowest_mean, "mean"),
-    "balanced_accuracy": Figure(
+    "accuracy": Metric("Accuracy", lambda counts: table.accuracies(overall(counts)), lowest_mean, "mean"),
+    "balanced_accuracy": Metric(
         "Balanced accuracy", lambda counts: table.recalls(overall(counts)), lowest_mean, "mean"
     ),
-    "macro_f1": Figure("Macro F1", lambda counts: table.overlaps(overall(counts)), _mean_f1, "mean"),
-    "worst_group_accuracy": Figure("Worst-group accuracy", table.accuracies, lowest_mean, "worst"),
-    "worst_group_balanced_accuracy": Figure(
+    "macro_f1": Metric("Macro F1", lambda counts: table.overlaps(overall(counts)), _mean_f1, "mean"),
+    "worst_group_accuracy": Metric("Worst-group accuracy", table.accuracies, lowest_mean, "worst"),
+    "worst_group_balanced_accuracy": Metric(
         "Worst-group balanced accuracy", table.recalls, lowest_mean, "worst"
     ),
-    "equalized_odds_gap": Figure("Equalised-odds gap", table.odds, largest_gap, "gap"),
-    "pqd": Figure("PQD", table.accuracies, mean_ratio, "ratio"),
-    "dpm": Figure("DPM", table.prediction_rates, mean_ratio, "ratio"),
-    "eom": Figure("EOM", table.recalls, mean_ratio, "ratio"),
+    "equalized_odds_gap": Metric("Equalised-odds gap", table.odds, largest_gap, "gap"),
+    "pqd": Metric("PQD", table.accuracies, mean_ratio, "ratio"),
+    "dpm": Metric("DPM", table.prediction_rates, mean_ratio, "ratio"),
+    "eom": Metric("EOM", table.recalls, mean_ratio, "ratio"),
 }
 RATIOS = tuple(name for name, figure in FIGURES.items() if figure.kind == "ratio")
 
 
-def within(group: int, rates: RateReader) -> Figure:
+def within(group: int, rates: RateReader) -> Metric:
     """One group's accuracy (from `accuracies`) or balanced accuracy (from `recalls`)."""
-    return Figure("", lambda counts: rates(table.only(counts, group)), lowest_mean, "mean")
+    return Metric("", lambda counts: rates(table.only(counts, group)), lowest_mean, "mean")
 
 
-def why_undefined(figure: Figure, counts: Counts, classes: Sequence[str]) -> str | None:
+def why_undefined(figure: Metric, counts: Counts, classes: Sequence[str]) -> str | None:
     """None if the figure has a value for this one table."""
     sizes = counts.actual[:-1].sum(axis=1)
     if figure.kind == "mean":

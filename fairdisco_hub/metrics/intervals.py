@@ -13,7 +13,7 @@ import numpy as np
 
 from fairdisco_hub.metrics.cells import Cells
 from fairdisco_hub.metrics.counts import divide
-from fairdisco_hub.metrics.figures import Figure, Kind
+from fairdisco_hub.metrics.figures import Kind, Metric
 from fairdisco_hub.metrics.resampling import Resampled
 
 TAIL = 0.025
@@ -101,7 +101,7 @@ _WALKS: dict[Kind, list[tuple[Path, int, tuple[float, ...]]]] = {
 class Measured:
     """A figure for one model, averaged over its runs, with the true rates at the ends of its interval."""
 
-    def __init__(self, figure: Figure, runs: Sequence[Resampled]) -> None:
+    def __init__(self, figure: Metric, runs: Sequence[Resampled]) -> None:
         self._figure = figure
         self.cells = Cells(figure.rates, runs)
         self.by_run = figure.summary(self.cells.rates)

@@ -1,21 +1,16 @@
-"""FairDisCo: a timm classifier with every kind of head that a method may ask for."""
+"""A timm classifier with every kind of head that a method may ask for."""
 
 import hashlib
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 import torch
-from huggingface_hub import PyTorchModelHubMixin
 from torch import Tensor, nn
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.models import prediction, storage
+from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
 from fairdisco_hub.models.backbones import create_backbone, describe_backbone
-from fairdisco_hub.models.precision import autocast
 from fairdisco_hub.models.surface import TimmWrapper, prefixed
 from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
 from fairdisco_hub.records.result import Record
@@ -24,17 +19,8 @@ PROJECTION_HIDDEN = 512
 PROJECTION_OUT = 128
 
 
-class FairDisCo(TimmWrapper, PyTorchModelHubMixin):
-    """A diagnosis head on a representation z, with a skin-type head and a projection head beside it.
-
-    Args:
-        backbone: Any timm name, with or without a tag, or `facebook/dinov2-small`.
-        num_classes: The number of classes, where `label_names` is not given.
-        pretrained: Start the backbone from its published weights. The heads are always fresh.
-        heads: Any of `group`, `projection` and `group_input` (ATRB's skin type, added to z).
-        neck_width: The width of a non-linear layer between the backbone and z; 0 for none.
-        model_args: Passed to the backbone, as in `timm.create_model`.
-    """
+class Network(TimmWrapper):
+    """The layers. `FairDisCo` adds prediction, loading and saving."""
 
     __jit_unused_properties__ = [
         *("feature_info", "label_names", "group_names", "needs_group", "stock_form"),
@@ -115,7 +101,7 @@ class FairDisCo(TimmWrapper, PyTorchModelHubMixin):
 
     @property
     def pretrained_cfg(self) -> dict[str, Any]:
-        cfg = storage.preprocessing(self)
+        cfg = preprocessing(self)
         classifier = prefixed(cfg["classifier"]) if self.stock_form else "heads.diagnosis"
         own = {"first_conv": prefixed(cfg["first_conv"]), "classifier": classifier}
         architecture = f"fairdisco_{describe_backbone(self.spec.backbone).architecture}"
@@ -166,85 +152,25 @@ class FairDisCo(TimmWrapper, PyTorchModelHubMixin):
             pixels[:, channel].sub_(255 * mean).div_(255 * std)
         return pixels
 
-    def probabilities(
-        self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
-    ) -> np.ndarray:
-        """uint8 squares from `framing` (B, side, side, 3) to probabilities (B, classes)."""
-        codes = prediction.group_codes(self, groups, len(squares))
-        pixels = self.normalise(self.framing.test_view(torch.from_numpy(squares).to(self.device)))
-        with prediction.evaluating(self), autocast(self.device, precision):
-            return self(pixels, codes).float().softmax(dim=1).cpu().numpy()
-
-    def predict(
-        self,
-        images: prediction.Source | Iterable[prediction.Source],
-        *,
-        skin_type: str | int | Sequence[str | int] | None = None,
-        batch_size: int = 32,
-        precision: str = "fp32",
-    ) -> list[dict[str, float]]:
-        """Each image's probability for each class, from files, folders (in name order) and PIL images.
-
-        An unreadable file in a folder is logged and gives an empty dict; one named directly is an error.
-        ATRB needs `skin_type`: one for all the images, or one for each.
-        """
-        answers = []
-        for answer in prediction.classify(self, images, skin_type, batch_size, precision):
-            if answer.error and answer.named:
-                raise answer.error
-            answers.append(answer.probabilities)
-        return answers
-
     def weights_digest(self) -> str:
         """A digest of the values, which is the same whether they are stored in half or full precision."""
         return tensors_digest(self.state_dict())
 
-    @classmethod
-    def from_pretrained(  # type: ignore[override]
-        cls,
-        pretrained_model_name_or_path: str | Path,
-        *,
-        revision: str | None = None,
-        token: str | bool | None = None,
-        cache_dir: str | Path | None = None,
-        force_download: bool = False,
-        local_files_only: bool = False,
-    ) -> Self:
-        """Load a folder or a Hub id, strictly, in evaluation mode. No code or pickle is read."""
-        folder, _ = storage.locate(
-            pretrained_model_name_or_path,
-            revision,
-            token=token,
-            cache_dir=cache_dir,
-            force_download=force_download,
-            local_files_only=local_files_only,
-        )
-        return storage.load(cls, folder)
 
-    def save_pretrained(
-        self,
-        save_directory: str | Path,
-        *,
-        repo_id: str | None = None,
-        push_to_hub: bool = False,
-        **push_to_hub_kwargs: Any,
-    ) -> str | None:
-        """Write the folder that this package, stock timm and transformers all load."""
-        storage.save(self, Path(save_directory))
-        if push_to_hub:
-            return self.push_to_hub(repo_id or Path(save_directory).name, **push_to_hub_kwargs)
-        return None
-
-    def push_to_hub(self, repo_id: str, **options: Any) -> str:
-        """Upload one commit.
-
-        Options: `private` (True), `token`, `licence`, `include_hashes` and `commit_message`.
-        """
-        from fairdisco_hub.models.upload import upload
-
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
-            return upload(Path(folder), repo_id, **options)
+def preprocessing(model: Network) -> dict[str, Any]:
+    """timm's `pretrained_cfg`: our test transform, never the one inherited from the backbone."""
+    spec, stock = model.spec, model.net.pretrained_cfg
+    return {
+        "input_size": (spec.model_args.get("in_chans", 3), spec.image_size, spec.image_size),
+        "interpolation": INTERPOLATION,
+        "crop_pct": CROP_FRACTION,
+        "crop_mode": "center",
+        "mean": spec.mean,
+        "std": spec.std,
+        "num_classes": model.num_classes,
+        "first_conv": stock.get("first_conv"),
+        "classifier": stock.get("classifier"),
+    }
 
 
 def inference_parameters(net: nn.Module) -> int:

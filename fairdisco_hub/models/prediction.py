@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,14 +13,13 @@ from PIL import Image
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.decoding import decode, image_files
+from fairdisco_hub.models.network import Network
+from fairdisco_hub.models.precision import autocast
 from fairdisco_hub.tables import band_of, parse_group
-
-if TYPE_CHECKING:
-    from fairdisco_hub.models.network import FairDisCo
 
 log = logging.getLogger(__name__)
 
-Source = str | Path | Image.Image
+Picture = str | Path | Image.Image
 DECODING_THREADS = 4  # Each may hold a photograph at full size.
 
 
@@ -47,7 +45,7 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = True
 
 
-def group_codes(model: "FairDisCo", groups: Sequence[str | int] | None, count: int) -> torch.Tensor | None:
+def group_codes(model: Network, groups: Sequence[str | int] | None, count: int) -> torch.Tensor | None:
     """Positions in the model's groups, for a model that takes them. Type 3 also matches the band 3-4."""
     if not model.needs_group:
         return None
@@ -68,7 +66,16 @@ def group_codes(model: "FairDisCo", groups: Sequence[str | int] | None, count: i
     return torch.tensor(codes, device=model.device)
 
 
-def _expand(images: Source | Iterable[Source]) -> Iterator[Answer]:
+def probabilities(
+    model: Network, squares: np.ndarray, groups: Sequence[str] | None, precision: str
+) -> np.ndarray:
+    codes = group_codes(model, groups, len(squares))
+    pixels = model.normalise(model.framing.test_view(torch.from_numpy(squares).to(model.device)))
+    with evaluating(model), autocast(model.device, precision):
+        return model(pixels, codes).float().softmax(dim=1).cpu().numpy()
+
+
+def _expand(images: Picture | Iterable[Picture]) -> Iterator[Answer]:
     for source in [images] if isinstance(images, str | Path | Image.Image) else images:
         if isinstance(source, Image.Image):
             yield Answer(source, named=True)
@@ -86,8 +93,8 @@ def _expand(images: Source | Iterable[Source]) -> Iterator[Answer]:
 
 
 def classify(
-    model: "FairDisCo",
-    images: Source | Iterable[Source],
+    model: Network,
+    images: Picture | Iterable[Picture],
     skin_type: str | int | Sequence[str | int] | None,
     batch_size: int,
     precision: str,
@@ -115,7 +122,7 @@ def classify(
             squares = {position: square for position, square in framed if square is not None}
             if squares:
                 groups = None if codes is None else [model.group_names[codes[at]] for at in squares]
-                rows = model.probabilities(np.stack(list(squares.values())), groups, precision)
+                rows = probabilities(model, np.stack(list(squares.values())), groups, precision)
                 for position, row in zip(squares, rows.tolist(), strict=True):
                     answers[position].probabilities = dict(zip(model.label_names, row, strict=True))
             yield from batch

@@ -39,7 +39,7 @@ def _create(
     **arguments: Any,
 ) -> Any:
     # Imported here, because importing the network imports timm, whose import hook imports this module.
-    from fairdisco_hub.models.network import FairDisCo
+    from fairdisco_hub.models.classifier import FairDisCo
 
     if pretrained_cfg or pretrained_cfg_overlay:
         raise TypeError(

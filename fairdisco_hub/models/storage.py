@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from huggingface_hub import snapshot_download
@@ -16,17 +16,14 @@ from safetensors.torch import save as serialise
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, invalid, listing
 from fairdisco_hub.files import write_file
-from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION
 from fairdisco_hub.models.backbones import describe_backbone
+from fairdisco_hub.models.network import Network, preprocessing
 from fairdisco_hub.models.surface import PREFIX
 from fairdisco_hub.records.model import MODEL_FORMAT, Spec
 from fairdisco_hub.records.result import Record, read_record, record_text
-from fairdisco_hub.reports.cards.card import CARD, PLOT, About, card_files
+from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, card_files
 
-if TYPE_CHECKING:
-    from fairdisco_hub.models.network import FairDisCo
-
-Model = TypeVar("Model", bound="FairDisCo")
+Model = TypeVar("Model", bound=Network)
 Net = TypeVar("Net", bound=torch.nn.Module)
 
 CONFIG = "config.json"
@@ -66,25 +63,9 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
     return folder, folder.name
 
 
-def preprocessing(model: "FairDisCo") -> dict[str, Any]:
-    """timm's `pretrained_cfg`: our test transform, never the one inherited from the backbone."""
-    spec, stock = model.spec, model.net.pretrained_cfg
-    return {
-        "input_size": (spec.model_args.get("in_chans", 3), spec.image_size, spec.image_size),
-        "interpolation": INTERPOLATION,
-        "crop_pct": CROP_FRACTION,
-        "crop_mode": "center",
-        "mean": spec.mean,
-        "std": spec.std,
-        "num_classes": model.num_classes,
-        "first_conv": stock.get("first_conv"),
-        "classifier": stock.get("classifier"),
-    }
-
-
-def about(model: "FairDisCo") -> About:
+def about(model: Network) -> ModelFacts:
     spec = model.spec
-    return About(
+    return ModelFacts(
         backbone=spec.backbone,
         method=spec.method,
         classes=spec.label_names,
@@ -95,7 +76,7 @@ def about(model: "FairDisCo") -> About:
     )
 
 
-def attach(model: "FairDisCo", record: Record, training_hashes: bytes) -> None:
+def attach(model: Network, record: Record, training_hashes: bytes) -> None:
     """Tie a record, its card and the training hashes to the model's present weights."""
     model.record = record
     model.attachments = card_files(record, about(model))
@@ -116,7 +97,7 @@ def _narrowest(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return tensors
 
 
-def save(model: "FairDisCo", folder: Path) -> None:
+def save(model: Network, folder: Path) -> None:
     spec = model.spec
     config = {
         "architecture": describe_backbone(spec.backbone).architecture if spec.stock_form else NO_STOCK_FORM,

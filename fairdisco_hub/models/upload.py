@@ -11,7 +11,7 @@ from huggingface_hub.utils import validate_repo_id
 
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.models.network import Network
 from fairdisco_hub.records.licences import publishing_licence
 from fairdisco_hub.records.result import record_text
 from fairdisco_hub.reports.cards.card import NOTES_MARK, card_files, own_notes
@@ -40,13 +40,13 @@ def upload(
     commit_message: str | None = None,
 ) -> str:
     """Upload a saved model, and return the commit's URL."""
-    model = storage.load(FairDisCo, folder)
+    model = storage.load(Network, folder)
     files = files_to_send(model, folder, repo_id, licence=licence, include_hashes=include_hashes)
     return send(files, repo_id, private=private, token=token, commit_message=commit_message).url
 
 
 def files_to_send(
-    model: FairDisCo, folder: Path, repo_id: str, *, licence: str | None, include_hashes: bool | None
+    model: Network, folder: Path, repo_id: str, *, licence: str | None, include_hashes: bool | None
 ) -> Files:
     """The allowed files of the `model` loaded from `folder`, with a card that names the repository.
 

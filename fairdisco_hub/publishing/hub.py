@@ -1,15 +1,12 @@
-"""Publishing a model with a check of what arrived, and finding the models that others published."""
+"""Publishing a model with a check of what arrived."""
 
 import tempfile
 
 import torch
-from huggingface_hub import HfApi
 
-from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.upload import Commit, Files, send
-from fairdisco_hub.reports.cards.card import TAG
 
 LOGIT_TOLERANCE = 1e-5
 
@@ -39,16 +36,3 @@ def _logits(model: FairDisCo) -> torch.Tensor:
     batch = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         return model(batch, torch.zeros(2, dtype=torch.long) if model.needs_group else None)
-
-
-def tagged_models() -> list[str]:
-    """The ids of the Hub's models that carry our tag."""
-    try:
-        found = [model.id for model in HfApi().list_models(filter=TAG, limit=limits.HUB_MODELS + 1)]
-    except Exception as error:  # The client and its HTTP library raise many kinds.
-        raise FairDiscoError(f"The Hub could not be searched ({error}). Check the connection.") from error
-    if len(found) > limits.HUB_MODELS:
-        raise FairDiscoError(
-            f"More than {limits.HUB_MODELS:,} models carry the tag {TAG!r}. Name the ones to score."
-        )
-    return sorted(found)

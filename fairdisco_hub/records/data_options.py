@@ -5,8 +5,19 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
-from fairdisco_hub.data.protocols import FOLDS, PROTOCOLS
 from fairdisco_hub.errors import invalid, unknown
+from fairdisco_hub.tables import BANDS
+
+SPLITS = ("train", "validation", "test")
+FOLDS = 5
+TRAINING_BANDS = dict(zip("abc", BANDS, strict=True))
+PROTOCOLS = (
+    "in-domain",
+    *(f"out-domain-{letter}" for letter in TRAINING_BANDS),
+    "paper-in-domain",
+    *(f"paper-out-domain-{letter}" for letter in TRAINING_BANDS),
+    "all",
+)
 
 
 class DataOptions(BaseModel):

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from fairdisco_hub import limits
-from fairdisco_hub.records.result import Strict
+from fairdisco_hub.records.strict import Strict
 
 MODEL_FORMAT = 1
 SKIN_TYPES = ("1", "2", "3", "4", "5", "6")

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from fairdisco_hub.errors import invalid
 from fairdisco_hub.files import read_mapping
-from fairdisco_hub.records.result import Strict
+from fairdisco_hub.records.strict import Strict
 
 SUFFIXES = (".yaml", ".yml")
 

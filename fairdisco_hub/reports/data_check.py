@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.auditing.findings import SMALL_CELL
-from fairdisco_hub.data.summary import Summary
 from fairdisco_hub.errors import listing
-from fairdisco_hub.records.result import CellCounts
+from fairdisco_hub.records.data import CellCounts
+from fairdisco_hub.records.data_summary import Summary
 from fairdisco_hub.reports import pages
 from fairdisco_hub.tables import band_of
 
@@ -23,7 +23,7 @@ class Section(NamedTuple):
     counts: pd.DataFrame | None = None
 
 
-def as_text(summary: Summary) -> str:
+def summary_text(summary: Summary) -> str:
     def wrap(line: str) -> str:
         return textwrap.fill(
             line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
@@ -36,7 +36,7 @@ def as_text(summary: Summary) -> str:
     return "\n\n".join(blocks)
 
 
-def as_html(summary: Summary) -> str:
+def summary_page(summary: Summary) -> str:
     plots = {}
     if shown := summary.usable or summary.table:
         rows = "usable images" if summary.usable else "table's rows"

@@ -8,15 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from fairdisco_hub.files import write_file
+from fairdisco_hub.records.suite import PlannedRun
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.boards import Board, read_boards
 from fairdisco_hub.reports.boards.build import write_site
 from fairdisco_hub.reports.boards.tabular import METRICS, group_title, with_spread
 from fairdisco_hub.reports.cards import caveats
-from fairdisco_hub.reports.cards.figures import Table, markdown_table, markdown_text
+from fairdisco_hub.reports.cards.figures import TitledTable, markdown_table, markdown_text
 from fairdisco_hub.reports.pages import fraction, new_figure
 from fairdisco_hub.tables import spreadsheet_text
-from fairdisco_hub.training.suite import PlannedRun
 
 PLOTTED = ("accuracy", "pqd", "dpm", "eom")
 _LATEX = {"\\": r"\textbackslash{}", "±": r"$\pm$", "<": "$<$", ">": "$>$", "~": r"\~{}", "^": r"\^{}"}
@@ -47,7 +47,7 @@ def write_report(runs: list[PlannedRun], out: Path) -> list[Path]:
     return [*(out / name for name in files), write_site(boards, out / "leaderboard")]
 
 
-def _table(board: Board) -> Table:
+def _table(board: Board) -> TitledTable:
     """The paper's columns. Under one of its protocols, its own row follows each of ours."""
     metrics = ["balanced_accuracy", "pqd", "dpm", "eom", "auc"]
     same = [
@@ -71,14 +71,14 @@ def _table(board: Board) -> Table:
     if any(row[1] == "paper" for row in rows):
         notes.append(f"Rows marked paper are its {same[0].title}, on {same[0].dataset}. {paper.REPORTED}")
     header = ["Method", "Source", "Accuracy", *(group_title(board, group) for group in board.groups)]
-    return Table(board.title, [*header, *(METRICS[name] for name in metrics)], rows, " ".join(notes))
+    return TitledTable(board.title, [*header, *(METRICS[name] for name in metrics)], rows, " ".join(notes))
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: TitledTable) -> str:
     return f"## {markdown_text(table.title)}\n\n{markdown_text(table.note)}\n\n{markdown_table(table)}\n"
 
 
-def _csv(tables: list[Table]) -> str:
+def _csv(tables: list[TitledTable]) -> str:
     rows = []
     for table in tables:
         for cells in table.rows:
@@ -90,7 +90,7 @@ def _csv(tables: list[Table]) -> str:
     return pd.DataFrame(rows).fillna("").map(spreadsheet_text).to_csv(index=False, lineterminator="\n")
 
 
-def _latex(table: Table) -> str:
+def _latex(table: TitledTable) -> str:
     def text(words: str) -> str:
         return re.sub(r"[\\±<>~^&%$#_{}]", lambda found: _LATEX.get(found[0], "\\" + found[0]), words)
 

@@ -13,14 +13,16 @@ from PIL import Image
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.network import FairDisCo, inference_parameters, tensors_digest
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.network import inference_parameters, tensors_digest
 from fairdisco_hub.records.result import ModelInfo, Record
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
+from fairdisco_hub.reports.cards.card import TAG
 from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers, weight_files
 
 
 @dataclass(frozen=True)
-class Source:
+class CheckpointAddress:
     location: str | Path
     revision: str | None = None
     name: str | None = None
@@ -39,23 +41,23 @@ class Checkpoint:
     hashes: bytes | None
 
 
-def parse_source(given: str | Path) -> Source:
+def parse_address(given: str | Path) -> CheckpointAddress:
     """A folder, an entry's file, or a Hub id with an optional `@revision`."""
     path = Path(given).expanduser()
     if path.suffix in SUFFIXES and not path.is_dir():
         entry = read_submission(path)
-        return Source(entry.hub_id, entry.revision, entry.name, entry.label_map)
+        return CheckpointAddress(entry.hub_id, entry.revision, entry.name, entry.label_map)
     if isinstance(given, Path) or path.exists():
-        return Source(path)
+        return CheckpointAddress(path)
     location, _, revision = given.partition("@")
-    return Source(location, revision or None)
+    return CheckpointAddress(location, revision or None)
 
 
-def load_checkpoint(source: Source) -> Checkpoint:
-    _check_size_on_hub(source)
-    folder, commit = storage.locate(source.location, source.revision)
-    if source.revision and not commit:
-        raise FairDiscoError(f"A local folder hides the Hub id {source.location}. Run from elsewhere.")
+def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
+    _check_size_on_hub(address)
+    folder, commit = storage.locate(address.location, address.revision)
+    if address.revision and not commit:
+        raise FairDiscoError(f"A local folder hides the Hub id {address.location}. Run from elsewhere.")
     config = storage.read_config(folder)
     if not weight_files(folder):
         raise FairDiscoError(
@@ -88,11 +90,11 @@ def load_checkpoint(source: Source) -> Checkpoint:
         **described,
         parameters=inference_parameters(net),
         weights_digest=tensors_digest(net.state_dict()),
-        hub_id=str(source.location) if commit else None,
+        hub_id=str(address.location) if commit else None,
         revision=commit,
     )
     settings = json.dumps([config, classifier.framing.key], sort_keys=True)
-    name = source.name or info.hub_id or _folder_name(folder)
+    name = address.name or info.hub_id or _folder_name(folder)
     return Checkpoint(
         name, classifier, net, info, hashlib.sha256(settings.encode()).hexdigest(), record, hashes
     )
@@ -103,13 +105,13 @@ def _folder_name(folder: Path) -> str:
     return folder.parent.name if folder.name == "model" else folder.name
 
 
-def _check_size_on_hub(source: Source) -> None:
+def _check_size_on_hub(address: CheckpointAddress) -> None:
     """Refuse an oversized checkpoint before it is downloaded."""
-    if isinstance(source.location, Path) or Path(source.location).parent.is_dir():
+    if isinstance(address.location, Path) or Path(address.location).parent.is_dir():
         return
     size = 0
     with suppress(Exception):  # Fetching it explains any failure, or finds it in the cache.
-        files = HfApi().model_info(source.location, revision=source.revision, files_metadata=True).siblings
+        files = HfApi().model_info(address.location, revision=address.revision, files_metadata=True).siblings
         size = sum(
             file.size or 0 for file in files or [] if file.rfilename.endswith((".safetensors", ".json"))
         )
@@ -122,3 +124,16 @@ def _check_size(size: int) -> None:
             f"It is {size / limits.GIBIBYTE:,.1f} GiB; the limit is "
             f"{limits.WEIGHTS_BYTES / limits.GIBIBYTE:,.0f} GiB. Choose a smaller model."
         )
+
+
+def tagged_models() -> list[str]:
+    """The ids of the Hub's models that carry our tag."""
+    try:
+        found = [model.id for model in HfApi().list_models(filter=TAG, limit=limits.HUB_MODELS + 1)]
+    except Exception as error:  # The client and its HTTP library raise many kinds.
+        raise FairDiscoError(f"The Hub could not be searched ({error}). Check the connection.") from error
+    if len(found) > limits.HUB_MODELS:
+        raise FairDiscoError(
+            f"More than {limits.HUB_MODELS:,} models carry the tag {TAG!r}. Name the ones to score."
+        )
+    return sorted(found)

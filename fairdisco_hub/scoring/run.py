@@ -18,21 +18,20 @@ from fairdisco_hub.auditing.single import audit_scored
 from fairdisco_hub.data.hashes import count_overlap
 from fairdisco_hub.data.prepare import Prepared, prepare
 from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
+from fairdisco_hub.files import slug
 from fairdisco_hub.models.precision import autocast, best_device
 from fairdisco_hub.progress import progress
-from fairdisco_hub.publishing.hub import tagged_models
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.records.outcomes import outcomes_path, write_outcomes
 from fairdisco_hub.records.result import Overlap, Record, library_versions, read_record, write_record
-from fairdisco_hub.reports.boards.entries import slug
-from fairdisco_hub.scoring.checkpoints import Checkpoint, load_checkpoint, parse_source
+from fairdisco_hub.scoring.checkpoints import Checkpoint, load_checkpoint, parse_address, tagged_models
 from fairdisco_hub.scoring.labels import Matching, match_labels
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Scored:
+class BenchmarkResult:
     """What became of one checkpoint: its record and the record's path, or the cause of its failure."""
 
     model: str
@@ -68,7 +67,7 @@ def run_benchmark(
     precision: str = "fp32",
     batch_size: int = 32,
     **data_options: Any,
-) -> list[Scored]:
+) -> list[BenchmarkResult]:
     """Score each model on the test split, and write its record, outcomes and predictions into `out`.
 
     Args:
@@ -97,7 +96,7 @@ def run_benchmark(
     Path(out).mkdir(parents=True, exist_ok=True)
 
     job = _Job(data, options, Path(out), name, label_map or {}, precision, batch_size)
-    results: list[Scored] = []
+    results: list[BenchmarkResult] = []
     with _data_reported_once():
         for model in given:
             if results and results[-1].record:
@@ -106,7 +105,7 @@ def run_benchmark(
                 results.append(_score(model, job))
             except _CheckpointError as failure:
                 log.warning("%s was not scored. %s", model, failure)
-                results.append(Scored(str(model), error=str(failure)))
+                results.append(BenchmarkResult(str(model), error=str(failure)))
     return results
 
 
@@ -140,13 +139,13 @@ def _blaming_the_checkpoint() -> Iterator[None]:
         ) from error
 
 
-def _score(model: str | Path, job: _Job) -> Scored:
+def _score(model: str | Path, job: _Job) -> BenchmarkResult:
     with _blaming_the_checkpoint():
-        source = parse_source(model)
-        checkpoint = load_checkpoint(source)
+        address = parse_address(model)
+        checkpoint = load_checkpoint(address)
     prepared = prepare(job.data, job.options, checkpoint.classifier.framing)
     with _blaming_the_checkpoint():
-        label_map = {**source.label_map, **job.label_map}
+        label_map = {**address.label_map, **job.label_map}
         matching = match_labels(
             checkpoint.classifier.label_names, prepared.classes, label_map, prepared.taxonomy
         )
@@ -168,7 +167,7 @@ def _score(model: str | Path, job: _Job) -> Scored:
         log.warning("%s trained on %s of these test images, so it gets no rank.", name, f"{overlap.images:,}")
     if finished := _finished(path, facts):
         log.info("%s is already scored in %s.", name, path)
-        return Scored(str(model), finished, path, reused=True)
+        return BenchmarkResult(str(model), finished, path, reused=True)
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
     if matching.renamed:
@@ -183,7 +182,7 @@ def _score(model: str | Path, job: _Job) -> Scored:
     write_predictions(_predictions_path(path), rows, probabilities, matching.classes)
     write_outcomes(path, rows, predictions, matching.classes, prepared.groups)
     write_record(record, path)
-    return Scored(str(model), record, path)
+    return BenchmarkResult(str(model), record, path)
 
 
 def score_test_split(

@@ -20,7 +20,7 @@ from fairdisco_hub.models.network import inference_parameters
 from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import ModelInfo, Record, TrainingInfo, library_versions, write_record
 from fairdisco_hub.training import history
-from fairdisco_hub.training.folder import RECORD, Checkpoint
+from fairdisco_hub.training.folder import RECORD, ResumeState
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.processes import on_main
 
@@ -53,7 +53,7 @@ def _calibrate(classifier: nn.Linear, held_out: Batch) -> None:
 
 
 def conclude(
-    trainer: Trainer, out: Path, checkpoint: Checkpoint, name: str, command: str, resumed_from: int | None
+    trainer: Trainer, out: Path, checkpoint: ResumeState, name: str, command: str, resumed_from: int | None
 ) -> Record:
     model, settings, prepared = trainer.model, trainer.settings, trainer.prepared
     sample = np.random.default_rng(settings.seed).permutation(trainer.train_rows)[:MOST_FEATURE_ROWS]
@@ -113,7 +113,7 @@ def _model_info(trainer: Trainer) -> ModelInfo:
     )
 
 
-def _training_info(trainer: Trainer, checkpoint: Checkpoint, command: str) -> TrainingInfo:
+def _training_info(trainer: Trainer, checkpoint: ResumeState, command: str) -> TrainingInfo:
     settings, device = trainer.settings, trainer.device
     seconds = sum(row["seconds"] for row in checkpoint.history)
     selected_on: Any = selection_split(trainer.prepared) if settings.keep == "best" else None

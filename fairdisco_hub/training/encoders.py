@@ -12,11 +12,12 @@ from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images.augment import warp
-from fairdisco_hub.models.network import FairDisCo, tensors_digest
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.network import tensors_digest
 from fairdisco_hub.models.prediction import evaluating
 from fairdisco_hub.progress import progress
+from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.feed import Feed, in_batches
-from fairdisco_hub.training.settings import Settings
 
 log = logging.getLogger(__name__)
 

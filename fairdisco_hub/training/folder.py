@@ -33,7 +33,7 @@ _CONTENTS = (
 
 
 @dataclass
-class Checkpoint:
+class ResumeState:
     """What the finished epochs have left."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -120,7 +120,7 @@ class RunFolder:
         table = prepared.rows[["id", "split"]].map(spreadsheet_text)
         write_file(self.path / "split.csv", table.to_csv(index=False, lineterminator="\n"))
 
-    def save(self, checkpoint: Checkpoint) -> None:
+    def save(self, checkpoint: ResumeState) -> None:
         """One file, replaced whole, so that a kill leaves either this epoch or the one before."""
         flat = {
             f"{part}/{name}": value
@@ -130,10 +130,10 @@ class RunFolder:
         notes = {"history": json.dumps(checkpoint.history), "kept_epoch": str(checkpoint.kept_epoch)}
         write_file(self.path / CHECKPOINT, tensor_bytes(flat, notes))
 
-    def load(self) -> Checkpoint:
+    def load(self) -> ResumeState:
         path = self.path / CHECKPOINT
         if not path.exists():
-            return Checkpoint()
+            return ResumeState()
         tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
             with safe_open(path, "pt") as file:
@@ -141,7 +141,7 @@ class RunFolder:
                     part, name = key.split("/", 1)
                     tensors[part][name] = file.get_tensor(key).clone()
                 notes = file.metadata()
-            return Checkpoint(json.loads(notes["history"]), int(notes["kept_epoch"]), tensors)
+            return ResumeState(json.loads(notes["history"]), int(notes["kept_epoch"]), tensors)
         except (SafetensorError, ValueError, KeyError, TypeError) as error:
             raise FairDiscoError(
                 f"{path} is damaged ({error}). Delete it to start this run again."

@@ -11,6 +11,7 @@ from torch.nn import functional
 from fairdisco_hub.files import write_file
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.metrics.counts import tally
+from fairdisco_hub.metrics.decisions import decide
 from fairdisco_hub.metrics.figures import FIGURES, why_undefined
 from fairdisco_hub.reports.pages import fraction, new_figure
 
@@ -20,7 +21,7 @@ WATCHED = ("accuracy", "balanced_accuracy", "worst_group_accuracy", "pqd", "dpm"
 
 def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Row:
     """`groups` are the rows' positions among the dataset's groups, of which the model may know only some."""
-    predictions = scored.logits.argmax(dim=1).numpy()
+    predictions = decide(scored.logits.numpy())
     counts = tally(scored.labels.numpy(), predictions, groups, (int(groups.max()) + 1, len(classes)))
     row: Row = {f"{split}_loss": functional.cross_entropy(scored.logits, scored.labels).item()}
     for name in WATCHED:

@@ -20,12 +20,12 @@ from fairdisco_hub.methods import method_class
 from fairdisco_hub.methods.base import Batch, Method
 from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision
 from fairdisco_hub.models.prediction import evaluating
+from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.encoders import EndToEnd
 from fairdisco_hub.training.feed import in_batches
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
 from fairdisco_hub.training.processes import gather_with_gradient
 from fairdisco_hub.training.sampling import draw_epoch
-from fairdisco_hub.training.settings import Settings
 
 Tensors = dict[str, Tensor]
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 import torch
 
 from fairdisco_hub.methods.base import Method
-from fairdisco_hub.models.network import FairDisCo
-from fairdisco_hub.training.settings import Settings
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.records.settings import Settings
 
 STEP_DECAY, STEP_EPOCHS = 0.9, 2
 

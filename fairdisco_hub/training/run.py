@@ -15,17 +15,18 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.methods import method_class
 from fairdisco_hub.models.backbones import describe_backbone
-from fairdisco_hub.models.network import FairDisCo
+from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.prediction import evaluating
 from fairdisco_hub.progress import progress
 from fairdisco_hub.records.result import Record, read_record
+from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training import history
 from fairdisco_hub.training.conclusion import conclude, round_to_half, selection_split
 from fairdisco_hub.training.encoders import EndToEnd, encoder_for, linear_classifier
-from fairdisco_hub.training.folder import CHECKPOINT, RECORD, Checkpoint, RunFolder
+from fairdisco_hub.training.folder import CHECKPOINT, RECORD, ResumeState, RunFolder
 from fairdisco_hub.training.loop import Trainer, copied
 from fairdisco_hub.training.processes import on_main, processes
-from fairdisco_hub.training.settings import Settings, chosen_settings, command_line, resolve
+from fairdisco_hub.training.settings import chosen_settings, command_line, resolve
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,7 @@ def train_model(
             return record
         encoder = build_encoder(final, prepared, accelerator.device)
 
-        def claim() -> Checkpoint:
+        def claim() -> ResumeState:
             held.enter_context(folder.locked())
             # Again, now under the lock: another run may have begun while the data was read.
             folder.check_free(resume=resume, overwrite=overwrite)
@@ -136,7 +137,7 @@ def build_encoder(settings: Settings, prepared: Prepared, device: torch.device) 
     return encoder_for(model.to(device), settings)
 
 
-def _fit(accelerator: Accelerator, trainer: Trainer, folder: RunFolder, checkpoint: Checkpoint) -> None:
+def _fit(accelerator: Accelerator, trainer: Trainer, folder: RunFolder, checkpoint: ResumeState) -> None:
     """Train the epochs that are left, and leave the model with the kept epoch's weights."""
     settings, first = trainer.settings, len(checkpoint.history)
     log.info(
@@ -175,6 +176,6 @@ def _fit(accelerator: Accelerator, trainer: Trainer, folder: RunFolder, checkpoi
     trainer.use_weights(checkpoint.tensors["kept"])
 
 
-def _save_epoch(folder: RunFolder, checkpoint: Checkpoint) -> None:
+def _save_epoch(folder: RunFolder, checkpoint: ResumeState) -> None:
     folder.save(checkpoint)
     history.write_history(folder.path, checkpoint.history)

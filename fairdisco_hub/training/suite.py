@@ -4,44 +4,21 @@ import hashlib
 import itertools
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import ValidationError
 
 from fairdisco_hub import limits
-from fairdisco_hub.data.protocols import PROTOCOLS
 from fairdisco_hub.errors import FairDiscoError, invalid, listing, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.methods import method_class
-from fairdisco_hub.records.result import Strict
+from fairdisco_hub.records.data_options import PROTOCOLS
+from fairdisco_hub.records.suite import PlannedRun, Suite
 from fairdisco_hub.training.settings import merged, resolve
 
 BUILT_IN = Path(__file__).with_name("suites")
 AXES = {"method": "methods", "protocol": "protocols", "fold": "folds", "seed": "seeds"}
-
-
-class Suite(Strict):
-    format: Literal[1] = 1
-    methods: list[str] = Field(min_length=1)
-    protocols: list[str] = Field(["in-domain"], min_length=1)
-    folds: list[int] = Field([0], min_length=1)
-    seeds: list[int] = Field([0], min_length=1)
-    settings: dict[str, JsonValue] = Field(default_factory=dict)
-    method_settings: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
-    vary: list[dict[str, list[JsonValue]]] = Field([{}], min_length=1)
-    """Grids of settings. Every combination within a grid is run."""
-    label: str = ""
-    """Added to each entry's name."""
-
-
-@dataclass(frozen=True)
-class PlannedRun:
-    name: str
-    folder: Path
-    settings: dict[str, Any]
-    varied: dict[str, Any]
 
 
 def read_suite(name_or_file: str | Path) -> Suite:

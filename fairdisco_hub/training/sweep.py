@@ -11,10 +11,10 @@ from typing import Any
 from fairdisco_hub.data.prepare import prepare
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.suite import PlannedRun
 from fairdisco_hub.training.folder import RECORD
 from fairdisco_hub.training.run import train_model
 from fairdisco_hub.training.settings import resolve
-from fairdisco_hub.training.suite import PlannedRun
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.data import protocols, splitting
 from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.data.protocols import SPLITS, assign, clusters, rows_digest
+from fairdisco_hub.data.protocols import assign, clusters, rows_digest
 from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.data_options import PROTOCOLS, SPLITS, DataOptions
 
 NAMED = Path(splitting.__file__).with_name("named_splits") / "fitz-third-v1.csv"
 
@@ -58,7 +58,7 @@ def test_a_unit_stays_on_one_side_whatever_the_row_order(rows, choice):
     assert assign(shuffled, *choice).tolist() == shuffled["split"].tolist()
 
 
-@pytest.mark.parametrize("protocol", protocols.PROTOCOLS)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_no_protocol_puts_a_row_on_two_sides(folder, protocol):
     prepared = prepare(folder, DataOptions(protocol=protocol))
     assert prepared.rows["id"].tolist() == [f"{number:03d}.png" for number in range(60)]

@@ -13,10 +13,10 @@ from PIL import Image
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.licences import inherited_licence, publishing_licence
 from fairdisco_hub.records.result import read_record
-from fairdisco_hub.reports.cards.card import PLOT, About, card_files
+from fairdisco_hub.reports.cards.card import PLOT, ModelFacts, card_files
 from tests.support.makers import CLASSES, FORMULA, MARKUP, write_result
 
-ABOUT = About("resnet18", "base", CLASSES, True, False, "timm/resnet18.a1_in1k", "apache-2.0")
+ABOUT = ModelFacts("resnet18", "base", CLASSES, True, False, "timm/resnet18.a1_in1k", "apache-2.0")
 PARTIAL = "33% of Fitzpatrick17k (900 of 2,700 images). Not comparable with the paper"
 
 

@@ -10,10 +10,10 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from fairdisco_hub import FairDisCo, limits, run_benchmark, train_model
-from fairdisco_hub.data.hashes import _alike, _look
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.framing import Framing
+from fairdisco_hub.images.hashing import alike, look_of
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.scoring.labels import match_labels, read_label_map
 from tests.support.makers import (
@@ -255,7 +255,9 @@ def test_a_model_that_needs_the_skin_type_is_given_it(photos, tmp_path):
 def test_looks_tell_real_photographs_apart_and_survive_rescaling(shared, size):
     originals = sorted((shared / "originals").iterdir())
     scaled = [shared / "fitzpatrick17k/images" / path.name for path in originals]
-    before, after = ([_look(Framing(size)(decode(path))) for path in paths] for paths in (originals, scaled))
-    alike = np.array([[_alike(one, other) for other in after] for one in before])
+    before, after = (
+        [look_of(Framing(size)(decode(path))) for path in paths] for paths in (originals, scaled)
+    )
+    alike = np.array([[alike(one, other) for other in after] for one in before])
     assert alike.diagonal().all()
     assert (alike.sum() - len(alike)) / alike.size < 1e-3

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.auditing.single import audit
+from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.outcomes import write_outcomes
-from fairdisco_hub.records.result import DataInfo, ModelInfo, Probe, Record, TrainingInfo, write_record
+from fairdisco_hub.records.result import ModelInfo, Probe, Record, TrainingInfo, write_record
+from fairdisco_hub.reports.api import audit
 
 DATA = "synthetic:n=300"
 CLASSES = ["benign", "malignant", "non-neoplastic"]

@@ -8,11 +8,12 @@ import numpy as np
 
 from fairdisco_hub.auditing.coded import Coded, positive_class
 from fairdisco_hub.auditing.estimates import TITLES
-from fairdisco_hub.auditing.wording import DISCLAIMER, Grid, as_text, framed, why_missing, with_interval
+from fairdisco_hub.auditing.wording import with_interval
 from fairdisco_hub.metrics.counts import RateReader, prediction_rates, recalls
 from fairdisco_hub.records.audit import Change, Comparison
 from fairdisco_hub.reports.audits.panels import Plot, by_group, colour, legend, panel, short, shown_classes
 from fairdisco_hub.reports.pages import fraction, render
+from fairdisco_hub.reports.text import DISCLAIMER, Grid, as_text, framed, why_missing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

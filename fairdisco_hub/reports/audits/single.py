@@ -5,10 +5,11 @@ from typing import Any
 
 from fairdisco_hub.auditing.coded import Coded
 from fairdisco_hub.auditing.estimates import TITLES
-from fairdisco_hub.auditing.wording import DISCLAIMER, Grid, as_text, framed, why_missing, with_interval
+from fairdisco_hub.auditing.wording import with_interval
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.reports.audits.plots import audit_plots
 from fairdisco_hub.reports.pages import render
+from fairdisco_hub.reports.text import DISCLAIMER, Grid, as_text, framed, why_missing
 
 _MOST_CLASSES_IN_TEXT = 12
 

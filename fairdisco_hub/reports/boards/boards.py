@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.result import DataInfo
-from fairdisco_hub.records.runs import Run, by_experiment, read_runs
-from fairdisco_hub.reports.boards.entries import Entry, Repeats, flags, pooled, slug, summarise
+from fairdisco_hub.files import slug
+from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.data_options import FOLDS
+from fairdisco_hub.records.pooling import by_experiment, by_seed, pooled
+from fairdisco_hub.records.runs import Run, read_runs
+from fairdisco_hub.reports.boards.entries import Entry, Repeats, flags, summarise_entry
 from fairdisco_hub.reports.boards.ranking import standings
 from fairdisco_hub.reports.cards.caveats import data_caveats
-
-FOLDS = 5
 
 TestSets = tuple[str, ...]
 """The test digest of each fold that a board pools."""
@@ -88,10 +89,9 @@ def _boards_of(family: list[Run]) -> list[Board]:
     contests: dict[TestSets, dict[str, Repeats]] = defaultdict(lambda: defaultdict(list))
     wanted: set[TestSets] = set()
     for name, runs in by_experiment(family).items():
-        for seed in sorted({run.seed for run in runs}, key=lambda seed: seed or 0):
-            folds = sorted(
-                (run for run in runs if run.seed == seed), key=lambda run: run.record.data.fold or 0
-            )
+        in_order = sorted(runs, key=lambda run: run.record.data.fold or 0)
+        repeats, left_over = by_seed(in_order, lambda run: run.record.data.test_digest, lambda run: run.seed)
+        for folds in [*repeats, *([run] for run in left_over)]:
             complete = _cover_the_data(folds)
             for part in [*([folds] if complete else []), *([run] for run in folds)]:
                 test_sets = tuple(run.record.data.test_digest for run in part)
@@ -122,7 +122,7 @@ def _board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
     places = standings(
         outcomes, unranked, skin_types=contest[first][0][0].record.audit.attribute == "skin type"
     )
-    entries = [summarise(name, repeats, places[name]) for name, repeats in contest.items()]
+    entries = [summarise_entry(name, repeats, places[name]) for name, repeats in contest.items()]
     entries.sort(key=lambda entry: (entry.name in unranked, -round(entry.standing.score, 9), entry.name))
     # The record with most to warn of speaks for the board.
     data = max(

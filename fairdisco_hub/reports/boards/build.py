@@ -4,10 +4,10 @@ import hashlib
 from pathlib import Path
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import slug, write_file
 from fairdisco_hub.reports.boards import tabular
 from fairdisco_hub.reports.boards.boards import Board, read_boards
-from fairdisco_hub.reports.boards.entries import FLAGS, Entry, slug
+from fairdisco_hub.reports.boards.entries import FLAGS, Entry
 from fairdisco_hub.reports.boards.scatter import letters, scatter
 from fairdisco_hub.reports.cards.figures import audit_tables, results_plot, span
 from fairdisco_hub.reports.pages import render

@@ -1,18 +1,16 @@
 """One row of a board: an experiment's folds pooled and its seeds averaged."""
 
-import re
-import unicodedata
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 
-from fairdisco_hub.auditing.single import audit
 from fairdisco_hub.records.audit import Audit, Estimate
-from fairdisco_hub.records.outcomes import Outcomes
+from fairdisco_hub.records.pooling import pooled
 from fairdisco_hub.records.result import Probe, Record
 from fairdisco_hub.records.runs import Run
+from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.boards.ranking import Standing
 from fairdisco_hub.reports.cards import caveats
 
@@ -53,13 +51,7 @@ class Entry:
         return self.audit.metrics.get(metric, Estimate()).value
 
 
-def slug(name: str) -> str:
-    """A name as a file name."""
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall(r"[a-z0-9]+", plain))[:80].strip("-") or "model"
-
-
-def summarise(name: str, repeats: Repeats, standing: Standing) -> Entry:
+def summarise_entry(name: str, repeats: Repeats, standing: Standing) -> Entry:
     audits = [folds[0].record.audit if len(folds) == 1 else _pooled_audit(folds) for folds in repeats]
     mean, spread = audits[0], {}
     if len(audits) > 1:
@@ -82,35 +74,6 @@ def flags(repeats: Repeats) -> list[str]:
         "needs skin type": any(record.model.needs_group for record in records),
     }
     return [flag for flag in FLAGS if raised[flag]]
-
-
-def pooled(folds: list[Run]) -> Outcomes:
-    """The folds end to end, coded by sorted names so that any two entries' codes agree."""
-    parts = [run.outcomes for run in folds]
-    labelled = {part.classes[code] for part in parts for code in np.unique(part.label)}
-    classes = sorted({name for part in parts for name in part.classes}, key=lambda n: (n not in labelled, n))
-    groups = sorted({part.groups[code] for part in parts for code in np.unique(part.group) if code >= 0})
-
-    def recoded(column: str, own: str, names: list[str]) -> np.ndarray:
-        position = {name: code for code, name in enumerate(names)}
-        # The last place catches -1, the unknown group.
-        tables = (np.array([*(position.get(name, -1) for name in getattr(part, own)), -1]) for part in parts)
-        return np.concatenate(
-            [table[getattr(part, column)] for table, part in zip(tables, parts, strict=True)]
-        )
-
-    starts = np.cumsum([0, *map(len, parts)])
-    patients = [
-        part.patient + start for part, start in zip(parts, starts, strict=False) if part.patient is not None
-    ]
-    return Outcomes(
-        classes,
-        groups,
-        label=recoded("label", "classes", classes),
-        group=recoded("group", "groups", groups),
-        prediction=recoded("prediction", "classes", classes),
-        patient=np.concatenate(patients) if len(patients) == len(parts) else None,
-    )
 
 
 def _pooled_audit(folds: list[Run]) -> Audit:

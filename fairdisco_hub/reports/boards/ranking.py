@@ -7,9 +7,9 @@ from scipy.special import stdtr
 
 from fairdisco_hub.metrics.figures import FIGURES
 from fairdisco_hub.metrics.intervals import Measured
-from fairdisco_hub.metrics.resampling import resample
+from fairdisco_hub.metrics.resampling import Resampled, resample
 from fairdisco_hub.records.outcomes import Outcomes
-from fairdisco_hub.tables import band_of
+from fairdisco_hub.records.pooling import in_bands
 
 FALSE_ALARMS = 0.05
 _SCORE = FIGURES["worst_group_balanced_accuracy"]
@@ -27,20 +27,21 @@ class Standing:
     """One plus the number of entries that are better beyond noise; None for one left unranked."""
 
 
+def resample_in_bands(runs: list[Outcomes], *, skin_types: bool) -> list[Resampled]:
+    """The same resamples, of patients where they are known, for runs on the same rows."""
+    truth = in_bands(runs[0]) if skin_types else runs[0]
+    band = truth.group if truth.groups else np.zeros_like(truth.group)
+    shape = (max(len(truth.groups), 1), max(len(outcomes.classes) for outcomes in runs))
+    patients = next((outcomes.patient for outcomes in runs if outcomes.patient is not None), None)
+    return list(resample(truth.label, [outcomes.prediction for outcomes in runs], band, shape, patients))
+
+
 def standings(
     entries: dict[str, list[Outcomes]], unranked: set[str], *, skin_types: bool
 ) -> dict[str, Standing]:
     """Score and rank entries, each given as its seeds' outcomes on the same rows."""
     runs = [outcomes for seeds in entries.values() for outcomes in seeds]
-    truth = runs[0]
-    names = [band_of(group) or group for group in truth.groups] if skin_types else truth.groups
-    bands = sorted(set(names))
-    band = np.array([*map(bands.index, names), -1])[truth.group]
-    shape = (max(len(bands), 1), max(len(outcomes.classes) for outcomes in runs))
-    if not bands:
-        band[:] = 0
-    patients = next((outcomes.patient for outcomes in runs if outcomes.patient is not None), None)
-    drawn = iter(resample(truth.label, [outcomes.prediction for outcomes in runs], band, shape, patients))
+    drawn = iter(resample_in_bands(runs, skin_types=skin_types))
 
     scores, errors, intervals = {}, {}, {}
     for name, seeds in entries.items():

@@ -6,7 +6,7 @@ import io
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.entries import Entry
-from fairdisco_hub.reports.cards.figures import Table, markdown_table, markdown_text, span
+from fairdisco_hub.reports.cards.figures import TitledTable, markdown_table, markdown_text, span
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.tables import spreadsheet_text
 
@@ -40,7 +40,7 @@ def parameters(entry: Entry) -> str:
     return f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.0f}k"
 
 
-def board_table(board: Board) -> Table:
+def board_table(board: Board) -> TitledTable:
     header = ["Rank", "Entry", "Worst band", "95% interval", *METRICS.values()]
     header += [group_title(board, group) for group in board.groups]
     rows = [
@@ -59,10 +59,10 @@ def board_table(board: Board) -> Table:
         for entry in board.entries
     ]
     note = " ".join([f"{board.n:,} test images.", *board.caveats])
-    return Table(board.title, [*header, "Probe", "Parameters", "Seeds", "Flags"], rows, note)
+    return TitledTable(board.title, [*header, "Probe", "Parameters", "Seeds", "Flags"], rows, note)
 
 
-def paper_tables() -> list[Table]:
+def paper_tables() -> list[TitledTable]:
     tables = []
     for table in paper.TABLES:
         columns = list(next(iter(table.rows.values())))
@@ -72,13 +72,13 @@ def paper_tables() -> list[Table]:
         ]
         header = ["Method", *(METRICS.get(column, f"T{column}") for column in columns)]
         tables.append(
-            Table(f"{table.title}: {table.dataset}, {table.protocol}", header, rows, paper.REPORTED)
+            TitledTable(f"{table.title}: {table.dataset}, {table.protocol}", header, rows, paper.REPORTED)
         )
     return tables
 
 
 def as_markdown(boards: list[Board]) -> str:
-    def section(table: Table, level: str) -> str:
+    def section(table: TitledTable, level: str) -> str:
         return (
             f"{level} {markdown_text(table.title)}\n\n{markdown_text(table.note)}\n\n{markdown_table(table)}"
         )

@@ -26,7 +26,7 @@ NOTES_MARK = "<!-- All above is generated. Notes below this line are kept when t
 
 
 @dataclass(frozen=True)
-class About:
+class ModelFacts:
     """What a card can say of a model that has no record."""
 
     backbone: str
@@ -49,7 +49,7 @@ class Runs:
 
 def card_files(
     record: Record | None,
-    about: About,
+    about: ModelFacts,
     *,
     repo_id: str | None = None,
     folder: str = UNPUBLISHED_FOLDER,
@@ -106,7 +106,7 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _metadata(record: Record | None, about: About, licence: str | None) -> dict[str, Any]:
+def _metadata(record: Record | None, about: ModelFacts, licence: str | None) -> dict[str, Any]:
     metadata: dict[str, Any] = {
         "library_name": "timm" if about.stock_form else "fairdisco-hub",
         "pipeline_tag": "image-classification",

@@ -1,6 +1,7 @@
 """What a reader must know before trusting a figure. Cards and boards say it in the same words."""
 
-from fairdisco_hub.records.result import DataInfo, Record
+from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.result import Record
 
 _IN_THE_PAPER = ("fitzpatrick17k", "ddi")
 

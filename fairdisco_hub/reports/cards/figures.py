@@ -26,7 +26,7 @@ MOST_CLASSES_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Table:
+class TitledTable:
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -39,7 +39,7 @@ def markdown_text(text: object) -> str:
     return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def markdown_table(table: Table) -> str:
+def markdown_table(table: TitledTable) -> str:
     lines = [map(markdown_text, table.header), ["---"] * len(table.header)]
     lines += [map(markdown_text, row) for row in table.rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
@@ -49,21 +49,21 @@ def span(low: float | None, high: float | None, digits: int = 3) -> str:
     return "" if low is None or high is None else f"{low:.{digits}f} to {high:.{digits}f}"
 
 
-def with_interval(estimate: Estimate | None, digits: int = 3) -> str:
+def with_span(estimate: Estimate | None, digits: int = 3) -> str:
     if estimate is None or estimate.value is None:
         return "n/a"
     interval = span(estimate.low, estimate.high, digits)
     return fraction(estimate.value, digits) + (f" ({interval})" if interval else "")
 
 
-def audit_tables(audit: Audit, probe: Probe | None, spread: dict[str, float]) -> list[Table]:
+def audit_tables(audit: Audit, probe: Probe | None, spread: dict[str, float]) -> list[TitledTable]:
     """`spread` is each metric's standard deviation between seeds; empty for one seed."""
     tables = [_overall(audit, spread), _by_group(audit)]
     if len(audit.classes) <= MOST_CLASSES_SHOWN:
         tables.append(_cells(audit))
     if probe and probe.linear is not None:
         tables.append(
-            Table(
+            TitledTable(
                 f"Can {audit.attribute} be read from the features?",
                 ["Linear probe", "Non-linear probe", "Chance"],
                 [[fraction(probe.linear), fraction(probe.nonlinear), fraction(probe.chance)]],
@@ -73,13 +73,13 @@ def audit_tables(audit: Audit, probe: Probe | None, spread: dict[str, float]) ->
     return tables
 
 
-def _overall(audit: Audit, spread: dict[str, float]) -> Table:
+def _overall(audit: Audit, spread: dict[str, float]) -> TitledTable:
     rows, notes = [], []
     for metric, title in METRICS.items():
         estimate = audit.metrics.get(metric, Estimate())
         chance = estimate.chance
         seeds = [fraction(spread.get(metric))] if spread else []
-        rows.append([title, with_interval(estimate), *seeds, span(chance.low, chance.high) if chance else ""])
+        rows.append([title, with_span(estimate), *seeds, span(chance.low, chance.high) if chance else ""])
         if estimate.value is None and estimate.reason:
             notes.append(f"{title} is undefined: {estimate.reason.rstrip('.')}.")
         if estimate.perfect is not None:
@@ -92,33 +92,32 @@ def _overall(audit: Audit, spread: dict[str, float]) -> Table:
         "no evidence of a gap, and does not rule one out."
     )
     header = ["Metric", "Value (95% interval)", *(["SD between seeds"] if spread else []), "Chance range"]
-    return Table("Overall", header, rows, " ".join([meaning, *notes]))
+    return TitledTable("Overall", header, rows, " ".join([meaning, *notes]))
 
 
-def _by_group(audit: Audit) -> Table:
+def _by_group(audit: Audit) -> TitledTable:
     header = [audit.attribute.capitalize(), "Images", "Accuracy", "Balanced accuracy"]
     if audit.positive:
         header += [f"Sensitivity for {audit.positive}", "Specificity"]
     rows = []
     for name, group in audit.groups.items():
         estimates = [group.accuracy, group.balanced_accuracy, group.sensitivity, group.specificity]
-        rows.append([name, f"{group.n:,}", *map(with_interval, estimates)][: len(header)])
-    return Table(f"By {audit.attribute}", header, rows, "95% intervals are in brackets.")
+        rows.append([name, f"{group.n:,}", *map(with_span, estimates)][: len(header)])
+    return TitledTable(f"By {audit.attribute}", header, rows, "95% intervals are in brackets.")
 
 
-def _cells(audit: Audit) -> Table:
+def _cells(audit: Audit) -> TitledTable:
     rows = [
         [
             name,
-            *(
-                f"{with_interval(group.recall.get(c), 2)}, n={group.support.get(c, 0):,}"
-                for c in audit.classes
-            ),
+            *(f"{with_span(group.recall.get(c), 2)}, n={group.support.get(c, 0):,}" for c in audit.classes),
         ]
         for name, group in audit.groups.items()
     ]
     header = [audit.attribute.capitalize(), *audit.classes]
-    return Table("Recall and size of each cell", header, rows, "A cell of a few images says very little.")
+    return TitledTable(
+        "Recall and size of each cell", header, rows, "A cell of a few images says very little."
+    )
 
 
 def results_plot(audit: Audit, caveats: list[str]) -> str:

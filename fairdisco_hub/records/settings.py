@@ -1,0 +1,50 @@
+"""Every setting of a run, with its default."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, JsonValue
+
+from fairdisco_hub.records.data_options import DataOptions
+
+
+class Settings(DataOptions):
+    """The defaults are the recipe `default`. docs/training.md explains each."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    method: str = "fairdisco"
+    recipe: str = "default"
+    seed: int = Field(0, ge=0, lt=2**32)
+    backbone: str = "resnet18.a1_in1k"
+    pretrained: bool = True
+    image_size: int = Field(224, ge=8, le=2048)
+    trainable_blocks: int | None = Field(None, ge=0)
+    neck_width: int = Field(512, ge=0, le=16384)
+    epochs: int = Field(20, ge=1)
+    batch_size: int = Field(64, ge=2)
+    lr: float = Field(1e-3, gt=0)
+    schedule: Literal["cosine", "step"] = "cosine"
+    warmup: float = Field(0.05, ge=0, lt=1)
+    weight_decay: float = Field(0.0, ge=0)
+    head_rate: float = Field(1.0, gt=0)
+    layer_decay: float = Field(1.0, gt=0, le=1)
+    feature_dropout: float = Field(0.0, ge=0, lt=1)
+    averaging: float = Field(0.0, ge=0, lt=1)
+    alpha: float = Field(1.0, ge=0)
+    beta: float = Field(0.8, ge=0)
+    method_options: dict[str, JsonValue] = {}
+    keep: Literal["best", "last"] = "best"
+    calibrate: bool = False
+    half_weights: bool = False
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool = False
+
+    def published(self) -> dict[str, Any]:
+        """The settings with placeholders for local paths. The data's digest stands for what they held."""
+        values = self.model_dump(mode="json")
+        if self.images:
+            values["images"] = "IMAGES"
+        if self.split and Path(self.split).is_file():
+            values["split"] = "SPLIT_FILE"
+        return values
