@@ -13,9 +13,11 @@ from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.settings import with_defaults
 from fairdisco_hub.records.strict import Strict
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
+"""Format 2 only adds fields, whose defaults say what format 1 meant."""
 
 
 class ModelInfo(Strict):
@@ -101,12 +103,15 @@ def read_record(path: Path) -> Record:
     except (ValueError, RecursionError) as error:
         raise FairDiscoError(f"{path} is not a result record: it is not JSON ({error}).") from error
     found = contents.get("format") if isinstance(contents, dict) else None
-    if found != RECORD_FORMAT:
+    if found not in range(1, RECORD_FORMAT + 1):
         raise FairDiscoError(
-            f"{path} has record format {found!r}, and this version reads format {RECORD_FORMAT}. "
+            f"{path} has record format {found!r}, and this version reads up to {RECORD_FORMAT}. "
             "Check that it is a result record, or upgrade fairdisco-hub."
         )
     try:
-        return Record.model_validate(contents)
+        record = Record.model_validate(contents | {"format": RECORD_FORMAT})
     except ValidationError as error:
         raise invalid(f"The record {path}", error) from error
+    if record.training:
+        record.settings = with_defaults(record.settings)
+    return record

@@ -48,3 +48,11 @@ class Settings(DataOptions):
         if self.split and Path(self.split).is_file():
             values["split"] = "SPLIT_FILE"
         return values
+
+
+def with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
+    """Stored settings, with those that their release did not have.
+
+    So a new setting's default must be what earlier releases did, and no default may ever change.
+    """
+    return Settings().published() | stored

@@ -18,6 +18,7 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import PARTIAL_SUFFIX, write_file
 from fairdisco_hub.limits import CONFIG_BYTES, check_size
 from fairdisco_hub.models.storage import tensor_bytes
+from fairdisco_hub.records.settings import with_defaults
 from fairdisco_hub.tables import spreadsheet_text
 
 RUN_FORMAT = 1
@@ -102,10 +103,9 @@ class RunFolder:
             raise FairDiscoError(f"{path} is damaged. Start again with --overwrite.") from error
         if found_format != RUN_FORMAT:
             raise FairDiscoError(f"{self.path} has run format {found_format!r}. Upgrade fairdisco-hub.")
-        # Only the settings that it knew, so that one added in a later release does not strand it.
         changes = [
             f"{name} was {value!r} and is now {settings.get(name)!r}"
-            for name, value in before.items()
+            for name, value in with_defaults(before).items()
             if value != settings.get(name)
         ]
         if digest_before != data_digest and not changes:

@@ -258,6 +258,6 @@ def test_looks_tell_real_photographs_apart_and_survive_rescaling(shared, size):
     before, after = (
         [look_of(Framing(size)(decode(path))) for path in paths] for paths in (originals, scaled)
     )
-    alike = np.array([[alike(one, other) for other in after] for one in before])
-    assert alike.diagonal().all()
-    assert (alike.sum() - len(alike)) / alike.size < 1e-3
+    matches = np.array([[alike(one, other) for other in after] for one in before])
+    assert matches.diagonal().all()
+    assert (matches.sum() - len(alike)) / alike.size < 1e-3
