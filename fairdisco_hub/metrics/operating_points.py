@@ -1,0 +1,58 @@
+"""The highest threshold that keeps a sensitivity. A row is called positive when its score reaches it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import binom
+
+
+def allowed_misses(positives: int, sensitivity: float, confidence: float | None = None) -> int:
+    """How many of the positives may score below the threshold; -1 if there are too few to set one.
+
+    With a confidence, this is a tolerance bound (Wilks). The k+1-th lowest of n scores has a true
+    sensitivity below s only if at most k fall in the lowest 1 - s of their distribution, and the
+    chance of that is P(Binomial(n, 1 - s) <= k), whatever the distribution.
+    """
+    # The slack keeps 10 * (1 - 0.9) from rounding down to 0.
+    observed = min(math.floor(positives * (1 - sensitivity) + 1e-9), positives - 1)
+    if confidence is None:
+        return observed
+    risks = binom.cdf(np.arange(observed + 1), positives, 1 - sensitivity)
+    return int((risks <= 1 - confidence).sum()) - 1
+
+
+def positives_needed(sensitivity: float, confidence: float) -> int:
+    """The fewest positives that can bound a sensitivity below 1: the least n with s^n <= 1 - confidence."""
+    estimate = max(1, math.floor(math.log(1 - confidence) / math.log(sensitivity)))
+    return estimate if allowed_misses(estimate, sensitivity, confidence) >= 0 else estimate + 1
+
+
+def lowest_kept(positive_scores: np.ndarray, sensitivity: float, confidence: float | None = None) -> float:
+    """The lowest score that must still be called positive."""
+    misses = allowed_misses(len(positive_scores), sensitivity, confidence)
+    if misses < 0:
+        raise ValueError(f"{len(positive_scores)} positives are too few")
+    return float(np.sort(positive_scores)[misses])
+
+
+def lowest_of_each(scores: np.ndarray, patients: Sequence[object] | np.ndarray) -> np.ndarray:
+    """One score for each patient, since a bound needs independent rows. The lowest errs on the safe side."""
+    names, codes = np.unique(np.asarray(patients), return_inverse=True)
+    lowest = np.full(len(names), np.inf)
+    np.minimum.at(lowest, codes, scores)
+    return lowest
+
+
+def threshold_under(kept: float, scores: np.ndarray) -> float:
+    """A short decimal about halfway from `kept` down to the next of `scores`, so it calls the same rows.
+
+    A threshold equal to a score would lose that row to the last bit of another machine's arithmetic.
+    """
+    below = float(scores[scores < kept].max(initial=0))
+    middle, room = (below + kept) / 2, (kept - below) / 4
+    for digits in range(1, 18):
+        short = float(f"{middle:.{digits}g}")
+        if abs(short - middle) <= room and below < short <= kept:
+            return short
+    return kept

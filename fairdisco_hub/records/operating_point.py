@@ -1,0 +1,104 @@
+"""A threshold chosen for a sensitivity, stored beside the weights that it was chosen for."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, ValidationError
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.records.strict import Strict
+
+log = logging.getLogger(__name__)
+
+OPERATING_POINT = "fairdisco/operating-point.json"
+"""Its place in a model's folder."""
+OPERATING_POINT_FORMAT = 1
+
+
+class Detection(Strict):
+    """How one rule fares on some rows. The intervals are Wilson's, at 95%."""
+
+    positives: int
+    missed: int
+    negatives: int
+    false_alarms: int
+    sensitivity: Estimate
+    specificity: Estimate
+
+
+class ValidationSet(Strict):
+    """One dataset's validation rows, at the chosen threshold."""
+
+    name: str
+    synthetic: bool = False
+    protocol: str
+    fold: int | None = None
+    split: str | None = None
+    digest: str
+    """Of the rows' ids, labels and groups."""
+    attribute: str
+    scale: str | None = None
+    overall: Detection
+    groups: dict[str, Detection]
+
+
+class OperatingPoint(Strict):
+    format: Literal[1] = 1
+    weights_digest: str
+    positive: str
+    """The class that is looked for."""
+    outputs: list[NonNegativeInt] = Field(min_length=1)
+    """The positions of the model's outputs whose probabilities add up to that class's score."""
+    threshold: float = Field(ge=0, le=1)
+    target_sensitivity: float = Field(gt=0, le=1)
+    confidence: float | None = Field(None, gt=0, lt=1)
+    """Where set, the true sensitivity reaches the target with this confidence."""
+    every_group: bool = False
+    at_threshold: Detection
+    most_probable: Detection
+    """The same rows with no threshold. The fall in specificity from here is what the threshold costs."""
+    chosen_on: list[ValidationSet]
+    notes: list[str] = []
+
+    def above(self, probabilities: np.ndarray) -> np.ndarray:
+        """The model's probabilities [..., outputs] to whether each row reaches the threshold."""
+        return np.asarray(probabilities, dtype=float)[..., self.outputs].sum(axis=-1) >= self.threshold
+
+    def text(self) -> str:
+        """The contents of its file."""
+        return self.model_dump_json(indent=1) + "\n"
+
+
+def read_operating_point(folder: Path, weights_digest: str) -> OperatingPoint | None:
+    """The one in a model's or a run's folder; None if there is none, or if it was chosen for other weights.
+
+    Without torch, the digest is `record.model.weights_digest`.
+    """
+    path = (folder / "model" if (folder / "model").is_dir() else folder) / OPERATING_POINT
+    if not path.is_file():
+        return None
+    limits.check_size(path, limits.RECORD_BYTES, "operating point")
+    remedy = "Delete it, and run `fairdisco threshold` again."
+    try:
+        contents = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FairDiscoError(f"{path} is not valid JSON ({error}). {remedy}") from error
+    found = contents.get("format") if isinstance(contents, dict) else None
+    if found != OPERATING_POINT_FORMAT:
+        raise FairDiscoError(
+            f"{path} has format {found!r}, and this version reads format {OPERATING_POINT_FORMAT}. "
+            "Upgrade fairdisco-hub."
+        )
+    try:
+        point = OperatingPoint.model_validate(contents)
+    except ValidationError as error:
+        raise FairDiscoError(f"{invalid(path, error)} {remedy}") from error
+    if point.weights_digest != weights_digest:
+        log.warning("%s was chosen for other weights, and is not used. %s", path, remedy)
+        return None
+    return point
