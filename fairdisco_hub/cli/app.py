@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from fairdisco_hub import __version__
+from fairdisco_hub.cli.flag_sets import with_flag_sets
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.progress import STDERR
 
@@ -27,7 +28,8 @@ COMMANDS = (
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _name in COMMANDS:
-    app.command(_name)(getattr(importlib.import_module(f"fairdisco_hub.cli.{_name}"), _name))
+    _command = getattr(importlib.import_module(f"fairdisco_hub.cli.{_name}"), _name)
+    app.command(_name)(with_flag_sets(_command))
 
 
 def _print_version(asked: bool) -> None:
