@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # One thread in each of two test processes is faster than two threads in one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-slow lint
+.PHONY: demo leaderboard test test-slow lint
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -13,6 +13,9 @@ $(VENV)/.installed: pyproject.toml
 
 demo: $(VENV)/.installed
 	$(BIN)/fairdisco demo
+
+leaderboard: $(VENV)/.installed
+	$(BIN)/fairdisco leaderboard benchmark/results --out benchmark/leaderboard
 
 test: $(VENV)/.installed
 	$(PYTEST) -m "not slow"

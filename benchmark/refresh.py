@@ -1,4 +1,4 @@
-"""Generate benchmark/leaderboard/ and model_cards/ from benchmark/results/.
+"""Generate benchmark/leaderboard.md from benchmark/results/, and the shipped models' cards.
 
 With --check, write nothing: validate the entries and records, and fail if a generated file is stale.
 """
@@ -8,15 +8,11 @@ import sys
 from pathlib import Path
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.files import slug, write_file
-from fairdisco_hub.records.result import read_record
+from fairdisco_hub.files import write_file
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.boards.boards import Board, read_boards
-from fairdisco_hub.reports.boards.build import site_files
-from fairdisco_hub.reports.boards.entries import Entry
-from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, Runs, card_files, own_notes
-
-Files = dict[Path, bytes]
+from fairdisco_hub.reports.boards.tabular import as_markdown
+from fairdisco_hub.reports.cards.card import CARD, card_files, own_notes
 
 
 def check_entries(folder: Path, boards: list[Board]) -> None:
@@ -38,26 +34,6 @@ def check_entries(folder: Path, boards: list[Board]) -> None:
             print(f"{path.name} is valid, and waits to be scored.")
 
 
-def entry_card(board: Board, entry: Entry) -> dict[str, bytes]:
-    first = entry.record
-    model, settings = first.model, first.settings
-    has_neck = settings.get("trainable_blocks") == 0 and bool(settings.get("neck_width"))
-    about = ModelFacts(
-        backbone=model.backbone,
-        method=model.method or model.library,
-        classes=first.data.classes,
-        stock_form=not (model.needs_group or has_neck),
-        needs_group=model.needs_group,
-        pretrained_from=model.pretrained_from,
-        backbone_licence=model.backbone_licence,
-    )
-    data = first.data.model_copy(update={"fold": None}) if board.pooled else first.data
-    record = first.model_copy(
-        update={"name": entry.name, "audit": entry.audit, "probe": entry.probe, "data": data}
-    )
-    return card_files(record, about, folder="RUN/model", runs=Runs(board.folds, entry.seeds, entry.spread))
-
-
 def shipped_card(folder: Path) -> dict[str, bytes]:
     from fairdisco_hub.models import storage
     from fairdisco_hub.models.classifier import FairDisCo
@@ -71,48 +47,21 @@ def shipped_card(folder: Path) -> dict[str, bytes]:
     return files | {CARD: files[CARD] + own_notes(model.attachments.get(CARD, b""))}
 
 
-def cards(folder: Path, boards: list[Board]) -> Files:
-    """A card for each folder of weights, and each other in-domain entry, from its pooled board if any."""
-    found = {path.parent.name: shipped_card(path.parent) for path in sorted(folder.glob("*/config.json"))}
-    shipped = {read_record(path).model.weights_digest for path in folder.glob("*/fairdisco/result.json")}
-    described = set()
-    for board in (board for board in boards if board.protocol == "in-domain"):
-        for entry in sorted(board.entries, key=lambda entry: entry.name):
-            identity = (entry.name, entry.record.data.pool_digest or board.digest)
-            is_shipped = {
-                run.record.model.weights_digest for folds in entry.repeats for run in folds
-            } <= shipped
-            if entry.record.kind == "training" and identity not in described and not is_shipped:
-                described.add(identity)
-                name = slug(entry.name)
-                while name in found:
-                    name += "-runs"
-                found[name] = entry_card(board, entry)
-    return {
-        folder / name / file: contents for name, files in found.items() for file, contents in files.items()
-    }
-
-
 def refresh(root: Path, *, check: bool) -> list[Path]:
-    """The generated files that are missing, different or no longer called for. Mends them unless `check`."""
-    results, site, model_cards = (
-        root / "benchmark/results",
-        root / "benchmark/leaderboard",
-        root / "model_cards",
-    )
+    """The generated files that are missing or different. Mends them unless `check`."""
+    results = root / "benchmark/results"
     boards = read_boards(results) if results.is_dir() else []
     check_entries(root / "benchmark/entries", boards)
-    wanted = cards(model_cards, boards)
+    wanted = {
+        config.parent / name: contents
+        for config in sorted(root.glob("model_cards/*/config.json"))
+        for name, contents in shipped_card(config.parent).items()
+    }
     if boards:
-        wanted |= {site / name: text.encode() for name, text in site_files(boards).items()}
-    candidates = [*site.rglob("*"), *model_cards.glob(f"*/{CARD}"), *model_cards.glob(f"*/{PLOT}")]
-    present = {path: path.read_bytes() for path in candidates if path.is_file()}
-    stale = sorted(path for path in {*wanted, *present} if wanted.get(path) != present.get(path))
+        wanted[root / "benchmark/leaderboard.md"] = as_markdown(boards).encode()
+    stale = sorted(path for path in wanted if not path.is_file() or path.read_bytes() != wanted[path])
     for path in [] if check else stale:
-        if path in wanted:
-            write_file(path, wanted[path], durable=False)
-        else:
-            path.unlink()
+        write_file(path, wanted[path], durable=False)
     return stale
 
 

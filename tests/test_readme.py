@@ -1,4 +1,3 @@
-import csv
 import re
 import shlex
 from pathlib import Path
@@ -29,16 +28,6 @@ def test_the_shipped_model_classifies_a_photograph(capsys, tmp_path, monkeypatch
     Path("model_cards").symlink_to(ROOT / "model_cards")
     exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[0], {})
     assert "'malignant': 0." in capsys.readouterr().out
-
-
-def test_the_table_is_the_head_of_the_leaderboard():
-    shown = re.findall(r"^\| (\d+) \| (.*?) \| (.*) \|$", README, re.MULTILINE)
-    board = csv.DictReader((ROOT / "benchmark/leaderboard/leaderboard.csv").read_text().splitlines())
-    assert shown
-    for (rank, name, figures), entry in zip(shown, board, strict=False):
-        assert (rank, name) == (entry["rank"], entry["name"])
-        expected = [float(entry[key]) for key in ("score", "score_low", "score_high", "accuracy", "eom")]
-        assert list(map(float, re.findall(r"\d\.\d+", figures))) == pytest.approx(expected, abs=6e-4)
 
 
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)

@@ -26,35 +26,19 @@ def test_no_results_is_up_to_date(refresh, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_cards_for_in_domain_entries_with_pooled_figures(refresh, tmp_path):
-    results = tmp_path / "benchmark/results"
-    for fold, right in enumerate([9, 8, 7, 6, 5]):
-        write_result(
-            results, "Base, frozen", right, fold=fold, settings={"trainable_blocks": 0, "neck_width": 8}
-        )
-    write_result(results, "single")
-    write_result(results, "abroad", fold=None, data={"protocol": "out-domain-a", "test_digest": "other"})
-    assert refresh().code == 0
-    assert sorted(path.name for path in (tmp_path / "model_cards").iterdir()) == ["base-frozen", "single"]
-    card = (tmp_path / "model_cards/base-frozen/README.md").read_text()
-    assert "On 900 test images" in card and "| Accuracy | 0.700 (" in card
-    assert "weights are not published" in card and "each `--fold` of 0, 1, 2, 3, 4" in card
-    assert "timm.create_model" not in card
-
-
 def test_anything_stale_fails_the_check_until_refreshed(refresh, tmp_path):
     record = write_result(tmp_path / "benchmark/results", "a")
     changes = [
         lambda: None,
-        lambda: (tmp_path / "model_cards/a/README.md").write_text("typed"),
-        lambda: (tmp_path / "benchmark/leaderboard/leaderboard.csv").unlink(),
+        lambda: (tmp_path / "benchmark/leaderboard.md").write_text("typed"),
+        lambda: (tmp_path / "benchmark/leaderboard.md").unlink(),
         lambda: edit_json(record, name="b"),
     ]
     for change in changes:
         change()
         assert [refresh("--check").code, refresh("--check").code] == [1, 1]
         assert [refresh().code, refresh("--check").code] == [0, 0]
-    assert not (tmp_path / "model_cards/a/README.md").exists()
+    assert not (tmp_path / "model_cards").exists() and not (tmp_path / "benchmark/leaderboard").exists()
 
 
 def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run):
