@@ -1,7 +1,7 @@
 """Train, audit, publish and rank skin-lesion classifiers across skin types.
 
-The names in `__all__` are the public surface; every submodule is private. They load on first use,
-so that an audit never pays for torch.
+The names in `__all__` and the module `losses` are the public surface; every other submodule is private.
+The names load on first use, so that an audit never pays for torch.
 """
 
 import importlib
@@ -15,6 +15,8 @@ from fairdisco_hub.errors import FairDiscoError
 if TYPE_CHECKING:
     from fairdisco_hub.data.loading import load_dataset
     from fairdisco_hub.evaluate_modules import load_metric
+    from fairdisco_hub.methods.base import Method
+    from fairdisco_hub.methods.registry import register_method
     from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.reports.api import audit, compare
     from fairdisco_hub.scoring.run import run_benchmark
@@ -24,16 +26,20 @@ __version__ = version("fairdisco-hub")
 __all__ = [
     "FairDisCo",
     "FairDiscoError",
+    "Method",
     "audit",
     "compare",
     "load_dataset",
     "load_metric",
+    "register_method",
     "run_benchmark",
     "train_model",
 ]
 
 _HOMES = {
     "FairDisCo": "models.classifier",
+    "Method": "methods.base",
+    "register_method": "methods.registry",
     "audit": "reports.api",
     "compare": "reports.api",
     "load_dataset": "data.loading",

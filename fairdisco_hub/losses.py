@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+__all__ = ["confusion_loss", "contrastive_loss"]
+
 
 def _precise(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
@@ -17,7 +19,7 @@ def confusion_loss(group_logits: Tensor, weights: Tensor | None = None) -> Tenso
     return per_image.mean() if weights is None else (per_image * weights).mean()
 
 
-def contrastive_loss(projections: Tensor, labels: Tensor, temperature: float) -> Tensor:
+def contrastive_loss(projections: Tensor, labels: Tensor, temperature: float = 0.1) -> Tensor:
     """Equation 2, averaged over the anchors that have a positive. Projections are (B, D).
 
     Below the line stand one positive and all the negatives, where SupCon has every other image.

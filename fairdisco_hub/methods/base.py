@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,19 +17,50 @@ Sampling = Literal["class", "cell", "uniform"]
 
 @dataclass(frozen=True)
 class Batch:
-    """The whole batch, over all processes: z (B, width), logits (B, classes), and (B,) integer codes."""
+    """The whole batch, over all processes: z (B, width), logits (B, classes), and (B,) integer codes.
+
+    An unknown group is -1, and so is the condition of a row that has no finer diagnosis.
+    """
 
     z: Tensor
     logits: Tensor
     labels: Tensor
     groups: Tensor
+    datasets: Tensor | None = None
+    conditions: Tensor | None = None
+
+    @property
+    def has_group(self) -> Tensor:
+        return self.groups >= 0
+
+
+class TrainingRows(NamedTuple):
+    """The codes of every training row, each (rows,), on the CPU."""
+
+    labels: Tensor
+    groups: Tensor
+    datasets: Tensor
+    conditions: Tensor
+
+
+def balancing_weights(labels: Tensor, groups: Tensor) -> Tensor:
+    """(rows,) weights, 1 on average, under which every class-by-group cell counts alike.
+
+    Rows with no group are no cell: they keep their share of the whole, spread evenly over their classes.
+    """
+    weights = torch.zeros(len(labels), dtype=torch.float64)
+    cells = labels * (groups.max() + 2) + groups + 1
+    for part in (groups >= 0, groups < 0):
+        _, cell, counts = cells[part].unique(return_inverse=True, return_counts=True)
+        weights[part] = len(cell) / max(len(counts), 1) / counts[cell].double()
+    return weights
 
 
 class Method(nn.Module):
     """Cross-entropy on class-balanced batches. A subclass overrides what differs.
 
-    Buffers are its state, which is saved for a resume. Every process sees the same batch, so their
-    states agree. Only the trainer steps the optimiser.
+    Its parameters are trained, and they and its buffers are saved for a resume. None is part of the saved
+    model. Every process sees the same batch, so their states agree. Only the trainer steps the optimiser.
     """
 
     heads: ClassVar[tuple[Head, ...]] = ()
@@ -45,22 +76,28 @@ class Method(nn.Module):
     cells: Tensor
 
     def __init__(self, cells: Tensor, alpha: float, beta: float, options: dict[str, Any]) -> None:
-        """`cells` (classes, groups) counts the training rows."""
+        """`cells` (classes, groups) counts the training rows that have a group."""
         super().__init__()
         self.register_buffer("cells", cells.float(), persistent=False)
         self.alpha, self.beta = alpha, beta
         self.options: Any = self.Options(**options)
 
+    def setup(self, model: FairDisCo, train: TrainingRows) -> None:
+        """Called once before training, for layers that need z's width, `model.head_hidden_size`."""
+
+    def diagnosis_loss(self, batch: Batch) -> Tensor:
+        return functional.cross_entropy(batch.logits, batch.labels)
+
     def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
-        """The named terms, unweighted. `progress` runs from 0 to 1 over training."""
-        return {"diagnosis": functional.cross_entropy(batch.logits, batch.labels)}
+        """The named terms, unweighted, each a scalar. `progress` runs from 0 to 1 over training."""
+        return {"diagnosis": self.diagnosis_loss(batch)}
 
     def loss_weights(self, progress: float) -> dict[str, float]:
         """The weight of each term that does not weigh 1."""
         return {}
 
     def rate_scales(self) -> dict[str, float]:
-        """A factor on the learning rate of each head that needs its own."""
+        """A factor on the learning rate of each head, or attribute of the method, that needs its own."""
         return {}
 
     def finish(self, classifier: nn.Linear, train: Batch) -> Callable[[Tensor], Tensor]:
@@ -72,6 +109,4 @@ class Method(nn.Module):
 
     def cell_weights(self, batch: Batch) -> Tensor:
         """(B,) weights, 1 on average, under which every cell of a sample drawn like `batch` counts alike."""
-        cell = batch.labels * self.cells.shape[1] + batch.groups
-        counts = torch.bincount(cell).double()
-        return len(cell) / (counts > 0).sum() / counts[cell]
+        return balancing_weights(batch.labels.cpu(), batch.groups.cpu()).to(batch.labels.device)

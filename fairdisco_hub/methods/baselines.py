@@ -7,7 +7,6 @@ from torch.nn import functional
 
 from fairdisco_hub.losses import independence_weights
 from fairdisco_hub.methods.base import Batch, Method
-from fairdisco_hub.models.classifier import FairDisCo
 
 
 class Resampling(Method):
@@ -21,10 +20,9 @@ class Reweighting(Method):
 
     sampling = "uniform"
 
-    def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
-        weights = independence_weights(self.cells)[batch.labels, batch.groups]
-        per_image = functional.cross_entropy(batch.logits, batch.labels, reduction="none")
-        return {"diagnosis": (per_image * weights).mean()}
+    def diagnosis_loss(self, batch: Batch) -> Tensor:
+        weights = independence_weights(self.cells)[batch.labels, batch.groups].where(batch.has_group, 1)
+        return (functional.cross_entropy(batch.logits, batch.labels, reduction="none") * weights).mean()
 
 
 class AttributeAware(Method):

@@ -20,10 +20,13 @@ class Erasure(Method):
     refits_classifier = True
 
     def finish(self, classifier: nn.Linear, train: Batch) -> Callable[[Tensor], Tensor]:
-        shares = (self.cell_weights(train) / len(train.z))[:, None]
-        mean = (shares * train.z.double()).sum(dim=0)
-        centred = train.z.double() - mean
-        cross = (shares * centred).T @ functional.one_hot(train.groups).double()
+        known = train.has_group
+        if not known.any():
+            return super().finish(classifier, train)
+        shares, features = (self.cell_weights(train)[known] / known.sum())[:, None], train.z[known].double()
+        mean = (shares * features).sum(dim=0)
+        centred = features - mean
+        cross = (shares * centred).T @ functional.one_hot(train.groups[known]).double()
         regression = torch.linalg.pinv((shares * centred).T @ centred, rtol=1e-10, hermitian=True) @ cross
         removal = cross @ torch.linalg.pinv(cross.T @ regression, rtol=1e-8, hermitian=True) @ regression.T
         weight, bias = (tensor.detach().cpu().double() for tensor in (classifier.weight, classifier.bias))

@@ -1,6 +1,5 @@
 """FairDisCo, with and without its contrastive loss: Equation 3."""
 
-import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
@@ -32,14 +31,17 @@ class GroupHeadMethod(Method):
         return {"group": self.options.group_head_rate}
 
     def group_weights(self, batch: Batch) -> Tensor:
+        """(B,) weights under which a mean over the batch is one over the rows that have a group."""
+        weights = batch.has_group * len(batch.groups) / batch.has_group.sum().clamp(min=1)
         if not self.options.balance_groups:
-            return torch.ones_like(batch.z[:, 0])
-        # Classes are drawn equally often already, so this evens out the groups within each.
+            return weights
+        # This evens out the groups within each class, and leaves the classes' shares as they are drawn.
         per_cell = self.cells.sum(dim=1, keepdim=True) / (self.cells > 0).sum(dim=1, keepdim=True)
-        return (per_cell / self.cells)[batch.labels, batch.groups]
+        return weights * (per_cell / self.cells)[batch.labels, batch.groups].where(batch.has_group, 0)
 
     def group_loss(self, model: FairDisCo, z: Tensor, batch: Batch) -> Tensor:
-        per_image = functional.cross_entropy(model.heads.group(z), batch.groups, reduction="none")
+        guesses = model.heads.group(z)
+        per_image = functional.cross_entropy(guesses, batch.groups, ignore_index=-1, reduction="none")
         return (per_image * self.group_weights(batch)).mean()
 
 

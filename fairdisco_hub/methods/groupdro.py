@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairdisco_hub.methods.base import Batch, Method
-from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.records.strict import Strict
 
 
 class GroupDRO(Method):
-    """The loss is sum_c q_c L_c over cells, and each step multiplies q_c by exp(step_size L_c)."""
+    """The loss is sum_c q_c L_c over cells, and each step multiplies q_c by exp(step_size L_c).
+
+    Rows with no group keep their share of the batch, as plain cross-entropy.
+    """
 
     sampling = "cell"
 
@@ -22,15 +24,16 @@ class GroupDRO(Method):
 
     log_shares: Tensor
 
-    def __init__(self, cells: Tensor, *args: Any) -> None:
-        super().__init__(cells, *args)
+    def __init__(self, cells: Tensor, *args: Any, **kwargs: Any) -> None:
+        super().__init__(cells, *args, **kwargs)
         self.register_buffer("log_shares", torch.where(cells.flatten() > 0, 0.0, -torch.inf))
 
-    def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
+    def diagnosis_loss(self, batch: Batch) -> Tensor:
         per_image = functional.cross_entropy(batch.logits, batch.labels, reduction="none")
-        cell = batch.labels * self.cells.shape[1] + batch.groups
-        zeros = torch.zeros_like(self.log_shares)
-        counts = zeros.index_add(0, cell, torch.ones_like(per_image))
-        per_cell = zeros.index_add(0, cell, per_image) / counts.clamp(min=1)
+        cell = batch.labels * self.cells.shape[1] + batch.groups.clamp(min=0)
+        zeros, in_a_cell = torch.zeros_like(self.log_shares), batch.has_group.float()
+        counts = zeros.index_add(0, cell, in_a_cell)
+        per_cell = zeros.index_add(0, cell, per_image * in_a_cell) / counts.clamp(min=1)
         self.log_shares += self.options.step_size * per_cell.detach()
-        return {"diagnosis": self.log_shares.softmax(dim=0) @ per_cell}
+        robust = self.log_shares.softmax(dim=0).nan_to_num() @ per_cell
+        return robust * in_a_cell.mean() + (per_image * (1 - in_a_cell)).mean()

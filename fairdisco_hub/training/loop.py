@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.augment import draw_warps
-from fairdisco_hub.methods import method_class
 from fairdisco_hub.methods.base import Batch, Method
+from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision
 from fairdisco_hub.models.prediction import evaluating
 from fairdisco_hub.records.settings import Settings

@@ -13,7 +13,7 @@ from accelerate import Accelerator
 from fairdisco_hub.data.prepare import Prepared, prepare
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.methods import method_class
+from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.models.backbones import describe_backbone
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.prediction import evaluating

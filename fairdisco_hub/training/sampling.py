@@ -1,8 +1,9 @@
 """Which rows each step sees: one seeded draw for all processes."""
 
 import numpy as np
+import torch
 
-from fairdisco_hub.methods.base import Sampling
+from fairdisco_hub.methods.base import Sampling, balancing_weights
 
 
 def draw_epoch(
@@ -12,6 +13,6 @@ def draw_epoch(
     shape = (-(-len(labels) // batch_size), batch_size)
     if sampling == "uniform":
         return np.resize(rng.permutation(len(labels)), shape)
-    strata = labels if sampling == "class" else labels * (groups.max() + 1) + groups
-    weights = 1 / np.bincount(strata)[strata]
+    cells = groups if sampling == "cell" else np.zeros_like(groups)
+    weights = balancing_weights(torch.from_numpy(labels), torch.from_numpy(cells)).numpy()
     return rng.choice(len(labels), shape, p=weights / weights.sum())

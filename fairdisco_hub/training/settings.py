@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from fairdisco_hub.errors import FairDiscoError, invalid, unknown
 from fairdisco_hub.files import read_mapping
-from fairdisco_hub.methods import method_class
+from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.records.settings import Settings
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import cross_entropy
 
 from fairdisco_hub import FairDisCo
-from fairdisco_hub.methods import METHODS
+from fairdisco_hub.methods import method_class
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.training.sampling import draw_epoch
 
@@ -22,7 +22,7 @@ PARTS = {
 
 
 def build(name, **options):
-    return METHODS[name](CELLS, 2.0, 0.8, options)
+    return method_class(name)(CELLS, 2.0, 0.8, options)
 
 
 def terms_of(method):
@@ -80,7 +80,7 @@ def test_rewt_and_balanced_heads_weigh_cells_as_worked_by_hand():
 )
 def test_each_method_draws_cells_in_its_own_shares(name, shares):
     cells = np.repeat([0, 1, 2, 3], [14400, 1600, 2000, 2000])
-    drawn = draw_epoch(np.random.default_rng(0), cells // 2, cells % 2, METHODS[name].sampling, 50)
+    drawn = draw_epoch(np.random.default_rng(0), cells // 2, cells % 2, method_class(name).sampling, 50)
     assert np.bincount(cells[drawn.ravel()]) / 20000 == pytest.approx(shares, abs=0.01)
 
 

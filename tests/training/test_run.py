@@ -8,8 +8,8 @@ import torch
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss
 
 from fairdisco_hub import FairDisCo, FairDiscoError, load_dataset
-from fairdisco_hub.methods import METHODS
 from fairdisco_hub.methods.base import Method
+from fairdisco_hub.methods.registry import BUILT_IN_METHODS, method_class, register_method
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.training import encoders, feed
 from fairdisco_hub.training.folder import RunFolder
@@ -32,7 +32,7 @@ def assert_same_weights(one, other):
     torch.testing.assert_close(weights(one), weights(other), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BUILT_IN_METHODS)
 def test_every_method_trains_saves_loads_and_predicts(tmp_path, method):
     record = small_run(tmp_path, method=method, epochs=1)
     assert record.model.needs_group == (method == "atrb")
@@ -154,7 +154,7 @@ def test_the_paper_recipe_is_the_papers():
 
 def test_each_layer_and_head_gets_its_rate():
     model = FairDisCo("test_vit", image_size=32)
-    method = METHODS["fairdisco"](torch.ones(3, 6), 1, 1, {"group_head_rate": 4})
+    method = method_class("fairdisco")(torch.ones(3, 6), 1, 1, {"group_head_rate": 4})
     groups = build_optimiser(model, method, resolve({"layer_decay": 0.5, "head_rate": 10})).param_groups
     scale = {parameter: group["scale"] for group in groups for parameter in group["params"]}
     layers = [model.heads.group, model.net.head, model.net.blocks[-1].mlp.fc1, model.net.blocks[-2].mlp.fc1]
@@ -214,12 +214,12 @@ def test_a_folder_that_is_no_run_is_never_cleared(tmp_path):
 
 
 def test_a_loss_that_turns_nan_says_where(tmp_path, monkeypatch):
+    @register_method("breaks")
     class Breaks(Method):
         def losses(self, model, batch, progress):
             extra = torch.tensor(float("nan") if progress >= 0.5 else 0.0)
             return super().losses(model, batch, progress) | {"extra": extra}
 
-    monkeypatch.setitem(METHODS, "breaks", Breaks)
     with pytest.raises(FairDiscoError, match="epoch 2, step 1, in loss_extra"):
         small_run(tmp_path, method="breaks")
     assert not (tmp_path / "result.json").exists()
