@@ -13,6 +13,7 @@ from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.origin import Origin
 from fairdisco_hub.records.settings import with_defaults
 from fairdisco_hub.records.strict import Strict
 
@@ -64,6 +65,13 @@ class Overlap(Strict):
     images: int
 
 
+class DatasetResult(Strict):
+    """One of several datasets that a run trained on, with the audit of its own test rows."""
+
+    data: DataInfo
+    audit: Audit
+
+
 class Record(Strict):
     format: int = RECORD_FORMAT
     resumed_from_epoch: int | None = None
@@ -79,6 +87,11 @@ class Record(Strict):
     """None is unknown."""
     probe: Probe | None = None
     audit: Audit
+    datasets: list[DatasetResult] = []
+    """Each apart, where a run trained on several."""
+    origin: Origin | None = None
+    notes: list[str] = []
+    """Sentences on how this model met this test set, such as a class map or absent classes."""
     versions: dict[str, str]
 
 

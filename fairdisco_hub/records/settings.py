@@ -18,8 +18,10 @@ class Settings(DataOptions):
     seed: int = Field(0, ge=0, lt=2**32)
     backbone: str = "resnet18.a1_in1k"
     pretrained: bool = True
+    init_from: str | None = None
     image_size: int = Field(224, ge=8, le=2048)
     trainable_blocks: int | None = Field(None, ge=0)
+    cache_features: bool = True
     neck_width: int = Field(512, ge=0, le=16384)
     epochs: int = Field(20, ge=1)
     batch_size: int = Field(64, ge=2)
@@ -33,6 +35,7 @@ class Settings(DataOptions):
     averaging: float = Field(0.0, ge=0, lt=1)
     alpha: float = Field(1.0, ge=0)
     beta: float = Field(0.8, ge=0)
+    condition_weight: float = Field(0.0, ge=0)
     method_options: dict[str, JsonValue] = {}
     keep: Literal["best", "last"] = "best"
     calibrate: bool = False
@@ -47,6 +50,8 @@ class Settings(DataOptions):
             values["images"] = "IMAGES"
         if self.split and Path(self.split).is_file():
             values["split"] = "SPLIT_FILE"
+        if self.init_from and Path(self.init_from).expanduser().exists():
+            values["init_from"] = "MODEL"
         return values
 
 
