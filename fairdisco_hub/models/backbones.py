@@ -1,7 +1,7 @@
 """A timm network from a name: any of timm's own, or DINOv2 as Meta publishes it for transformers."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import timm
@@ -10,6 +10,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 from fairdisco_hub.errors import FairDiscoError, cause_of, listing
+from fairdisco_hub.records.model import Spec
 
 _DINOV2 = {f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")}
 _DINOV2_RENAMES = {
@@ -27,6 +28,8 @@ _DINOV2_RENAMES = {
 
 @dataclass(frozen=True)
 class Backbone:
+    name: str
+    """As it is published: never a local path."""
     architecture: str
     timm_name: str
     hub_id: str | None
@@ -37,6 +40,12 @@ class Backbone:
 
     def size_arguments(self, image_size: int) -> dict[str, Any]:
         return {"img_size": image_size} if self.fixed_size else {}
+
+
+def stored_backbone(spec: Spec) -> Backbone:
+    """The backbone of a saved model, from timm's registry alone."""
+    found = describe_backbone(spec.architecture or spec.backbone)
+    return replace(found, name=spec.backbone, mean=spec.mean, std=spec.std)
 
 
 def describe_backbone(name: str) -> Backbone:
@@ -59,14 +68,22 @@ def describe_backbone(name: str) -> Backbone:
         ) from error
     hub_id = name if name in _DINOV2 else cfg.hf_hub_id
     return Backbone(
-        architecture, timm_name, hub_id, cfg.license, tuple(cfg.mean), tuple(cfg.std), cfg.fixed_input_size
+        name,
+        architecture,
+        timm_name,
+        hub_id,
+        cfg.license,
+        tuple(cfg.mean),
+        tuple(cfg.std),
+        cfg.fixed_input_size,
     )
 
 
 def create_backbone(
-    name: str, *, pretrained: bool, num_classes: int, image_size: int, **arguments: Any
+    source: str | Backbone, *, pretrained: bool, num_classes: int, image_size: int, **arguments: Any
 ) -> torch.nn.Module:
-    backbone = describe_backbone(name)
+    backbone = describe_backbone(source) if isinstance(source, str) else source
+    name = backbone.name
     arguments = backbone.size_arguments(image_size) | arguments
     try:
         if pretrained and name in _DINOV2:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
-from fairdisco_hub.models.backbones import create_backbone, describe_backbone
+from fairdisco_hub.models.backbones import Backbone, create_backbone, describe_backbone
 from fairdisco_hub.models.surface import TimmWrapper, prefixed
 from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
 from fairdisco_hub.records.result import Record
@@ -29,7 +29,7 @@ class Network(TimmWrapper):
 
     def __init__(
         self,
-        backbone: str = "resnet18",
+        backbone: str | Backbone = "resnet18",
         num_classes: int = 3,
         *,
         pretrained: bool = False,
@@ -43,9 +43,9 @@ class Network(TimmWrapper):
         **model_args: Any,
     ) -> None:
         super().__init__()
-        source = describe_backbone(backbone)
+        source = describe_backbone(backbone) if isinstance(backbone, str) else backbone
         self.spec = spec = Spec(
-            backbone=backbone,
+            backbone=source.name,
             model_args=source.size_arguments(image_size) | model_args,
             image_size=image_size,
             mean=source.mean,
@@ -60,7 +60,7 @@ class Network(TimmWrapper):
         )
         self.num_classes = len(spec.label_names)
         self.net = create_backbone(
-            backbone,
+            source,
             pretrained=pretrained,
             num_classes=self.num_classes if spec.stock_form else 0,
             image_size=image_size,

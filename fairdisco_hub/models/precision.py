@@ -1,14 +1,48 @@
-"""Which number format to compute in."""
+"""Which device, memory format and number format to compute in."""
 
 import torch
 
-from fairdisco_hub.errors import unknown
+from fairdisco_hub.errors import FairDiscoError, listing, unknown
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The device of that name, such as `cpu`, `cuda:1` or `mps`. None and `auto` are CUDA, else the CPU."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    present = [
+        "cpu",
+        *(["cuda", *gpus] if gpus else []),
+        *(["mps"] if torch.backends.mps.is_available() else []),
+    ]
+    wanted = "auto" if name is None else str(name).strip().lower()
+    if wanted == "auto":
+        return torch.device("cuda" if gpus else "cpu")
+    if wanted.removesuffix(":0") in present or wanted in present:
+        return torch.device(wanted)
+    if wanted.partition(":")[0] in ("cuda", "mps"):
+        raise FairDiscoError(
+            f"PyTorch finds no device {wanted} on this machine. Give --device one of: {listing(present)}."
+        )
+    raise unknown("device", name, dict.fromkeys(["auto", "cpu", "cuda", *gpus, "mps"]))
+
+
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return choose_device()
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster on CPUs and CUDA. On MPS it is slower, and some backward passes fail."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def precision_used(device: torch.device, precision: str) -> str:
+    """The name to record. From Ampere on, CUDA runs fp32 convolutions in TF32 unless it is told not to."""
+    if precision == "auto":
+        return fastest_precision(device)
+    if precision != "fp32" or device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):
+        return precision
+    return "tf32" if torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32 else "fp32"
 
 
 def fastest_precision(device: torch.device) -> str:

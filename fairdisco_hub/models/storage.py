@@ -147,13 +147,13 @@ def _read_spec(folder: Path) -> Spec:
             f"{folder} was not saved by fairdisco-hub: its {CONFIG} has no 'fairdisco' key. "
             "Load it with timm or transformers, or score it with `fairdisco benchmark`."
         )
-    if ours.get("format") != MODEL_FORMAT:
+    if ours.get("format") not in range(1, MODEL_FORMAT + 1):
         raise FairDiscoError(
-            f"{folder} has model format {ours.get('format')!r}, and this version reads format "
+            f"{folder} has model format {ours.get('format')!r}, and this version reads up to "
             f"{MODEL_FORMAT}. Upgrade fairdisco-hub."
         )
     try:
-        spec = Spec.model_validate(ours | {"label_names": config.get("label_names")})
+        spec = Spec.model_validate(ours | {"format": MODEL_FORMAT, "label_names": config.get("label_names")})
     except ValidationError as error:
         raise invalid(folder / CONFIG, error) from error
     return spec

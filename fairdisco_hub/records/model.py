@@ -5,9 +5,11 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from fairdisco_hub import limits
+from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.strict import Strict
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
+"""Format 2 only adds fields, whose defaults say what format 1 meant."""
 SKIN_TYPES = ("1", "2", "3", "4", "5", "6")
 
 Head = Literal["group", "projection", "group_input"]
@@ -16,6 +18,8 @@ Head = Literal["group", "projection", "group_input"]
 class Spec(Strict):
     format: int = MODEL_FORMAT
     backbone: str
+    architecture: str | None = None
+    """timm's name for a backbone that came from the Hub or a folder, so that loading needs neither."""
     model_args: dict[str, JsonValue] = Field(default_factory=dict)
     image_size: int = Field(ge=8, le=2048)
     mean: tuple[float, ...]
@@ -28,6 +32,10 @@ class Spec(Strict):
     """The width of a non-linear layer between the backbone and z; 0 for none."""
     pretrained_from: str | None = None
     backbone_licence: str | None = None
+    pretraining_data: list[str] = []
+    """The datasets that the backbone's card names. Empty is unknown."""
+    lineage: Lineage = Lineage()
+    """Every finished training of these weights."""
 
     @property
     def needs_group(self) -> bool:
