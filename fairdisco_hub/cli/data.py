@@ -18,21 +18,12 @@ def data(
     exact_only: Annotated[
         bool, Option("--exact-only", help="Look only for identical files, which needs no model.")
     ] = False,
-    protocol: options.Protocol = None,
-    fold: options.Fold = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    images: options.Images = None,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
-    group_column: options.GroupColumn = None,
-    patient_column: options.PatientColumn = None,
-    skip_unreadable: options.SkipUnreadable = None,
+    *,
+    data_flags: options.DataFlags,
     json: options.Json = False,
     html: options.Html = None,
 ) -> None:
     """Count a dataset by class and skin type, and show what is missing, too small, confounded or leaking."""
-    flags = dict(locals())
     from fairdisco_hub.data.sources import DUPLICATES, open_source
     from fairdisco_hub.data.summary import summarise, summarise_search
     from fairdisco_hub.data.survey import survey
@@ -44,7 +35,7 @@ def data(
 
     if exact_only and not find_duplicates:
         raise FairDiscoError("--exact-only is for a search. Add --find-duplicates FILE.")
-    chosen = DataOptions.from_arguments(**{name: flags[name] for name in DataOptions.model_fields})
+    chosen = DataOptions.from_arguments(**data_flags)
     source = open_source(data, chosen)
     if find_duplicates:
         duplicates.check_replaceable(find_duplicates)

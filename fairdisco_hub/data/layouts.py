@@ -61,7 +61,7 @@ _SOURCE_ALIASES = ("source", "atlas")
 
 
 def expected_columns(options: DataOptions) -> list[str]:
-    given = (options.image_column, options.label_column, options.group_column, options.patient_column)
+    given = (options.image_column, options.label_column, *options.group_columns, options.patient_column)
     known = (*IMAGE_ALIASES, *ID_ALIASES, *_LABEL_ALIASES, *GROUP_ALIASES, *PATIENT_ALIASES, "DDI_file")
     return [*known, *filter(None, given)]
 
@@ -192,9 +192,10 @@ def _image(table: Table, options: DataOptions, aliases: Sequence[str]) -> str:
 
 
 def _groups(table: Table, options: DataOptions, aliases: Sequence[str]) -> pd.Series:
-    return table.groups(
-        table.require("skin type", aliases, given=options.group_column, flag="--group-column")
-    )
+    given = next(iter(options.group_columns), None)
+    required = not options.keep_unknown_groups
+    column = table.find("skin type", aliases, given=given, flag="--group-column", required=required)
+    return table.groups(column) if column else pd.Series([None] * len(table), dtype=object)
 
 
 def _images(table: Table, columns: list[str], finder: ImageFinder) -> dict[str, pd.Series]:

@@ -26,6 +26,7 @@ def load_dataset(
     group_column: str | None = None,
     patient_column: str | None = None,
     skip_unreadable: bool = False,
+    keep_unknown_groups: bool = False,
 ) -> datasets.DatasetDict:
     """The rows that training would use, as `train`, `validation` and `test` (those that the protocol has).
 
@@ -33,8 +34,8 @@ def load_dataset(
     DatasetDict. The keywords are the command line's flags: `split` is a named split or a file of `id,split`.
 
     The columns are `id`, `image` (upright sRGB), `label` (a `ClassLabel`), `group` (text, such as "3" or
-    "1-2"), and `patient` and `source` where the data has them. What was left out is logged, and each
-    split's `info.description` repeats the warnings.
+    "1-2"; None in a row that `keep_unknown_groups` kept), and `patient` and `source` where the data has
+    them. What was left out is logged, and each split's `info.description` repeats the warnings.
     """
     options = DataOptions.from_arguments(
         **{name: value for name, value in locals().items() if name != "data"}

@@ -35,6 +35,11 @@ class Prepared:
     def __post_init__(self) -> None:
         self._contents = self.rows["content"].to_numpy(dtype=object)
 
+    @property
+    def attribute(self) -> str:
+        """What the groups are called."""
+        return self.info.attribute
+
     def read(self, positions: Sequence[int] | np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """uint8 [n, H, W, 3] of the rows at `positions`, as the scaler made them."""
         return self.cache.read(self._contents[np.asarray(positions, dtype=int)].tolist(), out)
@@ -53,9 +58,12 @@ def prepare(data: Data, options: DataOptions, scaler: Scaler | None = None) -> P
         name for name in ("id", "label", "group", "split", "content", "patient", "source") if name in rows
     ]
     paths = [str(path) for path in rows["path"]]
-    return Prepared(
-        rows[columns].astype(str), info.classes, info.groups, info, found.source.taxonomy, paths, cache
+    text = (
+        rows[columns]
+        .astype(str)
+        .assign(group=rows["group"].astype(object).where(rows["group"].notna(), None))
     )
+    return Prepared(text, info.classes, info.groups, info, found.source.taxonomy, paths, cache)
 
 
 def obstacles(found: Survey, options: DataOptions) -> list[str]:
@@ -108,6 +116,7 @@ def _info(found: Survey, rows: pd.DataFrame, options: DataOptions) -> DataInfo:
         sizes={split: int((rows["split"] == split).sum()) for split in SPLITS},
         table_rows=len(found.rows),
         left_out=found.left_out(),
+        unknown_groups_kept=int(rows["group"].isna().sum()),
         notes=found.notes(),
         digest=hashlib.sha256(everything.encode()).hexdigest(),
         test_digest=rows_digest(*(test[name].tolist() for name in ("id", "label", "group"))),

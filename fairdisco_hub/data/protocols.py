@@ -12,6 +12,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.data_options import FOLDS, TRAINING_BANDS
@@ -33,25 +35,20 @@ def rows_digest(ids: Iterable[object], labels: Iterable[object], groups: Iterabl
 
 def clusters(ids: Sequence[str], links: Iterable[tuple[str, str]]) -> list[str]:
     """For each id, the least id that a chain of links joins it to."""
-    parent: dict[str, str] = {}
-
-    def root(name: str) -> str:
-        while (above := parent.get(name, name)) != name:
-            parent[name] = parent.get(above, above)  # Halve the path for the next search.
-            name = parent[name]
-        return name
-
-    for link in links:
-        low, high = sorted(map(root, link))
-        parent[high] = low
-    return [root(name) for name in ids]
+    ends = [name for link in links for name in link]
+    codes, names = pd.factorize(np.array([*ids, *ends], dtype=object), sort=True)
+    edges = codes[len(ids) :].reshape(-1, 2).T
+    graph = coo_array((np.ones(edges.shape[1]), tuple(edges)), shape=(len(names), len(names)))
+    _, components = connected_components(graph, directed=False)
+    _, least = np.unique(components, return_index=True)
+    return names[least[components[codes[: len(ids)]]]].tolist()
 
 
 def assign(rows: pd.DataFrame, protocol: str, fold: int = 0, *, stratify_paper: bool = True) -> np.ndarray:
     """Each row's split, or the reason it has none.
 
-    `rows` has the columns `id`, `group` (known), `stratum` (the class to balance), `condition` (the finest
-    label) and `unit` (equal for rows that must stay on one side).
+    `rows` has the columns `id`, `group` (unknown is dealt as one more), `stratum` (the class to balance),
+    `condition` (the finest label) and `unit` (equal for rows that must stay on one side).
     """
     if protocol == "all":
         return np.full(len(rows), "test", dtype=object)

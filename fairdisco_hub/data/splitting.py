@@ -11,12 +11,12 @@ from fairdisco_hub.data import protocols
 from fairdisco_hub.data.locating import file_stem
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.records.data import UNKNOWN_GROUP
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import Table, label_key, read_table
 
 log = logging.getLogger(__name__)
 
-UNKNOWN_GROUP = "unknown group"
 NOT_IN_SPLIT = "not in the split"
 SPLIT_ALIASES = ("split", "partition")
 NAMED_SPLITS = {
@@ -55,10 +55,12 @@ def split_rows(source: Source, options: DataOptions) -> Splitting:
         if "patient" in rows
         else rows["cluster"]
     )
-    known = rows[rows["group"].notna()]
+    keeps_unknown = options.keep_unknown_groups and "out-domain" not in options.protocol
+    known = rows if keeps_unknown else rows[rows["group"].notna()]
     if known.empty:
         raise FairDiscoError(
-            f"No row of {source.about.name} has a known skin type. Name the column with --group-column."
+            f"No row of {source.about.name} has a known skin type. Name the column with --group-column, "
+            "or keep such rows with --keep-unknown-groups under a protocol that needs no skin types."
         )
 
     result = Splitting(rows, has_folds=options.protocol == "in-domain")

@@ -1,6 +1,13 @@
 """What a record says of its data."""
 
+from typing import Any
+
+from pydantic import model_validator
+
 from fairdisco_hub.records.strict import Strict
+from fairdisco_hub.tables import band_of
+
+UNKNOWN_GROUP = "unknown group"
 
 CellCounts = dict[str, dict[str, int]]
 """Rows by class, then by group."""
@@ -22,12 +29,20 @@ class DataInfo(Strict):
     split: str | None = None
     """The named split, or the kind of given split, that took the place of the protocol's rule."""
     classes: list[str]
+    class_map: dict[str, str] = {}
+    """The dataset's own classes that count as another, with that class."""
     groups: list[str]
+    scale: str = "fitzpatrick"
+    """The scale of the groups, one of those in `tables/scales.py`."""
+    attribute: str = "skin type"
+    """What the groups are called."""
     sizes: dict[str, int]
     """Rows in `train`, `validation` and `test`."""
     table_rows: int
     left_out: dict[str, CellCounts] = {}
     """By reason, such as `no image`, `unreadable` or `unknown group`."""
+    unknown_groups_kept: int = 0
+    """Rows in use that have no group. They count overall, and for nothing by group."""
     notes: list[str] = []
     """Sentences for the reader: partial data, classes with no image, duplicates that cross the split."""
     digest: str
@@ -36,3 +51,17 @@ class DataInfo(Strict):
     """Of the test rows' ids, labels and groups: a rescaled copy is the same test set."""
     pool_digest: str | None = None
     """The same over all five folds' test rows, where the protocol has folds."""
+
+    @property
+    def unknown_groups_dropped(self) -> int:
+        return sum(sum(groups.values()) for groups in self.left_out.get(UNKNOWN_GROUP, {}).values())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scale_of_earlier_releases(cls, stored: Any) -> Any:
+        """They stored none, and took any groups that read as skin types for skin types."""
+        if not isinstance(stored, dict) or "scale" in stored or not isinstance(stored.get("groups"), list):
+            return stored
+        if all(band_of(str(group)) for group in stored["groups"]):
+            return stored
+        return {"scale": "categories", "attribute": "group", **stored}
