@@ -260,4 +260,4 @@ def test_looks_tell_real_photographs_apart_and_survive_rescaling(shared, size):
     )
     matches = np.array([[alike(one, other) for other in after] for one in before])
     assert matches.diagonal().all()
-    assert (matches.sum() - len(alike)) / alike.size < 1e-3
+    assert (matches.sum() - len(matches)) / matches.size < 1e-3

@@ -1,0 +1,118 @@
+"""The one cache of what fixed layers make of an image, shared by training, benchmarks and thresholds.
+
+An entry is the image's float32 values and a checksum. It is named by the image's content, in a folder
+that is named by all else that decides the values.
+"""
+
+import hashlib
+import json
+import logging
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.files import cache_folder, read_cached, write_cached
+from fairdisco_hub.images import decoding
+from fairdisco_hub.models.network import Network, tensors_digest
+from fairdisco_hub.models.precision import autocast, precision_used
+from fairdisco_hub.models.prediction import evaluating
+from fairdisco_hub.progress import progress
+
+log = logging.getLogger(__name__)
+
+_IMAGES_A_PASS = 16
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Where a backbone is cut in two."""
+
+    name: str
+    tensors: Collection[str]
+    """The names in `model.net.state_dict()` of all the tensors before the cut."""
+    compute: Callable[[Tensor], Tensor]
+    """Normalised images to the values at the cut."""
+
+
+@dataclass(frozen=True)
+class Features:
+    folder: Path
+    contents: list[str]
+    shape: tuple[int, ...]
+    """Of one image's values."""
+
+    def read(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """float32 [n, *shape] of the dataset's rows at `positions`, written into `out` if given."""
+        out = np.empty((len(positions), *self.shape), np.float32) if out is None else out
+        for position, row in zip(positions, out, strict=True):
+            stored = self.stored(self.contents[position])
+            if stored is None:
+                raise FairDiscoError(f"The cache {self.folder} changed while in use. Run the command again.")
+            row[...] = np.frombuffer(stored, np.float32).reshape(self.shape)
+        return out
+
+    def stored(self, content: str) -> bytes | None:
+        stored = read_cached(f"{self.folder}/{content}")
+        return stored if stored and len(stored) == 4 * math.prod(self.shape) else None
+
+
+def before_classifier(model: Network) -> Cut:
+    """The whole backbone but its classifier: its pooled features, which `model.represent` reads."""
+    net = model.net
+    classifiers = found if isinstance(found := net.get_classifier(), tuple) else (found,)
+    trained = {id(tensor) for classifier in classifiers for tensor in classifier.parameters()}
+    names = [name for name, tensor in net.state_dict(keep_vars=True).items() if id(tensor) not in trained]
+    return Cut(
+        "pooled", names, lambda images: net.forward_head(model.forward_features(images), pre_logits=True)
+    )
+
+
+def features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
+    spec, state = model.spec, model.net.state_dict()
+    key = {
+        "weights": tensors_digest({name: state[name] for name in cut.tensors}),
+        "architecture": model.net.pretrained_cfg["architecture"],
+        "model_args": spec.model_args,
+        "mean": spec.mean,
+        "std": spec.std,
+        "framing": model.framing.key,
+        "decoder": decoding.DECODER_VERSION,
+        "cut": cut.name,
+        "precision": precision_used(model.device, precision),
+    }
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+    return cache_folder().absolute() / "features-v2" / digest[:32]
+
+
+def cached_features(
+    model: Network, prepared: Prepared, positions: np.ndarray, cut: Cut, precision: str = "fp32"
+) -> Features:
+    """Compute whatever is missing or damaged among the rows at `positions`, and give their reader."""
+
+    def compute(batch: np.ndarray) -> np.ndarray:
+        pixels = model.framing.test_view(torch.from_numpy(prepared.read(batch)).to(model.device))
+        with evaluating(model), autocast(model.device, precision):
+            return cut.compute(model.normalise(pixels)).float().cpu().numpy()
+
+    contents = prepared.rows["content"].tolist()
+    features = Features(features_folder(model, cut, precision), contents, compute(positions[:1]).shape[1:])
+    wanted = {contents[position]: position for position in positions}
+    missing = np.array([position for content, position in wanted.items() if not features.stored(content)])
+    if not len(missing):
+        return features
+    log.info("Computing the frozen layers' output for %s images, once.", f"{len(missing):,}")
+    with progress("Features", len(missing)) as advance:
+        for start in range(0, len(missing), _IMAGES_A_PASS):
+            batch = missing[start : start + _IMAGES_A_PASS]
+            # A short batch is filled up, since a batch's size can change the last bits.
+            for position, values in zip(batch, compute(np.resize(batch, _IMAGES_A_PASS)), strict=False):
+                write_cached(features.folder / contents[position], values.tobytes())
+            advance(len(batch))
+    return features
