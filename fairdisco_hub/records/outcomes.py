@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from scipy.special import expit, logit
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, invalid
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 OUTCOMES_SUFFIX = ".outcomes"
+OUTCOMES_MARK = rb'\A\{\s*"format":\s*1,\s*"n":'
 UNKNOWN = -1
+_LARGEST_LOGIT, _STEPS_A_LOGIT = 16, 256
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Outcomes:
     group: np.ndarray
     prediction: np.ndarray
     patient: np.ndarray | None = None
+    score: np.ndarray | None = None
+    """The probability of the audit's positive class, with its logit rounded to 1/256."""
 
     def __len__(self) -> int:
         return len(self.label)
@@ -51,6 +56,7 @@ class _Stored(BaseModel):
     group: str
     prediction: str
     patient: str | None = None
+    score: str | None = None
 
 
 def outcomes_path(record_path: Path) -> Path:
@@ -63,12 +69,17 @@ def write_outcomes(
     predictions: Sequence[str],
     classes: Sequence[str],
     groups: Sequence[str],
+    scores: np.ndarray | None = None,
 ) -> None:
-    """Store the test `rows` (id, label, group and perhaps patient) with the class predicted for each."""
+    """Store the test `rows` (id, label, group and perhaps patient) with the class predicted for each.
+
+    `scores` is each row's probability of the audit's positive class.
+    """
     import pandas as pd
 
     ids = [str(name) for name in rows["id"]]
-    ordered = rows.assign(prediction=list(predictions)).iloc[sorted(range(len(ids)), key=ids.__getitem__)]
+    order = sorted(range(len(ids)), key=ids.__getitem__)
+    ordered = rows.assign(prediction=list(predictions)).iloc[order]
     names = [*classes, *sorted({*ordered["label"], *ordered["prediction"]} - set(classes))]
     patient = None
     if "patient" in ordered:
@@ -83,6 +94,7 @@ def write_outcomes(
         group=_pack(pd.Index(groups, dtype=object).get_indexer(ordered["group"])),
         prediction=_pack(pd.Index(names).get_indexer(ordered["prediction"])),
         patient=patient,
+        score=None if scores is None else _pack_scores(np.asarray(scores, dtype=float)[order]),
     )
     write_file(outcomes_path(record_path), stored.model_dump_json(exclude_none=True) + "\n")
 
@@ -107,6 +119,7 @@ def read_outcomes(record_path: Path) -> Outcomes:
             group=_unpack(stored.group, n, range(UNKNOWN, len(stored.groups))),
             prediction=_unpack(stored.prediction, n, classes),
             patient=None if stored.patient is None else _unpack(stored.patient, n, range(n)),
+            score=None if stored.score is None else _unpack_scores(stored.score, n),
         )
     except (ValueError, zlib.error) as error:
         raise FairDiscoError(f"{path} is damaged ({error}). Score the model again.") from error
@@ -127,3 +140,13 @@ def _unpack(text: str, n: int, allowed: range) -> np.ndarray:
     if codes.min() < allowed.start or codes.max() >= allowed.stop:
         raise ValueError("a code is out of range")
     return codes
+
+
+def _pack_scores(scores: np.ndarray) -> str:
+    logits = logit(scores.clip(0, 1)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+    return _pack(np.rint((logits + _LARGEST_LOGIT) * _STEPS_A_LOGIT).astype(np.int64))
+
+
+def _unpack_scores(text: str, n: int) -> np.ndarray:
+    steps = _unpack(text, n, range(2 * _LARGEST_LOGIT * _STEPS_A_LOGIT + 1))
+    return expit(steps / _STEPS_A_LOGIT - _LARGEST_LOGIT)

@@ -180,7 +180,8 @@ def _score(model: str | Path, job: _Job) -> BenchmarkResult:
     # The record goes first and comes last, so that a kill leaves none beside other outcomes.
     path.unlink(missing_ok=True)
     write_predictions(_predictions_path(path), rows, probabilities, matching.classes)
-    write_outcomes(path, rows, predictions, matching.classes, prepared.groups)
+    scores = probabilities[:, matching.classes.index(figures.positive)] if figures.positive else None
+    write_outcomes(path, rows, predictions, matching.classes, prepared.groups, scores)
     write_record(record, path)
     return BenchmarkResult(str(model), record, path)
 

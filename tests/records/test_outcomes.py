@@ -57,3 +57,11 @@ def test_damage_is_refused(stored, change, message):
     edit_json(outcomes_path(stored), **change)
     with pytest.raises(FairDiscoError, match=message):
         read_outcomes(stored)
+
+
+def test_scores_follow_their_rows_to_within_a_thousandth(tmp_path):
+    rows = pd.DataFrame({"id": list("dcba"), "label": "x", "group": ["1", None, "1", "1"]})
+    write_outcomes(tmp_path / "r.json", rows, list("xxxx"), ["x"], ["1"], np.array([0, 0.3, 0.9, 1 + 1e-7]))
+    read = read_outcomes(tmp_path / "r.json")
+    assert read.score == pytest.approx([1, 0.9, 0.3, 0], abs=1e-3)
+    assert read.group.tolist() == [0, 0, -1, 0]
