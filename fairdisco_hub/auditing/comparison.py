@@ -6,14 +6,15 @@ from typing import Literal
 import numpy as np
 
 from fairdisco_hub.auditing.coded import Coded, encode, merged_skin_types
-from fairdisco_hub.auditing.estimates import TITLES, outward, scored, why_unscored
+from fairdisco_hub.auditing.estimates import scored, why_unscored
 from fairdisco_hub.auditing.pairing import in_order_of
 from fairdisco_hub.auditing.reading import Predictions
-from fairdisco_hub.auditing.wording import LEVEL, p_text, with_interval
+from fairdisco_hub.auditing.rounding import outward
+from fairdisco_hub.auditing.wording import TITLES, p_text, with_interval
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.counts import accuracies, recalls
 from fairdisco_hub.metrics.figures import FIGURES, Metric, levels_down, why_undefined, within
-from fairdisco_hub.metrics.intervals import Difference, Measured, difference
+from fairdisco_hub.metrics.intervals import LEVEL, Difference, Measured, difference
 from fairdisco_hub.metrics.resampling import resample
 from fairdisco_hub.metrics.scores import score_difference
 from fairdisco_hub.records.audit import Change, Comparison, GroupChange, Side
@@ -56,7 +57,10 @@ def _measure(a: list[Coded], b: list[Coded]) -> Comparison:
         means = [float(np.mean([run.value for run in side])) for side in (first, second)]
         return _change(means[0], means[1], score_difference(first, second, patients))
 
-    metrics = {name: by_counts(FIGURES[name]) if name in FIGURES else by_scores(name) for name in TITLES}
+    metrics = {
+        name: by_counts(FIGURES[name]) if name in FIGURES else by_scores(name)
+        for name in (*FIGURES, "auc", "calibration_error")
+    }
     levelling: dict[str, Literal["a", "b"]] = {}
     # DPM's rates are of predictions, right or wrong, so no group is better off for a higher one.
     for name in ("pqd", "eom"):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from fairdisco_hub.auditing.coded import Coded
-from fairdisco_hub.auditing.wording import LEVEL, p_text, with_interval
+from fairdisco_hub.auditing.wording import p_text, with_interval
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.figures import FIGURES, RATIOS
+from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.records.audit import Audit
 
 # Below this many rows, a recall's 95% interval can be wider than a third of the whole scale.

@@ -1,8 +1,36 @@
 """Figures as words."""
 
-from fairdisco_hub.records.audit import Change, Estimate
+from fairdisco_hub.metrics.figures import FIGURES
+from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate
 
-LEVEL = 0.05
+TITLES = (
+    {
+        "sensitivity": "Sensitivity",
+        "specificity": "Specificity",
+        "sensitivity_gap": "Sensitivity gap",
+        "positive_auc": "AUC of the positive class",
+    }
+    | {name: figure.title for name, figure in FIGURES.items()}
+    | {"auc": "AUC", "calibration_error": "Calibration error"}
+)
+
+MEANINGS = {
+    "sensitivity": "The share of positive cases that the model finds.",
+    "specificity": "The share of the other cases that it does not flag.",
+    "sensitivity_gap": "The highest group's sensitivity less the lowest's. 0 is equal.",
+    "positive_auc": "How well the score ranks positive cases above others, at any threshold. 0.5 is a guess.",
+    "accuracy": "The share of rows given the right class.",
+    "balanced_accuracy": "The same, with every class counting equally.",
+    "macro_f1": "Recall and precision in one figure, with every class counting equally.",
+    "worst_group_accuracy": "The lowest accuracy of any group.",
+    "worst_group_balanced_accuracy": "The lowest balanced accuracy of any group.",
+    "equalized_odds_gap": "The widest gap between groups in any class's misses or false alarms. 0 is equal.",
+    "pqd": "The lowest group's accuracy over the highest's. 1 is equal.",
+    "dpm": "How evenly each class is predicted across groups, right or wrong. Higher is not always better.",
+    "eom": "The lowest group's recall over the highest's, averaged over classes. 1 is equal.",
+    "auc": "How well the scores rank each class above the rest, averaged over classes. 0.5 is a guess.",
+    "calibration_error": "How far the model's confidence is from how often it is right. 0 is best.",
+}
 
 
 def with_interval(figure: Estimate | Change | None, sign: str = "") -> str:
@@ -11,5 +39,41 @@ def with_interval(figure: Estimate | Change | None, sign: str = "") -> str:
     return f"{figure.value:{sign}.3f} [{figure.low:{sign}.3f}, {figure.high:{sign}.3f}]"
 
 
+def p_number(p_value: float | None) -> str:
+    return "n/a" if p_value is None else f"{p_value:.3f}" if p_value >= 0.0005 else "< 0.001"
+
+
 def p_text(p_value: float) -> str:
-    return f"p = {p_value:.3f}"
+    return f"p = {p_value:.3f}" if p_value >= 0.0005 else "p < 0.001"
+
+
+def percent(share: float) -> str:
+    """Whole numbers, but never 0% or 100% for what is neither."""
+    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def missed(cases: Cases | None) -> str:
+    """Such as "27 of 60", to follow the word "missed" or to stand under it."""
+    if cases is None:
+        return "n/a"
+    return f"{cases.missed:,} of {cases.positives:,}" if cases.positives else "no cases"
+
+
+def cases_of(positive: str) -> str:
+    """What is counted: "malignant cases", or "cases of class 1"."""
+    return f"cases of class {positive}" if positive.isdigit() or positive == "true" else f"{positive} cases"
+
+
+def heading(text: str) -> str:
+    """For the start of a sentence or a table's header. A name with capitals of its own, such as pH, stays."""
+    return text[:1].upper() + text[1:] if text.split(" ")[0].islower() else text
+
+
+def group_title(measured: Audit | Comparison, key: str) -> str:
+    """A group under a header that names the attribute."""
+    return measured.groups[key].title or key
+
+
+def group_phrase(measured: Audit | Comparison, key: str) -> str:
+    """A group in a sentence: "skin type 5", "Site North"."""
+    return f"{measured.attribute} {group_title(measured, key)}"

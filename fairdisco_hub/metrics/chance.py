@@ -7,13 +7,15 @@ import numpy as np
 
 from fairdisco_hub.metrics.counts import Counts
 from fairdisco_hub.metrics.figures import FIGURES
-from fairdisco_hub.metrics.intervals import central, tail_share
+from fairdisco_hub.metrics.intervals import LEVEL, central, tail_share
 
 
 class ChanceRange(NamedTuple):
     low: float
     high: float
     p_value: float
+    floor: float
+    """A score is below this exactly when its p-value is under `LEVEL`."""
 
 
 def chance_ranges(
@@ -35,6 +37,7 @@ def chance_ranges(
     for name in names:
         scores = np.nan_to_num(FIGURES[name](tables), nan=1).astype(float).round(6)
         ranks.append(np.searchsorted(np.sort(scores), scores, side="right"))
-        ranges[name] = ChanceRange(*central(scores[1:]), float(tail_share(scores[1:] <= scores[0])))
+        floor = float(np.sort(scores[1:])[int(np.ceil(LEVEL * len(scores))) - 2])
+        ranges[name] = ChanceRange(*central(scores[1:]), float(tail_share(scores[1:] <= scores[0])), floor)
     smallest = np.min(ranks, axis=0)
     return ranges, float(tail_share(smallest[1:] <= smallest[0]))

@@ -85,6 +85,21 @@ def within(group: int, rates: RateReader) -> Metric:
     return Metric("", lambda counts: rates(table.only(counts, group)), lowest_mean, "mean")
 
 
+def of_class(code: int, rates: RateReader) -> RateReader:
+    """The same table of rates with one class left."""
+    return lambda counts: table.Rates(*(part[..., [code], :] for part in rates(counts)))
+
+
+def detection_figures(positive: int) -> dict[str, Metric]:
+    """The figures for the class that must not be missed."""
+    found, cleared = of_class(positive, table.recalls), of_class(positive, table.specificities)
+    return {
+        "sensitivity": Metric("Sensitivity", lambda counts: found(overall(counts)), lowest_mean, "mean"),
+        "specificity": Metric("Specificity", lambda counts: cleared(overall(counts)), lowest_mean, "mean"),
+        "sensitivity_gap": Metric("Sensitivity gap", found, largest_gap, "gap"),
+    }
+
+
 def why_undefined(figure: Metric, counts: Counts, classes: Sequence[str]) -> str | None:
     """None if the figure has a value for this one table."""
     sizes = counts.actual[:-1].sum(axis=1)

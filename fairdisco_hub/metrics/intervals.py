@@ -16,7 +16,8 @@ from fairdisco_hub.metrics.counts import divide
 from fairdisco_hub.metrics.figures import Kind, Metric
 from fairdisco_hub.metrics.resampling import Resampled
 
-TAIL = 0.025
+LEVEL = 0.05
+TAIL = LEVEL / 2
 
 Path = Callable[[Cells, float], np.ndarray]
 

@@ -67,7 +67,7 @@ def permute(
     known = groups >= 0
     labels, predictions, groups = labels[known], predictions[known], groups[known]
     # A patient who appears in two groups is two patients here.
-    units = np.arange(len(labels)) if patients is None else _joint_codes([patients[known], groups])
+    units = np.arange(len(labels)) if patients is None else joint_codes([patients[known], groups])
     examples, alike, profiles = _distinct_patients([labels, predictions], units)
     group_of = np.zeros(len(alike), np.int64)
     group_of[units] = groups
@@ -76,7 +76,7 @@ def permute(
     one_group = _margins(labels[examples], predictions[examples], np.zeros_like(examples), (0, shape[1]))
     margins = (profiles.rows @ one_group).tocsr()
     actual = margins[:, shape[1] : 2 * shape[1]]
-    strata = _joint_codes([np.ravel(actual.argmax(axis=1)), np.log2(actual.sum(axis=1)).astype(np.int64)])
+    strata = joint_codes([np.ravel(actual.argmax(axis=1)), np.log2(actual.sum(axis=1)).astype(np.int64)])
 
     # Seeded by the table. One seed for all would carry its luck into every user's rate of false alarms.
     random, draws = np.random.default_rng(zlib.crc32(members.tobytes())), _affordable_draws(shape)
@@ -89,13 +89,13 @@ def permute(
         part, code = np.divmod(used[:, None], shape[1])
         for block in _blocks(draws, max(observed.size, len(used) * len(present))):
             size = block.stop - block.start
-            tables = _shuffled(observed, size, random)
+            tables = shuffled(observed, size, random)
             moved = margin[:, used].T @ tables.reshape(len(chosen), -1)
             total[part, present, code, block] += moved.reshape(len(used), len(present), size)
     return _as_counts(total, shape)
 
 
-def _shuffled(table: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
+def shuffled(table: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
     """[rows, columns, draws]: tables with the same margins, as a shuffle would give them.
 
     The rows are halved again and again, and each column's total is dealt between the halves. SciPy's
@@ -126,10 +126,10 @@ def _distinct_patients(
     columns: Sequence[np.ndarray], patients: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, _Profiles]:
     """One row of each kind, each patient's profile, and the profiles."""
-    kinds = _joint_codes(columns)
+    kinds = joint_codes(columns)
     examples = np.zeros(kinds.max() + 1, np.int64)
     examples[kinds] = np.arange(len(kinds))
-    owners = np.arange(len(kinds)) if patients is None else _joint_codes([patients])
+    owners = np.arange(len(kinds)) if patients is None else joint_codes([patients])
     # A sum of random 64-bit marks identifies a set of rows in any order.
     marks = np.random.default_rng(0).integers(2**64, size=len(examples), dtype=np.uint64)
     signatures = np.zeros(owners.max() + 1, np.uint64)
@@ -142,7 +142,7 @@ def _distinct_patients(
     return examples, alike, _Profiles(sparse.csr_array(entries, shape=(len(first), len(examples))), repeats)
 
 
-def _joint_codes(columns: Sequence[np.ndarray]) -> np.ndarray:
+def joint_codes(columns: Sequence[np.ndarray]) -> np.ndarray:
     """0, 1, 2... for the distinct combinations of values, in sorted order."""
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:

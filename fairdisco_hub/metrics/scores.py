@@ -31,12 +31,12 @@ class Scored(NamedTuple):
         return min(float(np.abs(self.terms).sum()), 1.0)
 
 
-def auc(labels: np.ndarray, probabilities: np.ndarray) -> Scored:
+def auc(labels: np.ndarray, probabilities: np.ndarray, only: int | None = None) -> Scored:
     """P(a row of class c has a higher score for c than a row of another class), ties counting half.
 
-    The mean over the classes that have rows, of which there must be two.
+    The mean over the classes that have rows, of which there must be two, or the value for `only` one.
     """
-    present = np.unique(labels)
+    present = np.unique(labels) if only is None else np.array([only])
     area, influence = 0.0, np.zeros(len(labels))
     for code in present:
         positive = labels == code
@@ -70,9 +70,38 @@ def auc_interval(scored: Scored, labels: np.ndarray, patients: np.ndarray | None
     return Interval(value, float(low), float(high))
 
 
-def calibration_interval(scored: Scored, patients: np.ndarray | None) -> Interval:
-    """Noise inflates a sum of absolute values, most when they are all 0. The lower end allows for that."""
+def class_auc_interval(
+    scored: Scored, patients: np.ndarray | None, positives: float, negatives: float
+) -> Interval:
+    """For one class against the rest, given how many independent rows each side is worth.
+
+    A handful of cases cannot show their own variance, so the interval also spans Newcombe's (2006), which
+    takes the variance that each supposed area implies.
+    """
+    value, error = scored.value, float(np.sqrt(_covariance([scored], patients)[0, 0]))
+    areas, others = np.linspace(0, 1, 2001), max((positives + negatives) / 2 - 1, 0)
+    shared = (1 - areas) / (2 - areas) + areas / (1 + areas)
+    variance = areas * (1 - areas) * (1 + others * shared) / (positives * negatives)
+    ends = [value, *areas[(areas - value) ** 2 <= Z_95**2 * variance]]
+    if error > 1e-12 and 0 < value < 1:
+        ends += list(expit(logit(value) + np.array([-1, 1]) * Z_95 * error / (value * (1 - value))))
+    return Interval(value, float(min(ends)), float(max(ends)))
+
+
+def calibration_interval(
+    scored: Scored, patients: np.ndarray | None, confidence: np.ndarray | None = None
+) -> Interval:
+    """Noise inflates a sum of absolute values, most when they are all 0. The lower end allows for that.
+
+    A small group that is all right shows no noise. Given its `confidence`, each bin has at least the noise
+    of a calibrated model, with one doubtful row more.
+    """
     (noise,) = _noise([scored], patients)
+    if confidence is not None:
+        least = np.bincount(_bin_of(confidence), confidence * (1 - confidence), BINS)
+        least = (least + (least > 0) / 4) / len(confidence) ** 2
+        lacking = np.sqrt(np.maximum(least - noise.var(axis=0), 0))
+        noise = noise + lacking * np.random.default_rng(4).standard_normal(noise.shape)
     low = scored.value - central(np.abs(noise).sum(axis=1))[1]
     high = scored.value - central(noise @ np.where(scored.terms < 0, -1, 1))[0]
     return Interval(scored.value, max(low, 0.0), min(high, 1.0))
@@ -96,13 +125,12 @@ def score_difference(a: Sequence[Scored], b: Sequence[Scored], patients: np.ndar
 
 
 def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates, at 200 thresholds at most."""
-    thresholds = np.unique(np.quantile(scores, np.linspace(0, 1, 200), method="lower"))
-    false, true = (
-        np.append(1 - np.searchsorted(np.sort(scores[side]), thresholds) / side.sum(), 0)
-        for side in (~positive, positive)
-    )
-    return false, true
+    """False and true positive rates, thinned to the points that a plot can show."""
+    from sklearn import metrics  # Slow to import, and only plots need it.
+
+    false, true, _ = metrics.roc_curve(positive, scores)
+    kept = np.unique(np.rint((false + true) * 150), return_index=True)[1]
+    return np.append(false[kept], 1), np.append(true[kept], 1)
 
 
 def reliability_curve(

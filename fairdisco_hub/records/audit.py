@@ -13,6 +13,8 @@ class Chance(Strict):
     low: float
     high: float
     p_value: float
+    floor: float | None = None
+    """The one-sided limit that goes with `p_value`: equal treatment scores this or more 95% of the time."""
 
 
 class Estimate(Strict):
@@ -26,11 +28,34 @@ class Estimate(Strict):
     """For PQD, DPM and EOM."""
     perfect: float | None = None
     """For DPM: what a classifier with no errors scores, since prevalence differs between groups."""
+    p_value: float | None = None
+    """For the sensitivity gap: the test that all groups have the same sensitivity."""
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
         always = ("value", "low", "high")
         return {name: item for name, item in serialise(self).items() if name in always or item is not None}
+
+
+class Cases(Strict):
+    """The counts behind sensitivity and specificity."""
+
+    positives: int
+    missed: int
+    negatives: int
+    false_alarms: int
+
+
+class Power(Strict):
+    """What it takes to find a gap in sensitivity four times in five."""
+
+    sensitivity: float
+    """Over the groups that are compared. Gaps are measured down from here."""
+    gap: float
+    cases_needed: int | None
+    """Positive cases in each of two groups, to find `gap`. None where sensitivity is below `gap`."""
+    detectable_gap: dict[str, float | None]
+    """By group, the smallest shortfall that these counts would show. None where none would show."""
 
 
 class Group(Strict):
@@ -43,7 +68,12 @@ class Group(Strict):
     precision: dict[str, Estimate]
     sensitivity: Estimate | None = None
     specificity: Estimate | None = None
-    """Both for the audit's `positive` class, where it has one."""
+    cases: Cases | None = None
+    positive_auc: Estimate | None = None
+    """These four are for the audit's `positive` class, where it has one."""
+    calibration_error: Estimate | None = None
+    title: str | None = None
+    """The group's name on pages, where that is not its key."""
 
 
 class Audit(Strict):
@@ -55,18 +85,31 @@ class Audit(Strict):
     """Where given, patients are resampled and permuted in place of rows."""
     attribute: str = "skin type"
     """What the groups are."""
+    scale: str | None = None
+    """The groups' scale, as in `tables.scales`. None where it was not recorded."""
     classes: list[str]
     positive: str | None = None
+    threshold: float | None = None
+    """The probability from which a row counts as `positive`. None where no threshold was applied."""
+    cases: Cases | None = None
     metrics: dict[str, Estimate]
     """accuracy, balanced_accuracy, macro_f1, auc, calibration_error, worst_group_accuracy,
-    worst_group_balanced_accuracy, equalized_odds_gap, pqd, dpm and eom."""
+    worst_group_balanced_accuracy, equalized_odds_gap, pqd, dpm and eom. With a `positive` class, also
+    sensitivity, specificity, sensitivity_gap and positive_auc."""
     gap_p_value: float | None = None
     """One test of equal treatment that allows for looking at all three ratios."""
     groups: dict[str, Group]
     left_out: dict[str, list[str]] = {}
     """By class, the groups that have no row of it. Figures built on recall skip those cells."""
+    absent_classes: list[str] = []
+    """Classes that no row truly has."""
+    min_group_size: int | None = None
+    """The rows that a group needs to be compared with others; for the sensitivity gap, the positive cases."""
+    power: Power | None = None
     findings: list[str] = []
-    """Plain sentences: who fares worst, whether that is beyond chance, what is too small to tell."""
+    """Plain sentences: who is missed, whether that is beyond chance, what is too small to tell."""
+    notes: list[str] = []
+    """What was read, guessed or left out on the way in."""
 
 
 class Change(Strict):
@@ -81,15 +124,30 @@ class Change(Strict):
     reason: str | None = None
 
 
+class PairedMisses(Strict):
+    """How many positive cases each model missed, as means over its seeds."""
+
+    positives: int
+    a: float
+    b: float
+    both: float
+
+
 class GroupChange(Strict):
     n: int
     accuracy: Change
     balanced_accuracy: Change
+    missed: PairedMisses | None = None
+    sensitivity: Change | None = None
+    specificity: Change | None = None
+    positive_auc: Change | None = None
+    title: str | None = None
 
 
 class Side(Strict):
     name: str
     seeds: int
+    threshold: float | None = None
 
 
 class Comparison(Strict):
@@ -97,11 +155,16 @@ class Comparison(Strict):
     n: int
     patients: int | None = None
     attribute: str
+    scale: str | None = None
     classes: list[str]
+    positive: str | None = None
     a: Side
     b: Side
+    missed: PairedMisses | None = None
+    min_group_size: int | None = None
     metrics: dict[str, Change]
     groups: dict[str, GroupChange]
     levelling_down: dict[str, Literal["a", "b"]] = {}
     """By ratio, the model whose better score comes from a worse best group, with no gain for the worst."""
     findings: list[str] = []
+    notes: list[str] = []

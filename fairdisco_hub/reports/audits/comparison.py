@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairdisco_hub.auditing.coded import Coded, positive_class
-from fairdisco_hub.auditing.estimates import TITLES
-from fairdisco_hub.auditing.wording import with_interval
+from fairdisco_hub.auditing.wording import TITLES, with_interval
 from fairdisco_hub.metrics.counts import RateReader, prediction_rates, recalls
 from fairdisco_hub.records.audit import Change, Comparison
 from fairdisco_hub.reports.audits.panels import Plot, by_group, colour, legend, panel, short, shown_classes

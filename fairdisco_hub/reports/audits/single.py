@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairdisco_hub.auditing.coded import Coded
-from fairdisco_hub.auditing.estimates import TITLES
-from fairdisco_hub.auditing.wording import with_interval
+from fairdisco_hub.auditing.wording import TITLES, with_interval
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.reports.audits.plots import audit_plots
 from fairdisco_hub.reports.pages import render

@@ -1,0 +1,102 @@
+"""Whether groups differ in how many of their positive cases are missed, and by how much."""
+
+import zlib
+
+import numpy as np
+from scipy.special import betaincinv, gammaln
+
+from fairdisco_hub.metrics.intervals import LEVEL, TAIL, Interval, tail_share
+from fairdisco_hub.metrics.resampling import joint_codes, shuffled
+
+_FEWEST_DRAWS, _MOST_DRAWS = 1_000, 10_000
+_NUMBERS_AT_ONCE = 60_000
+
+
+def equal_sensitivity_p(found: np.ndarray, groups: np.ndarray, patients: np.ndarray | None = None) -> float:
+    """The test that all groups have one sensitivity. Each array has one value for each positive case.
+
+    Each group is set against the rest by Fisher's measure of surprise, and the largest surprise is judged
+    by shuffling patients between groups. A tiny group cannot be very surprising, so it hides nothing, as it
+    would in a test of the gap's size.
+    """
+    groups = joint_codes([groups])
+    # A patient who appears in two groups is two patients here.
+    units = np.arange(len(found)) if patients is None else joint_codes([patients, groups])
+    cases, hits = np.bincount(units), np.bincount(units, found).astype(np.int64)
+    profiles, count = joint_codes([cases, hits]), int(groups.max()) + 1
+    group_of = np.zeros(len(cases), np.int64)
+    group_of[units] = groups
+    members = np.bincount(profiles * count + group_of, minlength=(profiles.max() + 1) * count)
+    members = members.reshape(-1, count)
+    independent = cases.max() == 1
+    if independent and count == 2:
+        return _smallest_fisher_p(found, groups)
+
+    # Weighted by what their rows are worth, patients with few and with many rows can trade places.
+    worth = np.zeros((2, len(members)))
+    worth[:, profiles] = np.stack([hits, cases - hits]) / (1 + _correlation(hits, cases) * (cases - 1))
+    draws = int(np.clip(_NUMBERS_AT_ONCE // members.size, _FEWEST_DRAWS, _MOST_DRAWS))
+    tables = shuffled(members, draws, np.random.default_rng(zlib.crc32(members.tobytes())))
+    surprise = _largest_surprise(*np.tensordot(worth, np.dstack([members, tables]), axes=1))
+    as_extreme = surprise[1:] >= surprise[0] - 1e-7
+    p_value = float(tail_share(as_extreme))
+    if independent and not as_extreme.any():
+        # Beyond the reach of the shuffles, Bonferroni's bound says more.
+        return min(p_value, count * _smallest_fisher_p(found, groups))
+    return p_value
+
+
+def _correlation(hits: np.ndarray, cases: np.ndarray) -> float:
+    """Between two cases of one patient, by the method of moments. It does not depend on the groups."""
+    rate, pairs = hits.sum() / cases.sum(), (cases * (cases - 1)).sum()
+    if not pairs or rate in (0, 1):
+        return 1.0
+    excess = ((hits - rate * cases) ** 2).sum() / (rate * (1 - rate)) - cases.sum()
+    return float(np.clip(excess / pairs, 0, 1))
+
+
+def _largest_surprise(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    """From [groups, draws]: how much less likely a group's table is than its expected one, in logs."""
+
+    def improbability(found: np.ndarray, missed: np.ndarray) -> np.ndarray:
+        cells = found, missed, all_hits - found, all_misses - missed
+        return np.sum([gammaln(cell + 1) for cell in cells], axis=0)
+
+    all_hits, all_misses, cases = hits[:, 0].sum(), misses[:, 0].sum(), hits + misses
+    expected = cases * all_hits / (all_hits + all_misses)
+    return (improbability(hits, misses) - improbability(expected, cases - expected)).max(axis=0)
+
+
+def _smallest_fisher_p(found: np.ndarray, groups: np.ndarray) -> float:
+    from scipy.stats import fisher_exact  # Slow to import.
+
+    table = np.bincount(groups * 2 + found, minlength=2 * (groups.max() + 1)).reshape(-1, 2)
+    return min(float(fisher_exact([own, table.sum(axis=0) - own]).pvalue) for own in table)
+
+
+def gap_interval(rates: np.ndarray, sizes: np.ndarray, p_value: float) -> Interval:
+    """The highest rate less the lowest, from groups worth `sizes` independent cases each.
+
+    Each pair's difference has an interval made from the two exact ones (Zou and Donner's rule). The upper
+    end is the largest of theirs. So is the lower, but it allows for the choice among the pairs, and is 0
+    where the test finds no gap.
+    """
+
+    def reach(tail: float) -> np.ndarray:
+        """[i, j]: how far the true rate of i less that of j may lie below the observed difference."""
+        hits, misses = rates * sizes, (1 - rates) * sizes
+        low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)
+        high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1)
+        return np.hypot((rates - low)[:, None], high - rates)
+
+    differences, pairs = rates[:, None] - rates, ~np.eye(len(rates), dtype=bool)
+    low = (differences - reach(LEVEL / pairs.sum()))[pairs].max() if p_value < LEVEL else 0
+    high = (differences + reach(TAIL).T)[pairs].max()
+    return Interval(float(differences.max()), max(float(low), 0.0), min(float(high), 1.0))
+
+
+def paired_misses_p(only_a: int, only_b: int) -> float:
+    """McNemar's exact test, from the cases that one model alone missed."""
+    from scipy.stats import binomtest  # Slow to import.
+
+    return float(binomtest(only_a, only_a + only_b).pvalue) if only_a + only_b else 1.0
