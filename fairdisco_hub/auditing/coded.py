@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.auditing.reading import Predictions, natural_order
-from fairdisco_hub.errors import FairDiscoError, listing, unknown
+from fairdisco_hub.auditing.predictions import Predictions, natural_order
+from fairdisco_hub.auditing.predictions import positive_class as positive_class
+from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.counts import Counts, Shape, tally
 from fairdisco_hub.tables import band_of, label_key
 
@@ -76,14 +77,3 @@ def _patient_codes(patients: pd.Series) -> np.ndarray:
     """A row with no patient is a patient of its own."""
     codes, named = pd.factorize(patients.mask(patients == ""))
     return np.where(codes < 0, len(named) + np.cumsum(codes < 0) - 1, codes)
-
-
-def positive_class(classes: Sequence[str], asked: object) -> str | None:
-    """The class that sensitivity and specificity are for: as asked, else malignant, else the 1 of 0 and 1."""
-    by_key = {label_key(name): name for name in classes}
-    if asked is not None:
-        if label_key(asked) not in by_key:
-            raise unknown("class", asked, classes)
-        return by_key[label_key(asked)]
-    binary = by_key.get("1") or by_key.get("true") if set(by_key) <= {"0", "1", "false", "true"} else None
-    return by_key.get("malignant", binary)

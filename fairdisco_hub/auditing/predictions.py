@@ -1,27 +1,151 @@
-"""Writing a run's predictions.csv."""
+"""One model's predictions on one test set, and the table in which we store them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.files import whole_file
 from fairdisco_hub.metrics.decisions import decide
+from fairdisco_hub.tables import ScaleName, header_key, label_key, spreadsheet_text
 
 PROBABILITY_PREFIX = "prob_"
+PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
+UNITS = ("patient", "lesion", "case")
+"""What may link rows. The first that a table has is resampled whole."""
+SCALE, ATTRIBUTE, GROUP_NAME = "group_scale", "group_attribute", "group_name"
+POSITIVE, THRESHOLD = "positive_class", "decision_threshold"
+STATED_COLUMNS = (SCALE, ATTRIBUTE, GROUP_NAME, POSITIVE, THRESHOLD)
+"""In these a table of ours states what a reader would otherwise have to guess."""
+LEADING_COLUMNS = ("id", "label", "group", "prediction")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    name: str
+    attribute: str
+    classes: list[str]
+    rows: pd.DataFrame
+    """label, prediction and group; where known, id, patient, source and the prediction's confidence."""
+    probabilities: np.ndarray | None = None
+    """[rows, classes]. Where `rows` has no confidence, they only rank the rows."""
+    why_no_probabilities: str = "the table has no probabilities"
+    scale: ScaleName = "fitzpatrick"
+    group_names: dict[str, str] = field(default_factory=dict)
+    """How pages show the groups whose stored form is not the table's spelling."""
+    bands: dict[str, str] | None = None
+    """What each group becomes when skin types are merged; None if there are no skin types."""
+    unit: str = "patient"
+    """What the column `patient` holds: one of `UNITS`."""
+    positive: str | None = None
+    """The positive class, where the caller or the table named one."""
+    threshold: float | None = None
+    """At or above this probability a row was decided as positive. None where no threshold is known."""
+    model: str | None = None
+    data: str | None = None
+    """The model's and the data's names, from a record beside the table."""
+    origin: str = ""
+    """A sentence on which rows and columns were read. It may hold a path."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was guessed, left out or not used. They hold no path and no id."""
+    sure_of_ids: bool = True
+    """False where `id` may name files in a way of its own, so that another table's need not match."""
+
+    def noting(self, *notes: str) -> "Predictions":
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
+
+    def taking(self, positions: np.ndarray) -> "Predictions":
+        probabilities = None if self.probabilities is None else self.probabilities[positions]
+        return replace(
+            self, rows=self.rows.iloc[positions].reset_index(drop=True), probabilities=probabilities
+        )
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted, with 2 before 10."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+
+
+def positive_class(classes: Sequence[str], asked: object) -> str | None:
+    """The class that sensitivity and specificity are for: as asked, else malignant, else the 1 of 0 and 1."""
+    by_key = {label_key(name): name for name in classes}
+    binary = (
+        by_key.get("1") or by_key.get("true") if set(by_key) <= {"0", "1", "-1", "false", "true"} else None
+    )
+    if asked is None:
+        return by_key.get("malignant", binary if len(by_key) <= 2 else None)
+    if label_key(asked) in by_key:
+        return by_key[label_key(asked)]
+    if binary and label_key(asked) in ("1", "true"):
+        return binary
+    raise unknown("class", asked, classes)
+
+
+def decided(
+    probabilities: np.ndarray, classes: Sequence[str], positive: object, threshold: float | None
+) -> np.ndarray:
+    """Each row's class, by name."""
+    name = positive_class(classes, positive)
+    if threshold is not None and name is None:
+        raise FairDiscoError(f"A threshold is for one class. Name one of {listing(classes)} with --positive.")
+    codes = decide(probabilities, None if name is None else list(classes).index(name), threshold)
+    return np.array(classes, dtype=object)[codes]
+
+
+def predictions_table(
+    rows: pd.DataFrame,
+    probabilities: np.ndarray,
+    classes: Sequence[str],
+    *,
+    attribute: str | None = None,
+    scale: str | None = None,
+    group_names: Mapping[str, str] | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
+    extra: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """`rows` has id, label, group and perhaps source and one of `UNITS`; `probabilities` is [rows, classes].
+
+    `extra` holds other columns to keep, with its rows in the same order.
+    """
+    rows = rows.reset_index(drop=True).assign(prediction=decided(probabilities, classes, positive, threshold))
+    # Every digit is kept: rounding would tie confident rows and change the AUC.
+    numbers = pd.DataFrame(probabilities, columns=[PROBABILITY_PREFIX + name for name in classes])
+    table = pd.concat(
+        [rows.filter(LEADING_COLUMNS), numbers, rows.filter([*UNITS, "source"])], axis="columns"
+    )
+    stated: dict[str, Any] = {
+        ATTRIBUTE: None if attribute == "skin type" else attribute,
+        GROUP_NAME: rows["group"].map(lambda one: group_names.get(one, one)) if group_names else None,
+        POSITIVE: positive,
+        THRESHOLD: threshold,
+    }
+    stated = {name: value for name, value in stated.items() if value is not None}
+    kept = {} if extra is None else dict(extra.reset_index(drop=True).items())
+    guessable = scale is None or (
+        scale == "fitzpatrick" and list(classes) == natural_order(map(str.lower, classes))
+    )
+    if stated or kept or not guessable or {"lesion", "case"} & set(table.columns):
+        table = table.assign(**{SCALE: scale or ""}, **stated)
+    for name, column in kept.items():
+        taken = map(header_key, (*table.columns, *LEADING_COLUMNS, *STATED_COLUMNS, *UNITS, "source"))
+        clashes = header_key(name) in taken or str(name).startswith(PROBABILITY_PREFIX)
+        table[f"data_{name}" if clashes else str(name)] = column
+    return table
 
 
 def write_predictions(
-    path: Path, rows: pd.DataFrame, probabilities: np.ndarray, classes: Sequence[str]
+    path: Path, rows: pd.DataFrame, probabilities: np.ndarray, classes: Sequence[str], **facts: Any
 ) -> None:
-    """`rows` has id, label, group and perhaps patient and source; `probabilities` is [rows, classes]."""
-    rows = rows.reset_index(drop=True).assign(prediction=np.array(classes)[decide(probabilities)])
+    """Store `predictions_table`, with its keywords. Auditing the file gives `audit_scored`'s audit."""
+    table = predictions_table(rows, probabilities, classes, **facts)
+    text = table.select_dtypes(exclude="number").columns
     # A leading quote keeps a spreadsheet from running text as a formula. The table reader takes it off.
-    text = rows.filter(["id", "label", "group", "prediction", "patient", "source"]).astype("string")
-    text = text.replace(r"^('*[=+\-@])", r"'\1", regex=True)
-    # Every digit is kept: rounding would tie confident rows and change the AUC.
-    numbers = pd.DataFrame(probabilities, columns=[PROBABILITY_PREFIX + name for name in classes])
-    table = pd.concat([text.iloc[:, :4], numbers, text.iloc[:, 4:]], axis="columns")
+    table[text] = table[text].astype("string").replace(r"^('*[=+\-@])", r"'\1", regex=True)
     with whole_file(path) as scratch:
-        table.to_csv(scratch, index=False, lineterminator="\n")
+        table.rename(columns=spreadsheet_text).to_csv(scratch, index=False, lineterminator="\n")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub import limits
+from fairdisco_hub.auditing.predictions import Predictions, natural_order
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.decisions import decide
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, band_of, label_key, read_table
@@ -59,23 +60,6 @@ class Columns:
     group: str | None = None
     patient: str | None = None
     id: str | None = None
-
-
-@dataclass(frozen=True)
-class Predictions:
-    name: str
-    attribute: str
-    classes: list[str]
-    rows: pd.DataFrame
-    """label, prediction and group; where known, id, patient, source and the prediction's confidence."""
-    probabilities: np.ndarray | None = None
-    """[rows, classes]"""
-    why_no_probabilities: str = "the table has no probabilities"
-
-
-def natural_order(names: Iterable[str]) -> list[str]:
-    """Sorted, with 2 before 10."""
-    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
 
 
 def read_predictions(

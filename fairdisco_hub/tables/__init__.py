@@ -1,6 +1,8 @@
 """The one reader of users' tables: data, predictions, splits and duplicates."""
 
 from fairdisco_hub.tables.formats import TABLE_SUFFIXES, read_table
+from fairdisco_hub.tables.grouping import Grouping, read_groups
+from fairdisco_hub.tables.scales import SCALES, ScaleName, shown_group
 from fairdisco_hub.tables.spellings import (
     BANDS,
     band_of,
@@ -15,12 +17,17 @@ __all__ = [
     "BANDS",
     "GROUP_ALIASES",
     "PATIENT_ALIASES",
+    "SCALES",
     "TABLE_SUFFIXES",
+    "Grouping",
+    "ScaleName",
     "Table",
     "band_of",
     "header_key",
     "label_key",
     "parse_group",
+    "read_groups",
     "read_table",
+    "shown_group",
     "spreadsheet_text",
 ]

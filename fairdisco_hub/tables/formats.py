@@ -40,13 +40,17 @@ class _Header(NamedTuple):
 
 
 def read_table(
-    source: str | os.PathLike[str] | pd.DataFrame, *, expected: Iterable[str] = (), may_be_empty: bool = False
+    source: str | os.PathLike[str] | pd.DataFrame,
+    *,
+    expected: Iterable[str] = (),
+    may_be_empty: bool = False,
+    encoding: str | None = None,
 ) -> Table:
     """Read a table as a person saved it. `expected` column names help to find the header below a title."""
     if isinstance(source, pd.DataFrame):
         table = _from_frame("the table", source)
     else:
-        table = _read_file(Path(source), {header_key(name) for name in expected if name})
+        table = _read_file(Path(source), {header_key(name) for name in expected if name}, encoding)
     if not (len(table) or (may_be_empty and table.columns)):
         raise FairDiscoError(
             f"There are no rows below a header in {table.name}. Check that it is the right one."
@@ -54,7 +58,7 @@ def read_table(
     return table
 
 
-def _read_file(path: Path, keys: set[str]) -> Table:
+def _read_file(path: Path, keys: set[str], encoding: str | None) -> Table:
     limits.check_size(path, limits.TABLE_BYTES, "table")
     with path.open("rb") as file:
         start = file.read(4)
@@ -68,8 +72,8 @@ def _read_file(path: Path, keys: set[str]) -> Table:
     _check_shape(path, lines - 1, 1)
     try:
         if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-            return _read_json_lines(path, lines)
-        return _read_delimited(path, lines, keys)
+            return _read_json_lines(path, lines, encoding or _encoding(path))
+        return _read_delimited(path, lines, keys, encoding or _encoding(path))
     except (csv.Error, UnicodeError) as error:
         raise FairDiscoError(f"{path} cannot be read as a table ({error}). Save it as CSV UTF-8.") from error
 
@@ -100,8 +104,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
             yield line.lstrip("\ufeff")
 
 
-def _read_delimited(path: Path, lines: int, keys: set[str]) -> Table:
-    encoding = _encoding(path)
+def _read_delimited(path: Path, lines: int, keys: set[str], encoding: str) -> Table:
     top = list(islice(_lines(path, encoding), _HEADER_WITHIN_ROWS))
 
     def header_with(delimiter: str) -> _Header:
@@ -243,8 +246,7 @@ def _read_parquet(path: Path) -> Table:
     return _from_frame(str(path), frame)
 
 
-def _read_json_lines(path: Path, lines: int) -> Table:
-    encoding = _encoding(path)
+def _read_json_lines(path: Path, lines: int, encoding: str) -> Table:
 
     def records() -> Iterator[dict[str, object]]:
         for number, line in enumerate(_lines(path, encoding), 1):

@@ -8,7 +8,9 @@ import pandas as pd
 
 BANDS = ("1-2", "3-4", "5-6")
 BLANKS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "-", "--", "?"})
-_UNKNOWN_GROUPS = BLANKS | {"-1", "unknown", "unk", "none", "missing", "not known", "not recorded"}
+_UNKNOWN_GROUPS = BLANKS | {"unknown", "unk", "missing", "not known", "not recorded"}
+# Of another attribute these may be real values: no marking, or one side of a signed code.
+_UNKNOWN_SKIN = _UNKNOWN_GROUPS | {"-1", "none", "none_identified", "none_selected"}
 
 _TYPES = {
     spelling: str(number)
@@ -17,6 +19,14 @@ _TYPES = {
 }
 _TYPE_WORDS = re.compile(r"(?:(?:fitzpatrick|fitz|skin|phototypes?|types?|fst|t(?=\d))[\s_:.-]*)+")
 _PAIR_JOINT = re.compile(r"\s*(?:[-/&+_]|to|and)\s*")
+# "pale (I-II)", "V-VI (dark)", "light: 1-2" and "dark V-VI".
+_SHADE = (
+    r"(?:very|light|pale|fair|white|medium|mid|intermediate|olive|tan|brown|dark|deep|black)(?:e?r|e?st)?"
+)
+_SHADES = re.compile(rf"(?<![a-z])(?:{_SHADE}[\s_:,/-]*)+(?![a-z])")
+_ABOUT_SKIN = re.compile(rf"\b{_SHADE}\b|skin|burn|fitz|fst")
+_NUMBER_WORDS = dict(zip(("one", "two", "three", "four", "five", "six"), "123456", strict=True))
+_BRACKETED = re.compile(r"([^()]*)\(([^()]*)\)")
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?\s*%?", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
@@ -59,12 +69,26 @@ def number_of(text: str) -> float | None:
     return float(text.rstrip("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
 
 
-def is_unknown_group(text: str) -> bool:
-    return tidy_label(text) in _UNKNOWN_GROUPS
+def is_unknown_group(text: str, *, of_skin: bool) -> bool:
+    return tidy_label(text) in (_UNKNOWN_SKIN if of_skin else _UNKNOWN_GROUPS)
 
 
 def skin_type(text: str) -> str | None:
-    """ "1" to "6" or one of `BANDS`; None for anything else."""
+    """ "1" to "6" or one of `BANDS`, perhaps with words beside it; None for anything else."""
+    tidy = tidy_label(text)
+    if found := bare_skin_type(tidy):
+        return found
+    if (parts := _BRACKETED.fullmatch(tidy)) and _ABOUT_SKIN.search(tidy):
+        types = {bare_skin_type(part) for part in parts.groups()} - {None}
+        return types.pop() if len(types) == 1 else None
+    if tidy in _NUMBER_WORDS:  # Alone, "two" could be anything.
+        return None
+    in_digits = re.sub("[a-z]+", lambda word: _NUMBER_WORDS.get(word[0], word[0]), tidy)
+    return bare_skin_type(_SHADES.sub("", in_digits).strip(" _:,-"))
+
+
+def bare_skin_type(text: str) -> str | None:
+    """`skin_type`, where no words describe it."""
     bare = tidy_label(_TYPE_WORDS.sub("", tidy_label(text)))
     if bare in _TYPES:
         return _TYPES[bare]
@@ -76,7 +100,7 @@ def skin_type(text: str) -> str | None:
 def parse_group(value: object) -> str | None:
     """One value as a skin type where it is one, None where it is unknown, and otherwise as tidy text."""
     text = cell_text(value)
-    return None if is_unknown_group(text) else skin_type(text) or tidy_label(text)
+    return None if is_unknown_group(text, of_skin=True) else skin_type(text) or tidy_label(text)
 
 
 def band_of(group: str) -> str | None:

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.tables import spellings
+from fairdisco_hub.tables import scales, spellings
 from fairdisco_hub.tables.spellings import header_key, label_key
 
 GROUP_ALIASES = (
@@ -27,7 +27,6 @@ GROUP_ALIASES = (
 PATIENT_ALIASES = ("patient", "patient_id", "subject", "subject_id")
 
 _SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
-_FITZPATRICK_HEADER = re.compile("fit[zs]|fst|skintype|phototype")
 _MONTH = r"(?:jan|feb|f[eé]v|m[aä]r|mrz|apr|avr|abr|ma[iy]|jun|juin|ene|gen|mag|giu)[a-zé]*\.?"
 _DATE = re.compile(
     rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}(?:[ t].*)?"
@@ -36,11 +35,20 @@ _DATE = re.compile(
 _DATE_SERIAL = re.compile(r"4\d{4}")
 
 
+def recoded(values: pd.Series, new: Mapping[str, str | None]) -> pd.Series:
+    """Each value's entry in `new`, or None. Rows share their strings, where `Series.map` would copy them."""
+    codes, distinct = pd.factorize(values)
+    entries = np.array([*map(new.get, distinct), None], dtype=object)
+    return pd.Series(entries[codes], index=values.index, dtype=object, copy=False)
+
+
 class Table:
     """Named columns. Series come back with a RangeIndex; `row_numbers` are the rows as the user sees them."""
 
     def __init__(self, name: str, cells: pd.DataFrame, row_numbers: np.ndarray) -> None:
         self.name = name
+        self.notes: list[str] = []
+        """What had to be guessed in reading the file."""
         self._cells = cells
         self._row_numbers = row_numbers
         # Shared by the columns, so that labels and predictions come back in one spelling.
@@ -93,7 +101,9 @@ class Table:
         return str(self.find(role, aliases, given=given, flag=flag))
 
     def with_column(self, name: str, cells: pd.Series) -> "Table":
-        return Table(self.name, self._cells.assign(**{name: cells}), self._row_numbers)
+        table = Table(self.name, self._cells.assign(**{name: cells}), self._row_numbers)
+        table.notes = self.notes
+        return table
 
     def text(self, column: str) -> pd.Series:
         """Stripped text, '' for a blank cell."""
@@ -141,25 +151,30 @@ class Table:
             column,
             "{value} is a probability or a score, where a class belongs. Give a column of classes.",
         )
-        return self._respell(text, column, limits.CLASSES, "classes")
+        return recoded(text, self._spellings(text, column, limits.CLASSES, "classes")).astype(str)
 
-    def groups(self, column: str) -> pd.Series:
-        """Skin types as "1" to "6" or "1-2", another attribute as tidy text, and None for unknown."""
+    def groups(self, column: str, scale: str | None = None) -> pd.Series:
+        """Skin types as "1" to "6" or "1-2", another attribute as tidy text, and None for unknown.
+
+        Without `scale`, the header and the values tell it.
+        """
         text = self.text(column)
         values = text.unique()
         self._check_count(len(values) // 20, len(values), column, limits.GROUPS, "groups")
-        known = [value for value in values if not spellings.is_unknown_group(value)]
-        types = {value: spellings.skin_type(value) for value in known}
+        found = scale or scales.scale_of(column, values)
+        of_skin = found != "categories" or (not scale and scales.hints_at_skin(column))
+        known = [value for value in values if not spellings.is_unknown_group(value, of_skin=of_skin)]
+        read = spellings.skin_type if found == "fitzpatrick" or of_skin else spellings.bare_skin_type
+        types = {value: read(value) for value in known}
         strays = {value: spellings.tidy_label(value) for value in known if types[value] is None}
+        # Sites I to VI are stored as 1 to 6 like skin types, since digests of test sets depend on it.
+        if not strays and scale in (None, "fitzpatrick"):
+            return recoded(text, types)
         is_known = text.isin(known)
-        if strays:
-            self._refuse_stray_types(
-                text, column, strays, typed=int(is_known.sum() - text.isin(strays).sum())
-            )
-            groups = self._respell(text[is_known], column, limits.GROUPS, "groups").reindex(text.index)
-        else:
-            groups = text.map(types)
-        return groups.astype(object).where(is_known, None)
+        if scale in (None, "fitzpatrick"):
+            typed = int(is_known.sum() - text.isin(strays).sum())
+            self._refuse_stray_types(text, column, strays, typed, stated=bool(scale))
+        return recoded(text, self._spellings(text[is_known], column, limits.GROUPS, "groups"))
 
     def numbers(self, column: str) -> np.ndarray:
         """Finite numbers, with a decimal point, a decimal comma or a per cent sign."""
@@ -198,7 +213,7 @@ class Table:
             raise FairDiscoError(f"{self.name} has two columns named {column!r}. Rename or remove one.")
         return self._cells[column]
 
-    def _respell(self, text: pd.Series, column: str, limit: int, plural: str) -> pd.Series:
+    def _spellings(self, text: pd.Series, column: str, limit: int, plural: str) -> dict[str, str]:
         counts = text.value_counts()
         self._check_count(len(counts) // 20, len(counts), column, limit, plural)
         uses: Counter[str] = Counter()
@@ -209,7 +224,7 @@ class Table:
         self._check_count(distinct, distinct, column, limit, plural)
         for spelling in sorted(uses, key=lambda spelling: (-uses[spelling], spelling)):
             self._spelling_of_key.setdefault(keys[spelling], spelling)
-        return text.map({value: self._spelling_of_key[label_key(value)] for value in counts.index})
+        return {value: self._spelling_of_key[label_key(value)] for value in counts.index}
 
     def _check_count(self, at_least: int, values: int, column: str, limit: int, plural: str) -> None:
         if at_least > limit:
@@ -218,24 +233,30 @@ class Table:
                 f"{limit:,} {plural}. Check that it is the right column, or merge its values."
             )
 
-    def _refuse_stray_types(self, text: pd.Series, column: str, strays: dict[str, str], typed: int) -> None:
+    def _refuse_stray_types(
+        self, text: pd.Series, column: str, strays: dict[str, str], typed: int, *, stated: bool
+    ) -> None:
         """Values that are no skin types are another attribute, unless the column is plainly of skin types."""
 
         def rows(test: Callable[[str], object]) -> pd.Series:
             return text.isin([value for value, tidy in strays.items() if test(tidy)])
 
-        header = header_key(column)
-        named = bool(_FITZPATRICK_HEADER.search(header))
-        serials = named or "skin" in header or typed > 0
+        named = stated or bool(scales.FITZPATRICK_HEADER.search(header_key(column)))
+        may_be_skin = named or scales.hints_at_skin(column) or scales.is_plain_header(column)
+        serials = named or scales.hints_at_skin(column) or (may_be_skin and typed > 0)
         self.refuse(
             rows(lambda tidy: _DATE.fullmatch(tidy) or (serials and _DATE_SERIAL.fullmatch(tidy))),
             column,
             "{value} is a date, which is what a spreadsheet makes of a pair such as 1-2. "
             "Write the pairs as I-II or 12, or format the column as text.",
         )
-        words = rows(lambda tidy: not tidy.isdigit())
+        words = rows(lambda tidy: not tidy.isdigit() and not spellings.is_unknown_group(tidy, of_skin=True))
         # Whole numbers under another header may be another scale, such as Monk's ten tones.
-        faulty = rows(lambda _: True) if named and typed else words & (typed > words.sum())
+        faulty = (
+            rows(lambda _: True)
+            if stated or (named and typed)
+            else words & (may_be_skin and typed > words.sum())
+        )
         self.refuse(
             faulty,
             column,
