@@ -24,6 +24,27 @@ def cause_of(error: BaseException) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Also if it only caused `error`. Torch's CPU and MPS allocators raise a plain RuntimeError."""
+    if error is None:
+        return False
+    signs = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "_alloc_failed")
+    said = isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+    return said or isinstance(error, MemoryError) or is_out_of_memory(error.__cause__)
+
+
+def message_for(error: BaseException) -> str | None:
+    """The cause and the remedy of an error that a user can mend. None for a fault of ours."""
+    if is_out_of_memory(error):
+        return (
+            f"Out of memory ({cause_of(error.__cause__ or error)}). Close other programs, or ask for less: "
+            "a smaller --batch-size, --image-size or backbone, or fewer rows."
+        )
+    if isinstance(error, OSError) and error.strerror and not error.filename:
+        return error.strerror
+    return str(error) if isinstance(error, FairDiscoError | OSError) else None
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> FairDiscoError:
     """The error for a name that is not among the choices, offering the nearest."""
     options = list(choices)

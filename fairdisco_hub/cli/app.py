@@ -10,7 +10,7 @@ import typer
 
 from fairdisco_hub import __version__
 from fairdisco_hub.cli.flag_sets import with_flag_sets
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import message_for
 from fairdisco_hub.progress import STDERR
 
 COMMANDS = (
@@ -59,6 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may hold letters that the terminal lacks.
     try:
         app(arguments, prog_name="fairdisco")
-    except (FairDiscoError, OSError) as error:
-        STDERR.print(f"Error: {error}")
+    except Exception as error:
+        if (message := message_for(error)) is None:
+            raise
+        STDERR.print(f"Error: {message}")
         sys.exit(2)

@@ -1,6 +1,7 @@
-"""A ZIP, unpacked once into the cache."""
+"""A ZIP, unpacked once into the cache, and mended there if any of it is lost."""
 
 import hashlib
+import io
 import logging
 import lzma
 import re
@@ -12,18 +13,21 @@ from pathlib import Path
 from filelock import FileLock
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import PARTIAL_SUFFIX, cache_folder
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import cache_folder, whole_file
+from fairdisco_hub.images.cache import on_every_core
 from fairdisco_hub.progress import progress
 
 log = logging.getLogger(__name__)
+
+_MEMBER_SIGNATURE = b"PK\x01\x02"
 
 
 def unpack(path: Path) -> Path:
     """The folder that holds the members. It is named by their names, sizes and checksums."""
     try:
-        _check_directory(path)
-        with zipfile.ZipFile(path) as archive:
+        with _ArchiveFile(path) as file, zipfile.ZipFile(file) as archive:
+            file.listing_members = False
             members = _members(path, archive)
             listed = repr([(name, member.file_size, member.CRC) for name, member in members.items()])
             folder = (
@@ -31,8 +35,9 @@ def unpack(path: Path) -> Path:
             )
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_suffix(".lock")):
-                if not folder.is_dir():
-                    _extract(path, archive, members, folder)
+                if lacking := _lacking(members, folder):
+                    _extract(path, archive, lacking, folder)
+                folder.mkdir(exist_ok=True)
             return folder
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeError) as error:
         raise FairDiscoError(
@@ -44,13 +49,20 @@ def unpack(path: Path) -> Path:
         ) from error
 
 
-def _check_directory(path: Path) -> None:
-    """zipfile parses the whole list of members on opening, which for millions takes gigabytes."""
-    with path.open("rb") as file:
-        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
-    # An entry of the list takes 46 bytes at least, whatever count the archive claims.
-    if end and (end[4] > limits.ZIP_MEMBERS or end[5] > 256 * limits.ZIP_MEMBERS):
-        raise _too_many(path)
+class _ArchiveFile(io.BufferedReader):
+    """Refuses too long a list of members as it is read: parsing millions would take zipfile gigabytes."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self.path, self.listing_members = path, True
+
+    def read(self, size: int | None = -1) -> bytes:
+        if self.listing_members and (size or 0) > max(limits.MEBIBYTE, 256 * limits.ZIP_MEMBERS):
+            raise _too_many(self.path)
+        block = super().read(size)
+        if self.listing_members and block.count(_MEMBER_SIGNATURE) > limits.ZIP_MEMBERS:
+            raise _too_many(self.path)
+        return block
 
 
 def _too_many(path: Path) -> FairDiscoError:
@@ -76,6 +88,24 @@ def _members(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]
     return members
 
 
+def _lacking(members: dict[str, zipfile.ZipInfo], folder: Path) -> dict[str, zipfile.ZipInfo]:
+    """The members whose files are missing, or differ from the archive's checksums."""
+
+    def is_sound(name: str) -> bool:
+        if not (folder / name).is_file():
+            return False
+        checksum = 0
+        with (folder / name).open("rb") as file:
+            while block := file.read(limits.MEBIBYTE):
+                checksum = zlib.crc32(block, checksum)
+        return checksum == members[name].CRC
+
+    if not folder.is_dir():
+        return members
+    sound = on_every_core("Checking unpacked files", is_sound, list(members))
+    return {name: members[name] for name, found in zip(members, sound, strict=True) if not found}
+
+
 def _extract(path: Path, archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], folder: Path) -> None:
     # zipfile never yields more than a member's declared size, so this sum is a true bound.
     size = sum(member.file_size for member in members.values())
@@ -93,19 +123,23 @@ def _extract(path: Path, archive: zipfile.ZipFile, members: dict[str, zipfile.Zi
             f"{path} unpacks to {size / limits.GIBIBYTE:,.1f} GiB, and {folder.parent} has no room for that. "
             "Free some space, or set FAIRDISCO_CACHE to a folder on another disk."
         )
-    log.info("Unpacking %s into %s", path, folder)
-    scratch = folder.with_suffix(PARTIAL_SUFFIX)
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
+    mending = folder.is_dir()
+    if mending:
+        log.info("Unpacking again what was lost or damaged in %s: %s", folder, listing(members, 3))
+    else:
+        log.info("Unpacking %s into %s", path, folder)
     try:
         with progress("Unpacking", len(members)) as advance:
             for name, member in members.items():
-                target = scratch / name
-                target.parent.mkdir(parents=True, exist_ok=True)
                 # Written as plain files, so a link in the archive leads nowhere.
-                with archive.open(member) as packed, target.open("wb") as unpacked:
+                with (
+                    archive.open(member) as packed,
+                    whole_file(folder / name, durable=False) as scratch,
+                    scratch.open("wb") as unpacked,
+                ):
                     shutil.copyfileobj(packed, unpacked)
                 advance(1)
-        scratch.rename(folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    except Exception:
+        if not mending:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise

@@ -1,13 +1,12 @@
 """Images as unit vectors, in which a copy lies near its original."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import read_cached, slug, write_cached
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.progress import progress
 
@@ -27,34 +26,37 @@ class WholePicture:
         return np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))
 
 
-def embed(cache: ImageCache, contents: Sequence[str]) -> np.ndarray:
+def embed(cache: ImageCache, contents: Sequence[str], device: str | None = None) -> np.ndarray:
     """float32 [n, WIDTH]: the class token of each cached image, at length 1. Each is computed once."""
-    folder = cache.folder.with_name(f"{cache.folder.name}-{Path(BACKBONE).name}")
+    folder = cache.folder.with_name(f"{cache.folder.name}-{slug(BACKBONE)}")
     vectors = np.empty((len(contents), WIDTH), dtype=np.float32)
     entries = [folder / content[:2] / content for content in contents]
     new = []
     for position, entry in enumerate(entries):
-        if entry.is_file() and entry.stat().st_size == vectors[position].nbytes:
-            vectors[position] = np.fromfile(entry, dtype=np.float32)
+        stored = read_cached(entry)
+        if stored and len(stored) == vectors[position].nbytes:
+            vectors[position] = np.frombuffer(stored, dtype=np.float32)
         else:
             new.append(position)
     if new:
-        tokens = _class_tokens()
+        tokens = _class_tokens(device)
         with progress("Embedding", len(new)) as advance:
             for start in range(0, len(new), _BATCH):
                 batch = new[start : start + _BATCH]
                 vectors[batch] = tokens(cache.read([contents[position] for position in batch]))
                 for position in batch:
-                    write_file(entries[position], vectors[position].tobytes(), durable=False)
+                    write_cached(entries[position], vectors[position].tobytes())
                 advance(len(batch))
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _class_tokens() -> Callable[[np.ndarray], np.ndarray]:
+def _class_tokens(device_name: str | None) -> Callable[[np.ndarray], np.ndarray]:
     import torch
 
     from fairdisco_hub.models.backbones import create_backbone, describe_backbone
+    from fairdisco_hub.models.precision import choose_device
 
+    device = choose_device(device_name)
     try:
         net = create_backbone(BACKBONE, pretrained=True, num_classes=0, image_size=_SIDE)
     except FairDiscoError as error:
@@ -62,7 +64,6 @@ def _class_tokens() -> Callable[[np.ndarray], np.ndarray]:
             f"Near-copies are found with {BACKBONE}, whose weights could not be downloaded. Check the "
             "connection, or look for exact copies alone with --exact-only."
         ) from error
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     net.to(device).eval()
     about = describe_backbone(BACKBONE)
     mean, std = (torch.tensor(values, device=device) for values in (about.mean, about.std))

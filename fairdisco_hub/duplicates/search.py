@@ -4,6 +4,7 @@ The embedding gives each image its nearest neighbours. A neighbour is a near-cop
 same lesion photographed again, or a look-alike), or if it lines up with a window of the image (a crop).
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,7 @@ import pandas as pd
 
 from fairdisco_hub.duplicates import alignment
 from fairdisco_hub.duplicates.embedding import WholePicture, embed
-from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import check_output, write_output
 from fairdisco_hub.images.cache import ImageCache, on_every_core
 from fairdisco_hub.tables import spreadsheet_text
 
@@ -21,10 +21,12 @@ LEAST_COSINE = 0.94
 LEAST_ALIGNMENT = 0.85
 COLUMNS = ["a", "b", "cosine", "alignment", "match", "labels_differ", "groups_differ"]
 COLUMNS += ["label_a", "label_b", "group_a", "group_b"]
-_COSINES_AT_ONCE = 2**25
+_MARK = rb"\A" + ",".join(COLUMNS).encode()
 
 
-def find_duplicates(rows: pd.DataFrame, *, exact_only: bool = False) -> pd.DataFrame:
+def find_duplicates(
+    rows: pd.DataFrame, *, exact_only: bool = False, device: str | None = None
+) -> pd.DataFrame:
     """The pairs among a source's readable images, nearest first.
 
     Identical files are each paired with the first of them, which stands for them among the near-copies.
@@ -39,7 +41,7 @@ def find_duplicates(rows: pd.DataFrame, *, exact_only: bool = False) -> pd.DataF
         pd.DataFrame({"a": first[copies], "b": copies, "cosine": 1.0, "alignment": 1.0, "match": "exact"})
     ]
     if not exact_only and len(originals) > 1:
-        near = _near_copies(cache, rows["content"][originals].tolist())
+        near = _near_copies(cache, rows["content"][originals].tolist(), device)
         found.append(near.assign(a=originals[near["a"]], b=originals[near["b"]], match="model-labelled"))
     pairs = pd.concat(found).round(3).sort_values("cosine", ascending=False, kind="stable", ignore_index=True)
     for side in "ab":
@@ -54,39 +56,27 @@ def find_duplicates(rows: pd.DataFrame, *, exact_only: bool = False) -> pd.DataF
 def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The positions and cosines, each [n, count], of the nearest others of unit `vectors` [n, d].
 
-    The n x n cosines are taken a few rows at a time, so memory does not grow with n squared.
+    scikit-learn takes the distances a block at a time, so memory does not grow with n squared.
     """
-    positions = np.empty((len(vectors), count), dtype=int)
-    cosines = np.empty((len(vectors), count))
-    step = max(1, _COSINES_AT_ONCE // len(vectors))
-    for top in range(0, len(vectors), step):
-        for row, block_row in enumerate(vectors[top : top + step] @ vectors.T, top):
-            block_row[row] = -np.inf
-            for rank in range(count):  # For so few, this is several times faster than a partition.
-                positions[row, rank] = best = block_row.argmax()
-                cosines[row, rank] = block_row[best]
-                block_row[best] = -np.inf
-    return positions, cosines
+    from sklearn.neighbors import NearestNeighbors  # Here, since every `fairdisco data` imports this file.
+
+    distances, positions = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(vectors).kneighbors()
+    return positions, 1 - distances.astype(float) ** 2 / 2
 
 
-def check_replaceable(path: Path) -> None:
+def check_replaceable(path: Path, *, inputs: Iterable[object] = ()) -> None:
     """Only an earlier search's file is written over."""
-    if path.exists():
-        with path.open("rb") as file:
-            if file.readline(1000).strip() not in (",".join(COLUMNS).encode(), b""):
-                raise FairDiscoError(
-                    f"{path} exists and is not from an earlier search. Give another name, or remove it."
-                )
+    check_output(path, _MARK, inputs=inputs)
 
 
 def write_duplicates(pairs: pd.DataFrame, path: Path) -> None:
     cells = pairs.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
-    write_file(path, cells.to_csv(index=False, lineterminator="\n"))
+    write_output(path, cells.to_csv(index=False, lineterminator="\n"), _MARK)
 
 
-def _near_copies(cache: ImageCache, contents: list[str]) -> pd.DataFrame:
+def _near_copies(cache: ImageCache, contents: list[str], device: str | None) -> pd.DataFrame:
     """Columns `a` < `b` (positions in `contents`), `cosine` and `alignment`."""
-    neighbours, cosines = nearest(embed(cache, contents), min(NEIGHBOURS, len(contents) - 1))
+    neighbours, cosines = nearest(embed(cache, contents, device), min(NEIGHBOURS, len(contents) - 1))
     images = np.arange(len(contents)).repeat(neighbours.shape[1])
     links = pd.DataFrame({"a": images, "b": neighbours.ravel(), "cosine": cosines.ravel()})
     # Either may be the crop, so every link is tried both ways.

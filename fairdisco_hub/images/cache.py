@@ -1,6 +1,7 @@
 """Each image decoded and scaled once, into a file named by the image's content.
 
-An entry is H x W x 3 raw bytes, put in place by a rename, so runs that share a cache need no lock.
+An entry is H x W x 3 raw bytes and a checksum, put in place by a rename, so runs that share a cache need no
+lock. `fill` checks each entry, once in a run, so that `read` need not in every epoch.
 """
 
 import hashlib
@@ -14,9 +15,8 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
-from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import cache_folder, write_file
+from fairdisco_hub.files import cache_folder, read_cached, write_cached, write_file
 from fairdisco_hub.images import decoding
 from fairdisco_hub.progress import progress
 
@@ -53,7 +53,7 @@ class ImageCache:
         self.folder = self.root / (scaler.key if scaler else "checked")
 
     def fill(self, paths: Sequence[Path]) -> list[Checked]:
-        """Hash every file, and decode those that have no entry yet."""
+        """Hash every file, and decode those that have no sound entry yet."""
         # An image that was decoded for any scaler needs no second check.
         folders = [self.folder] if self.scaler else list(self.root.glob("*"))
         return list(on_every_core("Checking images", lambda path: self._add(path, folders), paths))
@@ -77,12 +77,11 @@ class ImageCache:
 
     def _add(self, path: Path, folders: list[Path]) -> Checked:
         try:
-            if path.stat().st_size > limits.IMAGE_BYTES:
-                return Checked(
-                    fault=f"it is over {limits.IMAGE_BYTES // limits.MEBIBYTE} MiB, which is the limit"
-                )
+            decoding.check_bytes(path.stat().st_size)
             # One read for the digest and the pixels, so that they agree even if the file changes.
             encoded = path.read_bytes()
+        except FairDiscoError as error:
+            return Checked(fault=str(error))
         except OSError as error:
             return Checked(fault=error.strerror or str(error))
         content = hashlib.sha256(encoded).hexdigest()
@@ -92,16 +91,13 @@ class ImageCache:
                 pixels = self.scaler(image).tobytes() if self.scaler else b""
             except FairDiscoError as error:
                 return Checked(fault=str(error))
-            write_file(Path(_entry(self.folder, content)), pixels, durable=False)
+            write_cached(Path(_entry(self.folder, content)), pixels)
         return Checked(content)
 
     def _holds(self, folder: Path, content: str) -> bool:
-        try:
-            size = os.stat(_entry(folder, content)).st_size  # noqa: PTH116
-        except OSError:
-            return False
-        # Entries are not flushed, so a power cut can leave a short one.
-        return self.scaler is None or size == math.prod(self.shape)
+        if self.scaler is None:
+            return os.path.isfile(_entry(folder, content))  # noqa: PTH113
+        return len(read_cached(_entry(folder, content)) or b"") == math.prod(self.shape)
 
 
 def _entry(folder: Path, content: str) -> str:
@@ -113,7 +109,7 @@ def store(encoded: bytes) -> Path:
     """A file for an image that came inside a dataset."""
     content = hashlib.sha256(encoded).hexdigest()
     path = Path(_entry(cache_folder().absolute() / _STORED, content))
-    if not path.is_file() or path.stat().st_size != len(encoded):
+    if not path.is_file() or path.read_bytes() != encoded:
         write_file(path, encoded, durable=False)
     return path
 

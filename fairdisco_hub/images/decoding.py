@@ -1,6 +1,7 @@
 """The one decoder for training, benchmarking and prediction: any photograph to upright 8-bit sRGB."""
 
 import io
+import logging
 import os
 import warnings
 from collections.abc import Iterator
@@ -14,16 +15,20 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.images.depth import TIFF_STARTS, TOO_LARGE, deep_tiff, eight_bits
 
-DECODER_VERSION = 1
+log = logging.getLogger(__name__)
+
+DECODER_VERSION = 2
 """Part of every cache key. Raise it when a file would decode to other pixels."""
 
 IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp", ".gif"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+    | {".heic", ".heif", ".hif", ".avif"}
 )
 # Pillow knows many more, some of which start other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP", "GIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "GIF")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -33,7 +38,6 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_TOO_LARGE = f"it has over {limits.IMAGE_PIXELS:,} pixels, which is the limit; scale it down"
 
 pillow_heif.register_heif_opener()
 # Damaged EXIF and the pixel limit are dealt with here. A filter around each call would not be thread-safe.
@@ -48,13 +52,18 @@ def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
             return _normalise(source, borrowed=True)
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
             return _normalise(_open(file), borrowed=False)
-    except FairDiscoError:
+    except (FairDiscoError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
-        raise FairDiscoError(_TOO_LARGE) from error
+        raise FairDiscoError(TOO_LARGE) from error
     except Exception as error:  # Each of Pillow's codecs raises its own kinds.
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
         raise FairDiscoError(cause) from error
+
+
+def check_bytes(count: int) -> None:
+    if count > limits.IMAGE_BYTES:
+        raise FairDiscoError(f"it is over {limits.IMAGE_BYTES // limits.MEBIBYTE} MiB, which is the limit")
 
 
 def is_plain(path: Path) -> bool:
@@ -76,10 +85,18 @@ def png(image: Image.Image) -> bytes:
     return encoded.getvalue()
 
 
+def is_sound_png(path: Path) -> bool:
+    """Whether a PNG is there, with every checksum right."""
+    with suppress(Exception), Image.open(path, formats=("PNG",)) as image:
+        image.verify()
+        return True
+    return False
+
+
 def visible_files(folder: Path) -> Iterator[tuple[str, str]]:
     """(folder, name) of each file at any depth, in order, but for hidden ones and macOS's additions."""
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_say_unlisted):
         real = os.path.realpath(parent)
         if real in seen:
             folders.clear()
@@ -89,14 +106,44 @@ def visible_files(folder: Path) -> Iterator[tuple[str, str]]:
         yield from ((parent, name) for name in sorted(names) if not name.startswith("."))
 
 
+def _say_unlisted(error: OSError) -> None:
+    if isinstance(error, PermissionError):
+        log.warning("Skipped the folder %s: %s.", error.filename, error.strerror)
+
+
 def image_files(folder: Path) -> list[Path]:
-    """The files below `folder` that are named as images."""
-    paths = (Path(parent, name) for parent, name in visible_files(folder))
-    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    """The files below `folder` that are images by their name or their content. The others are named."""
+    images: list[Path] = []
+    others: list[Path] = []
+    for parent, name in visible_files(folder):
+        path = Path(parent, name)
+        (images if path.suffix.lower() in IMAGE_SUFFIXES or _starts_as_image(path) else others).append(path)
+    if others:
+        names = listing((path.relative_to(folder) for path in others), 5)
+        log.warning("Skipped what is not an image in %s: %s.", folder, names)
+    return images
+
+
+def _starts_as_image(path: Path) -> bool:
+    if not path.is_file():  # Opening a pipe would wait for ever.
+        return False
+    try:
+        with path.open("rb") as file:
+            if file.read(4) not in TIFF_STARTS:
+                Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError:
+        return False
+    except Exception:  # It may be an image, and decoding it will say what is wrong.
+        return True
+    return True
 
 
 def _open(file: BinaryIO) -> Image.Image:
+    check_bytes(file.seek(0, os.SEEK_END))
+    file.seek(0)
     start = file.read(512)
+    if start.startswith(TIFF_STARTS) and (image := deep_tiff(file)):
+        return image
     try:
         return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError as error:
@@ -105,20 +152,20 @@ def _open(file: BinaryIO) -> Image.Image:
         if b"<html" in start.lower() or b"<!doctype" in start.lower():
             raise FairDiscoError("it is a web page, as a failed download leaves") from error
         raise FairDiscoError(
-            "it is not a JPEG, PNG, WebP, TIFF or HEIC image, or its start is damaged"
+            "it is not a JPEG, PNG, WebP, TIFF, HEIC or AVIF image, or its start is damaged"
         ) from error
 
 
 def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
     if image.width * image.height > limits.IMAGE_PIXELS:
-        raise FairDiscoError(_TOO_LARGE)
+        raise FairDiscoError(TOO_LARGE)
     image.load()
     turn = None
     with suppress(Exception):  # Damaged EXIF says nothing about the pixels.
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):
-        image = _eight_bits(image)
+        image = Image.fromarray(eight_bits(np.asarray(image)))
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
@@ -132,14 +179,6 @@ def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
     upright = image if turn is None else image.transpose(turn)
     upright.info = {}  # So that decoding the result again changes nothing.
     return upright
-
-
-def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
-    values = np.asarray(image)
-    if image.mode == "F":
-        return Image.fromarray((values.clip(0, 1) * 255).round().astype(np.uint8))
-    return Image.fromarray((values.clip(0, 65535) >> 8).astype(np.uint8))
 
 
 @lru_cache(maxsize=32)

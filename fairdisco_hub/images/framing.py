@@ -48,7 +48,7 @@ class Framing:
         if width * height > limits.IMAGE_PIXELS:
             raise FairDiscoError(f"An image of {image.width} by {image.height} is too narrow. Crop it.")
         left, top = (self._centre_offset(length) - self.margin for length in (width, height))
-        scaled = image.resize((width, height), Image.Resampling.BILINEAR)
+        scaled = image.resize((width, height), Image.Resampling[INTERPOLATION.upper()])
         return np.array(scaled.crop((left, top, left + self.side, top + self.side)))
 
     def test_view(self, squares: torch.Tensor) -> torch.Tensor:

@@ -1,36 +1,34 @@
 """A run's folder: who may write to it, and the state from which it resumes."""
 
 import json
-import shutil
+import logging
+import os
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import PARTIAL_SUFFIX, write_file
+from fairdisco_hub.files import write_file
 from fairdisco_hub.limits import CONFIG_BYTES, check_size
 from fairdisco_hub.models.storage import tensor_bytes
 from fairdisco_hub.records.settings import with_defaults
 from fairdisco_hub.tables import spreadsheet_text
+from fairdisco_hub.training import folder_contents as contents
+from fairdisco_hub.training.folder_contents import CHECKPOINT, IDENTITY, MODEL, RECORD
+
+log = logging.getLogger(__name__)
 
 RUN_FORMAT = 1
-
-IDENTITY = "run.json"
-CHECKPOINT = "checkpoint.safetensors"
-RECORD = "result.json"
-# The record comes first: once it is gone, a half-cleared run cannot pass for a finished one.
-_CONTENTS = (
-    *(RECORD, "result.outcomes*", CHECKPOINT, "model", "logs", "split.csv", "predictions.csv"),
-    *("history.csv", "history.png", IDENTITY),
-)
 
 
 @dataclass
@@ -46,24 +44,49 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def _contents(self) -> list[Path]:
-        return [found for pattern in _CONTENTS for found in self.path.glob(pattern)]
+    def is_finished(self) -> bool:
+        return (self.path / RECORD).is_file() and contents.has_model(self.path)
 
-    def check_free(self, *, resume: bool, overwrite: bool) -> None:
+    def check_free(
+        self,
+        *,
+        resume: bool,
+        overwrite: bool,
+        inputs: Iterable[object] = (),
+        parent: object = None,
+        datasets: Iterable[str] = (),
+    ) -> None:
+        """Refuse a run that would cost the user a file.
+
+        `inputs` are the arguments that may name files, `parent` is the model that the run starts from, and
+        `datasets` are the names of the folders that it will write under `datasets/`.
+        """
         if resume and overwrite:
             raise FairDiscoError("--resume and --overwrite contradict each other. Give one.")
         if self.path.is_file():
             raise FairDiscoError(f"{self.path} is a file. Give a folder for --out.")
-        found = self._contents()
-        if found and not (self.path / IDENTITY).exists():
+        is_run = contents.is_run(self.path)
+        for path in contents.in_the_way(self.path, list(datasets)):
+            if is_run:
+                raise FairDiscoError(
+                    f"{path} is not the run's own, and would be replaced. Move it, or choose another --out."
+                )
             raise FairDiscoError(
-                f"{self.path} is not a run, and its {found[0].name} would be replaced. Choose another --out."
+                f"{self.path} is not a run, and its {path.relative_to(self.path)} would be replaced. "
+                "Choose another --out."
             )
-        if found and not (resume or overwrite):
+        if is_run and not (resume or overwrite):
             raise FairDiscoError(
                 f"{self.path} already holds a run. Choose another --out, go on with it with --resume, "
                 "or replace it with --overwrite."
             )
+        if is_run and overwrite:
+            lost = _among(inputs, [self.path / IDENTITY, *contents.written(self.path)])
+            for source in lost + _among([parent], [self.path, self.path / MODEL]):
+                raise FairDiscoError(
+                    f"{source} is an input, and --overwrite would remove it. Copy it elsewhere, "
+                    "or choose another --out."
+                )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -76,20 +99,28 @@ class RunFolder:
                 f"Another run is using {self.path}. Wait for it, or choose another --out."
             ) from error
         with lock:
-            for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
+            for leftover in contents.leftovers(self.path):
                 leftover.unlink()
             yield
 
     def begin(self, settings: dict[str, Any], data_digest: str, *, overwrite: bool) -> None:
         """Start a run, or make sure that the one that is here is the same."""
-        if overwrite:
-            for path in self._contents():
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-        if (self.path / IDENTITY).exists():
-            self.check_same(settings, data_digest)
-        else:
+        if overwrite or not (self.path / IDENTITY).exists():
+            self._clear()
             identity = {"format": RUN_FORMAT, "settings": settings, "data_digest": data_digest}
             write_file(self.path / IDENTITY, json.dumps(identity, indent=1) + "\n")
+            return
+        self.check_same(settings, data_digest)
+        if (self.path / RECORD).exists() and not self.is_finished():
+            log.warning("The model of %s is gone, so the run is trained again.", self.path)
+            self._clear()
+
+    def _clear(self) -> None:
+        for path in contents.written(self.path):
+            path.unlink()
+            with suppress(OSError):  # A folder that holds anything else stays.
+                for folder in path.relative_to(self.path).parents[:-1]:
+                    (self.path / folder).rmdir()
 
     def check_same(self, settings: dict[str, Any], data_digest: str) -> None:
         path = self.path / IDENTITY
@@ -128,6 +159,7 @@ class RunFolder:
             for name, value in held.items()
         }
         notes = {"history": json.dumps(checkpoint.history), "kept_epoch": str(checkpoint.kept_epoch)}
+        notes["checksum"] = _checksum(flat, notes)
         write_file(self.path / CHECKPOINT, tensor_bytes(flat, notes))
 
     def load(self) -> ResumeState:
@@ -137,12 +169,36 @@ class RunFolder:
         tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
             with safe_open(path, "pt") as file:
-                for key in file.keys():  # noqa: SIM118
-                    part, name = key.split("/", 1)
-                    tensors[part][name] = file.get_tensor(key).clone()
-                notes = file.metadata()
+                flat = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+                notes = dict(file.metadata())
+            # The first release wrote no checksum.
+            if set(notes) != {"history", "kept_epoch"} and notes.pop("checksum") != _checksum(flat, notes):
+                raise ValueError("its checksum does not match")
+            for key, tensor in flat.items():
+                part, name = key.split("/", 1)
+                tensors[part][name] = tensor
             return ResumeState(json.loads(notes["history"]), int(notes["kept_epoch"]), tensors)
         except (SafetensorError, ValueError, KeyError, TypeError) as error:
             raise FairDiscoError(
                 f"{path} is damaged ({error}). Delete it to start this run again."
             ) from error
+
+
+def _checksum(tensors: dict[str, Tensor], notes: dict[str, str]) -> str:
+    total = zlib.crc32(json.dumps(notes, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        total = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), total)
+        total = zlib.crc32(
+            tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data, total
+        )
+    return f"{total:08x}"
+
+
+def _among(sources: Iterable[object], paths: list[Path]) -> list[object]:
+    """Those of `sources` that name one of `paths`."""
+    real = {os.path.realpath(path) for path in paths}
+    return [
+        source
+        for source in sources
+        if isinstance(source, str | os.PathLike) and os.path.realpath(os.path.expanduser(source)) in real  # noqa: PTH111
+    ]

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.duplicates import alignment, embedding
 from fairdisco_hub.duplicates import search as duplicates
+from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.models import backbones
 
@@ -46,8 +47,7 @@ def small(tmp_path, empty_cache):
     return tmp_path / "data"
 
 
-def test_the_search_in_blocks_equals_a_full_sort(monkeypatch):
-    monkeypatch.setattr(duplicates, "_COSINES_AT_ONCE", 700)
+def test_the_search_equals_a_full_sort():
     vectors = unit_vectors(100, 8)
     positions, cosines = duplicates.nearest(vectors, 3)
     assert (positions == np.argsort(-vectors @ vectors.T, axis=1)[:, 1:4]).all()
@@ -86,7 +86,7 @@ def test_pairs_are_written_marked_and_keep_a_cluster_on_one_side(small, cli, mon
         embedded.extend(pixels)
         return unit_vectors(len(pixels), embedding.WIDTH)
 
-    monkeypatch.setattr(embedding, "_class_tokens", lambda: tokens)
+    monkeypatch.setattr(embedding, "_class_tokens", lambda device: tokens)
     for _ in range(2):
         result = cli("data", small, "--find-duplicates", small / "duplicates.csv", "--json")
     assert len(embedded) == 9
@@ -118,6 +118,36 @@ def test_without_weights_exact_copies_can_still_be_found(small, cli, monkeypatch
     assert "1 exact, and 0 near" in cli(*search, "--exact-only").out
     (small / "9.jpg").unlink()
     assert "0 exact, and 0 near" in cli(*search, "--exact-only").out
+
+
+def test_an_embedding_is_made_again_if_it_is_damaged_or_any_input_changes(tmp_path, monkeypatch, empty_cache):
+    calls = []
+
+    def tokens(pixels):
+        calls.append(len(pixels))
+        return np.ones((len(pixels), embedding.WIDTH), dtype=np.float32)
+
+    def embedded_anew():
+        before, cache = len(calls), ImageCache(embedding.WholePicture())
+        vectors = embedding.embed(cache, [cache.fill([tmp_path / "a.png"])[0].content])
+        assert vectors == pytest.approx(embedding.WIDTH**-0.5)
+        return len(calls) > before
+
+    monkeypatch.setattr(embedding, "_class_tokens", lambda device: tokens)
+    texture(0).save(tmp_path / "a.png")
+    assert embedded_anew() and not embedded_anew()
+    (entry,) = empty_cache.glob("images-*/*dinov2*/*/*")
+    entry.write_bytes(b"\1" + entry.read_bytes()[1:])
+    assert embedded_anew()
+    texture(1).save(tmp_path / "a.png")
+    assert embedded_anew()
+    for name, value in [
+        ("duplicates.embedding.BACKBONE", "another/dinov2-small"),
+        ("duplicates.embedding.WholePicture.key", "whole-112-nearest"),
+        ("images.decoding.DECODER_VERSION", 99),
+    ]:
+        monkeypatch.setattr(f"fairdisco_hub.{name}", value)
+        assert embedded_anew() and not embedded_anew(), name
 
 
 def test_another_file_is_not_written_over(small, cli):

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from fairdisco_hub import FairDiscoError
+from fairdisco_hub.data.archives import unpack
 from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.images.cache import on_every_core
+from fairdisco_hub.images import decoding, framing
+from fairdisco_hub.images.cache import ImageCache, on_every_core, store
 from fairdisco_hub.records.data_options import DataOptions
 from tests.support.data_fixtures import Tiny, numbers_shown, picture, save_pictures
 
@@ -58,6 +60,51 @@ def test_a_short_entry_is_never_read_and_is_made_again(folder, empty_cache):
     with pytest.raises(FairDiscoError, match="cleared while in use"):
         prepared.read([4])
     assert numbers_shown(prepare(folder, DataOptions(), Tiny())) == list(range(60))
+
+
+def damage(path):
+    path.write_bytes(bytes(path.stat().st_size))
+
+
+def test_damage_of_the_same_size_is_made_good(folder, empty_cache, decodes):
+    prepared = prepare(folder, DataOptions(), Tiny())
+    damage(next(empty_cache.rglob(prepared.rows["content"][4])))
+    assert numbers_shown(prepare(folder, DataOptions(), Tiny())) == list(range(60))
+    assert len(decodes) == 61
+    damage(store(b"a picture"))
+    assert store(b"a picture").read_bytes() == b"a picture"
+
+
+def test_what_an_unpacked_archive_has_lost_is_unpacked_again(folder, tmp_path):
+    archive = Path(shutil.make_archive(str(tmp_path / "packed"), "zip", folder))
+    unpacked = unpack(archive)
+    untouched = (unpacked / "images/007.png").stat().st_mtime_ns
+    (unpacked / "images/005.png").unlink()
+    damage(unpacked / "table.csv")
+    assert unpack(archive) == unpacked
+    for name in ("images/005.png", "table.csv"):
+        assert (unpacked / name).read_bytes() == (folder / name).read_bytes()
+    assert (unpacked / "images/007.png").stat().st_mtime_ns == untouched
+
+
+def test_every_input_to_the_pixels_makes_a_new_entry(tmp_path, monkeypatch, decodes):
+    def decoded_anew(size=14):
+        before = len(decodes)
+        ImageCache(framing.Framing(size)).fill([tmp_path / "a.png"])
+        return len(decodes) > before
+
+    picture(1).save(tmp_path / "a.png")
+    assert decoded_anew() and not decoded_anew()
+    assert decoded_anew(size=15)
+    picture(2).save(tmp_path / "a.png")
+    assert decoded_anew()
+    for module, name, value in [
+        (framing, "CROP_FRACTION", 0.5),
+        (framing, "INTERPOLATION", "bicubic"),
+        (decoding, "DECODER_VERSION", 99),
+    ]:
+        monkeypatch.setattr(module, name, value)
+        assert decoded_anew() and not decoded_anew(), name
 
 
 def test_work_runs_on_every_core_at_once(monkeypatch):

@@ -1,12 +1,15 @@
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageCms
 
-from fairdisco_hub import FairDiscoError
-from fairdisco_hub.images.decoding import decode, image_files, is_plain
+from fairdisco_hub import FairDiscoError, limits
+from fairdisco_hub.images import depth
+from fairdisco_hub.images.decoding import decode, image_files, is_plain, is_sound_png
 from tests.support.data_fixtures import encoded
 
 pytestmark = pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Image size")
@@ -35,7 +38,7 @@ def swapped_profile():
     return srgb_profile().replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
 def test_formats_whatever_the_extension_says(tmp_path, kind):
     (tmp_path / "photo.jpg").write_bytes(encoded(PLAIN, kind))
     assert colour(tmp_path / "photo.jpg") == near(SKIN, 3)
@@ -151,3 +154,84 @@ def test_listing_a_folder(tmp_path):
     assert image_files(tmp_path) == [tmp_path / "b.JPG", tmp_path / "deep/a.heic"]
     with pytest.raises(FairDiscoError, match="No such file"):
         decode(tmp_path / "absent.jpg")
+
+
+def test_a_folders_images_are_known_by_content_too_and_the_rest_is_named(tmp_path, caplog):
+    kinds = {"a.avif": "AVIF", "b.jpe": "JPEG", "c": "JPEG", "d.2024": "PNG", "e": "TIFF", "f": "HEIF"}
+    for name, kind in kinds.items():
+        (tmp_path / name).write_bytes(encoded(PLAIN, kind))
+    (tmp_path / "LICENSE").write_text("words")
+    assert [path.name for path in image_files(tmp_path)] == list(kinds)
+    assert "not an image" in caplog.text and "LICENSE" in caplog.text
+
+
+def tiff(samples, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, samples, **{"photometric": "rgb" if samples.ndim == 3 else "minisblack"} | options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize(
+    ("kind", "white", "options"),
+    [
+        ("float32", 1, {}),
+        ("float16", 1, {}),
+        ("float64", 255, {}),
+        ("float32", 4095, {"compression": "zlib", "predictor": True}),
+        ("float32", 65535, {}),
+        ("uint16", 255, {}),
+        ("uint16", 4095, {}),
+        ("uint16", 4095, {"bitspersample": 12}),
+        ("uint16", 65535, {"compression": "lzw"}),
+        ("uint16", 65535, {"byteorder": ">", "bigtiff": True}),
+        ("int16", 32767, {}),
+        ("int32", 255, {}),
+        ("int32", 65535, {}),
+        ("int32", 2**31 - 1, {}),
+        ("uint32", 2**32 - 1, {}),
+    ],
+)
+def test_a_deep_tiff_shows_the_same_picture(mode, kind, white, options):
+    picture = NOISE.convert(mode)
+    samples = (np.asarray(picture) / 255 * white).astype(kind)
+    shown = np.asarray(decode(tiff(samples, **options)), dtype=int)
+    assert np.abs(shown - np.asarray(picture.convert("RGB"))).max() <= 1
+
+
+def test_a_deep_tiff_keeps_its_planes_turn_profile_and_transparency():
+    samples = np.asarray(PLAIN).astype(np.uint16) * 257
+    assert colour(tiff(samples.transpose(2, 0, 1), planarconfig="separate")) == SKIN
+    assert decode(tiff(samples, extratags=[(274, "H", 1, 6)])).size == (16, 32)
+    assert colour(tiff(samples, iccprofile=swapped_profile())) == near(SKIN[::-1], 3)
+    assert colour(tiff(samples[..., 0], photometric="miniswhite")) == (55, 55, 55)
+    half = np.full((16, 32), 32768, dtype=np.uint16)
+    on_white = near((227, 197, 177))
+    assert colour(tiff(np.dstack([samples, half]), extrasamples=["unassalpha"])) == on_white
+    assert colour(tiff(np.dstack([samples // 2, half]), extrasamples=["assocalpha"])) == on_white
+
+
+def test_a_guessed_range_is_said(caplog):
+    depth._say.cache_clear()
+    assert colour(tiff(np.full((8, 8), 2048, dtype=np.uint16))) == (128, 128, 128)
+    assert "4,095 as white" in caplog.text
+    signed = np.array([[-1, 0.2, 1, np.nan]], dtype=np.float32)
+    assert np.asarray(decode(tiff(signed)))[0, :, 0].tolist() == [0, 153, 255, 128]
+    assert "stretched" in caplog.text
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.jpg").open("wb") as file:
+        file.write(encoded(PLAIN, "JPEG"))
+        file.truncate(limits.IMAGE_BYTES + 1)
+    with pytest.raises(FairDiscoError, match="over 512 MiB"):
+        decode(tmp_path / "huge.jpg")
+
+
+def test_a_png_with_one_changed_byte_is_not_sound(tmp_path):
+    path, whole = tmp_path / "a.png", encoded(NOISE)
+    assert not is_sound_png(path)
+    path.write_bytes(whole)
+    assert is_sound_png(path)
+    path.write_bytes(whole[:500] + bytes([whole[500] ^ 1]) + whole[501:])
+    assert not is_sound_png(path)

@@ -1,0 +1,100 @@
+"""Pictures of more than 8 bits a sample, as scientific cameras and their software save them."""
+
+import logging
+from functools import cache
+from typing import BinaryIO
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError
+
+log = logging.getLogger(__name__)
+
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TOO_LARGE = f"it has over {limits.IMAGE_PIXELS:,} pixels, which is the limit; scale it down"
+# Sensors of these depths are saved in wider samples, and the file does not say so.
+_USUAL_BITS = (8, 12, 16, 24, 32)
+# Filtering leaves floats a little outside their range.
+_OVERSHOOT = 0.25
+_MODES = {
+    tifffile.PHOTOMETRIC.MINISBLACK: "L",
+    tifffile.PHOTOMETRIC.MINISWHITE: "L",
+    tifffile.PHOTOMETRIC.RGB: "RGB",
+    tifffile.PHOTOMETRIC.SEPARATED: "CMYK",
+}
+
+# Its remarks on odd tags name no file. What stops it is reported as the file's fault.
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+
+
+def deep_tiff(file: BinaryIO) -> Image.Image | None:
+    """A TIFF's first page at 8 bits, or None if it has no more than that.
+
+    Pillow opens no float or 32-bit colour, and keeps only the high byte of 16-bit colour.
+    """
+    file.seek(0)
+    with tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        if np.max(page.bitspersample) <= 8:
+            return None
+        if page.imagewidth * page.imagelength > limits.IMAGE_PIXELS:
+            raise FairDiscoError(TOO_LARGE)
+        if page.photometric not in _MODES or page.imagedepth > 1 or page.samplesperpixel > 5:
+            raise FairDiscoError("it is a TIFF that is neither grey, RGB nor CMYK; save it as RGB")
+        samples = page.asarray(squeeze=False, maxworkers=1)  # [planes, 1, H, W, interleaved]
+        samples = np.moveaxis(samples[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+        mode = _MODES[page.photometric]
+        colour = eight_bits(samples[..., : len(mode)], page.bitspersample)
+        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+            colour = 255 - colour
+        image = Image.frombytes(mode, (page.imagewidth, page.imagelength), colour.tobytes())
+        if mode != "CMYK" and page.extrasamples and page.extrasamples[0]:
+            image.putalpha(Image.fromarray(eight_bits(samples[..., len(mode)], page.bitspersample)))
+            if page.extrasamples[0] == tifffile.EXTRASAMPLE.ASSOCALPHA:
+                image = Image.frombytes(f"{mode}a", image.size, image.tobytes()).convert(f"{mode}A")
+        image.info["icc_profile"] = page.iccprofile
+        orientation = page.tags.get("Orientation")
+        if orientation:
+            image.getexif()[orientation.code] = int(orientation.value)
+        return image
+
+
+def eight_bits(samples: np.ndarray, declared_bits: int | None = None) -> np.ndarray:
+    """uint8, taking for white the least of the usual levels that no sample exceeds.
+
+    Pillow's own conversion clips at 255, and a division by the type's range turns 12 bits black.
+    """
+    is_float = samples.dtype.kind == "f"
+    if is_float:
+        samples = np.nan_to_num(samples.astype(np.float32), nan=0, posinf=0, neginf=0)
+    least, most = float(samples.min()), float(samples.max())
+    if least < -_OVERSHOOT * most or most >= 2**32:
+        _say("whose values have no usual range is stretched from its least value to its greatest")
+        return ((samples.astype(np.float32) - least) * (255 / (most - least or 1))).round().astype(np.uint8)
+    if is_float:
+        whites = (1, *(2**bits - 1 for bits in _USUAL_BITS))
+        white = next(white for white in whites if most <= white * (1 + _OVERSHOOT))
+        if white > 1:
+            _say(f"of floats above 1 is read with {white:,} as white")
+        return (samples.clip(0, white) * (255 / white)).round().astype(np.uint8)
+    held = declared_bits or 8 * samples.itemsize
+    if held % 8:  # Packed, so the depth is the sensor's own.
+        bits = held
+    else:
+        held -= samples.dtype.kind == "i"
+        usual = [bits for bits in _USUAL_BITS if bits < held - 1] + [held]
+        bits = next(bits for bits in usual if most < 2**bits)
+        if bits < held and most:
+            _say(
+                f"of {8 * samples.itemsize} bits that uses only {bits} is read with {2**bits - 1:,} as white"
+            )
+    return (samples.clip(0, None) >> (bits - 8)).astype(np.uint8)
+
+
+@cache
+def _say(guess: str) -> None:
+    """Once, since a dataset is all of one kind."""
+    log.warning("An image %s. If that is wrong, save it with 8 bits.", guess)
