@@ -1,42 +1,35 @@
 """CSV, TSV, Excel, Parquet, JSON Lines and DataFrames, each into a `Table`."""
 
-import csv
-import json
 import os
 import warnings
 import zipfile
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.tables.rows import (
+    HEADER_WITHIN_ROWS,
+    Header,
+    Row,
+    Wanted,
+    check_shape,
+    column_name,
+    find_header,
+    from_rows,
+    named_columns,
+    split_header,
+)
 from fairdisco_hub.tables.spellings import cell_text, header_key
 from fairdisco_hub.tables.table import Table
+from fairdisco_hub.tables.text_files import read_text_table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson")
-_UNICODE = ["utf_8", "utf_16", "utf_32"]
-_CODE_PAGES = ["cp1252", "cp1251", "cp932", "gbk"]
-_HEADER_WITHIN_ROWS = 100
-_CELLS_AT_ONCE = 200_000
-
-Row = Sequence[str]
-
-
-class _Header(NamedTuple):
-    """A candidate for the header row. The greater tuple is the likelier."""
-
-    expected_names: int
-    rows_as_wide: int
-    width: int
-    position: int
 
 
 def read_table(
@@ -45,12 +38,18 @@ def read_table(
     expected: Iterable[str] = (),
     may_be_empty: bool = False,
     encoding: str | None = None,
+    wanted: Wanted = lambda _: True,
 ) -> Table:
-    """Read a table as a person saved it. `expected` column names help to find the header below a title."""
+    """Read a table as a person saved it. `expected` column names help to find the header below a title.
+
+    Columns that are not `wanted` take no memory until they are asked for, which reads the file again.
+    """
     if isinstance(source, pd.DataFrame):
         table = _from_frame("the table", source)
     else:
-        table = _read_file(Path(source), {header_key(name) for name in expected if name}, encoding)
+        path, keys = Path(source), {header_key(name) for name in expected if name}
+        table = _read_file(path, keys, encoding, wanted)
+        table.read_again = lambda names: _read_file(path, keys, encoding, names.__contains__)
     if not (len(table) or (may_be_empty and table.columns)):
         raise FairDiscoError(
             f"There are no rows below a header in {table.name}. Check that it is the right one."
@@ -58,128 +57,20 @@ def read_table(
     return table
 
 
-def _read_file(path: Path, keys: set[str], encoding: str | None) -> Table:
+def _read_file(path: Path, keys: set[str], encoding: str | None, wanted: Wanted) -> Table:
     limits.check_size(path, limits.TABLE_BYTES, "table")
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"\xd0\xcf\x11\xe0":
         raise FairDiscoError(f"{path} is an old or password-protected Excel file. Save it as .xlsx or CSV.")
     if start == b"PAR1":
-        return _read_parquet(path)
+        return _read_parquet(path, wanted)
     if start == b"PK\x03\x04":
-        return _read_excel(path, keys)
-    lines = _count_lines(path)
-    _check_shape(path, lines - 1, 1)
-    try:
-        if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-            return _read_json_lines(path, lines, encoding or _encoding(path))
-        return _read_delimited(path, lines, keys, encoding or _encoding(path))
-    except (csv.Error, UnicodeError) as error:
-        raise FairDiscoError(f"{path} cannot be read as a table ({error}). Save it as CSV UTF-8.") from error
+        return _read_excel(path, keys, wanted)
+    return read_text_table(path, keys, wanted, encoding)
 
 
-def _count_lines(path: Path) -> int:
-    """So that a table past the limits is refused at once, and not after reading up to them."""
-    with path.open("rb") as file:
-        blocks = iter(lambda: file.read(limits.MEBIBYTE), b"")
-        return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
-
-
-def _encoding(path: Path) -> str:
-    matches = charset_normalizer.from_path(path, cp_isolation=_UNICODE + _CODE_PAGES, threshold=10)
-    if not matches:
-        raise FairDiscoError(f"{path} is not a text table. Save it as CSV UTF-8, Excel or Parquet.")
-    # Valid Unicode is never an accident, though the library may rank a code page above it.
-    return min(matches, key=lambda match: match.encoding not in _UNICODE).encoding
-
-
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with path.open(encoding=encoding, newline="") as file:
-        for number, line in enumerate(iter(lambda: file.readline(limits.TABLE_LINE_LENGTH), ""), 1):
-            if len(line) == limits.TABLE_LINE_LENGTH or "\0" in line:
-                raise FairDiscoError(
-                    f"{path}, row {number} has a NUL byte or over {limits.TABLE_LINE_LENGTH:,} characters. "
-                    "Check that the file is a table, and save it as CSV UTF-8."
-                )
-            yield line.lstrip("\ufeff")
-
-
-def _read_delimited(path: Path, lines: int, keys: set[str], encoding: str) -> Table:
-    top = list(islice(_lines(path, encoding), _HEADER_WITHIN_ROWS))
-
-    def header_with(delimiter: str) -> _Header:
-        return _find_header(path, list(csv.reader(top, delimiter=delimiter, skipinitialspace=True)), keys)
-
-    delimiter = max(",;\t|", key=lambda delimiter: header_with(delimiter)[:3])
-    header = header_with(delimiter)
-    _check_shape(path, lines - 1, header.width)
-    return _from_rows(path, *_split_header(_records(path, encoding, delimiter), header.position))
-
-
-def _records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
-    """Strictly, because a quote that is never closed would swallow the rows below it without a word."""
-    number = 1
-    try:
-        for row in csv.reader(
-            _lines(path, encoding), delimiter=delimiter, skipinitialspace=True, strict=True
-        ):
-            yield row
-            number += 1
-    except csv.Error as error:
-        raise FairDiscoError(
-            f"{path}, row {number} has a quote that does not close at the end of its cell ({error}). "
-            "Close or remove it."
-        ) from error
-
-
-def _find_header(path: Path, rows: Sequence[Row], keys: set[str]) -> _Header:
-    """The row that has most expected names, two at least; else the first row that is as wide as most."""
-    widths = [max((place for place, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
-    if not any(widths):
-        return _Header(0, 0, 0, 0)
-    _check_shape(path, 0, max(widths))
-    width, as_wide = max(Counter(filter(None, widths)).items(), key=lambda item: item[::-1])
-    names = [len(keys & {header_key(cell) for cell in row}) for row in rows]
-    widest = next(position for position, found in enumerate(widths) if found >= width)
-    position = names.index(max(names)) if max(names) > 1 else widest
-    return _Header(names[position], as_wide if width > 1 else 0, width, position)
-
-
-def _split_header(rows: Iterable[Row], position: int) -> tuple[Row, Iterator[tuple[int, Row]]]:
-    """The header, and the rows below it with their numbers."""
-    numbered = islice(enumerate(rows, 1), position, None)
-    return next(numbered, (0, []))[1], numbered
-
-
-def _from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]]) -> Table:
-    """Rows go into Arrow a block at a time, because a million rows of Python strings take gigabytes."""
-    width = len(header)
-    _check_shape(path, 0, width)
-    blocks, numbers, count = [], [], 0
-    while block := list(islice(numbered, _CELLS_AT_ONCE // (width + 1))):
-        # A header comes again where two files were joined.
-        block = [(number, row) for number, row in block if "".join(row).strip() and row != header]
-        for position, (number, row) in enumerate(block):
-            if len(row) != width:
-                if "".join(row[width:]).strip():
-                    raise FairDiscoError(
-                        f"{path}, row {number} has {len(row)} cells and the header has {width}. "
-                        "Put quotes around values that hold the separator, or give every column a name."
-                    )
-                block[position] = number, [*row, *[""] * width][:width]
-        count += len(block)
-        _check_shape(path, count, width)
-        if block:
-            columns = zip(*(row for _, row in block), strict=True)
-            blocks.append(pa.table({str(place): pa.array(cells) for place, cells in enumerate(columns)}))
-            numbers.append(np.array([number for number, _ in block]))
-    if not blocks:
-        return _named_columns(str(path), pd.DataFrame(columns=list(header)), np.zeros(0, dtype=int))
-    cells = pa.concat_tables(blocks).to_pandas().set_axis(header, axis="columns")
-    return _named_columns(str(path), cells, np.concatenate(numbers))
-
-
-def _read_excel(path: Path, keys: set[str]) -> Table:
+def _read_excel(path: Path, keys: set[str], wanted: Wanted) -> Table:
     import openpyxl
 
     try:
@@ -192,17 +83,17 @@ def _read_excel(path: Path, keys: set[str]) -> Table:
             def rows(title: str) -> Iterator[Row]:
                 sheets[title].reset_dimensions()  # Some programs record a wrong size.
                 for number, row in enumerate(sheets[title].iter_rows(values_only=True)):
-                    _check_shape(path, number, 1)
+                    check_shape(path, number, 1)
                     yield [cell_text(cell) for cell in row]
 
             headers = {
-                title: _find_header(path, list(islice(rows(title), _HEADER_WITHIN_ROWS)), keys)
+                title: find_header(path, list(islice(rows(title), HEADER_WITHIN_ROWS)), keys)
                 for title in sheets
             }
             title = _only_sheet(path, headers)
             # Cells to the right of the header are notes: no separator can have gone astray in a sheet.
-            header, below = _split_header(rows(title), headers[title].position)
-            return _from_rows(path, header, ((number, row[: len(header)]) for number, row in below))
+            header, below = split_header(rows(title), headers[title].position)
+            return from_rows(path, header, ((number, row[: len(header)]) for number, row in below), wanted)
     except FairDiscoError:
         raise
     except Exception as error:  # The archive, its XML and openpyxl each raise their own kinds.
@@ -211,7 +102,7 @@ def _read_excel(path: Path, keys: set[str]) -> Table:
         ) from error
 
 
-def _only_sheet(path: Path, headers: dict[str, _Header]) -> str:
+def _only_sheet(path: Path, headers: dict[str, Header]) -> str:
     fit = {title: (header.expected_names, min(header.width, 2)) for title, header in headers.items()}
     best = [title for title in fit if fit[title] == max(fit.values())]
     if len(best) > 1 and headers[best[0]].width:
@@ -222,73 +113,43 @@ def _only_sheet(path: Path, headers: dict[str, _Header]) -> str:
     return best[0]
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path, wanted: Wanted) -> Table:
     from pyarrow import parquet
 
     try:
         with parquet.ParquetFile(path) as file:
             about = file.metadata
-            _check_shape(path, about.num_rows, about.num_columns)
+            check_shape(path, about.num_rows, about.num_columns)
             _check_unpacked(
                 path, sum(about.row_group(part).total_byte_size for part in range(about.num_row_groups))
             )
-            batches, size = [], 0
+            header = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+            names = [name for name in header if wanted(column_name(name))]
+            batches, filled, size = [], [np.zeros(0, dtype=bool)], 0
             # A repeated value is stored once, so the true size shows only on reading.
-            for batch in file.iter_batches(batch_size=512):
+            for batch in file.iter_batches(batch_size=512, columns=header):
                 _check_unpacked(path, size := size + batch.nbytes)
-                batches.append(batch)
+                valid = [column.is_valid().to_numpy(zero_copy_only=False) for column in batch.columns]
+                filled.append(np.any(valid, axis=0))
+                batches.append(batch.select(names).filter(filled[-1]))
+            kept = pa.Table.from_batches(batches, file.schema_arrow.empty_table().select(names).schema)
             # Integers with gaps would otherwise become floats, and long ids would lose digits.
-            frame = pa.Table.from_batches(batches, file.schema_arrow).to_pandas(integer_object_nulls=True)
-    except (pa.ArrowException, OSError) as error:
+            frame = kept.to_pandas(integer_object_nulls=True, ignore_metadata=True)
+    except (pa.ArrowException, OSError, KeyError) as error:
         raise FairDiscoError(
             f"{path} is not a readable Parquet file ({error}). Fetch or save it again."
         ) from error
-    return _from_frame(str(path), frame)
-
-
-def _read_json_lines(path: Path, lines: int, encoding: str) -> Table:
-
-    def records() -> Iterator[dict[str, object]]:
-        for number, line in enumerate(_lines(path, encoding), 1):
-            try:
-                record = json.loads(line) if line.strip() else {}
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                raise FairDiscoError(
-                    f"{path}, row {number} is not a JSON object. Write one whole object on each line."
-                )
-            yield record
-
-    names: dict[str, None] = {}
-    for record in records():
-        names.update(dict.fromkeys(record))
-        _check_shape(path, lines, len(names))
-    rows = ([cell_text(record.get(name)) for name in names] for record in records())
-    return _from_rows(path, list(names), enumerate(rows, 1))
+    return named_columns(str(path), frame, np.flatnonzero(np.concatenate(filled)) + 1, header)
 
 
 def _from_frame(name: str, frame: pd.DataFrame) -> Table:
-    _check_shape(name, *frame.shape)
+    check_shape(name, *frame.shape)
     index_names = [level for level in frame.index.names if level is not None and level not in frame.columns]
     cells = frame.reset_index(index_names) if index_names else frame
     filled = cells.notna().any(axis="columns").to_numpy()
-    return _named_columns(name, cells if filled.all() else cells[filled], np.flatnonzero(filled) + 1)
-
-
-def _named_columns(name: str, cells: pd.DataFrame, row_numbers: np.ndarray) -> Table:
-    """Columns without a name, such as the index that pandas and R write, cannot be asked for."""
-    names = np.array([" ".join(cell_text(column).split()) for column in cells.columns], dtype=object)
-    named = cells.loc[:, names != ""].set_axis(names[names != ""], axis="columns")
-    return Table(name, named.reset_index(drop=True), row_numbers)
-
-
-def _check_shape(name: object, rows: int, columns: int) -> None:
-    if rows > limits.TABLE_ROWS or columns > limits.TABLE_COLUMNS or rows * columns > limits.TABLE_CELLS:
-        raise FairDiscoError(
-            f"{name} is too large: the limits are {limits.TABLE_ROWS:,} rows, {limits.TABLE_COLUMNS:,} "
-            f"columns and {limits.TABLE_CELLS:,} cells. Keep only the rows and columns that are needed."
-        )
+    return named_columns(
+        name, cells if filled.all() else cells[filled], np.flatnonzero(filled) + 1, cells.columns
+    )
 
 
 def _check_unpacked(path: Path, size: int) -> None:

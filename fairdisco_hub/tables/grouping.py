@@ -1,6 +1,6 @@
 """One or several columns as the groups of an audit or a dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,11 +28,17 @@ class Grouping:
     notes: list[str]
 
 
-def read_groups(table: Table, columns: Sequence[str], scale: str | None = None) -> Grouping:
-    """Several columns are crossed, and a row is unknown if any of them is. `scale` is the first one's."""
+def read_groups(
+    table: Table, columns: Sequence[str], scale: str | Mapping[str, str] | None = None
+) -> Grouping:
+    """Several columns are crossed, and a row is unknown if any of them is.
+
+    `scale` is the first column's, or that of each column named. Other columns' scales are worked out.
+    """
+    scales = {columns[0]: scale} if isinstance(scale, str) else scale or {}
     if len(set(columns)) < len(columns):
         raise FairDiscoError(f"The group columns {listing(columns)} name one twice. Give each once.")
-    parts = [_one_column(table, name, None if place else scale) for place, name in enumerate(columns)]
+    parts = [_one_column(table, name, scales.get(name)) for name in columns]
     return parts[0] if len(parts) == 1 else _crossed(table, parts)
 
 

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 
+import numpy as np
 import pandas as pd
 
 BANDS = ("1-2", "3-4", "5-6")
@@ -67,6 +68,15 @@ def number_of(text: str) -> float | None:
     if not _NUMBER.fullmatch(text):
         return None
     return float(text.rstrip("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+
+
+def numbers_in(text: str) -> np.ndarray:
+    """The numbers of a list as Python, JSON, NumPy or torch prints it; none if it is anything else."""
+    inside = re.sub(r"np\.\w+|^\s*(?:tensor|array)|(?<=\]),\s*[a-z_]+=.*", "", text)
+    try:
+        return np.array(re.sub(r"[\[\](),;]", " ", inside).split(), dtype=float)
+    except ValueError:
+        return np.zeros(0)
 
 
 def is_unknown_group(text: str, *, of_skin: bool) -> bool:

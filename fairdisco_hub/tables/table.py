@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,9 @@ _DATE = re.compile(
     rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}(?:[ t].*)?"
     rf"|\d{{1,2}}[-/. ]+{_MONTH}(?:[-/. ]+\d+)?|{_MONTH}[-/. ]+\d+"
 )
+_LIST = re.compile(
+    r"(?:tensor|array)?[(\[]+\s*(?:np\.\w+\()?[+-]?\.?\d[^\]]*\]+(?:[^\]]*\))?|\([\d.e+\s,-]+\)"
+)
 _DATE_SERIAL = re.compile(r"4\d{4}")
 
 
@@ -45,21 +49,40 @@ def recoded(values: pd.Series, new: Mapping[str, str | None]) -> pd.Series:
 class Table:
     """Named columns. Series come back with a RangeIndex; `row_numbers` are the rows as the user sees them."""
 
-    def __init__(self, name: str, cells: pd.DataFrame, row_numbers: np.ndarray) -> None:
+    def __init__(self, name: str, cells: pd.DataFrame, row_numbers: np.ndarray, columns: list[str]) -> None:
         self.name = name
+        self.columns = columns
         self.notes: list[str] = []
         """What had to be guessed in reading the file."""
-        self._cells = cells
+        self.read_again: Callable[[set[str]], Table] | None = None
+        """For a file, gives the columns of these names, which `cells` need not hold."""
+        self._cells = dict(cells.items())
         self._row_numbers = row_numbers
         # Shared by the columns, so that labels and predictions come back in one spelling.
         self._spelling_of_key: dict[str, str] = {}
 
-    @property
-    def columns(self) -> list[str]:
-        return list(self._cells.columns)
-
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self._row_numbers)
+
+    def taking(self, kept: pd.Series | np.ndarray) -> "Table":
+        """The rows for which `kept` is true, under their old numbers."""
+        kept, table = np.asarray(kept, dtype=bool), copy(self)
+        if not kept.all():
+            table._cells = {name: cells[kept].reset_index(drop=True) for name, cells in self._cells.items()}
+            table._row_numbers = self._row_numbers[kept]
+        return table
+
+    def load(self, columns: Iterable[str]) -> None:
+        """Fetch, in one pass over the file, those of `columns` that are not in memory."""
+        if (lacking := set(columns) - set(self._cells)) and self.read_again:
+            whole = self.read_again(lacking)
+            self._cells |= whole.taking(np.isin(whole._row_numbers, self._row_numbers))._cells
+
+    def release(self, *columns: str | None) -> None:
+        """Free the memory of a file's columns that have served."""
+        if self.read_again:
+            for column in columns:
+                self._cells.pop(column or "", None)
 
     def where(self, position: int, column: str) -> str:
         return f"{self.name}, row {self._row_numbers[position]}, column {column!r}"
@@ -101,8 +124,11 @@ class Table:
         return str(self.find(role, aliases, given=given, flag=flag))
 
     def with_column(self, name: str, cells: pd.Series) -> "Table":
-        table = Table(self.name, self._cells.assign(**{name: cells}), self._row_numbers)
-        table.notes = self.notes
+        table = copy(self)
+        table._cells, table.columns = (
+            self._cells | {name: cells},
+            self.columns + [name] * (name not in self.columns),
+        )
         return table
 
     def text(self, column: str) -> pd.Series:
@@ -134,7 +160,7 @@ class Table:
         self.refuse_repeats(ids, column, "id")
         return ids
 
-    def labels(self, column: str) -> pd.Series:
+    def labels(self, column: str, remedy: str = "Give a column of classes.") -> pd.Series:
         """Classes in lower case, each in its commonest spelling."""
         text = self.text(column)
         counts = text.value_counts()
@@ -149,7 +175,7 @@ class Table:
         self.refuse(
             text.isin([value for value in sample if 0 < abs(spellings.number_of(tidy[value]) or 0) < 1]),
             column,
-            "{value} is a probability or a score, where a class belongs. Give a column of classes.",
+            "{value} is a probability or a score, where a class belongs. " + remedy,
         )
         return recoded(text, self._spellings(text, column, limits.CLASSES, "classes")).astype(str)
 
@@ -191,7 +217,28 @@ class Table:
         self.refuse(~np.isfinite(values), column, "{value} is not a number. Mend it or remove the row.")
         return values
 
-    def refuse(self, faulty: pd.Series | np.ndarray, column: str, message: str) -> None:
+    def lists(self, column: str) -> np.ndarray | None:
+        """[rows, length] for a column with a list of numbers in each cell; None for any other column."""
+        cells = self._column(column)
+        if not _LIST.fullmatch(spellings.cell_text(cells.iloc[0]).strip(_SPACES)):
+            return None
+        # Printing an array would round its numbers.
+        lists = [
+            np.ravel(cell) if np.ndim(cell) else spellings.numbers_in(spellings.cell_text(cell))
+            for cell in cells
+        ]
+        self.refuse(
+            [len(one) != len(lists[0]) or not len(one) for one in lists],
+            column,
+            "{value} is not a list with one number for each class. Mend it or remove the row.",
+        )
+        values = np.array(lists, dtype=float)
+        self.refuse(
+            ~np.isfinite(values).all(axis=1), column, "{value} lacks a number. Mend it or remove the row."
+        )
+        return values
+
+    def refuse(self, faulty: pd.Series | np.ndarray | list[bool], column: str, message: str) -> None:
         """Raise for the first faulty row, if there is one. `{value}` in the message stands for its cell."""
         positions = np.flatnonzero(np.asarray(faulty, dtype=bool))
         if len(positions):
@@ -211,6 +258,7 @@ class Table:
     def _column(self, column: str) -> pd.Series:
         if self.columns.count(column) > 1:
             raise FairDiscoError(f"{self.name} has two columns named {column!r}. Rename or remove one.")
+        self.load([column])
         return self._cells[column]
 
     def _spellings(self, text: pd.Series, column: str, limit: int, plural: str) -> dict[str, str]:
