@@ -1,13 +1,13 @@
 """How often the intervals cover the truth, how wide they are, and how often the tests cry wolf.
 
-    python benchmark/studies/coverage.py [--repeats N] [--seed N]
+    python benchmark/studies/coverage.py [--only TABLE] [--repeats N] [--seed N]
 
-prints the tables in docs/metrics.md. Everything here is simulated.
+prints the tables on the ratios and on comparisons in docs/metrics.md; coverage_misses.py prints the others.
+Everything here is simulated.
 """
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 from coverage_scenarios import TEST_SETS, Model, Sample
@@ -15,11 +15,10 @@ from coverage_scenarios import TEST_SETS, Model, Sample
 from fairdisco_hub.metrics.chance import chance_ranges
 from fairdisco_hub.metrics.counts import Rates, tally
 from fairdisco_hub.metrics.figures import FIGURES, RATIOS, why_undefined
-from fairdisco_hub.metrics.intervals import Measured, difference
+from fairdisco_hub.metrics.intervals import LEVEL, Measured, difference
 from fairdisco_hub.metrics.resampling import Resampled, permute, resample
 
-LEVEL = 0.05
-COVERAGE_HEADER = ("Covers PQD / DPM / EOM, %", "The other six, %")
+COVERS = "Covers PQD / DPM / EOM, %"
 OTHERS = [name for name in FIGURES if name not in RATIOS]
 GAPS = ("equal", "mild", "severe")
 AUDITS = [(test_set, gap) for test_set in TEST_SETS for gap in GAPS] + [("Fitzpatrick17k", "darkest only")]
@@ -36,7 +35,7 @@ COMPARISONS = [
     ("114 classes", "equal", "severe", 0.7, 1),
 ]
 SEED_LUCK = (0.9, 1.0, 1.1)
-# The other figures are measured on every third repeat, and 114 classes on a tenth, to save time.
+# Comparisons measure the other figures on every third repeat and 114 classes get a tenth, to save time.
 FEWER = {"114 classes": 10}
 MORE_FOR_ALARMS = {"Patients": 3, "114 classes": 2}
 
@@ -72,18 +71,17 @@ def covers(low: float, truth: float, high: float) -> bool:
 def audit_scenario(test_set: str, gap: str, repeats: int, random: np.random.Generator) -> dict[str, float]:
     model, found = Model(TEST_SETS[test_set], gap), defaultdict(list)
     truths = {name: float(figure(model.truth)) for name, figure in FIGURES.items()}
-    for repeat in range(repeats):
+    for _ in range(repeats):
         sample = Sample(model.test_set, random)
         predictions = sample.predict(model)
         (run,) = resample(sample.labels, [predictions], sample.groups, sample.shape, sample.patients)
         ratios = defined(list(RATIOS), [run])
-        for name in ratios + defined(OTHERS, [run]) * (repeat % 3 == 0):
+        for name in ratios:
             _, low, high = Measured(FIGURES[name], [run]).interval
             found[f"covers {name}"].append(covers(low, truths[name], high))
-            if name in RATIOS:
-                reference = simultaneous(FIGURES[name].rates(run.counts), random)
-                found[f"width {name}"].append(high - low)
-                found[f"reference {name}"].append(reference[1] - reference[0])
+            reference = simultaneous(FIGURES[name].rates(run.counts), random)
+            found[f"width {name}"].append(high - low)
+            found[f"reference {name}"].append(reference[1] - reference[0])
         if "eom" in ratios:
             low, high = np.quantile(FIGURES["eom"](run.draws), [0.025, 0.975])
             found["percentile"].append(covers(low, truths["eom"], high))
@@ -121,9 +119,12 @@ def percent(share: float) -> str:
     return "" if np.isnan(share) else f"{100 * share:.1f}"
 
 
-def coverage_cells(result: dict[str, float]) -> list[str]:
-    others = float(np.mean([result[f"covers {name}"] for name in OTHERS if f"covers {name}" in result]))
-    return [" / ".join(percent(result[f"covers {name}"]) for name in RATIOS), percent(others)]
+def ratios_covered(result: dict[str, float]) -> str:
+    return " / ".join(percent(result[f"covers {name}"]) for name in RATIOS)
+
+
+def others_covered(result: dict[str, float]) -> str:
+    return percent(float(np.mean([result[key] for name in OTHERS if (key := f"covers {name}") in result])))
 
 
 def widths(result: dict[str, float], key: str) -> str:
@@ -138,9 +139,9 @@ def repeats_for(test_set: str, repeats: int) -> int:
     return max(repeats // FEWER.get(test_set, 1), 4)
 
 
-def audits(repeats: int, seed: int) -> Iterator[dict[str, float]]:
+def audits(repeats: int, seed: int) -> None:
     print_row(
-        *("Test set", "Gap", "True EOM", *COVERAGE_HEADER, "Width", "Reference's width"),
+        *("Test set", "Gap", "True EOM", COVERS, "Width", "Reference's width"),
         *("Gap called real, %", "Percentile bootstrap covers EOM, %"),
         header=True,
     )
@@ -148,15 +149,14 @@ def audits(repeats: int, seed: int) -> Iterator[dict[str, float]]:
         random = np.random.default_rng([seed, 0, number])
         result = audit_scenario(test_set, gap, repeats_for(test_set, repeats), random)
         print_row(
-            *(test_set, gap, f"{result['truth']:.2f}", *coverage_cells(result), widths(result, "width")),
+            *(test_set, gap, f"{result['truth']:.2f}", ratios_covered(result), widths(result, "width")),
             *(widths(result, "reference"), percent(result["alarm"]), percent(result["percentile"])),
         )
-        yield result
 
 
-def comparisons(repeats: int, seed: int) -> Iterator[dict[str, float]]:
+def comparisons(repeats: int, seed: int) -> None:
     print_row(
-        *("Test set", "A; B", "True change in EOM", *COVERAGE_HEADER, "Width"),
+        *("Test set", "A; B", "True change in EOM", COVERS, "The other six, %", "Width"),
         *("Most false alarms of a ratio, %", "Change in PQD / EOM called real, %"),
         header=True,
     )
@@ -165,11 +165,11 @@ def comparisons(repeats: int, seed: int) -> Iterator[dict[str, float]]:
         result = compare_scenario(test_set, gaps, agreement, seeds, count, random)
         pair = "; ".join(gaps) + ", near twins" * (agreement > 0.9) + f", {seeds} seeds" * (seeds > 1)
         print_row(
-            *(test_set, pair, f"{result['truth']:+.2f}", *coverage_cells(result), widths(result, "width")),
+            *(test_set, pair, f"{result['truth']:+.2f}", ratios_covered(result), others_covered(result)),
+            widths(result, "width"),
             percent(result["false alarms"]),
             f"{percent(result['alarm pqd'])} / {percent(result['alarm eom'])}",
         )
-        yield result
 
 
 def false_alarms(repeats: int, seed: int) -> None:
@@ -187,26 +187,15 @@ def false_alarms(repeats: int, seed: int) -> None:
 
 
 def main() -> None:
+    parts = {"audits": audits, "comparisons": comparisons, "false-alarms": false_alarms}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, help="print this table alone")
     parser.add_argument("--repeats", type=int, default=300, help="test sets for each audit; half for compare")
     parser.add_argument("--seed", type=int, default=2027)
     asked = parser.parse_args()
-    results = {}
-    for command, scenarios in (("audit", audits), ("compare", comparisons)):
-        results[command] = list(scenarios(asked.repeats, asked.seed))
+    for name in [asked.only] if asked.only else parts:
+        parts[name](asked.repeats, asked.seed)
         print()
-    print_row("Coverage, %: mean (lowest) over the scenarios", *results, header=True)
-    for name, figure in FIGURES.items():
-        shares = [[one.get(f"covers {name}", np.nan) for one in found] for found in results.values()]
-        print_row(
-            figure.title, *(f"{percent(np.nanmean(one))} ({percent(np.nanmin(one))})" for one in shares)
-        )
-    ours, theirs = (
-        np.mean([one[f"{key} {name}"] for one in results["audit"] for name in RATIOS])
-        for key in ("width", "reference")
-    )
-    print(f"\nMean width of the audit's three ratios: {ours:.3f}; of the reference's: {theirs:.3f}.\n")
-    false_alarms(asked.repeats, asked.seed)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ class TestSet(NamedTuple):
     sizes: np.ndarray
     """[groups, classes]"""
     recalls: np.ndarray
-    """[classes], before any gap."""
+    """[classes], before any gap; or [groups, classes]."""
     patients: bool = False
 
 
@@ -39,6 +39,26 @@ TEST_SETS = {
     "114 classes": _many_classes(),
 }
 
+
+def _two_classes(positives: list[int], sensitivities: list[float], patients: bool = False) -> TestSet:
+    """Every group also has 200 benign rows, of which nine in ten are cleared."""
+    sizes, recalls = (
+        np.column_stack([[usual] * len(own), own]) for usual, own in ((200, positives), (0.9, sensitivities))
+    )
+    return TestSet(sizes, recalls, patients)
+
+
+# The last group is small, and often has every malignancy found. The names give cases and sensitivities.
+SMALL_GROUPS = {
+    "100 at 0.98, 10 at 0.82": _two_classes([100, 10], [0.98, 0.82]),
+    "100 at 0.95, 5 at 0.70": _two_classes([100, 5], [0.95, 0.7]),
+    "100 at 0.80, 5 at 1.00": _two_classes([100, 5], [0.8, 1.0]),
+    "100 at 0.85, 10 at 0.97": _two_classes([100, 10], [0.85, 0.97]),
+    "100 at 0.90, 60 at 0.55, 3 at 0.95": _two_classes([100, 60, 3], [0.9, 0.55, 0.95]),
+    "100 at 0.85, 1 at 0.85": _two_classes([100, 1], [0.85, 0.85]),
+    "Patients: 150 at 0.97, 15 at 0.80": _two_classes([150, 15], [0.97, 0.8], patients=True),
+}
+
 # What each group's recalls are multiplied by, for six groups and for three.
 GAPS = {
     "equal": ((1, 1, 1, 1, 1, 1), (1, 1, 1)),
@@ -61,7 +81,7 @@ class Model:
     def confusion(self) -> np.ndarray:
         """P(prediction | group, label). Mistakes fall on the other classes by their prevalence."""
         sizes = self.test_set.sizes
-        factors = np.array(GAPS[self.gap][len(sizes) == 3], float)
+        factors = np.array(GAPS[self.gap][len(sizes) == 3], float)[: len(sizes)]
         factors[len(sizes) // 2 :] *= self.darker_factor
         recalls = np.minimum(factors[:, None] * self.test_set.recalls, 1)[..., None]
         same = np.eye(sizes.shape[1])

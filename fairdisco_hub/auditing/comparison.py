@@ -1,28 +1,31 @@
 """Two models on one test set."""
 
-from collections.abc import Iterator
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
+from fairdisco_hub.auditing.changes import Pair
 from fairdisco_hub.auditing.coded import Coded, encode, merged_skin_types
-from fairdisco_hub.auditing.estimates import scored, why_unscored
+from fairdisco_hub.auditing.detection import in_the_gap, why_no_gap, why_one_sided
+from fairdisco_hub.auditing.estimates import scored, why_unmeasured, why_unscored, without_small_groups
 from fairdisco_hub.auditing.pairing import in_order_of
-from fairdisco_hub.auditing.reading import Predictions
-from fairdisco_hub.auditing.rounding import outward
-from fairdisco_hub.auditing.wording import TITLES, p_text, with_interval
-from fairdisco_hub.errors import listing
-from fairdisco_hub.metrics.counts import accuracies, recalls
-from fairdisco_hub.metrics.figures import FIGURES, Metric, levels_down, why_undefined, within
-from fairdisco_hub.metrics.intervals import LEVEL, Difference, Measured, difference
-from fairdisco_hub.metrics.resampling import resample
-from fairdisco_hub.metrics.scores import score_difference
+from fairdisco_hub.auditing.predictions import Predictions, positive_class
+from fairdisco_hub.auditing.verdicts import verdicts
+from fairdisco_hub.metrics.counts import Counts, Rates, accuracies, recalls, specificities
+from fairdisco_hub.metrics.figures import FIGURES, detection_figures, levels_down, of_class, within
+from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.records.audit import Change, Comparison, GroupChange, Side
 from fairdisco_hub.tables import label_key
 
 
 def compare_predictions(
-    a: list[Predictions], b: list[Predictions], *, merge_skin_types: bool = False
+    a: list[Predictions],
+    b: list[Predictions],
+    *,
+    merge_skin_types: bool = False,
+    positive: object = None,
+    min_group_size: int | None = None,
 ) -> tuple[Comparison, list[Coded], list[Coded]]:
     """Each side is one set of predictions for each seed. They come back paired and coded alike."""
     runs = [merged_skin_types(run) if merge_skin_types else run for run in (*a, *b)]
@@ -31,103 +34,123 @@ def compare_predictions(
     for name in (name for run in runs for name in run.classes):
         spelling.setdefault(label_key(name), name)
     coded = [encode(run, list(spelling.values())) for run in runs]
-    first, second = coded[: len(a)], coded[len(a) :]
-    comparison = _measure(first, second)
-    comparison.findings = list(_findings(comparison))
-    return comparison, first, second
+    pair = Pair(coded[: len(a)], coded[len(a) :])
+    if positive is None:
+        positive = next((run.positive for run in runs if run.positive is not None), None)
+    comparison = _measure(pair, positive_class(pair.shared.classes, positive), min_group_size)
+    comparison.findings = verdicts(comparison)
+    return comparison, pair.a, pair.b
 
 
-def _measure(a: list[Coded], b: list[Coded]) -> Comparison:
-    shared, runs = a[0], [*a, *b]
-    patients = next((run.patient for run in runs if run.patient is not None), None)
-    resampled = resample(shared.label, [run.prediction for run in runs], shared.group, shared.shape, patients)
+def _measure(pair: Pair, positive: str | None, min_group_size: int | None) -> Comparison:
+    shared, between = pair.shared, pair
+    if without_small_groups(shared, min_group_size) is not shared:
+        between = Pair(
+            *([without_small_groups(run, min_group_size) for run in side] for side in (pair.a, pair.b))
+        )
 
-    def by_counts(figure: Metric) -> Change:
-        if undefined := _undefined(
-            [why_undefined(figure, run.counts, shared.classes) for run in runs], len(a)
-        ):
-            return undefined
-        first, second = Measured(figure, resampled[: len(a)]), Measured(figure, resampled[len(a) :])
-        return _change(first.value, second.value, difference(first, second))
+    def by_counts(name: str) -> Change:
+        source = pair if FIGURES[name].kind == "mean" else between
+        undefined = source.undefined(lambda run: why_unmeasured(name, run, positive))
+        return undefined or source.by_counts(FIGURES[name])
 
     def by_scores(name: str) -> Change:
-        if undefined := _undefined([why_unscored(run)[name] for run in runs], len(a)):
-            return undefined
-        first, second = ([scored(name, run) for run in side] for side in (a, b))
-        means = [float(np.mean([run.value for run in side])) for side in (first, second)]
-        return _change(means[0], means[1], score_difference(first, second, patients))
+        return pair.undefined(lambda run: why_unscored(run)[name]) or pair.by_scores(
+            lambda run: scored(name, run)
+        )
 
-    metrics = {
-        name: by_counts(FIGURES[name]) if name in FIGURES else by_scores(name)
-        for name in (*FIGURES, "auc", "calibration_error")
-    }
-    levelling: dict[str, Literal["a", "b"]] = {}
-    # DPM's rates are of predictions, right or wrong, so no group is better off for a higher one.
-    for name in ("pqd", "eom"):
-        if change := metrics[name].value:
-            rates = [np.stack([FIGURES[name].rates(run.counts).values for run in side]) for side in (a, b)]
-            if levels_down(*(rates if change > 0 else rates[::-1])):
-                levelling[name] = "b" if change > 0 else "a"
+    metrics = _detection(pair, positive)
+    missed = metrics.pop("missed", None)
+    if positive is not None:
+        metrics["sensitivity_gap"] = _gap(pair, positive, min_group_size)
+    metrics |= {name: by_counts(name) for name in FIGURES}
+    metrics |= {name: by_scores(name) for name in ("auc", "calibration_error")}
+    if metrics["dpm"].value is not None:
+        actual = between.shared.counts.actual
+        metrics["dpm"].perfect = float(FIGURES["dpm"](Counts(actual, actual, actual)))
     return Comparison(
         n=len(shared.label),
-        patients=None if patients is None else int(patients.max()) + 1,
+        patients=None if pair.patients is None else int(pair.patients.max()) + 1,
+        unit=next((run.read.unit for run in (*pair.a, *pair.b) if run.patient is not None), shared.read.unit),
         attribute=shared.read.attribute,
+        scale=shared.read.scale,
         classes=shared.classes,
-        a=Side(name=a[0].read.name, seeds=len(a)),
-        b=Side(name=b[0].read.name, seeds=len(b)),
+        positive=positive,
+        a=_side(pair.a),
+        b=_side(pair.b),
+        missed=missed,
+        min_group_size=min_group_size,
         metrics=metrics,
         groups={
             name: GroupChange(
                 n=int(shared.counts.actual[code].sum()),
-                accuracy=by_counts(within(code, accuracies)),
-                balanced_accuracy=by_counts(within(code, recalls)),
+                accuracy=pair.by_counts(within(code, accuracies)),
+                balanced_accuracy=pair.by_counts(within(code, recalls)),
+                title=shared.read.group_names.get(name),
+                **_detection(pair, positive, code),
             )
             for code, name in enumerate(shared.groups)
         },
-        levelling_down=levelling,
+        levelling_down=_levelling_down(between, metrics),
+        notes=_notes(pair),
     )
 
 
-def _undefined(reasons: list[str | None], runs_of_a: int) -> Change | None:
-    for place, reason in enumerate(reasons):
-        if reason:
-            side = "both" if len(set(reasons)) == 1 else "A" if place < runs_of_a else "B"
-            return Change(reason=f"for {side}, {reason}")
-    return None
+def _side(runs: list[Coded]) -> Side:
+    thresholds = {run.read.threshold for run in runs}
+    threshold = thresholds.pop() if len(thresholds) == 1 else None
+    return Side(name=runs[0].read.name, seeds=len(runs), threshold=threshold)
 
 
-def _change(a: float, b: float, found: Difference) -> Change:
-    return Change.model_validate({"a": a, "b": b} | found._asdict() | outward(found.low, found.high))
+def _notes(pair: Pair) -> list[str]:
+    of_a, of_b = (dict.fromkeys(note for run in side for note in run.read.notes) for side in (pair.a, pair.b))
+    return [
+        note if note in of_a and note in of_b else f"{'A' if note in of_a else 'B'}: {note}"
+        for note in of_a | of_b
+    ]
 
 
-def _findings(comparison: Comparison) -> Iterator[str]:
-    found: dict[str, list[str]] = {"B is better": [], "A is better": [], "within noise": []}
-    for name, change in comparison.metrics.items():
-        if change.value is None or change.p_value is None:
+def _detection(pair: Pair, positive: str | None, group: int | None = None) -> dict[str, Any]:
+    """Misses, sensitivity, specificity and AUC, in one group or over all rows."""
+    if positive is None:
+        return {}
+    shared, code = pair.shared, pair.shared.classes.index(positive)
+    rows = np.ones(len(shared.label), bool) if group is None else shared.group == group
+    cases, reasons = shared.label == code, why_one_sided(shared.label[rows], code, positive)
+    found: dict[str, Any] = {"missed": pair.misses(rows & cases)}
+    for name, read, counted in (("sensitivity", recalls, cases), ("specificity", specificities, ~cases)):
+        figure = detection_figures(code)[name] if group is None else within(group, of_class(code, read))
+        found[name] = (
+            Change(reason=reasons[name])
+            if name in reasons
+            else pair.detection_rate(figure, code, rows & counted)
+        )
+    found["positive_auc"] = (
+        Change(reason=reasons["positive_auc"]) if reasons else pair.positive_auc(code, rows)
+    )
+    return found
+
+
+def _gap(pair: Pair, positive: str, min_group_size: int | None) -> Change:
+    code = pair.shared.classes.index(positive)
+    compared, gap = in_the_gap(pair.shared, code, min_group_size), detection_figures(code)["sensitivity_gap"]
+    if len(compared) < 2:
+        return Change(reason=why_no_gap(positive, min_group_size))
+    return pair.by_counts(
+        replace(gap, rates=lambda counts: Rates(*(part[..., compared] for part in gap.rates(counts))))
+    )
+
+
+def _levelling_down(pair: Pair, metrics: dict[str, Change]) -> dict[str, Literal["a", "b"]]:
+    levelling: dict[str, Literal["a", "b"]] = {}
+    # DPM's rates are of predictions, right or wrong, so no group is better off for a higher one.
+    for name in ("pqd", "eom"):
+        change = metrics[name]
+        if not change.value or change.p_value is None or change.p_value >= LEVEL:
             continue
-        if change.p_value >= LEVEL:
-            found["within noise"].append(TITLES[name])
-        else:
-            lower_is_better = FIGURES[name].kind == "gap" if name in FIGURES else name == "calibration_error"
-            b_better = (change.value > 0) != lower_is_better
-            found["B is better" if b_better else "A is better"].append(
-                f"{TITLES[name]} ({p_text(change.p_value)})"
-            )
-    for verdict in ("B is better", "A is better"):
-        if found[verdict]:
-            yield f"{verdict} beyond noise in: {listing(found[verdict], 20)}."
-    if found["within noise"]:
-        yield f"This test set cannot tell them apart in: {listing(found['within noise'], 20)}."
-    for name, side in comparison.levelling_down.items():
-        yield (
-            f"Levelling down: {side.upper()} has the higher {TITLES[name]} as its best group does worse, "
-            f"with no gain for the worst (B minus A: {with_interval(comparison.metrics[name], '+')})."
-        )
-    if single := [
-        name for name, side in zip("AB", (comparison.a, comparison.b), strict=True) if side.seeds == 1
-    ]:
-        yield (
-            f"With one run of {' and of '.join(single)}, the intervals leave out the luck of training. "
-            "To compare methods, give folders with several seeds."
-        )
-    yield "Each p-value stands alone: among this many, one under 0.05 can be luck."
+        rates = [
+            np.stack([FIGURES[name].rates(run.counts).values for run in side]) for side in (pair.a, pair.b)
+        ]
+        if levels_down(*(rates if change.value > 0 else rates[::-1])):
+            levelling[name] = "b" if change.value > 0 else "a"
+    return levelling

@@ -11,6 +11,7 @@ from fairdisco_hub.auditing.rounding import estimate
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics import scores
+from fairdisco_hub.metrics.bounds import intervals_of
 from fairdisco_hub.metrics.cells import effective_sizes, wilson
 from fairdisco_hub.metrics.chance import chance_ranges
 from fairdisco_hub.metrics.figures import FIGURES, RATIOS, why_undefined, within
@@ -38,9 +39,12 @@ def measure(
         n=len(coded.label),
         unknown_group=int(actual[-1].sum()),
         patients=None if coded.patient is None else int(coded.patient.max()) + 1,
+        unit=coded.read.unit,
         attribute=coded.read.attribute,
+        scale=coded.read.scale,
         classes=coded.classes,
         positive=positive,
+        threshold=coded.read.threshold,
         cases=detection.cases() if detection else None,
         metrics=(detection.metrics() if detection else {}) | metrics | _from_probabilities(coded),
         gap_p_value=gap_p_value,
@@ -53,6 +57,7 @@ def measure(
         absent_classes=[coded.classes[code] for code in np.flatnonzero(~actual.any(axis=0))],
         min_group_size=min_group_size,
         power=detection.power(detect_gap) if detection else None,
+        notes=list(coded.read.notes),
     )
 
 
@@ -106,11 +111,9 @@ def _from_counts(
 ) -> tuple[dict[str, Estimate], float | None]:
     """`FIGURES`, and the p-value of the ratios together."""
     between = model if compared is coded else _resampled(compared)
-    metrics = {}
-    for name, figure in FIGURES.items():
-        reason = why_unmeasured(name, compared, positive)
-        run = model if figure.kind == "mean" else between
-        metrics[name] = Estimate(reason=reason) if reason else estimate(*Measured(figure, [run]).interval)
+    reasons = {name: why_unmeasured(name, compared, positive) for name in FIGURES}
+    found = intervals_of((name for name in FIGURES if not reasons[name]), model, between)
+    metrics = {name: Estimate(reason=why) if why else estimate(*found[name]) for name, why in reasons.items()}
     gap_p_value = None
     if defined := [name for name in RATIOS if metrics[name].value is not None]:
         permuted = permute(coded.label, coded.prediction, compared.group, coded.shape, coded.patient)
@@ -155,9 +158,10 @@ def _groups(
                 else estimate(*cell)
                 for kind, cell in zip(kinds, cells, strict=True)
             }
-            for group, cells in zip(coded.groups, by_group, strict=True)
+            for group, cells in zip(titles, by_group, strict=True)
         ]
 
+    titles = [coded.read.group_names.get(name, name) for name in coded.groups]
     accuracy = rates(table.accuracies, ["all"], "of")
     recall = rates(table.recalls, coded.classes, "of")
     precision = rates(table.precisions, coded.classes, "predicted as")
@@ -175,6 +179,7 @@ def _groups(
             cases=detection.cases(code) if detection else None,
             positive_auc=detection.auc(code) if detection else None,
             calibration_error=_calibration_within(code, coded),
+            title=coded.read.group_names.get(name),
         )
         for code, name in enumerate(coded.groups)
     }

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from fairdisco_hub.auditing.coded import Coded
-from fairdisco_hub.auditing.wording import p_text, with_interval
+from fairdisco_hub.auditing.missed import about_misses
+from fairdisco_hub.auditing.missed import misses as misses
+from fairdisco_hub.auditing.wording import TITLES, group_phrase, p_text, with_interval
 from fairdisco_hub.errors import listing
-from fairdisco_hub.metrics.figures import FIGURES, RATIOS
+from fairdisco_hub.metrics.figures import RATIOS
 from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.records.audit import Audit
 
@@ -14,67 +16,95 @@ SMALL_CELL = 30
 
 
 def findings(audit: Audit, coded: Coded) -> list[str]:
-    return [*_worst(audit), *_beyond_chance(audit), *_thin_cells(audit), *_odd_rows(audit, coded)]
+    return [
+        *misses(audit),
+        *about_misses(audit),
+        *_worst(audit),
+        *_beyond_chance(audit),
+        *_thin_cells(audit),
+        *_odd_rows(audit, coded),
+    ]
+
+
+def headline(audit: Audit) -> list[str]:
+    """The findings that come first: who is missed, or with no positive class, who is served worst."""
+    return misses(audit) or [*_worst(audit), *_beyond_chance(audit)]
 
 
 def _worst(audit: Audit) -> Iterator[str]:
     if len(audit.groups) < 2:
         yield f"Fewer than two values of {audit.attribute} occur, so there are no groups to compare."
         return
-    measures = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy"}
-    if audit.positive is not None:
-        measures["sensitivity"] = f"Sensitivity for {audit.positive}"
-    for field, title in measures.items():
-        figures = {name: getattr(group, field) for name, group in audit.groups.items()}
-        values = {name: figure.value for name, figure in figures.items() if figure.value is not None}
-        if len(values) < 2:
-            continue
+    compared = {name: group for name, group in audit.groups.items() if group.n >= (audit.min_group_size or 1)}
+    if len(compared) < 2:
+        return
+    for field in ("accuracy", "balanced_accuracy"):
+        figures = {name: getattr(group, field) for name, group in compared.items()}
+        values = {name: round(figure.value, 12) for name, figure in figures.items()}
         lowest, highest = min(values.values()), max(values.values())
         if lowest == highest:
-            yield f"{title} is {lowest:.3f} in every group."
+            yield f"{TITLES[field]} is {lowest:.3f} in every group."
             continue
-        worst, best = ([name for name in values if values[name] == end] for end in (lowest, highest))
+        # Groups that tie differ in size, so each keeps its own interval.
+        worst = [
+            f"{group_phrase(audit, name)}, at {with_interval(figures[name])}"
+            for name, value in values.items()
+            if value == lowest
+        ]
+        more = f", and as low for {len(worst) - 3} more" if len(worst) > 3 else ""
+        best = listing((group_phrase(audit, name) for name, value in values.items() if value == highest), 3)
         yield (
-            f"{title} is lowest for {audit.attribute} {listing(worst)}, "
-            f"at {with_interval(figures[worst[0]])}, and highest for {listing(best)}, at {highest:.3f}."
+            f"{TITLES[field]} is lowest for {', and for '.join(worst[:3])}{more}. "
+            f"It is highest for {best}, at {highest:.3f}."
         )
 
 
 def _beyond_chance(audit: Audit) -> Iterator[str]:
     if audit.gap_p_value is None:
         return
-    low = [
-        f"{FIGURES[name].title} ({p_text(chance.p_value)})"
-        for name in RATIOS
-        if (chance := audit.metrics[name].chance) and chance.p_value < LEVEL
-    ]
-    joint = f"{p_text(audit.gap_p_value)}, the ratios tested together"
+    chances = {TITLES[name]: chance for name in RATIOS if (chance := audit.metrics[name].chance)}
+    low = listing(f"{name} ({p_text(one.p_value)})" for name, one in chances.items() if one.p_value < LEVEL)
+    test = f"{p_text(audit.gap_p_value)}, testing {listing(chances)}" + " together" * (len(chances) > 1)
+    in_misses = audit.metrics["sensitivity_gap"].p_value if "sensitivity_gap" in audit.metrics else None
+    opening = "Counting every class and every kind of error, the difference between groups is"
     if audit.gap_p_value < LEVEL:
-        yield f"The gap between groups is beyond chance ({joint}). It shows in {listing(low)}."
-    else:
-        alone = f" Taken alone, {listing(low)} would pass for a gap." if low else ""
+        aside = " That test does not single out missed cases." * (in_misses is not None)
+        yield f"{opening} beyond chance ({test})." + f" It shows in {low}." * bool(low) + aside
+    elif in_misses is not None and in_misses < LEVEL:
         yield (
-            f"The gap between groups is within chance ({joint}).{alone} That is no proof of equal treatment: "
+            f"The ratios do not show the gap in missed cases ({test}). They mix all classes, and a small "
+            "group's noise can drown them, so the finding on missed cases stands."
+        )
+    else:
+        alone = f" Taken alone, {low} would pass for a gap." if low else ""
+        yield (
+            f"{opening} within chance ({test}).{alone} That is no proof of equal treatment: "
             "the intervals show how large a gap this test set could hide."
         )
 
 
 def _thin_cells(audit: Audit) -> Iterator[str]:
-    def cells(found: list[str]) -> str:
-        return listing(found, 6)
-
+    least = audit.min_group_size or 1
+    if few := [
+        f"{group_phrase(audit, name)} ({one.n:,})" for name, one in audit.groups.items() if one.n < least
+    ]:
+        yield f"Left out of every figure that compares groups, with under {least:,} rows: {listing(few, 6)}."
     small = sorted(
-        (rows, f"{label} in {audit.attribute} {name} ({rows})")
+        (label != audit.positive, rows, f"{label} in {group_phrase(audit, name)} ({rows})")
         for name, group in audit.groups.items()
         for label, rows in group.support.items()
         if 0 < rows < SMALL_CELL
     )
     if small:
-        yield f"Too small to tell, with under {SMALL_CELL} rows: {cells([cell for _, cell in small])}."
+        cells = listing((cell for *_, cell in small), 6)
+        yield f"With under {SMALL_CELL} rows, these say little on their own: {cells}."
     if empty := [
-        f"{label} in {audit.attribute} {name}" for label, names in audit.left_out.items() for name in names
+        f"{label} in {group_phrase(audit, name)}"
+        for label, names in audit.left_out.items()
+        for name in names
+        if label not in audit.absent_classes
     ]:
-        yield f"Left out of the figures built on recall, such as EOM, having no rows: {cells(empty)}."
+        yield f"Left out of the figures built on recall, such as EOM, having no rows: {listing(empty, 6)}."
 
 
 def _odd_rows(audit: Audit, coded: Coded) -> Iterator[str]:
@@ -83,10 +113,11 @@ def _odd_rows(audit: Audit, coded: Coded) -> Iterator[str]:
             f"Rows of unknown {audit.attribute} ({audit.unknown_group:,}) count toward the overall figures "
             "and toward no group or ratio."
         )
-    predicted, actual = coded.counts.predicted.sum(axis=0), coded.counts.actual.sum(axis=0)
-    if strays := [
-        f"{name} ({predicted[code]:,})"
-        for code, name in enumerate(audit.classes)
-        if predicted[code] and not actual[code]
-    ]:
+    if audit.absent_classes:
+        yield (
+            f"Absent from the test set, and so untested: {listing(audit.absent_classes, 6)}. "
+            "Balanced accuracy, AUC and EOM are means over the other classes."
+        )
+    predicted = dict(zip(audit.classes, coded.counts.predicted.sum(axis=0), strict=True))
+    if strays := [f"{name} ({predicted[name]:,})" for name in audit.absent_classes if predicted[name]]:
         yield f"Predicted but never the true class, so always counted wrong: {listing(strays, 6)}."

@@ -52,6 +52,16 @@ def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def points(gap: float) -> str:
+    """A difference between two shares."""
+    return f"{gap * 100:.0f} point" + "s" * (f"{gap * 100:.0f}" != "1")
+
+
+def count(mean: float) -> str:
+    """A count, or its mean over seeds."""
+    return f"{mean:,.1f}".removesuffix(".0")
+
+
 def missed(cases: Cases | None) -> str:
     """Such as "27 of 60", to follow the word "missed" or to stand under it."""
     if cases is None:
@@ -61,7 +71,8 @@ def missed(cases: Cases | None) -> str:
 
 def cases_of(positive: str) -> str:
     """What is counted: "malignant cases", or "cases of class 1"."""
-    return f"cases of class {positive}" if positive.isdigit() or positive == "true" else f"{positive} cases"
+    is_code = positive.isdigit() or len(positive) == 1 or positive in ("true", "false", "yes", "no")
+    return f"cases of class {positive}" if is_code else f"{positive} cases"
 
 
 def heading(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairdisco_hub.metrics.cells import Cells
+from fairdisco_hub.metrics.cells import Z_95, Cells
 from fairdisco_hub.metrics.counts import divide
 from fairdisco_hub.metrics.figures import Kind, Metric
 from fairdisco_hub.metrics.resampling import Resampled
@@ -78,6 +78,7 @@ def _apart(cells: Cells, z: float) -> np.ndarray:
     return np.where(lowest, low, np.where(highest, high, cells.rates))
 
 
+_SPOTLESS_CELLS = 12
 _ONCE = (10,)
 _SHORT = (0.7, 1.4, 2, 3, 4.5, 7)
 _TO_THE_END = (1, 1.5, 2, 2.5, 3, 4, 1e4)
@@ -113,7 +114,21 @@ class Measured:
     def interval(self) -> Interval:
         """For the noise of the test set alone; `difference` adds the spread between runs."""
         bounds = [self.value, *(end.bound for end in self.ends)]
+        if self._figure.kind in ("gap", "ratio"):
+            bounds += self._with_a_spotless_cell_moved()
         return Interval(self.value, max(min(bounds), 0.0), min(max(bounds), 1.0))
+
+    def _with_a_spotless_cell_moved(self) -> list[float]:
+        """The figure with one cell that is all right, or all wrong, at the far end of its own interval.
+
+        Ten right out of ten allows a rate of 0.72, but a walk can stop short of it where other cells tie.
+        """
+        rates, (low, high) = self.cells.rates, self.cells.bounds(Z_95)
+        moves = np.where(rates == 1, low - 1, np.where(rates == 0, high, 0))
+        reach = np.abs(moves).sum(axis=0)
+        furthest = np.argsort(-reach, axis=None, kind="stable")[:_SPOTLESS_CELLS]
+        cells = np.arange(reach.size).reshape(reach.shape)
+        return [float(self._figure.summary(rates + moves * (cells == one)).mean()) for one in furthest]
 
     def errors(self, truth: np.ndarray) -> np.ndarray:
         """[draws]: the simulated figure minus the true one."""

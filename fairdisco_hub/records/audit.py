@@ -83,6 +83,8 @@ class Audit(Strict):
     """Rows that count toward the overall figures and toward no group."""
     patients: int | None = None
     """Where given, patients are resampled and permuted in place of rows."""
+    unit: str = "patient"
+    """What `patients` counts: patients, lesions or cases."""
     attribute: str = "skin type"
     """What the groups are."""
     scale: str | None = None
@@ -122,6 +124,8 @@ class Change(Strict):
     high: float | None = None
     p_value: float | None = None
     reason: str | None = None
+    perfect: float | None = None
+    """For DPM: what a classifier with no errors scores."""
 
 
 class PairedMisses(Strict):
@@ -154,6 +158,7 @@ class Comparison(Strict):
     format: Literal[1] = 1
     n: int
     patients: int | None = None
+    unit: str = "patient"
     attribute: str
     scale: str | None = None
     classes: list[str]

@@ -40,7 +40,7 @@ def test_a_real_gain_is_found():
     assert report.comparison.metrics["auc"].low > 0
     assert report.comparison.groups["1"].accuracy.value == 0
     assert report.comparison.levelling_down == {}
-    assert "B is better beyond noise in: Accuracy" in str(report)
+    assert "B is better beyond noise in: Sensitivity" in str(report)
 
 
 def test_accuracys_p_value_is_near_mcnemars():

@@ -24,7 +24,8 @@ def test_figures_by_hand():
     assert found.metrics["equalized_odds_gap"].value == pytest.approx(0.6)
     darkest = found.groups["6"]
     assert (darkest.n, darkest.sensitivity.value, darkest.specificity.value) == (20, 0, 0.75)
-    assert "Accuracy is lowest for skin type 6, at 0.600" in found.findings[0]
+    assert found.findings[0].startswith("The model missed 8 of 14 malignant cases")
+    assert "Accuracy is lowest for skin type 6, at 0.600" in " ".join(found.findings)
     assert "malignant in skin type 6 (4)" in found.findings[-1]
     assert audit(by_hand(), positive="Benign").audit.groups["6"].sensitivity.value == 0.75
 

@@ -1,0 +1,183 @@
+"""Coverage and false alarms for the figures on missed cases, and for groups with a handful of them.
+
+    python benchmark/studies/coverage_misses.py [--only TABLE] [--repeats N] [--seed N]
+
+prints its tables in docs/metrics.md. Everything here is simulated. Seed 1 was used to design the methods.
+"""
+
+import argparse
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+from coverage import covers, defined, percent, print_row
+from coverage_scenarios import SMALL_GROUPS, TEST_SETS, WITHIN_PATIENT, Model, Sample
+from scipy.special import expit, ndtr, ndtri
+
+from fairdisco_hub.auditing.changes import Pair
+from fairdisco_hub.auditing.coded import Coded
+from fairdisco_hub.auditing.detection import Detection
+from fairdisco_hub.auditing.predictions import Predictions
+from fairdisco_hub.metrics import scores
+from fairdisco_hub.metrics.bounds import intervals_of
+from fairdisco_hub.metrics.figures import FIGURES, detection_figures
+from fairdisco_hub.metrics.intervals import LEVEL
+from fairdisco_hub.metrics.misses import equal_sensitivity_p
+from fairdisco_hub.metrics.resampling import resample
+
+MALIGNANT = 1
+DETECTION = detection_figures(MALIGNANT)
+OTHERS = ("equalized_odds_gap", "eom", "worst_group_accuracy", "worst_group_balanced_accuracy")
+AUDITS = {name: Model(test_set, "equal") for name, test_set in SMALL_GROUPS.items()} | {
+    f"{name}, {gap}": Model(TEST_SETS[name], gap)
+    for name in ("DDI, a fifth", "Tiny cells", "Patients")
+    for gap in ("equal", "severe")
+}
+# Each group's patients, and the mean number of malignant rows that one of them has.
+EQUAL_GROUPS = {
+    "91, 148, 91, 60, 29, 7": ([91, 148, 91, 60, 29, 7], 1),
+    "200, 150, 3, 2, 1, 1": ([200, 150, 3, 2, 1, 1], 1),
+    "Patients: 30, 50, 30, 20, 10, 2, with 3 rows each": ([30, 50, 30, 20, 10, 2], 3),
+    "Patients: 60, 2, 1, with 4 rows each": ([60, 2, 1], 4),
+    "Patients: 150 with 1 row, 12 with 6": ([150, 12], [1, 6]),
+    "Patients: 40 with 5 rows, 10 with 1, 3 with 10": ([40, 10, 3], [5, 1, 10]),
+}
+# Malignant and benign patients, the rows of each, the true AUC, and how far the logits are inflated.
+SCORED_GROUPS = [
+    (3, 30, 1, 0.9, 1),
+    (10, 100, 1, 0.95, 1),
+    (10, 100, 1, 0.7, 2),
+    (100, 300, 1, 0.9, 2),
+    (10, 30, 3, 0.9, 1),
+]
+# The test set, A's gap, B's gap, and how alike their mistakes are.
+COMPARISONS = [
+    ("DDI, a fifth", "equal", "equal", 0.7),
+    ("Patients", "equal", "equal", 0.95),
+    ("Tiny cells", "equal", "severe", 0.7),
+]
+
+
+def coded(
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    groups: np.ndarray,
+    patients: np.ndarray | None,
+    probabilities: np.ndarray | None = None,
+) -> Coded:
+    classes, names = ([str(code) for code in range(codes.max() + 1)] for codes in (labels, groups))
+    read = Predictions("simulated", "group", classes, pd.DataFrame())
+    return Coded(read, classes, names, labels, predictions, groups, patients, probabilities, None)
+
+
+def audits(repeats: int, seed: int) -> None:
+    figures = DETECTION | {name: FIGURES[name] for name in OTHERS}
+    print_row("Test set", *(one.title for one in figures.values()), "Gap's test under 0.05", header=True)
+    for number, (title, model) in enumerate(AUDITS.items()):
+        random, found = np.random.default_rng([seed, 0, number]), defaultdict(list)
+        for _ in range(repeats):
+            sample = Sample(model.test_set, random)
+            rows = coded(sample.labels, sample.predict(model), sample.groups, sample.patients)
+            (run,) = resample(rows.label, [rows.prediction], rows.group, rows.shape, rows.patient)
+            detected = Detection(rows, run, str(MALIGNANT), None).metrics()
+            for name, one in (detected | intervals_of(defined(list(OTHERS), [run]), run, run)).items():
+                if name in figures:
+                    found[name].append(covers(one.low, float(figures[name](model.truth)), one.high))
+            found["alarm"].append(detected["sensitivity_gap"].p_value < LEVEL)
+        print_row(title, *(percent(np.mean(found[name])) for name in (*figures, "alarm")))
+
+
+def by_patient(patients: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Standard normal noise for each row, correlated within a patient."""
+    shared, own = random.standard_normal(patients.max() + 1), random.standard_normal(len(patients))
+    return np.sqrt(WITHIN_PATIENT) * shared[patients] + np.sqrt(1 - WITHIN_PATIENT) * own
+
+
+def false_alarms(repeats: int, seed: int) -> None:
+    print_row("Malignant cases by group, all at 0.8", "Repeats", "Gap called real, %", header=True)
+    for number, (title, (sizes, rows)) in enumerate(EQUAL_GROUPS.items()):
+        random, alarms = np.random.default_rng([seed, 1, number]), []
+        group_of = np.repeat(np.arange(len(sizes)), sizes)
+        for _ in range(repeats * (3 if rows == 1 else 8)):
+            each = 1 + random.poisson(np.broadcast_to(rows, len(sizes))[group_of] - 1)
+            patients = np.repeat(np.arange(len(group_of)), each)
+            found = ndtr(by_patient(patients, random)) < 0.8
+            alarms.append(equal_sensitivity_p(found, group_of[patients], patients) < LEVEL)
+        print_row(title, f"{len(alarms):,}", percent(np.mean(alarms)))
+
+
+def scored_rows(labels: np.ndarray, noise: np.ndarray, area: float, inflation: float) -> np.ndarray:
+    """Probabilities [rows, 2] from two normal curves. With no inflation they are calibrated."""
+    apart, share = np.sqrt(2) * ndtri(area), labels.mean()
+    malignant = expit(inflation * (apart * (noise + apart * (labels - 0.5)) + np.log(share / (1 - share))))
+    return np.column_stack([1 - malignant, malignant])
+
+
+def calibration(labels: np.ndarray, probabilities: np.ndarray) -> scores.Scored:
+    return scores.calibration_error(probabilities.argmax(axis=1) == labels, probabilities.max(axis=1))
+
+
+def scored_groups(repeats: int, seed: int) -> None:
+    print_row("One group's malignant, benign", "True AUC", "Logits", "AUC", "Calibration error", header=True)
+    for number, (malignant, benign, rows, *model) in enumerate(SCORED_GROUPS):
+        random, found = np.random.default_rng([seed, 2, number]), []
+        patients = np.repeat(np.arange(malignant + benign), rows)
+        labels = (patients < malignant).astype(int)
+        many = np.tile(labels, 10**6 // len(labels))
+        large = calibration(many, scored_rows(many, random.standard_normal(len(many)), *model))
+        error = 0 if model[1] == 1 else large.value
+        for _ in range(2 * repeats):
+            chances = scored_rows(labels, by_patient(patients, random), *model)
+            group = coded(labels, chances.argmax(axis=1), np.zeros_like(labels), patients, chances)
+            (run,) = resample(labels, [group.prediction], group.group, group.shape, patients)
+            area = Detection(group, run, str(MALIGNANT), None).auc(0)
+            _, low, high = scores.calibration_interval(
+                calibration(labels, chances), patients, chances.max(axis=1)
+            )
+            found.append([covers(area.low, model[0], area.high), covers(low, error, high)])
+        print_row(
+            f"{malignant}, {benign}" + f" patients with {rows} rows each" * (rows > 1),
+            *(f"{model[0]:.2f}", "calibrated" if model[1] == 1 else "doubled"),
+            *map(percent, np.mean(found, axis=0)),
+        )
+
+
+def comparisons(repeats: int, seed: int) -> None:
+    print_row("Test set", "A; B", *(one.title for one in DETECTION.values()), "Misses differ, %", header=True)
+    for number, (name, *gaps, agreement) in enumerate(COMPARISONS):
+        random, found = np.random.default_rng([seed, 3, number]), []
+        models = [Model(TEST_SETS[name], gap) for gap in gaps]
+        truths = [float(one(models[1].truth) - one(models[0].truth)) for one in DETECTION.values()]
+        for _ in range(repeats):
+            sample = Sample(TEST_SETS[name], random)
+            said = (sample.predict(model, agreement) for model in models)
+            pair = Pair(*([coded(sample.labels, one, sample.groups, sample.patients)] for one in said))
+            changes = [
+                pair.detection_rate(DETECTION["sensitivity"], MALIGNANT, sample.labels == MALIGNANT),
+                pair.detection_rate(DETECTION["specificity"], MALIGNANT, sample.labels != MALIGNANT),
+                pair.by_counts(DETECTION["sensitivity_gap"]),
+            ]
+            covered = (covers(one.low, truth, one.high) for one, truth in zip(changes, truths, strict=True))
+            found.append([*covered, changes[0].p_value < LEVEL])
+        print_row(name, "; ".join(gaps), *map(percent, np.mean(found, axis=0)))
+
+
+def main() -> None:
+    parts = {
+        "audits": audits,
+        "false-alarms": false_alarms,
+        "scores": scored_groups,
+        "comparisons": comparisons,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, help="print this table alone")
+    parser.add_argument("--repeats", type=int, default=300, help="test sets a row; more for the cheap tables")
+    parser.add_argument("--seed", type=int, default=2027)
+    asked = parser.parse_args()
+    for name in [asked.only] if asked.only else parts:
+        parts[name](asked.repeats, asked.seed)
+        print()
+
+
+if __name__ == "__main__":
+    main()
