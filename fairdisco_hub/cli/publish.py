@@ -16,11 +16,11 @@ def publish(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files and send nothing.")] = False,
     licence: Annotated[
         str | None,
-        typer.Option("--licence", "--license", help="Its id, where the data and backbone do not settle it."),
+        typer.Option("--licence", "--license", help="Its id, where the weights' sources do not settle it."),
     ] = None,
     hashes: Annotated[
         bool | None,
-        typer.Option(help="Send the training images' hashes. By default, only for public data."),
+        typer.Option(help="Send the training images' hashes. By default, only if all the data is public."),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -31,16 +31,20 @@ def publish(
     from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.models.upload import files_to_send
     from fairdisco_hub.publishing import hub
-    from fairdisco_hub.records.licences import UNKNOWN, inherited_licence
+    from fairdisco_hub.records.licences import UNKNOWN
 
     folder, _ = storage.locate(Path(model))
     network = storage.load(FairDisCo, folder)
-    if licence is None and inherited_licence(network.record) is None:
+    terms = storage.about(network).terms
+    if licence is None and terms.settled is None and not terms.conflict:
+        kept = f" The weights keep {terms.kept}." if terms.kept else ""
         if dry_run:
-            print("The licence is unknown, so publishing will ask for it (--licence).", file=sys.stderr)
-            licence = UNKNOWN
+            print(
+                f"A source's licence is unknown, so publishing will ask (--licence).{kept}", file=sys.stderr
+            )
+            licence = terms.kept or UNKNOWN
         elif sys.stdin.isatty():
-            licence = typer.prompt("The licence of these weights is unknown. Which applies", err=True)
+            licence = typer.prompt(f"A source's licence is unknown.{kept} Which licence applies", err=True)
     files = files_to_send(network, folder, repo, licence=licence, include_hashes=hashes)
     sizes = {
         name: len(contents) if isinstance(contents, bytes) else contents.stat().st_size

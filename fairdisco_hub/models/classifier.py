@@ -1,7 +1,7 @@
 """FairDisCo as users hold it: a network that predicts, loads, saves and uploads."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ class FairDisCo(Network, PyTorchModelHubMixin):
     """A diagnosis head on a representation z, with a skin-type head and a projection head beside it.
 
     Args:
-        backbone: Any timm name, with or without a tag, or `facebook/dinov2-small`.
+        backbone: Any timm name, with or without a tag, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.
         num_classes: The number of classes, where `label_names` is not given.
         pretrained: Start the backbone from its published weights. The heads are always fresh.
         heads: Any of `group`, `projection` and `group_input` (ATRB's skin type, added to z).
@@ -29,27 +29,45 @@ class FairDisCo(Network, PyTorchModelHubMixin):
         self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
     ) -> np.ndarray:
         """uint8 squares from `framing` (B, side, side, 3) to probabilities (B, classes)."""
-        return prediction.probabilities(self, squares, groups, precision)
+        codes = prediction.group_codes(self, groups, len(squares))
+        return prediction.probabilities(self, squares, codes, precision)
 
     def predict(
         self,
-        images: prediction.Picture | Iterable[prediction.Picture],
+        images: prediction.Pictures,
         *,
-        skin_type: str | int | Sequence[str | int] | None = None,
+        skin_type: prediction.SkinTypes = None,
         batch_size: int = 32,
         precision: str = "fp32",
     ) -> list[dict[str, float]]:
-        """Each image's probability for each class, from files, folders (in name order) and PIL images.
+        """Each image's probability for each class.
 
-        An unreadable file in a folder is logged and gives an empty dict; one named directly is an error.
-        ATRB needs `skin_type`: one for all the images, or one for each.
+        `images` are files, folders (in name order), PIL images, or RGB arrays and tensors of uint8 or of
+        floats from 0 to 1. An unreadable file in a folder is logged and gives an empty dict; one named
+        directly is an error. ATRB needs `skin_type`: one for all the images, or one for each.
         """
-        answers = []
-        for answer in prediction.classify(self, images, skin_type, batch_size, precision):
-            if answer.error and answer.named:
-                raise answer.error
-            answers.append(answer.probabilities)
-        return answers
+        found = prediction.answers(prediction.probabilities, self, images, skin_type, batch_size, precision)
+        return [
+            {} if row is None else dict(zip(self.classes, row.tolist(), strict=True))
+            for row in prediction.rows_of(found)
+        ]
+
+    def embed(
+        self,
+        images: prediction.Pictures,
+        *,
+        skin_type: prediction.SkinTypes = None,
+        batch_size: int = 32,
+        precision: str = "fp32",
+    ) -> np.ndarray:
+        """The representation z that the classifier reads, (images, head_hidden_size), in float32.
+
+        It takes what `predict` takes. An unreadable file in a folder is logged and gives a row of NaN.
+        """
+        found = prediction.answers(prediction.representations, self, images, skin_type, batch_size, precision)
+        unread = np.full(self.head_hidden_size, np.nan)
+        rows = [unread if row is None else row for row in prediction.rows_of(found)]
+        return np.array(rows, dtype=np.float32).reshape(len(rows), self.head_hidden_size)
 
     @classmethod
     def from_pretrained(  # type: ignore[override]
@@ -81,7 +99,10 @@ class FairDisCo(Network, PyTorchModelHubMixin):
         push_to_hub: bool = False,
         **push_to_hub_kwargs: Any,
     ) -> str | None:
-        """Write the folder that this package, stock timm and transformers all load."""
+        """Write the folder that this package, stock timm and transformers all load.
+
+        A README of your own there is kept, and any other file of yours in the way is an error.
+        """
         storage.save(self, Path(save_directory))
         if push_to_hub:
             return self.push_to_hub(repo_id or Path(save_directory).name, **push_to_hub_kwargs)

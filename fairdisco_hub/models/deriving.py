@@ -4,11 +4,12 @@ import logging
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from fairdisco_hub.errors import listing
-from fairdisco_hub.models.backbones import stored_backbone
+from fairdisco_hub.models.backbones import classifiers, stored_backbone, without_classifier
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.provenance import up_to
 from fairdisco_hub.models.storage import HASHES
 from fairdisco_hub.records.model import Head
 
@@ -39,12 +40,13 @@ def derive(
         neck_width=neck_width,
         **spec.model_args,  # type: ignore[arg-type]
     )
-    inherited = {"pretrained_from", "backbone_licence", "pretraining_data", "lineage"}
-    child.spec = child.spec.model_copy(update={name: getattr(spec, name) for name in inherited}, deep=True)
+    inherited = spec.model_dump(include={"pretrained_from", "backbone_licence", "pretraining_data"})
+    lineage = up_to(spec.lineage, parent.weights_digest())
+    child.spec = child.spec.model_copy(update=inherited | {"lineage": lineage})
     if HASHES in parent.attachments:
         child.attachments[HASHES] = parent.attachments[HASHES]
 
-    child.net.load_state_dict(_without_classifier(parent.net), strict=False)
+    child.net.load_state_dict(without_classifier(parent.net), strict=False)
     if neck_width != spec.neck_width:
         log.warning(
             "The parent has neck_width %d and this model has %d, so only the backbone is taken over.",
@@ -58,22 +60,11 @@ def derive(
             _copy_rows(parent.heads[name], child.heads[name], parent.group_names, child.group_names)
         else:
             child.heads[name].load_state_dict(parent.heads[name].state_dict())
-    for old, new in zip(_classifiers(parent), _classifiers(child), strict=False):
+    for old, new in zip(classifiers(parent), classifiers(child), strict=False):
         _copy_rows(old, new, parent.label_names, child.label_names)
     if fresh := [name for name in child.label_names if _position(name, parent.label_names) is None]:
         log.info("The parent has no class %s, so the classifier starts afresh there.", listing(fresh))
     return child
-
-
-def _classifiers(net: nn.Module) -> tuple[nn.Module, ...]:
-    """Distilled models have two."""
-    found = net.get_classifier()  # type: ignore[operator]
-    return found if isinstance(found, tuple) else (found,)
-
-
-def _without_classifier(net: nn.Module) -> dict[str, Tensor]:
-    own = {id(tensor) for part in _classifiers(net) for tensor in part.state_dict(keep_vars=True).values()}
-    return {name: tensor for name, tensor in net.state_dict(keep_vars=True).items() if id(tensor) not in own}
 
 
 def _position(name: str, names: list[str]) -> int | None:

@@ -1,22 +1,28 @@
 """A timm classifier with every kind of head that a method may ask for."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import ValidationError
 from torch import Tensor, nn
 
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, invalid, listing
 from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
-from fairdisco_hub.models.backbones import Backbone, create_backbone, describe_backbone
+from fairdisco_hub.models.backbones import Backbone, create_backbone, describe_backbone, stored_backbone
 from fairdisco_hub.models.surface import TimmWrapper, prefixed
+from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
+from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Record
 
 PROJECTION_HIDDEN = 512
 PROJECTION_OUT = 128
+NO_GROUP = -1
+"""The position of an unknown group."""
 
 
 class Network(TimmWrapper):
@@ -24,7 +30,7 @@ class Network(TimmWrapper):
 
     __jit_unused_properties__ = [
         *("feature_info", "label_names", "group_names", "needs_group", "stock_form"),
-        *("framing", "device", "pretrained_cfg", "default_cfg"),
+        *("framing", "device", "pretrained_cfg", "default_cfg", "classes", "lineage", "operating_point"),
     ]
 
     def __init__(
@@ -43,21 +49,27 @@ class Network(TimmWrapper):
         **model_args: Any,
     ) -> None:
         super().__init__()
-        source = describe_backbone(backbone) if isinstance(backbone, str) else backbone
-        self.spec = spec = Spec(
-            backbone=source.name,
-            model_args=source.size_arguments(image_size) | model_args,
-            image_size=image_size,
-            mean=source.mean,
-            std=source.std,
-            method=method,
-            label_names=list(label_names or _unnamed(num_classes)),
-            group_names=list(group_names),
-            heads=list(heads),
-            neck_width=neck_width,
-            pretrained_from=source.hub_id if pretrained else None,
-            backbone_licence=source.licence if pretrained else None,
-        )
+        source = describe_backbone(backbone, cache_dir) if isinstance(backbone, str) else backbone
+        try:
+            self.spec = spec = Spec(
+                backbone=source.name,
+                architecture=None if source.registered else source.architecture,
+                model_args=source.arguments(image_size) | model_args,
+                image_size=image_size,
+                mean=source.mean,
+                std=source.std,
+                method=method,
+                label_names=_names([] if label_names is None else label_names, "class")
+                or _unnamed(num_classes),
+                group_names=_names(group_names, "group"),
+                heads=list(heads),
+                neck_width=neck_width,
+                pretrained_from=source.pretrained_from if pretrained else None,
+                backbone_licence=source.licence if pretrained else None,
+                pretraining_data=source.pretraining_data if pretrained else [],
+            )
+        except ValidationError as error:
+            raise invalid("The model", error) from error
         self.num_classes = len(spec.label_names)
         self.net = create_backbone(
             source,
@@ -74,10 +86,51 @@ class Network(TimmWrapper):
         self.attachments: dict[str, bytes] = {}
         """The card, plot, record and training hashes that came with these weights."""
         self.attached_digest: str | None = None
+        self.card_facts: object = None
+        """What the attached card was told about the model."""
+        self._operating_point: OperatingPoint | None = None
 
     @property
     def label_names(self) -> list[str]:
+        """The name of each logit. Set it to rename them."""
         return self.spec.label_names
+
+    @label_names.setter
+    def label_names(self, given: Iterable[object]) -> None:
+        names = _names(given, "class")
+        if len(names) != self.num_classes:
+            raise FairDiscoError(
+                f"The model has {self.num_classes} outputs, and {len(names)} names were given. Give one "
+                f"each, or first make a new classifier with model.reset_classifier({len(names)})."
+            )
+        old, self.spec.label_names = self.classes, names
+        if (point := self._operating_point) and [old[at] for at in point.outputs] == [point.positive]:
+            self._operating_point = point.model_copy(update={"positive": self.classes[point.outputs[0]]})
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each probability. One logit gives two: against its class, and for it."""
+        names = self.label_names
+        return [f"not {names[0]}", names[0]] if len(names) == 1 else names
+
+    @property
+    def lineage(self) -> Lineage:
+        """Every finished training of these weights, with its data and licences."""
+        return self.spec.lineage
+
+    @property
+    def operating_point(self) -> OperatingPoint | None:
+        """What `fairdisco threshold` chose, for as long as the weights are those that it was chosen for."""
+        point = self._operating_point
+        return point if point and point.weights_digest == self.weights_digest() else None
+
+    @operating_point.setter
+    def operating_point(self, point: OperatingPoint | None) -> None:
+        if point and (
+            point.weights_digest != self.weights_digest() or max(point.outputs) >= len(self.classes)
+        ):
+            raise FairDiscoError("This operating point is of other weights. Run `fairdisco threshold` again.")
+        self._operating_point = point
 
     @property
     def group_names(self) -> list[str]:
@@ -104,7 +157,7 @@ class Network(TimmWrapper):
         cfg = preprocessing(self)
         classifier = prefixed(cfg["classifier"]) if self.stock_form else "heads.diagnosis"
         own = {"first_conv": prefixed(cfg["first_conv"]), "classifier": classifier}
-        architecture = f"fairdisco_{describe_backbone(self.spec.backbone).architecture}"
+        architecture = f"fairdisco_{stored_backbone(self.spec).architecture}"
         return cfg | own | {"architecture": architecture, "label_names": self.label_names}
 
     @property
@@ -123,12 +176,12 @@ class Network(TimmWrapper):
         return z if pre_logits else self.heads.diagnosis(z)
 
     def represent(self, pooled: Tensor, groups: Tensor | None = None) -> Tensor:
-        """The backbone's pooled features to z, which every head reads."""
+        """The backbone's pooled features to z, which every head reads. NO_GROUP adds nothing."""
         z = self.heads.neck(pooled) if hasattr(self.heads, "neck") else pooled
         if hasattr(self.heads, "group_input"):
             if groups is None:
                 raise FairDiscoError("This ATRB model needs each image's skin type: model(images, groups).")
-            z = z + self.heads.group_input(groups)
+            z = z + self.heads.group_input(groups.clamp(min=0)) * (groups >= 0)[:, None]
         return z
 
     def get_classifier(self) -> Any:
@@ -187,6 +240,16 @@ def tensors_digest(tensors: dict[str, Tensor]) -> str:
         digest.update(name.encode())
         digest.update(tensor.detach().to("cpu", torch.float32).contiguous().numpy().data)
     return digest.hexdigest()
+
+
+def _names(given: Iterable[object], kind: str) -> list[str]:
+    """Plain strings from a list, an array or an index."""
+    if isinstance(given, str | dict | set) or not isinstance(given, Iterable):
+        raise FairDiscoError(f"Give the {kind} names as a list, in order, not as a {type(given).__name__}.")
+    names = [str(name) for name in given]
+    if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
+        raise FairDiscoError(f"The {kind} name {listing(repeated)} is given twice. Give each its own name.")
+    return names
 
 
 def _unnamed(num_classes: int) -> list[str]:

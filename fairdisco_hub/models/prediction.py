@@ -1,25 +1,32 @@
-"""Files, folders and PIL images to probabilities, a batch at a time."""
+"""Files, folders, PIL images, arrays and tensors to probabilities or to z, a batch at a time."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
+from torch import Tensor
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.decoding import decode, image_files
-from fairdisco_hub.models.network import Network
-from fairdisco_hub.models.precision import autocast
+from fairdisco_hub.models.network import NO_GROUP, Network
+from fairdisco_hub.models.pixels import Pixels, holds_pixels, pictures_in
+from fairdisco_hub.models.precision import autocast, memory_format
 from fairdisco_hub.tables import band_of, parse_group
 
 log = logging.getLogger(__name__)
 
-Picture = str | Path | Image.Image
+Picture = str | Path | Image.Image | Pixels
+Pictures = Picture | Iterable[Picture]
+SkinTypes = str | int | Sequence[str | int | None] | None
+Compute = Callable[[Network, np.ndarray, Tensor | None, str], np.ndarray]
 DECODING_THREADS = 4  # Each may hold a photograph at full size.
 
 
@@ -28,7 +35,7 @@ class Answer:
     image: Path | Image.Image
     named: bool
     """Given directly, as against found in a folder."""
-    probabilities: dict[str, float] = field(default_factory=dict)
+    values: np.ndarray | None = None
     error: FairDiscoError | None = None
 
 
@@ -45,7 +52,7 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = True
 
 
-def group_codes(model: Network, groups: Sequence[str | int] | None, count: int) -> torch.Tensor | None:
+def group_codes(model: Network, groups: Sequence[Any] | None, count: int) -> Tensor | None:
     """Positions in the model's groups, for a model that takes them. Type 3 also matches the band 3-4."""
     if not model.needs_group:
         return None
@@ -58,6 +65,9 @@ def group_codes(model: Network, groups: Sequence[str | int] | None, count: int) 
         raise FairDiscoError(f"There are {count} images and {len(groups)} skin types. Give one, or one each.")
     codes = []
     for given in groups:
+        if pd.isna(given):
+            codes.append(NO_GROUP)
+            continue
         name = parse_group(given)
         match = next((form for form in (given, name, name and band_of(name)) if form in known), None)
         if match is None:
@@ -66,21 +76,40 @@ def group_codes(model: Network, groups: Sequence[str | int] | None, count: int) 
     return torch.tensor(codes, device=model.device)
 
 
-def probabilities(
-    model: Network, squares: np.ndarray, groups: Sequence[str] | None, precision: str
-) -> np.ndarray:
-    codes = group_codes(model, groups, len(squares))
-    pixels = model.normalise(model.framing.test_view(torch.from_numpy(squares).to(model.device)))
+def probabilities(model: Network, squares: np.ndarray, codes: Tensor | None, precision: str) -> np.ndarray:
     with evaluating(model), autocast(model.device, precision):
-        return model(pixels, codes).float().softmax(dim=1).cpu().numpy()
+        logits = model(_network_input(model, squares), codes).float()
+    if logits.shape[1] == 1:  # A softmax against zero is the sigmoid.
+        logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
+    return logits.softmax(dim=1).cpu().numpy()
 
 
-def _expand(images: Picture | Iterable[Picture]) -> Iterator[Answer]:
-    for source in [images] if isinstance(images, str | Path | Image.Image) else images:
+def representations(model: Network, squares: np.ndarray, codes: Tensor | None, precision: str) -> np.ndarray:
+    with evaluating(model), autocast(model.device, precision):
+        features = model.forward_features(_network_input(model, squares))
+        return model.forward_head(features, pre_logits=True, groups=codes).float().cpu().numpy()
+
+
+def _network_input(model: Network, squares: np.ndarray) -> Tensor:
+    pixels = model.normalise(model.framing.test_view(torch.from_numpy(squares).to(model.device)))
+    return pixels.to(next(model.parameters()).dtype).contiguous(memory_format=memory_format(model.device))
+
+
+def _expand(images: Any) -> Iterator[Answer]:
+    single = isinstance(images, str | bytes) or holds_pixels(images) or not isinstance(images, Iterable)
+    for source in [images] if single else images:
         if isinstance(source, Image.Image):
             yield Answer(source, named=True)
+        elif holds_pixels(source):
+            yield from (Answer(picture, named=True) for picture in pictures_in(source))
         elif not isinstance(source, str | Path):
-            raise FairDiscoError(f"Cannot classify a {type(source).__name__}. Give a path or a PIL image.")
+            raise FairDiscoError(
+                f"Cannot classify a {type(source).__name__}. Give a path, a PIL image, an array or a tensor."
+            )
+        elif source == "":
+            raise FairDiscoError(
+                "An image's path is empty. Give a file or a folder; the working folder is '.'."
+            )
         elif Path(source).is_dir():
             files = image_files(Path(source))
             if not files:
@@ -92,19 +121,15 @@ def _expand(images: Picture | Iterable[Picture]) -> Iterator[Answer]:
             raise FairDiscoError(f"There is no file or folder at {source}. Check the path.")
 
 
-def classify(
-    model: Network,
-    images: Picture | Iterable[Picture],
-    skin_type: str | int | Sequence[str | int] | None,
-    batch_size: int,
-    precision: str,
+def answers(
+    compute: Compute, model: Network, images: Pictures, skin_type: SkinTypes, batch_size: int, precision: str
 ) -> Iterator[Answer]:
     """An answer for every image, in order. An unreadable one carries its error."""
     if batch_size < 1:
         raise FairDiscoError("The batch size must be at least 1.")
-    answers = list(_expand(images))
-    given = [skin_type] * len(answers) if isinstance(skin_type, str | int | np.integer) else skin_type
-    codes = group_codes(model, given, len(answers))
+    found = list(_expand(images))
+    given = [skin_type] * len(found) if isinstance(skin_type, str | int | np.integer) else skin_type
+    codes = group_codes(model, given, len(found))
 
     def frame(answer: Answer) -> np.ndarray | None:
         try:
@@ -116,13 +141,22 @@ def classify(
             return None
 
     with ThreadPoolExecutor(DECODING_THREADS) as pool:
-        for start in range(0, len(answers), batch_size):
-            batch = answers[start : start + batch_size]
+        for start in range(0, len(found), batch_size):
+            batch = found[start : start + batch_size]
             framed = enumerate(pool.map(frame, batch), start)
             squares = {position: square for position, square in framed if square is not None}
             if squares:
-                groups = None if codes is None else [model.group_names[codes[at]] for at in squares]
-                rows = probabilities(model, np.stack(list(squares.values())), groups, precision)
-                for position, row in zip(squares, rows.tolist(), strict=True):
-                    answers[position].probabilities = dict(zip(model.label_names, row, strict=True))
+                groups = None if codes is None else codes[list(squares)]
+                rows = compute(model, np.stack(list(squares.values())), groups, precision)
+                for position, row in zip(squares, rows, strict=True):
+                    found[position].values = row
             yield from batch
+
+
+def rows_of(found: Iterable[Answer]) -> Iterator[np.ndarray | None]:
+    """None for an unreadable file in a folder. One that was named directly is an error."""
+    for answer in found:
+        if answer.error and answer.named:
+            name = answer.image if isinstance(answer.image, Path) else "An image"
+            raise FairDiscoError(f"{name} cannot be read: {answer.error}") from answer.error
+        yield answer.values

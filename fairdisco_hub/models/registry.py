@@ -4,7 +4,6 @@ from typing import Any
 
 import timm
 from timm.models import generate_default_cfgs, register_model
-from timm.models._features import FeatureGetterNet
 
 from fairdisco_hub.models.surface import prefixed
 
@@ -39,6 +38,7 @@ def _create(
     **arguments: Any,
 ) -> Any:
     # Imported here, because importing the network imports timm, whose import hook imports this module.
+    from fairdisco_hub.models.backbones import create_backbone
     from fairdisco_hub.models.classifier import FairDisCo
 
     if pretrained_cfg or pretrained_cfg_overlay:
@@ -47,11 +47,20 @@ def _create(
         )
     if "img_size" in arguments:
         arguments["image_size"] = arguments.pop("img_size")
-    model = FairDisCo(backbone, pretrained=pretrained, **arguments)
-    if features_only:
-        stages = min(len(model.feature_info), 5)
-        return FeatureGetterNet(model.net, stages if out_indices is None else out_indices)
-    return model
+    model = FairDisCo(backbone, pretrained=pretrained and not features_only, **arguments)
+    if not features_only:
+        return model
+    return create_backbone(
+        backbone,
+        pretrained=pretrained,
+        num_classes=0,
+        image_size=model.spec.image_size,
+        cache_dir=arguments.get("cache_dir"),
+        features_only=True,
+        feature_cls="getter",
+        out_indices=min(len(model.feature_info), 5) if out_indices is None else out_indices,
+        **model.spec.model_args,
+    )
 
 
 @register_model

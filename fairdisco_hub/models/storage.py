@@ -1,7 +1,8 @@
 """The saved form of a model, which stock timm and transformers also load. See docs/formats.md."""
 
 import json
-from collections.abc import Callable
+import logging
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,34 +15,49 @@ from safetensors.torch import load_file
 from safetensors.torch import save as serialise
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, cause_of, invalid, listing
-from fairdisco_hub.files import write_file
-from fairdisco_hub.models.backbones import describe_backbone
+from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
+from fairdisco_hub.files import check_output, is_ours, may_write, write_file
+from fairdisco_hub.models import provenance
+from fairdisco_hub.models.backbone_cards import read_backbone_card
+from fairdisco_hub.models.backbones import stored_backbone
+from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config
+from fairdisco_hub.models.guards import check_parameters as check_parameters
+from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.models.network import Network, preprocessing
 from fairdisco_hub.models.surface import PREFIX
 from fairdisco_hub.records.model import MODEL_FORMAT, Spec
+from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, record_text
-from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, card_files
+from fairdisco_hub.reports.cards.card import CARD, NOTES_MARK, PLOT, ModelFacts, card_files, own_notes
+
+log = logging.getLogger(__name__)
 
 Model = TypeVar("Model", bound=Network)
-Net = TypeVar("Net", bound=torch.nn.Module)
 
-CONFIG = "config.json"
-WEIGHTS = "model.safetensors"
 # In a subfolder, because some timm releases fail on a second safetensors file in the root.
 HEADS = "fairdisco/heads.safetensors"
 RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
-ATTACHMENTS = (CARD, RECORD, HASHES, PLOT)
+ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT)
 
 # No loader knows this architecture, so one that would drop the extra layers fails instead.
 NO_STOCK_FORM = "load_with_fairdisco_hub"
-# Through these, timm would read a file or the network on a config's say-so.
-_LOADING_ARGUMENTS = ("pretrained", "checkpoint", "cache_dir")
+_CARD_MARK = re.escape(NOTES_MARK).encode()
+_MARKS = {
+    CONFIG: rb'"fairdisco":\s*\{',
+    HEADS: rb'"__metadata__":\{"format":"pt"\}',
+    RECORD: rb'"weights_digest"',
+    HASHES: rb"fairdisco training hashes",
+    PLOT: rb"Results by group, with intervals",
+    OPERATING_POINT: rb'"weights_digest"',
+}
+_NO_MARK = rb"(?!)"
 
 
 def locate(source: str | Path, revision: str | None = None, **hub_options: Any) -> tuple[Path, str | None]:
     """The folder that holds a model, and its commit if it came from the Hub."""
+    if source == "":
+        raise FairDiscoError("The model's path is empty. Give a folder or a Hub id.")
     path = Path(source).expanduser()
     if path.is_dir():
         return (path / "model" if (path / "model" / CONFIG).is_file() else path), None
@@ -55,6 +71,7 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
     try:
         folder = Path(snapshot_download(source, revision=revision, allow_patterns=wanted, **hub_options))
     except Exception as error:  # The client and its HTTP library raise many kinds.
+        check_rate_limit(error)
         cause = cause_of(error)
         raise FairDiscoError(
             f"{missing}, and the Hub gave no model of that name ({cause}). Check the path or the id, "
@@ -68,20 +85,74 @@ def about(model: Network) -> ModelFacts:
     return ModelFacts(
         backbone=spec.backbone,
         method=spec.method,
-        classes=spec.label_names,
+        classes=list(spec.label_names),
         stock_form=spec.stock_form,
         needs_group=spec.needs_group,
         pretrained_from=spec.pretrained_from,
         backbone_licence=spec.backbone_licence,
+        pretraining_data=list(spec.pretraining_data),
+        lineage=spec.lineage,
+        operating_point=model.operating_point,
     )
 
 
 def attach(model: Network, record: Record, training_hashes: bytes) -> None:
-    """Tie a record, its card and the training hashes to the model's present weights."""
+    """Tie a finished training to the model's present weights: its record, its card, and its hashes.
+
+    The training joins the lineage, and the hashes join those of the model's ancestors.
+    """
+    hashes = provenance.united_hashes(model.attachments.get(HASHES), training_hashes)
+    model.spec.lineage = model.lineage.then(provenance.stage_of(record, hashed=True))
     model.record = record
-    model.attachments = card_files(record, about(model))
-    model.attachments |= {RECORD: record_text(record).encode(), HASHES: training_hashes}
+    model.card_facts = facts = about(model)
+    model.attachments = card_files(record, facts) | {RECORD: record_text(record).encode(), HASHES: hashes}
     model.attached_digest = record.model.weights_digest
+
+
+def store_operating_point(model: Network, folder: Path, point: OperatingPoint) -> None:
+    """Add an operating point to the folder that `model` was loaded from, and show it on the card there."""
+    model.operating_point = point
+    check_output(folder / OPERATING_POINT, _MARKS[OPERATING_POINT])
+    attachments = _current_attachments(model, model.weights_digest())
+    for name in attachments.keys() & {OPERATING_POINT, PLOT}:
+        write_file(folder / name, attachments[name])
+    _write_card(folder / CARD, attachments[CARD])
+
+
+def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes]:
+    """Figures describe the weights that earned them. Changed weights keep only the hashes and the lineage."""
+    facts, unchanged = about(model), model.attached_digest == weights_digest
+    files = {name: contents for name, contents in model.attachments.items() if unchanged or name == HASHES}
+    if CARD not in files or facts != model.card_facts:
+        notes = own_notes(files.get(CARD, b""))
+        files |= card_files(model.record if unchanged else None, facts)
+        files[CARD] += notes
+    if facts.operating_point:
+        files[OPERATING_POINT] = facts.operating_point.text().encode()
+    return files
+
+
+def _write_card(path: Path, card: bytes) -> None:
+    """A README that we did not write stays, and so do the notes under one that we did."""
+    if path.is_file() and path.read_bytes() == card:
+        return
+    if not may_write(path, _CARD_MARK):
+        log.warning("%s is your own, so it is kept, and the model's card is not written.", path)
+        return
+    notes = own_notes(path.read_bytes()) if path.is_file() else b""
+    if notes.strip() not in own_notes(card):
+        # The notes on disk may be a later edition of those that were loaded.
+        card = card.removesuffix(own_notes(card)) + notes
+    write_file(path, card)
+
+
+def _check_free(folder: Path) -> None:
+    """The weights are a stock file with no mark. They are ours if our config or our heads lie beside them."""
+    if not is_ours(folder / CONFIG, _MARKS[CONFIG]):
+        for name, mark in _MARKS.items():
+            check_output(folder / name, mark)
+        if not (folder / HEADS).exists():
+            check_output(folder / WEIGHTS, _NO_MARK)
 
 
 def tensor_bytes(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
@@ -98,9 +169,12 @@ def _narrowest(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
 
 
 def save(model: Network, folder: Path) -> None:
-    spec = model.spec
+    _check_free(folder)
+    spec, digest = model.spec, model.weights_digest()
+    if spec.lineage.stages:
+        spec.lineage = provenance.up_to(spec.lineage, digest)
     config = {
-        "architecture": describe_backbone(spec.backbone).architecture if spec.stock_form else NO_STOCK_FORM,
+        "architecture": stored_backbone(spec).architecture if spec.stock_form else NO_STOCK_FORM,
         "num_classes": model.num_classes,
         "num_features": model.num_features,
         "label_names": spec.label_names,
@@ -113,30 +187,15 @@ def save(model: Network, folder: Path) -> None:
     }
     # The prefix keeps the weights of a model with no stock form from fitting the bare backbone.
     weights = model.net.state_dict(prefix="" if spec.stock_form else PREFIX)
-    # Figures describe the weights that earned them; changed weights get a card that claims none.
-    unchanged = CARD in model.attachments and model.attached_digest == model.weights_digest()
-    attachments = model.attachments if unchanged else card_files(None, about(model))
-    write_file(folder / WEIGHTS, tensor_bytes(_narrowest(weights)))
+    attachments = _current_attachments(model, digest)
     write_file(folder / HEADS, tensor_bytes(_narrowest(model.heads.state_dict())))
-    for name in set(ATTACHMENTS) - set(attachments):
+    write_file(folder / WEIGHTS, tensor_bytes(_narrowest(weights)))
+    _write_card(folder / CARD, attachments.pop(CARD))
+    for name in set(ATTACHMENTS) - {CARD, *attachments}:
         (folder / name).unlink(missing_ok=True)
     for name, contents in attachments.items():
         write_file(folder / name, contents)
     write_file(folder / CONFIG, json.dumps(config, indent=1, ensure_ascii=False) + "\n")
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    path = folder / CONFIG
-    if not path.is_file():
-        raise FairDiscoError(f"{folder} has no {CONFIG}. Give a model's folder, such as RUN/model.")
-    limits.check_size(path, limits.CONFIG_BYTES, "model config")
-    try:
-        config = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FairDiscoError(f"{path} is not valid JSON ({error}). Copy or download it again.") from error
-    if not isinstance(config, dict):
-        raise FairDiscoError(f"{path} is not a model's config. Copy or download it again.")
-    return config
 
 
 def _read_spec(folder: Path) -> Spec:
@@ -167,31 +226,14 @@ def _read_tensors(path: Path, prefix: str) -> dict[str, torch.Tensor]:
         raise FairDiscoError(f"{path} is damaged ({error}). Copy or download it again.") from error
 
 
-def check_parameters(build: Callable[[], torch.nn.Module]) -> None:
-    """Refuse a network that would exhaust memory, by building it without any."""
-    with torch.device("meta"):
-        count = sum(parameter.numel() for parameter in build().parameters())
-    if 4 * count > limits.WEIGHTS_BYTES:
-        raise FairDiscoError(
-            f"Its config asks for {count:,} parameters; the limit is {limits.WEIGHTS_BYTES // 4:,}. "
-            "Choose a smaller model."
-        )
-
-
-def build_within_limits(build: Callable[..., Net], model_args: dict[str, Any]) -> Net:
-    """Build a network with a config's arguments, unless they would read other files or exhaust memory."""
-    if refused := [name for name in model_args if name.startswith(_LOADING_ARGUMENTS)]:
-        raise FairDiscoError(f"Its config would load other files ({listing(refused)}). Remove that.")
-    check_parameters(lambda: build(**model_args))
-    return build(**model_args)
-
-
 def load(kind: type[Model], folder: Path) -> Model:
     spec = _read_spec(folder)
     tensors = _read_tensors(folder / WEIGHTS, PREFIX if spec.stock_form else "")
     tensors |= _read_tensors(folder / HEADS, "heads.")
-    layout = {"backbone", "label_names", "group_names", "image_size", "method", "heads", "neck_width"}
-    build = partial(kind, num_classes=len(spec.label_names), **spec.model_dump(include=layout))
+    layout = spec.model_dump(
+        include={"label_names", "group_names", "image_size", "method", "heads", "neck_width"}
+    )
+    build = partial(kind, stored_backbone(spec), len(spec.label_names), **layout)
     try:
         model = build_within_limits(build, spec.model_args)
         model.load_state_dict(tensors, strict=True)
@@ -201,12 +243,28 @@ def load(kind: type[Model], folder: Path) -> Model:
             f"The weights in {folder} do not fit its {CONFIG} ({cause}). Copy all its files again."
         ) from error
     model.spec = spec
-    model.attached_digest = model.weights_digest()
-    record = read_record(folder / RECORD) if (folder / RECORD).is_file() else None
-    if record is None or record.model.weights_digest == model.attached_digest:
-        model.record = record
-        for name in ATTACHMENTS:
-            if (folder / name).is_file():
-                limits.check_size(folder / name, limits.RECORD_BYTES, "card, plot or list of hashes")
-                model.attachments[name] = (folder / name).read_bytes()
+    _load_attachments(model, folder)
     return model.eval()
+
+
+def _load_attachments(model: Network, folder: Path) -> None:
+    model.attached_digest = digest = model.weights_digest()
+    record = read_record(folder / RECORD) if (folder / RECORD).is_file() else None
+    current = record is None or record.model.weights_digest == digest
+    model.record = record if current else None
+    for name in (CARD, RECORD, HASHES, PLOT) if current else (HASHES,):
+        if (folder / name).is_file():
+            limits.check_size(folder / name, limits.RECORD_BYTES, "card, plot or list of hashes")
+            model.attachments[name] = (folder / name).read_bytes()
+    stored = model.spec.lineage
+    model.spec.lineage = provenance.as_loaded(
+        model.spec,
+        digest,
+        record,
+        has_hashes=HASHES in model.attachments,
+        card_licence=read_backbone_card(folder).licence,
+    )
+    model.operating_point = read_operating_point(folder, digest)
+    # With no record to give them away, weights that were edited on disk show only against the lineage.
+    if not stored.stages or stored.stages[-1].weights_digest == digest:
+        model.card_facts = about(model)

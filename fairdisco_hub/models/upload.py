@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.hub_errors import check_rate_limit, http_error
 from fairdisco_hub.models.network import Network
 from fairdisco_hub.records.licences import publishing_licence
+from fairdisco_hub.records.operating_point import OPERATING_POINT
 from fairdisco_hub.records.result import record_text
 from fairdisco_hub.reports.cards.card import NOTES_MARK, card_files, own_notes
 
@@ -50,7 +52,8 @@ def files_to_send(
 ) -> Files:
     """The allowed files of the `model` loaded from `folder`, with a card that names the repository.
 
-    The training hashes go by default only for public data: whoever holds an image can test it against them.
+    Whoever holds an image can test it against the training hashes. So by default they go only if all the
+    data, the ancestors' too, is public.
     """
     _check_repo_id(repo_id)
     record, about = model.record, storage.about(model)
@@ -58,7 +61,7 @@ def files_to_send(
         log.warning(
             "The record in %s is of other weights. It stays here, and the card claims no figure.", folder
         )
-    cards = card_files(record, about, repo_id=repo_id, licence=publishing_licence(record, licence))
+    cards = card_files(record, about, repo_id=repo_id, licence=publishing_licence(about.terms, licence))
     if saved := model.attachments.get(storage.CARD):
         cards[storage.CARD] += own_notes(saved)
         if _generated_part(saved) != _generated_part(card_files(record, about)[storage.CARD]):
@@ -68,8 +71,10 @@ def files_to_send(
     files |= cards
     if record:
         files[storage.RECORD] = record_text(record).encode()
+    if about.operating_point:
+        files[OPERATING_POINT] = about.operating_point.text().encode()
     if include_hashes is None:
-        include_hashes = record is not None and record.data.public
+        include_hashes = model.lineage.public
     if include_hashes and storage.HASHES in model.attachments:
         files[storage.HASHES] = model.attachments[storage.HASHES]
     return files
@@ -78,7 +83,7 @@ def files_to_send(
 def send(
     files: Files, repo_id: str, *, private: bool, token: str | None, commit_message: str | None = None
 ) -> Commit:
-    """Make one commit, which also removes the record and hashes of any earlier weights."""
+    """Make one commit, which also removes the record, hashes and operating point of any earlier weights."""
     if not (token or get_token()):
         raise FairDiscoError(
             "Publishing needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN."
@@ -100,6 +105,7 @@ def send(
             commit_message=commit_message or "Publish with fairdisco-hub",
         )
     except Exception as error:  # The client and its HTTP library raise many kinds.
+        check_rate_limit(error)
         raise _explained(error, repo_id) from error
     return Commit(commit.commit_url, commit.oid, bool(before.private))
 
@@ -121,12 +127,13 @@ def _check_repo_id(repo_id: str) -> None:
 
 
 def _explained(error: BaseException, repo_id: str) -> FairDiscoError:
-    while error.__cause__ and not isinstance(error, HfHubHTTPError):
+    refusal = http_error(error)
+    while error.__cause__:
         error = error.__cause__
     cause = cause_of(error)
-    if isinstance(error, HfHubHTTPError):
-        status = error.response.status_code
-        cause = f"HTTP {status}: {error.server_message}" if error.server_message else f"HTTP {status}"
+    if refusal:
+        status = refusal.response.status_code
+        cause = f"HTTP {status}: {refusal.server_message}" if refusal.server_message else f"HTTP {status}"
         if status in (401, 403):
             return FairDiscoError(
                 f"The Hub refused to write to {repo_id} ({cause}). Check that your token is valid and has "

@@ -1,12 +1,17 @@
-"""The licence that weights inherit from their training data and their backbone."""
+"""The licence that weights inherit from their backbone and from all the data that they were trained on."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.result import Record
+from fairdisco_hub.records.lineage import Lineage
 
 UNKNOWN = "unknown"
-PERMISSIVE = ("apache-2.0", "mit", "bsd", "bsd-2-clause", "bsd-3-clause", "cc0-1.0", "cc-by-4.0")
+ALL_TERMS = "other"
+"""What weights are published under when no one licence keeps all their terms. The card names each."""
+PERMISSIVE = ("cc-by-4.0", "apache-2.0", "bsd-3-clause", "bsd-2-clause", "bsd", "mit", "cc0-1.0")
+"""Those that ask for credit at most, from the one that asks most."""
 # The Hub refuses a licence id that it does not list. Any other is filed under `other`, with its name.
 _ON_THE_HUB = (
     *PERMISSIVE,
@@ -14,45 +19,118 @@ _ON_THE_HUB = (
     *("cc-by-nc-4.0", "cc-by-nc-nd-3.0", "cc-by-nc-nd-4.0", "cc-by-nc-sa-2.0", "cc-by-nc-sa-3.0"),
     *("cc-by-nc-sa-4.0", "gpl-2.0", "gpl-3.0", "agpl-3.0", "lgpl-3.0", "mpl-2.0", "openrail", UNKNOWN),
 )
+_LINKS = {
+    "ddi-research-use": "https://ddi-dataset.github.io/",
+    "scin-data-use": "https://github.com/google-research-datasets/scin/blob/main/LICENSE",
+}
+_ID = re.compile(r"[a-z0-9][a-z0-9.-]{0,63}")
+_CREATIVE_COMMONS = re.compile(r"cc-by((?:-(?:nc|sa|nd))*)-(\d\.\d)")
 
 
-def _sources(record: Record) -> list[str | None]:
-    """The licence of each thing that the weights were made from; None where it is unknown."""
-    return [record.data.licence, *([record.model.backbone_licence] if record.model.pretrained_from else [])]
+def is_licence_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
 
 
-def _binding(record: Record | None) -> set[str]:
-    return {name for name in _sources(record) if name and name not in PERMISSIVE} if record else set()
+def keeps(licence: str, source: str) -> bool:
+    """Whether a work under `licence` keeps every restriction of a `source` that it was made from."""
+    if licence == source or source in PERMISSIVE:
+        return True
+    ours, theirs = _CREATIVE_COMMONS.fullmatch(licence), _CREATIVE_COMMONS.fullmatch(source)
+    if not (ours and theirs):
+        return False
+    if "sa" in theirs[1]:  # Share-alike allows a later version, and no further restriction.
+        return ours[1] == theirs[1] and ours[2] >= theirs[2]
+    return set(theirs[1].split("-")) <= set(ours[1].split("-"))
 
 
-def inherited_licence(record: Record | None) -> str | None:
-    """The one restrictive licence among the sources, else the data's. None if one is unknown or two clash."""
-    binding = _binding(record)
-    if record is None or None in _sources(record) or len(binding) > 1:
+def strictest_licence(licences: Iterable[str | None]) -> str | None:
+    """The one that keeps the terms of all. None if any is unknown, or if they conflict."""
+    given = list(licences)
+    names = sorted({name for name in given if name}, reverse=True)
+    if None in given:
         return None
-    return binding.pop() if binding else _sources(record)[0]
+    ordered = [*(name for name in names if name not in PERMISSIVE), *filter(names.__contains__, PERMISSIVE)]
+    return next((name for name in ordered if all(keeps(name, other) for other in names)), None)
 
 
-def publishing_licence(record: Record | None, asked: str | None) -> str:
+def conflicting_licences(licences: Iterable[str | None]) -> list[str]:
+    """The restrictive ones, if none of them keeps the terms of the others."""
+    binding = sorted({name for name in licences if name and name not in PERMISSIVE})
+    return binding if strictest_licence(binding) is None else []
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The licence of each thing that some weights were made from; None where it is unknown."""
+
+    sources: tuple[str | None, ...]
+
+    @classmethod
+    def of(cls, lineage: Lineage, pretrained_from: str | None, backbone_licence: str | None) -> "Terms":
+        sources = [backbone_licence] if pretrained_from else []
+        if not (lineage.stages and lineage.stages[0].data):
+            sources.append(None)
+        for stage in lineage.stages:
+            sources += [data.licence for data in stage.data]
+            if stage.licence:  # Its publisher has answered for what was unknown until then.
+                sources = [*filter(None, sources), stage.licence]
+        return cls(tuple(sources))
+
+    @property
+    def binding(self) -> list[str]:
+        return sorted({name for name in self.sources if name and name not in PERMISSIVE})
+
+    @property
+    def conflict(self) -> list[str]:
+        return conflicting_licences(self.sources)
+
+    @property
+    def settled(self) -> str | None:
+        """The licence, where it follows from the sources alone."""
+        return strictest_licence(self.sources)
+
+    @property
+    def kept(self) -> str | None:
+        """The licence that binds the weights whatever the unknown sources add."""
+        return self.settled or strictest_licence(self.binding)
+
+    def allow(self, licence: str) -> bool:
+        if self.conflict and licence == ALL_TERMS:
+            return True
+        return all(keeps(licence, source) for source in self.binding)
+
+
+def publishing_licence(terms: Terms, asked: str | None) -> str:
     """The licence to publish under. A publisher may choose one, but may not shed an inherited restriction."""
-    licence = (asked or "").strip().lower() or inherited_licence(record)
-    if licence is None:
-        raise FairDiscoError(
-            "The licence of these weights does not follow from their data and backbone. "
-            "Check the terms of both, then give it with --licence (licence= in Python), such as cc-by-nc-4.0."
-        )
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,63}", licence):
+    licence = (asked or "").strip().lower() or terms.settled
+    if licence and not is_licence_id(licence):
         raise FairDiscoError(f"{asked!r} is not a licence id. Write it like cc-by-nc-4.0 or apache-2.0.")
-    binding = _binding(record)
-    if binding and (licence in PERMISSIVE or inherited_licence(record) not in (None, licence)):
+    if licence and terms.allow(licence):
+        return licence
+    inherit = f"These weights inherit {' and '.join(terms.binding)} from their data, parent or backbone"
+    if terms.conflict:
         raise FairDiscoError(
-            f"These weights inherit {' and '.join(sorted(binding))} from their data or backbone, "
-            f"so they cannot be published as {licence}. Give a licence that keeps those terms."
+            f"{inherit}, and none of these keeps the others' terms. If their owners allow the combination, "
+            f"give --licence {ALL_TERMS} (licence= in Python), and the card says that all of them apply."
         )
-    return licence
+    if licence:
+        raise FairDiscoError(
+            f"{inherit}, so they cannot be published as {licence}. Give a licence that keeps those terms, "
+            f"such as {terms.kept}."
+        )
+    if terms.binding:
+        raise FairDiscoError(
+            f"{inherit}, and the terms of another source are unknown. Check that those allow it, "
+            f"then give --licence {terms.kept} (licence= in Python)."
+        )
+    raise FairDiscoError(
+        "The licence of these weights does not follow from their data and backbone. "
+        "Check the terms of both, then give it with --licence (licence= in Python), such as cc-by-nc-4.0."
+    )
 
 
-def licence_metadata(licence: str | None) -> dict[str, str]:
+def licence_metadata(licence: str | None, fallback_link: str) -> dict[str, str]:
+    """The card's fields. The Hub wants a name and a link for a licence that it does not list."""
     if licence is None or licence in _ON_THE_HUB:
         return {"license": licence or UNKNOWN}
-    return {"license": "other", "license_name": licence}
+    return {"license": "other", "license_name": licence, "license_link": _LINKS.get(licence, fallback_link)}

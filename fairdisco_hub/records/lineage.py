@@ -26,7 +26,7 @@ class Stage(Strict):
     hashed: bool = False
     """Whether its images are in the model's list of training hashes."""
     licence: str | None = Field(None, max_length=64)
-    """The licence that a publisher gave these weights."""
+    """A restrictive licence that a publisher gave these weights."""
 
 
 class Lineage(Strict):

@@ -1,5 +1,6 @@
 """All that is needed to build a network again: the `fairdisco` key of config.json."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -11,6 +12,8 @@ from fairdisco_hub.records.strict import Strict
 MODEL_FORMAT = 2
 """Format 2 only adds fields, whose defaults say what format 1 meant."""
 SKIN_TYPES = ("1", "2", "3", "4", "5", "6")
+LOCAL_WEIGHTS = "a local folder"
+"""What `pretrained_from` says in place of a path."""
 
 Head = Literal["group", "projection", "group_input"]
 
@@ -45,3 +48,15 @@ class Spec(Strict):
     def stock_form(self) -> bool:
         """Whether the backbone with its own classifier is the whole diagnosis path."""
         return not (self.needs_group or self.neck_width)
+
+
+def backbone_folder(name: str) -> Path | None:
+    """The folder that a backbone's name means: `local-dir:FOLDER`, or a path with a slash in it."""
+    path = Path(name.removeprefix("local-dir:")).expanduser()
+    is_path = path.is_absolute() or name.startswith((".", "~")) or (path.name != name and path.is_dir())
+    return path if name.startswith("local-dir:") or is_path else None
+
+
+def published_backbone(name: str) -> str:
+    """A backbone's name with a placeholder for a local path."""
+    return "local-dir:BACKBONE" if backbone_folder(name) else name

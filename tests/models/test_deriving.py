@@ -20,7 +20,7 @@ def test_the_same_layout_keeps_every_tensor_of_a_half_precision_checkpoint(tmp_p
     parent.spec.mean = (0.1, 0.2, 0.3)
     child = child_of(parent)
     torch.testing.assert_close(child.state_dict(), parent.state_dict(), rtol=0, atol=0)
-    assert child.spec == parent.spec
+    assert child.spec.model_dump(exclude={"lineage"}) == parent.spec.model_dump(exclude={"lineage"})
 
 
 @pytest.mark.parametrize("heads", [["group"], ["group_input"]])

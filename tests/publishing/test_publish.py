@@ -136,7 +136,7 @@ def test_push_to_hub_keeps_the_card_until_the_weights_change(run, hub, online):
     assert repo.private and set(repo.files) == FILES and b"model-index" in repo.files["README.md"]
     changed = f"{loading}model.net.fc.bias.data += 1; model.push_to_hub({REPO!r}, licence='mit')"
     assert online(python=changed).code == 0
-    assert set(repo.files) == {"README.md", "config.json", "model.safetensors", "fairdisco/heads.safetensors"}
+    assert set(repo.files) == FILES - {"fairdisco/result.json", "fairdisco/results.svg"}
     assert b"model-index" not in repo.files["README.md"]
 
 

@@ -3,16 +3,19 @@ import shutil
 import subprocess
 import sys
 from ast import literal_eval
+from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.licences import inherited_licence, publishing_licence
-from fairdisco_hub.records.result import read_record
+from fairdisco_hub.models.provenance import stage_of
+from fairdisco_hub.records.lineage import Lineage
+from fairdisco_hub.records.result import DatasetResult, read_record
 from fairdisco_hub.reports.cards.card import PLOT, ModelFacts, card_files
 from tests.support.makers import CLASSES, FORMULA, MARKUP, write_result
 
@@ -28,6 +31,7 @@ def record(tmp_path):
 
 
 def card(record, about=ABOUT, **options):
+    about = replace(about, lineage=Lineage(stages=[stage_of(record, hashed=True)]))
     return card_files(record, about, **options)["README.md"].decode()
 
 
@@ -46,9 +50,12 @@ def test_the_hub_client_reads_the_metadata(record):
 
 def test_results_come_with_intervals_sizes_and_chance(record):
     text = card(record())
-    assert "Sensitivity for malignant" in text
+    # 1, 1, 2, 2, 3 and 5 of each type's 10 are missed, and as many of its 10 benign are called malignant.
+    assert "missed 14 of 60 malignant cases (sensitivity 77%, specificity 88%)" in text.partition("\n## ")[0]
+    assert text.index("### Missed malignant") < text.index("### AUC by skin type") < text.index("### Overall")
     interval = r"\(0\.\d+ to [01]\.\d+\)"
-    assert re.search(rf"\| 6 \| 30 \| 0\.500 {interval} \| 0\.500 {interval} \| 0\.500 {interval} \|", text)
+    assert re.search(rf"\| 6 \| 5 of 10 \| 0\.500 {interval} \| 0\.750 {interval} \|", text)
+    assert re.search(rf"\| 6 \| 30 \| 0\.500 {interval} \| 0\.500 {interval} \|", text)
     assert re.search(rf"\| EOM \| 0\.556 {interval} \| 0\.\d+ to 0\.\d+ \|", text)
     assert text.count("n=10") == 18
     assert "fairdisco train --data DATA --out RUN --seed 0" in text
@@ -59,7 +66,7 @@ def test_results_come_with_intervals_sizes_and_chance(record):
 def test_every_table_on_partial_data_says_so(record):
     files = card_files(record(), ABOUT)
     sections = [part for part in files["README.md"].decode().split("\n#") if "| --- |" in part]
-    assert len(sections) == 4 and all(PARTIAL in part for part in sections)
+    assert len(sections) == 6 and all(PARTIAL in part for part in sections)
     assert "Not comparable with the paper" in files[PLOT].decode()
 
 
@@ -84,7 +91,7 @@ def test_names_stay_text(record, name):
         name, data={"name": name, "credit": name, "notes": [name]}, training={"command": "a\n```\n<img>"}
     )
     files = card_files(made, ABOUT)
-    parsed, line = ModelCard(files["README.md"].decode()), " ".join(name.split())
+    parsed, line = ModelCard(card(made)), " ".join(name.split())
     assert (parsed.data.model_name, parsed.data.license) == (line, "cc-by-nc-sa-3.0")
     html = MarkdownIt("commonmark").enable("table").render(parsed.text)
     page = ElementTree.fromstring(f"<div>{html}</div>")
@@ -93,27 +100,34 @@ def test_names_stay_text(record, name):
     assert not [tag for tag in ElementTree.fromstring(files[PLOT]).iter() if tag.tag.endswith("img")]
 
 
-@pytest.mark.parametrize(
-    ("data", "backbone", "expected"),
-    [
-        ("cc-by-nc-sa-3.0", "apache-2.0", "cc-by-nc-sa-3.0"),
-        ("ddi-research-use", "bsd-3-clause", "ddi-research-use"),
-        ("apache-2.0", "cc-by-nc-4.0", "cc-by-nc-4.0"),
-        ("ddi-research-use", "cc-by-nc-4.0", None),
-        ("cc-by-nc-sa-3.0", None, None),
-        (None, "apache-2.0", None),
-    ],
-)
-def test_the_licence_follows_data_and_backbone(record, data, backbone, expected):
-    made = record(data={"licence": data}, model={"pretrained_from": "a/b", "backbone_licence": backbone})
-    assert inherited_licence(made) == expected
-
-
-def test_a_restriction_cannot_be_shed_and_ddi_is_filed_under_other(record):
-    with pytest.raises(FairDiscoError, match=r"inherit cc-by-nc-sa-3\.0"):
-        publishing_licence(record(), "mit")
+def test_a_licence_that_the_hub_lacks_is_filed_under_other_with_a_link(record):
     data = ModelCard(card(record(data={"licence": "ddi-research-use"}))).data
     assert (data.license, data.license_name) == ("other", "ddi-research-use")
+    assert data.license_link == "https://ddi-dataset.github.io/"
+    own = ModelCard(card(record(data={"licence": None}), licence="clinic-terms", repo_id="a/b")).data
+    assert (own.license_name, own.license_link) == ("clinic-terms", "https://huggingface.co/a/b#licence")
+
+
+def test_an_early_record_gets_its_misses_from_its_rates():
+    run = Path(__file__).parents[1] / "released/c007734/run"
+    rows = pd.read_csv(run / "predictions.csv").query("label == 'malignant'")
+    text = card(read_record(run / "result.json"))
+    assert f"missed {(rows['prediction'] != 'malignant').sum()} of {len(rows)} malignant cases" in text
+    assert "AUC by" not in text
+
+
+def test_each_dataset_is_reported_apart_on_its_own_scale(record):
+    first = record(data={"left_out": {"unknown group": {"benign": {"unknown": 4}}}})
+    tones = {"scale": "milk10k", "attribute": "skin tone", "unknown_groups_kept": 7}
+    second = record(data={"name": "MILK10k", "licence": "ddi-research-use", **tones})
+    first.datasets = [DatasetResult(data=one.data, audit=one.audit) for one in (first, second)]
+    parsed = ModelCard(card(first))
+    fitzpatrick, milk = parsed.text.split("## Results on ")[1:]
+    assert "from 1, the lightest" in fitzpatrick and "from 0, very dark" in milk
+    assert "no skin type:** 0 kept, 4 dropped" in milk and "no skin tone:** 7 kept, 0 dropped" in milk
+    assert {result.dataset_type for result in parsed.data.eval_results} == {"fitzpatrick17k", "milk10k"}
+    assert "inherit cc-by-nc-sa-3.0 and ddi-research-use. These conflict" in parsed.text
+    assert parsed.data.license == "unknown"
 
 
 def test_the_card_survives_loading_and_saving(run, tmp_path):

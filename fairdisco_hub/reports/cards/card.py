@@ -1,22 +1,22 @@
-"""A model's card. Every figure on it comes from a result record."""
+"""A model's card. Every figure on it comes from a result record or an operating point."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-import yaml
+from huggingface_hub import EvalResult, ModelCardData
 
-from fairdisco_hub.records.licences import inherited_licence, licence_metadata
-from fairdisco_hub.records.result import Record
-from fairdisco_hub.reports.cards import caveats
-from fairdisco_hub.reports.cards.figures import (
-    METRICS,
-    audit_tables,
-    markdown_table,
-    markdown_text,
-    results_plot,
-)
+from fairdisco_hub.auditing.wording import TITLES, group_phrase
+from fairdisco_hub.records.licences import ALL_TERMS, Terms, licence_metadata
+from fairdisco_hub.records.lineage import Lineage, Stage
+from fairdisco_hub.records.model import LOCAL_WEIGHTS
+from fairdisco_hub.records.operating_point import OperatingPoint
+from fairdisco_hub.records.result import DatasetResult, Record
+from fairdisco_hub.reports.cards import caveats, misses
+from fairdisco_hub.reports.cards.figures import METRICS, markdown_table, markdown_text
+from fairdisco_hub.reports.cards.results import MOST_CLASSES_SHOWN, card_plot, probe_table, result_tables
 from fairdisco_hub.reports.pages import render
+from fairdisco_hub.tables import SCALES
 
 TAG = "fairdisco"
 CARD = "README.md"
@@ -27,7 +27,7 @@ NOTES_MARK = "<!-- All above is generated. Notes below this line are kept when t
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """What a card can say of a model that has no record."""
+    """What a card can say of a model beside its record."""
 
     backbone: str
     method: str
@@ -36,15 +36,17 @@ class ModelFacts:
     needs_group: bool
     pretrained_from: str | None
     backbone_licence: str | None
+    pretraining_data: list[str] = field(default_factory=list)
+    lineage: Lineage = field(default_factory=Lineage)
+    operating_point: OperatingPoint | None = None
 
+    @property
+    def terms(self) -> Terms:
+        return Terms.of(self.lineage, self.pretrained_from, self.backbone_licence)
 
-@dataclass(frozen=True)
-class Runs:
-    """For the card of a leaderboard entry, whose figures come from runs that left no published weights."""
-
-    folds: list[int]
-    seeds: list[int]
-    spread: dict[str, float] = field(default_factory=dict)
+    @property
+    def base_model(self) -> str | None:
+        return None if self.pretrained_from == LOCAL_WEIGHTS else self.pretrained_from
 
 
 def card_files(
@@ -54,37 +56,38 @@ def card_files(
     repo_id: str | None = None,
     folder: str = UNPUBLISHED_FOLDER,
     licence: str | None = None,
-    runs: Runs | None = None,
 ) -> dict[str, bytes]:
     """The card and its plot, by their paths in the model's folder.
 
     Its snippets load from `repo_id` if there is one, and otherwise from `folder`.
     """
-    licence = licence or inherited_licence(record)
-    scope = caveats.data_caveats(record.data) if record else []
-    warnings = [
-        *scope,
-        *([caveats.TEST_SELECTED] if record and caveats.chosen_on_test(record) else []),
-        *([caveats.NEEDS_GROUP] if about.needs_group else []),
-    ]
-    if record and record.overlap and record.overlap.images:
-        warnings.append(f"{record.overlap.images:,} test images are copies of training images.")
-    metadata = yaml.safe_dump(
-        _metadata(record, about, licence), sort_keys=False, allow_unicode=True, width=1000
-    )
+    parts = (record.datasets or [DatasetResult(data=record.data, audit=record.audit)]) if record else []
+    own = record.model.weights_digest if record else None
+    earlier = about.lineage.stages
+    if earlier and earlier[-1].weights_digest == own:
+        earlier = earlier[:-1]
     command = record.training.command if record and record.training else ""
+    shown_licence = licence or about.terms.kept
     text = render(
         "cards/card.md",
         text=markdown_text,
         table=markdown_table,
-        metadata=metadata,
+        tables=result_tables,
+        misses=misses,
+        scope=caveats.data_caveats,
+        scales=SCALES,
+        metadata=_metadata(record, parts, about, shown_licence, repo_id),
         record=record,
+        parts=parts,
         about=about,
-        runs=runs,
-        licence=licence,
-        warnings=warnings,
-        scope=scope,
-        tables=audit_tables(record.audit, record.probe, runs.spread if runs else {}) if record else [],
+        earlier=earlier,
+        earlier_data=_data_names(earlier),
+        classes=about.classes if len(about.classes) <= MOST_CLASSES_SHOWN else [],
+        licence=shown_licence,
+        all_terms=licence == ALL_TERMS,
+        unconfirmed=licence is None and about.terms.settled is None,
+        warnings=list(dict.fromkeys(_warnings(record, parts, about))),
+        probe=probe_table(record.probe, record.audit.attribute) if record else None,
         plot=PLOT,
         source=repo_id or folder,
         on_hub=repo_id is not None,
@@ -92,13 +95,33 @@ def card_files(
         fence="`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", command))]),
         notes_mark=NOTES_MARK,
     )
-    files = {CARD: text, **({PLOT: results_plot(record.audit, scope)} if record else {})}
+    files = {CARD: text, **({PLOT: card_plot(parts)} if parts else {})}
     return {name: contents.encode() for name, contents in files.items()}
 
 
 def own_notes(card: bytes) -> bytes:
     """What its owner wrote under a card."""
-    return card.replace(b"\r\n", b"\n").partition(f"{NOTES_MARK}\n".encode())[2]
+    return card.replace(b"\r\n", b"\n").partition(NOTES_MARK.encode())[2].removeprefix(b"\n")
+
+
+def _data_names(stages: list[Stage]) -> list[str]:
+    return list(dict.fromkeys(data.name for stage in stages for data in stage.data))
+
+
+def _warnings(record: Record | None, parts: list[DatasetResult], about: ModelFacts) -> Iterator[str]:
+    for part in parts:
+        yield from caveats.data_caveats(part.data)
+    if about.needs_group:
+        yield caveats.NEEDS_GROUP
+    if record is None:
+        return
+    if caveats.chosen_on_test(record):
+        yield caveats.TEST_SELECTED
+    if record.overlap and record.overlap.images:
+        yield f"{record.overlap.images:,} test images are copies of training images."
+    pairs = zip(record.data.classes, about.classes, strict=False)
+    if renamed := [f"{old} is now {new}" for old, new in pairs if old != new]:
+        yield f"Classes were renamed after the test, and the results use the old names: {'; '.join(renamed)}."
 
 
 def _one_line(text: str) -> str:
@@ -106,44 +129,47 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _metadata(record: Record | None, about: ModelFacts, licence: str | None) -> dict[str, Any]:
-    metadata: dict[str, Any] = {
-        "library_name": "timm" if about.stock_form else "fairdisco-hub",
-        "pipeline_tag": "image-classification",
-        **licence_metadata(licence),
-        **({"base_model": about.pretrained_from} if about.pretrained_from else {}),
-        "tags": [
-            TAG,
-            "dermatology",
-            "skin-type-audit",
-            *(["timm", "transformers"] if about.stock_form else []),
-        ],
-    }
-    if record is None:
-        return metadata
-    data, audit = record.data, record.audit
-    figures = [({"type": name, "name": title}, audit.metrics.get(name)) for name, title in METRICS.items()]
-    for name, group in audit.groups.items():
-        where = _one_line(f"{audit.attribute} {name}")
-        for kind in ("accuracy", "sensitivity"):
-            figures.append(
-                (
-                    {"type": kind, "name": f"{kind.capitalize()}, {where}", "config": where},
-                    getattr(group, kind),
-                )
+def _metadata(
+    record: Record | None,
+    parts: list[DatasetResult],
+    about: ModelFacts,
+    licence: str | None,
+    repo_id: str | None,
+) -> str:
+    if about.base_model and licence == about.backbone_licence:
+        link = f"https://huggingface.co/{about.base_model}"
+    else:
+        link = f"https://huggingface.co/{repo_id}#licence" if repo_id else f"{CARD}#licence"
+    return ModelCardData(
+        library_name="timm" if about.stock_form else "fairdisco-hub",
+        pipeline_tag="image-classification",
+        base_model=about.base_model,
+        tags=[TAG, "dermatology", "skin-type-audit", *(["timm", "transformers"] if about.stock_form else [])],
+        model_name=_one_line(record.name) or about.method if record else None,
+        eval_results=[result for part in parts for result in _eval_results(part)] or None,
+        **licence_metadata(licence, link),  # type: ignore[arg-type]
+    ).to_yaml()
+
+
+def _eval_results(part: DatasetResult) -> Iterator[EvalResult]:
+    data, audit = part.data, part.audit
+    names = ("sensitivity", "specificity", "sensitivity_gap", *METRICS)
+    figures = [(name, None, audit.metrics.get(name)) for name in names]
+    for key, group in audit.groups.items():
+        where = _one_line(group_phrase(audit, key))
+        figures += [(name, where, getattr(group, name)) for name in ("sensitivity", "accuracy")]
+    for name, config, estimate in figures:
+        if estimate and estimate.value is not None:
+            yield EvalResult(
+                task_type="image-classification",
+                dataset_type=re.sub(r"[^a-z0-9]+", "-", data.name.lower()).strip("-") or "unnamed",
+                dataset_name=_one_line(" ".join([f"{data.name}.", *caveats.data_caveats(data)])).removesuffix(
+                    "."
+                ),
+                dataset_config=data.protocol if data.fold is None else f"{data.protocol}, fold {data.fold}",
+                dataset_split="test",
+                metric_type=name,
+                metric_name=f"{TITLES[name]}, {config}" if config else TITLES[name],
+                metric_config=config,
+                metric_value=round(estimate.value, 4),
             )
-    result = {
-        "task": {"type": "image-classification"},
-        "dataset": {
-            "type": re.sub(r"[^a-z0-9]+", "-", data.name.lower()).strip("-") or "unnamed",
-            "name": _one_line(" ".join([f"{data.name}.", *caveats.data_caveats(data)])).removesuffix("."),
-            "config": data.protocol if data.fold is None else f"{data.protocol}, fold {data.fold}",
-            "split": "test",
-        },
-        "metrics": [
-            names | {"value": round(estimate.value, 4)}
-            for names, estimate in figures
-            if estimate and estimate.value is not None
-        ],
-    }
-    return metadata | {"model-index": [{"name": _one_line(record.name), "results": [result]}]}

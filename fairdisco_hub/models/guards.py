@@ -1,0 +1,55 @@
+"""Reading someone's config, and building what it asks for, within the limits."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, listing
+
+Net = TypeVar("Net", bound=torch.nn.Module)
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+# Through these, timm would read a file or the network on a config's say-so.
+_LOADING_ARGUMENTS = ("pretrained", "checkpoint", "cache_dir")
+
+
+def read_config(folder: Path, name: str = CONFIG) -> dict[str, Any]:
+    path = folder / name
+    if not path.is_file():
+        raise FairDiscoError(f"{folder} has no {name}. Give a model's folder, such as RUN/model.")
+    limits.check_size(path, limits.CONFIG_BYTES, "model config")
+    try:
+        config = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FairDiscoError(f"{path} is not valid JSON ({error}). Copy or download it again.") from error
+    if not isinstance(config, dict):
+        raise FairDiscoError(f"{path} is not a model's config. Copy or download it again.")
+    return config
+
+
+def check_parameters(build: Callable[[], torch.nn.Module]) -> None:
+    """Refuse a network that would exhaust memory, by building it without any."""
+    with torch.device("meta"):
+        count = sum(parameter.numel() for parameter in build().parameters())
+    if 4 * count > limits.WEIGHTS_BYTES:
+        raise FairDiscoError(
+            f"Its config asks for {count:,} parameters; the limit is {limits.WEIGHTS_BYTES // 4:,}. "
+            "Choose a smaller model."
+        )
+
+
+def check_arguments(build: Callable[..., torch.nn.Module], model_args: dict[str, Any]) -> None:
+    """Refuse a config's arguments if they would read other files or exhaust memory."""
+    if refused := [name for name in model_args if name.startswith(_LOADING_ARGUMENTS)]:
+        raise FairDiscoError(f"Its config would load other files ({listing(refused)}). Remove that.")
+    check_parameters(lambda: build(**model_args))
+
+
+def build_within_limits(build: Callable[..., Net], model_args: dict[str, Any]) -> Net:
+    check_arguments(build, model_args)
+    return build(**model_args)
