@@ -27,12 +27,13 @@ def split_text(data: Path, name: str) -> str:
     shared = rows["cluster"].where(rows["cluster"].duplicated(keep=False))
     rows["cluster"] = [str(code + 1) if code >= 0 else "" for code in pd.factorize(shared)[0]]
     about = found.source.about
+    clusters = "The clusters are model-labelled." if found.source.duplicates else "None were looked for."
     heading = (
         f"# {name}, split format 1: {len(rows):,} images of {about.name}, by its own ids.\n"
         f"# Credit: {about.credit} Licence of the dataset: {about.licence}.\n"
         "# fold: the fold that tests the image. validates: the fold that validates on it. "
         "Other folds train on it.\n"
-        "# cluster: equal for near-duplicates. The clusters are model-labelled.\n"
+        f"# cluster: equal for near-duplicates. {clusters}\n"
     )
     return heading + rows[["id", "fold", "validates", "cluster"]].to_csv(index=False, lineterminator="\n")
 

@@ -8,10 +8,10 @@ that is itself a digest, as Fitzpatrick17k's are, needs no look.
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-import numpy as np
+import pandas as pd
 
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
@@ -36,8 +36,8 @@ def training_hashes(prepared: Prepared) -> bytes:
     return "\n".join([HEADER, *lines, ""]).encode()
 
 
-def count_overlap(stored: bytes, prepared: Prepared) -> int:
-    """How many test images are in the `stored` list. `prepared` must be framed as in that training."""
+def count_overlap(stored: bytes, prepared: Prepared, split: str = "test") -> int:
+    """How many images of `split` are in the `stored` list. `prepared` must be framed as in that training."""
     header, *lines = stored.decode(errors="replace").splitlines() or [""]
     matches = [match for line in lines if (match := _LINE.fullmatch(line))]
     if header != HEADER or len(matches) != len(lines):
@@ -51,15 +51,17 @@ def count_overlap(stored: bytes, prepared: Prepared) -> int:
         looks[match[1]].append(match[3] or "")
     return sum(
         image.contents in contents or any(alike(image.look, look) for look in looks.get(image.id, ()))
-        for image in _hashes(prepared, prepared.rows["split"] == "test")
+        for image in _hashes(prepared, prepared.rows["split"] == split, looks)
     )
 
 
-def _hashes(prepared: Prepared, wanted: np.ndarray) -> Iterator[_Hashes]:
+def _hashes(prepared: Prepared, wanted: pd.Series, only: Container[str] | None = None) -> Iterator[_Hashes]:
+    """A look takes time, so with `only` it is taken of those ids alone."""
     rows = prepared.rows[wanted]
     for position, name, contents in zip(rows.index, rows["id"], rows["content"], strict=True):
         stem = _EXTENSION.sub("", re.split(r"[/\\]", name)[-1].lower())
-        look = "" if _DIGEST.fullmatch(stem) else look_of(prepared.read(np.array([position]))[0])
+        needs_look = not _DIGEST.fullmatch(stem) and (only is None or _short(stem) in only)
+        look = look_of(prepared.read([position])[0]) if needs_look else ""
         yield _Hashes(_short(stem), _short(contents), look)
 
 

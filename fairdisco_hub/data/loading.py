@@ -1,11 +1,13 @@
 """`load_dataset`: a checked and split dataset for use with the `datasets` library."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import datasets
+import pandas as pd
 
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.several import prepare_several
 from fairdisco_hub.data.sources import Data
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images import decoding
@@ -14,7 +16,7 @@ from fairdisco_hub.records.data_options import SPLITS, DataOptions
 
 
 def load_dataset(
-    data: Data,
+    data: "Data | list[Data]",
     *,
     protocol: str = "in-domain",
     fold: int = 0,
@@ -23,15 +25,18 @@ def load_dataset(
     images: str | os.PathLike[str] | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
-    group_column: str | None = None,
+    group_column: str | list[str] | None = None,
     patient_column: str | None = None,
     skip_unreadable: bool = False,
     keep_unknown_groups: bool = False,
+    class_map: Mapping[str, str] | str | os.PathLike[str] | list[str] | None = None,
+    encoding: str | None = None,
 ) -> datasets.DatasetDict:
     """The rows that training would use, as `train`, `validation` and `test` (those that the protocol has).
 
     `data` is a folder, a ZIP, a table, a Hub dataset id, "synthetic", a DataFrame, a Dataset or a
-    DatasetDict. The keywords are the command line's flags: `split` is a named split or a file of `id,split`.
+    DatasetDict, or a list of several, which adds the column `dataset`. The keywords are the command line's
+    flags: `split` is a named split or a file of `id,split`.
 
     The columns are `id`, `image` (upright sRGB), `label` (a `ClassLabel`), `group` (text, such as "3" or
     "1-2"; None in a row that `keep_unknown_groups` kept), and `patient` and `source` where the data has
@@ -40,7 +45,9 @@ def load_dataset(
     options = DataOptions.from_arguments(
         **{name: value for name, value in locals().items() if name != "data"}
     )
-    prepared = prepare(data, options)
+    kinds = (str, os.PathLike, pd.DataFrame, datasets.Dataset, datasets.DatasetDict)
+    several = isinstance(data, list) and all(isinstance(one, kinds) for one in data)
+    prepared = prepare_several(list(data) if several else [data], options)
     files = list(zip(prepared.paths, prepared.rows["content"], strict=True))
     rows = prepared.rows.assign(image=list(on_every_core("Listing images", _plain_file, files)))
     text = datasets.Value("string")
@@ -50,7 +57,7 @@ def load_dataset(
             "image": datasets.Image(mode="RGB"),
             "label": datasets.ClassLabel(names=prepared.classes),
         }
-        | {name: text for name in ("group", "patient", "source") if name in rows}
+        | {name: text for name in ("group", "patient", "source", "dataset") if name in rows}
     )
     info = datasets.DatasetInfo(
         description=" ".join([f"{prepared.info.name}, {protocol}.", *prepared.info.notes]),
@@ -77,6 +84,6 @@ def _plain_file(file: tuple[str, str]) -> str:
     if decoding.is_plain(Path(path)):
         return path
     copy = cache_folder().absolute() / f"converted-v{decoding.DECODER_VERSION}" / f"{content}.png"
-    if not copy.is_file():
+    if not decoding.is_sound_png(copy):
         write_file(copy, decoding.png(decoding.decode(path)))
     return str(copy)

@@ -33,9 +33,11 @@ class ImageFinder:
     """Finds files below `folder` by name: with or without the extension, at any depth, with either slash.
 
     In a folder with no images, its ZIPs are searched. With no folder, only absolute paths are found.
+    Of two files with one name, that in the folder `split` is preferred.
     """
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, split: str = "") -> None:
+        self.split = split.casefold()
         self.folder = folder.absolute() if folder else None
 
     def find(self, name: str) -> Path | None:
@@ -52,6 +54,9 @@ class ImageFinder:
             candidates = [
                 (path, found) for path, found in candidates if _same_ending(wanted.folders, found.folders)
             ]
+        candidates = [
+            (path, found) for path, found in candidates if self.split in found.folders
+        ] or candidates
         if len(candidates) < 2:
             return candidates[0][0] if candidates else None
         return self._as_written(name) or _closest(name, wanted, candidates)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.data.sources import Data, open_source
 from fairdisco_hub.data.survey import Survey, in_order, survey
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache, Scaler
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.data_options import SPLITS, DataOptions
@@ -23,7 +24,9 @@ log = logging.getLogger(__name__)
 @dataclass
 class Prepared:
     rows: pd.DataFrame
-    """The rows in use, sorted by id: id, label, group, split, content, and patient and source where known."""
+    """The rows in use, sorted by id: id, label, group (None if unknown), split, content, condition (the finer
+    diagnosis, or else the label), and patient and source where known. A patient may be a lesion or a case.
+    Of several datasets: each one's rows in turn, with `dataset`."""
     classes: list[str]
     groups: list[str]
     info: DataInfo
@@ -31,6 +34,14 @@ class Prepared:
     """Each finer label's coarser labels, finest first."""
     paths: list[str]
     cache: ImageCache
+    table: pd.DataFrame
+    """Every column of the dataset's table as text, row for row with `rows`."""
+    survey: Survey | None
+    """What it was made from; None for several datasets together."""
+    parts: list["Prepared"] = field(default_factory=list)
+    """Of several datasets, each one's own, in the shared classes."""
+    positions: np.ndarray | None = None
+    """Of such a part, where its rows are in the whole."""
 
     def __post_init__(self) -> None:
         self._contents = self.rows["content"].to_numpy(dtype=object)
@@ -39,6 +50,11 @@ class Prepared:
     def attribute(self) -> str:
         """What the groups are called."""
         return self.info.attribute
+
+    @property
+    def slug(self) -> str:
+        """Its name as that of a folder."""
+        return slug(self.info.name)
 
     def read(self, positions: Sequence[int] | np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """uint8 [n, H, W, 3] of the rows at `positions`, as the scaler made them."""
@@ -49,26 +65,28 @@ def prepare(data: Data, options: DataOptions, scaler: Scaler | None = None) -> P
     """Whatever is wrong with the data is raised here, before any training."""
     cache = ImageCache(scaler)
     found = survey(open_source(data, options), options, cache)
-    if problems := obstacles(found, options):
+    if problems := obstacles(found):
         raise FairDiscoError("\n".join(problems))
-    rows = found.used.sort_values("id", ignore_index=True)
-    info = _info(found, rows, options)
-    _report(found, info)
-    columns = [
-        name for name in ("id", "label", "group", "split", "content", "patient", "source") if name in rows
-    ]
-    paths = [str(path) for path in rows["path"]]
-    text = (
-        rows[columns]
-        .astype(str)
-        .assign(group=rows["group"].astype(object).where(rows["group"].notna(), None))
-    )
-    return Prepared(text, info.classes, info.groups, info, found.source.taxonomy, paths, cache)
+    prepared = prepared_from(found, cache)
+    report(found, prepared.info)
+    return prepared
 
 
-def obstacles(found: Survey, options: DataOptions) -> list[str]:
+def prepared_from(found: Survey, cache: ImageCache) -> Prepared:
+    used = found.used.sort_values("id")
+    table, used = found.source.table.loc[used.index].reset_index(drop=True), used.reset_index(drop=True)
+    if "diagnosis" in used:
+        used["condition"] = used["diagnosis"].mask(used["diagnosis"] == "", used["condition"])
+    columns = ("id", "label", "group", "split", "content", "condition", "patient", "source")
+    rows = used[[name for name in columns if name in used]].astype(str)
+    rows["group"] = used["group"].astype(object).where(used["group"].notna(), None)
+    info, paths = _info(found, rows), [str(path) for path in used["path"]]
+    return Prepared(rows, info.classes, info.groups, info, found.source.taxonomy, paths, cache, table, found)
+
+
+def obstacles(found: Survey, *, may_have_one_class: bool = False) -> list[str]:
     """The reasons why no run can start on this data."""
-    used, problems = found.used, []
+    used, options, problems = found.used, found.options, []
     if (unreadable := found.unreadable()) and not options.skip_unreadable:
         listed = "".join(f"\n  {name}: {fault}" for name, fault in unreadable.items())
         problems.append(
@@ -79,6 +97,7 @@ def obstacles(found: Survey, options: DataOptions) -> list[str]:
         return [*problems, f"No row has a usable image. {found.advice_on_missing()}".strip()]
     needed = {"all": ["test"], "paper": ["train", "test"]}.get(options.protocol.split("-")[0], list(SPLITS))
     sizes = used["split"].value_counts()
+    classes = in_order(used["label"][used["split"] == "train"])
     if empty := [split for split in needed if split not in sizes]:
         left_out = found.rows["split"][~found.rows["split"].isin(SPLITS)].value_counts()
         problems.append(
@@ -88,7 +107,7 @@ def obstacles(found: Survey, options: DataOptions) -> list[str]:
             + ". Add images or patients, change --protocol or --split, or only test with --protocol all."
         )
     # An external test set of one class can still be scored.
-    elif options.protocol != "all" and len(classes := in_order(used["label"][used["split"] == "train"])) < 2:
+    elif options.protocol != "all" and len(classes) < 2 and not may_have_one_class:
         problems.append(
             f"The training rows have only the class {listing(classes)}, and two are needed. "
             "Check --label-column, and that the other classes' images are there."
@@ -96,8 +115,8 @@ def obstacles(found: Survey, options: DataOptions) -> list[str]:
     return problems
 
 
-def _info(found: Survey, rows: pd.DataFrame, options: DataOptions) -> DataInfo:
-    about, has_folds = found.source.about, found.splitting.has_folds
+def _info(found: Survey, rows: pd.DataFrame) -> DataInfo:
+    about, options, has_folds = found.source.about, found.options, found.splitting.has_folds
     test = rows[rows["split"] == "test"]
     pool_digest = rows_digest(*(rows[name].tolist() for name in ("id", "label", "group")))
     everything = json.dumps([pool_digest, rows["split"].tolist(), rows["content"].tolist()])
@@ -105,14 +124,19 @@ def _info(found: Survey, rows: pd.DataFrame, options: DataOptions) -> DataInfo:
         name=about.name,
         licence=about.licence,
         credit=about.credit,
+        url=about.url,
         public=about.public,
         synthetic=about.synthetic,
         partial=found.partial,
         protocol=options.protocol,
         fold=options.fold if has_folds else None,
         split=found.splitting.name,
-        classes=in_order(rows["label"]),
+        classes=found.classes,
+        class_map=found.class_map,
         groups=in_order(rows["group"]),
+        scale=found.source.scale,
+        attribute=found.source.attribute,
+        group_names=found.source.group_names,
         sizes={split: int((rows["split"] == split).sum()) for split in SPLITS},
         table_rows=len(found.rows),
         left_out=found.left_out(),
@@ -124,7 +148,7 @@ def _info(found: Survey, rows: pd.DataFrame, options: DataOptions) -> DataInfo:
     )
 
 
-def _report(found: Survey, info: DataInfo) -> None:
+def report(found: Survey, info: DataInfo, heading: str = "") -> None:
     sizes = ", ".join(f"{count:,} {split}" for split, count in info.sizes.items())
     log.info("%s, %s: %s.", info.name, info.protocol, sizes)
     for reason, cells in info.left_out.items():
@@ -140,4 +164,4 @@ def _report(found: Survey, info: DataInfo) -> None:
     for name, fault in found.unreadable().items():
         log.warning("Skipped %s: %s", name, fault)
     for note in filter(None, [found.advice_on_missing(), *info.notes]):
-        log.warning("%s", note)
+        log.warning("%s%s", heading, note)

@@ -44,6 +44,16 @@ def clusters(ids: Sequence[str], links: Iterable[tuple[str, str]]) -> list[str]:
     return names[least[components[codes[: len(ids)]]]].tolist()
 
 
+def links(ids: pd.Series, keys: pd.Series) -> list[tuple[str, str]]:
+    """Join each id to the first that has the same key. A blank key joins nothing."""
+    first: dict[str, str] = {}
+    return [
+        (first.setdefault(key, name), name)
+        for name, key in zip(ids.tolist(), keys.tolist(), strict=True)
+        if key
+    ]
+
+
 def assign(rows: pd.DataFrame, protocol: str, fold: int = 0, *, stratify_paper: bool = True) -> np.ndarray:
     """Each row's split, or the reason it has none.
 

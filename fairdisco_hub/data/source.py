@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairdisco_hub.tables import ScaleName
+
 
 @dataclass(frozen=True)
 class About:
     name: str
     licence: str | None = None
     credit: str | None = None
+    url: str | None = None
     public: bool = False
     synthetic: bool = False
     obtain: str = ""
@@ -20,15 +23,30 @@ class About:
 
 @dataclass
 class Source:
-    about: About
     rows: pd.DataFrame
-    """Every row of the table, in its order.
+    """Every image of the table, in its order.
 
     Always: `id`, `label`, `group` (None if unknown), `stratum` (the class that splits balance), `condition`
-    (the finest label), `image` (as the table names it) and `path` (None if there is no such file).
-    Where the data has them: `patient` and `source` ('' if unknown), and `given` (the table's own split).
+    (the finest label that protocols use), `image` (as the table names it) and `path` (None if there is no
+    such file). Where the data has them: `patient` (equal for the rows of a patient, lesion or case),
+    `source`, `kind` (of photograph) and `diagnosis` (finer than `condition`), each '' if unknown; `given`
+    (the table's own split); and `excluded` (why a row, which may then have no label, cannot be used).
     """
+    about: About = field(default_factory=lambda: About(""))
     taxonomy: dict[str, list[str]] = field(default_factory=dict)
+    unplaced: set[str] = field(default_factory=set)
+    """A known dataset's classes that have no place among the shared ones."""
+    scale: ScaleName = "fitzpatrick"
+    attribute: str = "skin type"
+    group_names: dict[str, str] = field(default_factory=dict)
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The table's columns as text, row for row with `rows`."""
+    notes: list[str] = field(default_factory=list)
+    given_by: str = "split column"
     duplicates: Path | None = None
     searched: str = ""
     """Where images were looked for."""
+
+    @property
+    def labels(self) -> list[str]:
+        return self.rows["label"].dropna().unique().tolist()

@@ -2,22 +2,27 @@
 
 import os
 import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import pandas as pd
 
 from fairdisco_hub.data import arrow_datasets
 from fairdisco_hub.data.archives import unpack
-from fairdisco_hub.data.layouts import expected_columns, read_source
+from fairdisco_hub.data.catalog import Entry
+from fairdisco_hub.data.columns import Columns
+from fairdisco_hub.data.folders import tables_at, tables_in
+from fairdisco_hub.data.grouping import regroup
+from fairdisco_hub.data.joining import Neighbours, recognise
+from fairdisco_hub.data.layouts import read_data_table, read_source
 from fairdisco_hub.data.locating import ImageFinder
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splitting import SPLIT_SPELLINGS
 from fairdisco_hub.data.synthetic import synthetic_source
-from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.tables import TABLE_SUFFIXES, read_table
+from fairdisco_hub.tables import TABLE_SUFFIXES, Table, read_table
 
 if TYPE_CHECKING:
     import datasets
@@ -25,11 +30,50 @@ if TYPE_CHECKING:
 Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | datasets.DatasetDict"
 
 DUPLICATES = "duplicates.csv"
-_USUAL_TABLE = re.compile(r"fitzpatrick17k.*|(ddi_)?metadata")
-_TABLE_DEPTH = 3
+
+
+class _Sheet(NamedTuple):
+    entry: Entry | None
+    table: Table
+    folder: Path | None
+    """Where its images are, unless --images says otherwise."""
+    split: str = ""
+
+
+@dataclass
+class Located:
+    """A dataset whose tables are read and recognised, and whose columns are still to be chosen."""
+
+    name: str
+    sheets: list[_Sheet] = field(default_factory=list)
+    """One table, one for each split, or none for synthetic data."""
+    searched: str = ""
+    duplicates: Path | None = None
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.sheets[0].entry if self.sheets else None
+
+    def has(self, column: str) -> bool:
+        return any(sheet.table.matching([column]) for sheet in self.sheets)
+
+    def read(self, options: DataOptions) -> Source:
+        if not self.sheets:
+            return synthetic_source(self.name, options)
+        parts = [
+            read_source(Columns(sheet.table, options, _finder(options, sheet)), sheet.entry, self.name)
+            for sheet in self.sheets
+        ]
+        splits = [sheet.split for sheet in self.sheets]
+        source = _join_splits(parts, splits, options) if len(parts) > 1 else parts[0]
+        return replace(source, duplicates=self.duplicates, searched=options.images or self.searched)
 
 
 def open_source(data: Data, options: DataOptions) -> Source:
+    return locate(data, options).read(options)
+
+
+def locate(data: Data, options: DataOptions) -> Located:
     if isinstance(data, pd.DataFrame):
         return _from_frame(arrow_datasets.store_images(data), "DataFrame", options, Path())
     if not isinstance(data, str | os.PathLike):
@@ -37,7 +81,7 @@ def open_source(data: Data, options: DataOptions) -> Source:
     text = os.fspath(data)
     path = Path(text).expanduser()
     if text == "synthetic" or text.startswith("synthetic:"):
-        return synthetic_source(text, options)
+        return Located(text)
     if text and path.exists():
         return _from_path(path, options)
     if _may_be_hub_id(text):
@@ -58,88 +102,72 @@ def _may_be_hub_id(text: str) -> bool:
     )
 
 
-def _from_path(path: Path, options: DataOptions) -> Source:
+def _from_path(path: Path, options: DataOptions) -> Located:
     name = path.resolve().name if path.is_dir() else path.stem
     place = unpack(path) if _is_zip(path) else path
     folder = place if place.is_dir() else place.parent
     if (saved := arrow_datasets.read_saved(place)) is not None:
-        source = _from_frame(arrow_datasets.as_frame(saved), name, options, folder)
+        sheets = _from_frame(arrow_datasets.as_frame(saved), name, options, folder).sheets
         beside = [folder]
     else:
-        tables = _tables_in(place, path) if place.is_dir() else [place]
-        several = len(tables) > 1
-        source = (
-            _join_splits(tables, name, options) if several else _from_table(tables[0], name, options, folder)
+        tables, neighbours = (
+            tables_in(place, path, options)
+            if place.is_dir()
+            else ({place: ""}, Neighbours(tables_at(folder), options))
         )
-        beside = [tables[0].parent, folder]
+        sheets = [
+            _Sheet(
+                *recognise(read_data_table(table, options), neighbours, options),
+                _images_of(table, split, folder),
+                split,
+            )
+            for table, split in tables.items()
+        ]
+        beside = [next(iter(tables)).parent, folder]
     # A user cannot put a file beside a table that is inside a ZIP.
     beside += [path.parent] if place != path else []
-    source.duplicates = next((near / DUPLICATES for near in beside if (near / DUPLICATES).is_file()), None)
-    source.searched = options.images or str(path if place != path else folder)
-    return source
+    duplicates = next((near / DUPLICATES for near in beside if (near / DUPLICATES).is_file()), None)
+    return Located(name, sheets, str(path if place != path else folder), duplicates)
 
 
-def _from_table(path: Path, name: str, options: DataOptions, folder: Path) -> Source:
-    return read_source(
-        read_table(path, expected=expected_columns(options)), name, options, _finder(options, folder)
-    )
+def _images_of(table: Path, split: str, folder: Path) -> Path:
+    """The table of a split has the folder of that split to itself, where there is one."""
+    return table.parent if split and table.parent.name == split else folder
 
 
-def _from_frame(frame: pd.DataFrame, name: str, options: DataOptions, folder: Path | None) -> Source:
-    source = read_source(read_table(frame), name, options, _finder(options, folder))
-    source.searched = options.images or str(folder.absolute() if folder else name)
-    return source
+def _from_frame(frame: pd.DataFrame, name: str, options: DataOptions, folder: Path | None) -> Located:
+    sheet = _Sheet(*recognise(read_table(frame), Neighbours([], options), options), folder)
+    return Located(name, [sheet], str(folder.absolute() if folder else name))
 
 
 def _is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def _finder(options: DataOptions, folder: Path | None) -> ImageFinder:
+def _finder(options: DataOptions, sheet: _Sheet) -> ImageFinder:
     if options.images is None:
-        return ImageFinder(folder)
+        return ImageFinder(sheet.folder, sheet.split)
     images = Path(options.images).expanduser()
     if not (images.is_dir() or _is_zip(images)):
         raise FairDiscoError(f"--images {images} is neither a folder nor a ZIP. Check the path.")
-    return ImageFinder(unpack(images) if _is_zip(images) else images)
+    return ImageFinder(unpack(images) if _is_zip(images) else images, sheet.split)
 
 
-def _tables_in(folder: Path, shown: Path) -> list[Path]:
-    """The one table that lies least deep, or the `metadata` of each split of an imagefolder."""
-    for depth in range(_TABLE_DEPTH):
-        tables = sorted(
-            path
-            for path in folder.glob("*/" * depth + "*.*")
-            if path.suffix.lower() in TABLE_SUFFIXES
-            and path.stem.lower() not in ("duplicates", "split")
-            and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        )
-        tables = [path for path in tables if _USUAL_TABLE.fullmatch(path.stem.lower())] or tables
-        splits = [path.parent.name.lower() for path in tables]
-        if len(tables) == 1 or (tables and len(set(splits) & set(SPLIT_SPELLINGS)) == len(tables)):
-            return tables
-        if tables:
-            raise FairDiscoError(
-                f"{shown} holds several tables: {listing(path.relative_to(folder) for path in tables)}. "
-                f"Give the right one as the data, with --images {shown} if the images are not beside it."
-            )
-    raise FairDiscoError(
-        f"{shown} holds no table (CSV, TSV, Excel, Parquet or JSON Lines) of images, classes and skin types. "
-        f"If it holds only the images, give the table as the data and add --images {shown}."
-    )
-
-
-def _join_splits(tables: list[Path], name: str, options: DataOptions) -> Source:
-    """An imagefolder with `train/metadata.csv`, `test/metadata.csv` and so on."""
-    parts = [_from_table(table, name, options, table.parent) for table in tables]
-    rows = pd.concat([part.rows for part in parts], keys=[table.parent.name for table in tables])
-    folders = rows.index.get_level_values(0).to_numpy()
-    rows = rows.reset_index(drop=True)
-    if rows["id"].duplicated().any():  # Each folder may number its files afresh.
-        rows["id"] = folders + "/" + rows["id"]
+def _join_splits(parts: list[Source], splits: list[str], options: DataOptions) -> Source:
+    """`train.csv` and `test.csv`, or an imagefolder's `train/metadata.csv` and so on, as one table."""
+    rows = pd.concat([part.rows for part in parts], keys=splits)
+    written = rows.index.get_level_values(0).to_numpy()
+    rows = rows.reset_index(drop=True).fillna({"patient": "", "source": "", "excluded": ""})
+    if rows["id"].duplicated().any():  # Each split may number its files afresh.
+        rows["id"] = written + "/" + rows["id"]
     if options.protocol == "in-domain" and options.split is None:
-        rows["given"] = [SPLIT_SPELLINGS[folder.lower()] for folder in folders]
+        rows["given"] = [SPLIT_SPELLINGS[split.lower()] for split in written]
     # Each table chose its own spellings.
-    joined = read_table(rows[["label", "group"]])
-    rows["label"], rows["group"] = joined.labels("label"), joined.groups("group")
-    return replace(parts[0], rows=rows.fillna({"patient": "", "source": ""}))
+    labelled = rows["label"].notna()
+    rows.loc[labelled, "label"] = read_table(rows.loc[labelled, ["label", "id"]]).labels("label").to_numpy()
+    table = pd.concat([part.table for part in parts], ignore_index=True).fillna("")
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    joined = replace(parts[0], rows=rows, table=table, notes=notes)
+    joined.unplaced = set().union(*(part.unplaced for part in parts))
+    regroup(joined, parts)
+    return joined

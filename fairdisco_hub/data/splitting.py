@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,29 @@ log = logging.getLogger(__name__)
 
 NOT_IN_SPLIT = "not in the split"
 SPLIT_ALIASES = ("split", "partition")
+
+
+class NamedSplit(NamedTuple):
+    datasets: tuple[str, ...]
+    note: str
+    """What every result on it must say."""
+    partial: bool
+
+
 NAMED_SPLITS = {
-    "fitz-third-v1": "The split fitz-third-v1 is a third of Fitzpatrick17k and no random sample of it. "
-    "Results on it are not comparable with the paper's.",
+    "fitz-third-v1": NamedSplit(
+        ("Fitzpatrick17k", "Fitzpatrick17k-C"),
+        "The split fitz-third-v1 is a third of Fitzpatrick17k and no random sample of it. "
+        "Results on it are not comparable with the paper's.",
+        partial=True,
+    ),
+    "milk10k-v1": NamedSplit(
+        ("MILK10k",),
+        "The split milk10k-v1 has MILK10k's clinical close-ups, and none of its dermoscopic images.",
+        partial=False,
+    ),
 }
-"""Each is a file in `named_splits/` that never changes, with what every result on it must say."""
+"""Each is a file in `named_splits/` that never changes."""
 
 SPLIT_SPELLINGS = {
     "": NOT_IN_SPLIT,
@@ -46,37 +65,89 @@ class Splitting:
 
 def split_rows(source: Source, options: DataOptions) -> Splitting:
     rows = source.rows.copy()
-    named = _read_named(options.split) if options.split in NAMED_SPLITS else None
-    links = _links(named["id"], named["cluster"]) if named is not None else _duplicate_pairs(source)
+    name = _named_split(source, options)
+    named = _read_named(name) if name else None
+    has_clusters = named is not None and (named["cluster"] != "").any()
+    if named is not None and has_clusters:
+        links = protocols.links(named["id"], named["cluster"])
+    else:
+        links = _duplicate_pairs(source)
     ids = rows["id"].tolist()
     rows["cluster"] = protocols.clusters(ids, links)
     rows["unit"] = (
-        protocols.clusters(ids, links + _links(rows["id"], rows["patient"]))
+        protocols.clusters(ids, links + protocols.links(rows["id"], rows["patient"]))
         if "patient" in rows
         else rows["cluster"]
     )
-    keeps_unknown = options.keep_unknown_groups and "out-domain" not in options.protocol
-    known = rows if keeps_unknown else rows[rows["group"].notna()]
-    if known.empty:
-        raise FairDiscoError(
-            f"No row of {source.about.name} has a known skin type. Name the column with --group-column, "
-            "or keep such rows with --keep-unknown-groups under a protocol that needs no skin types."
-        )
-
-    result = Splitting(rows, has_folds=options.protocol == "in-domain")
-    result.knows_duplicates = named is not None or source.duplicates is not None
+    result = Splitting(rows, name, has_folds=options.protocol == "in-domain")
+    result.knows_duplicates = has_clusters or source.duplicates is not None
+    reasons = _reasons_to_leave_out(result, source, options)
+    known = rows[reasons == ""]
     if named is not None:
         splits = _by_name(result, known, named, source, options)
     elif options.split is not None or "given" in rows:
-        splits = _as_given(result, known, options)
+        splits = _as_given(result, known, source, options)
     else:
         splits = protocols.assign(
             known, options.protocol, options.fold, stratify_paper=source.about.stratify_paper
         )
-    rows["split"] = pd.Series(splits, index=known.index, dtype=object).reindex(
-        rows.index, fill_value=UNKNOWN_GROUP
-    )
+    rows["split"] = reasons
+    rows.loc[known.index, "split"] = splits
     return result
+
+
+def named_splits_in(split: str | None) -> list[str]:
+    """The named splits that --split lists; none if it gives a file."""
+    names = [name.strip() for name in (split or "").split(",")]
+    return names if all(name in NAMED_SPLITS for name in names) else []
+
+
+def _named_split(source: Source, options: DataOptions) -> str | None:
+    """Of several, the dataset's own. One that is not its own is refused later, for its ids."""
+    names = named_splits_in(options.split)
+    own = [name for name in names if source.about.name in NAMED_SPLITS[name].datasets]
+    return next(iter(own or names), None)
+
+
+def _reasons_to_leave_out(result: Splitting, source: Source, options: DataOptions) -> pd.Series:
+    """For each row, why no split may have it; '' for the others."""
+    rows, name, by_skin_type = result.rows, source.about.name, "out-domain" in options.protocol
+    reasons = pd.Series(rows.get("excluded", ""), index=rows.index, dtype=object)
+    if (reasons != "").all():
+        raise FairDiscoError(f"No row of {name} has a class. Name another column with --label-column.")
+    if by_skin_type and source.scale not in ("fitzpatrick", "categories"):
+        raise FairDiscoError(
+            f"{options.protocol} splits by Fitzpatrick skin type, and the groups of {name} are on another "
+            f"scale ({source.attribute}). Use --protocol in-domain."
+        )
+    untyped = (reasons == "") & rows["group"].isna()
+    if by_skin_type or not options.keep_unknown_groups:
+        reasons[untyped] = UNKNOWN_GROUP
+    if (reasons != "").all():
+        remedy = "use --protocol in-domain" if by_skin_type else "keep such rows with --keep-unknown-groups"
+        raise FairDiscoError(
+            f"No row of {name} has a known skin type. Name the column with --group-column, or {remedy}."
+        )
+    if by_skin_type and options.keep_unknown_groups and untyped.any():
+        result.notes.append(f"{options.protocol} splits by skin type, so it cannot keep rows that have none.")
+    if by_skin_type and source.scale == "categories":
+        result.notes.append(f"{options.protocol} takes the values of {source.attribute} for skin types.")
+    return reasons
+
+
+def read_split_file(options: DataOptions) -> tuple[Table, str, pd.Series]:
+    """The file, its column of ids, and each row's split."""
+    if not Path(str(options.split)).is_file():
+        raise FairDiscoError(
+            f"--split {options.split} is neither a file nor a named split ({listing(NAMED_SPLITS)})."
+        )
+    if options.protocol not in ("in-domain", "all"):
+        raise FairDiscoError(
+            f"A split file takes the place of the in-domain rule. Leave out --protocol {options.protocol}."
+        )
+    table = read_table(str(options.split), expected=("id", *SPLIT_ALIASES))
+    id_column = table.require("id", ("id", "md5hash", "image_id", "image"), flag="")
+    return table, id_column, split_names(table, table.require("split", SPLIT_ALIASES, flag=""))
 
 
 def split_names(table: Table, column: str) -> pd.Series:
@@ -98,8 +169,8 @@ def _read_named(name: str) -> pd.DataFrame:
 def _by_name(
     result: Splitting, known: pd.DataFrame, named: pd.DataFrame, source: Source, options: DataOptions
 ) -> np.ndarray:
-    result.name, result.partial = options.split, True
-    result.notes.append(NAMED_SPLITS[str(options.split)])
+    _, note, result.partial = NAMED_SPLITS[str(result.name)]
+    result.notes.append(note)
     _check_listed(result, known, named["id"])
     listed = named.set_index("id").reindex(known["id"])
     if options.protocol == "in-domain":
@@ -107,34 +178,29 @@ def _by_name(
     else:
         # As everywhere, the rule sees the whole table, and its result is then reduced to these rows.
         splits = protocols.assign(known, options.protocol, stratify_paper=source.about.stratify_paper)
-    splits[listed["fold"].isna().to_numpy()] = NOT_IN_SPLIT
+    unlisted = listed["fold"].isna().to_numpy()
+    splits[unlisted] = NOT_IN_SPLIT
+    if untyped := int(known["group"][unlisted].isna().sum()):
+        result.notes.append(
+            f"A named split never changes, so {untyped:,} rows with no group that it does not list stay out."
+        )
     return splits
 
 
-def _as_given(result: Splitting, known: pd.DataFrame, options: DataOptions) -> np.ndarray:
-    result.name, result.has_folds = "split file" if options.split else "split column", False
-    if options.split is not None and not Path(options.split).is_file():
-        raise FairDiscoError(
-            f"--split {options.split} is neither a file nor a named split ({listing(NAMED_SPLITS)})."
-        )
-    if options.protocol not in ("in-domain", "all"):
-        raise FairDiscoError(
-            f"A split file takes the place of the in-domain rule. Leave out --protocol {options.protocol}."
-        )
+def _as_given(result: Splitting, known: pd.DataFrame, source: Source, options: DataOptions) -> np.ndarray:
+    result.name, result.has_folds = "split file" if options.split else source.given_by, False
+    if options.split is None:
+        given = known["given"]
+    else:
+        table, id_column, listed = read_split_file(options)
+        ids = _resolve(table.ids(id_column), result.rows)
+        table.refuse_repeats(ids, id_column, "image")
+        _check_listed(result, known, ids[listed != NOT_IN_SPLIT])
+        given = known["id"].map(listed.set_axis(ids)).fillna(NOT_IN_SPLIT)
     if options.fold:
         raise FairDiscoError(
             f"The {result.name} gives one split, with no folds. Leave out --fold, or remove it."
         )
-    if options.split is None:
-        given = known["given"]
-    else:
-        table = read_table(options.split, expected=("id", *SPLIT_ALIASES))
-        id_column = table.require("id", ("id", "md5hash", "image_id", "image"), flag="")
-        ids = _resolve(table.ids(id_column), result.rows)
-        table.refuse_repeats(ids, id_column, "image")
-        listed = split_names(table, table.require("split", SPLIT_ALIASES, flag="")).set_axis(ids)
-        _check_listed(result, known, ids[(listed != NOT_IN_SPLIT).to_numpy()])
-        given = known["id"].map(listed).fillna(NOT_IN_SPLIT)
     splits = given.to_numpy(dtype=object, copy=True)
     if options.protocol == "all":
         splits[splits != NOT_IN_SPLIT] = "test"
@@ -193,13 +259,3 @@ def _resolve(names: pd.Series, rows: pd.DataFrame) -> pd.Series:
     spellings = pd.concat([rows["id"].set_axis(rows[column].map(file_stem)) for column in ("id", "image")])
     owners = spellings.groupby(level=0).agg(["first", "nunique"]).query("nunique == 1")["first"]
     return names.mask(strangers, names.map(file_stem).map(owners)).fillna(names)
-
-
-def _links(ids: pd.Series, keys: pd.Series) -> list[tuple[str, str]]:
-    """Join each id to the first that has the same key. A blank key joins nothing."""
-    first: dict[str, str] = {}
-    return [
-        (first.setdefault(key, name), name)
-        for name, key in zip(ids.tolist(), keys.tolist(), strict=True)
-        if key
-    ]

@@ -39,7 +39,7 @@ def summarise(found: Survey, options: DataOptions) -> Summary:
         associations=_associations(known if used.empty else used),
         crossing=found.crossings(),
         notes=[*found.notes(), *([missing] if missing else [])],
-        obstacles=obstacles(found, options),
+        obstacles=obstacles(found),
     )
 
 

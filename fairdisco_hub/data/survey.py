@@ -1,9 +1,12 @@
 """Every row of a dataset with its fate: the split that uses it, or the reason that none does."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from fairdisco_hub.data import class_mapping
+from fairdisco_hub.data.catalog import SHARED_CLASSES
 from fairdisco_hub.data.locating import URL
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splitting import Splitting, split_rows
@@ -14,6 +17,8 @@ from fairdisco_hub.records.data_options import SPLITS, DataOptions
 
 NO_IMAGE = "no image"
 UNREADABLE = "unreadable"
+CLASS_LEFT_OUT = "class with no counterpart"
+UNLABELLED = "unlabelled"
 
 
 def in_order(names: pd.Series) -> list[str]:
@@ -25,7 +30,7 @@ def in_order(names: pd.Series) -> list[str]:
 
 
 def cell_counts(rows: pd.DataFrame) -> CellCounts:
-    counts = rows.groupby(["label", rows["group"].fillna("unknown")]).size()
+    counts = rows.groupby([rows["label"].fillna(UNLABELLED), rows["group"].fillna("unknown")]).size()
     cells: CellCounts = {}
     for (label, group), count in counts.items():
         cells.setdefault(label, {})[group] = int(count)
@@ -38,6 +43,46 @@ class Survey:
     splitting: Splitting
     rows: pd.DataFrame
     """The splitting's rows, with `content` and `fault`, and with missing and unreadable images left out."""
+    options: DataOptions
+    class_map: dict[str, str] = field(default_factory=dict)
+    """The source's classes that `rows` has as another, or has left out."""
+    shared: list[str] = field(default_factory=list)
+    """The classes in which it has met other datasets or a model. It may lack some."""
+
+    @property
+    def classes(self) -> list[str]:
+        return self.shared or in_order(self.used["label"])
+
+    @property
+    def asked(self) -> set[str]:
+        """The classes that the user's class map gives."""
+        return set(class_mapping.asked_mapping(self.source.labels, self.options.class_map).values())
+
+    def counterparts(self, classes: Sequence[str]) -> dict[str, str | None]:
+        """Each label's class among `classes`. A label that is not in use needs none."""
+        found = class_mapping.counterparts(self.source, in_order(self.rows["label"]), self.asked, classes)
+        in_use = set(self.used["label"])
+        return {label: target for label, target in found.items() if target is not None or label in in_use}
+
+    def onto(self, classes: Sequence[str]) -> "Survey":
+        return self.relabelled(
+            class_mapping.complete(self.counterparts(classes), self.source.about.name, classes)
+        )
+
+    def among(self, classes: Sequence[str]) -> "Survey":
+        return replace(self, shared=in_order(pd.Series(classes)))
+
+    def relabelled(self, mapping: Mapping[str, str]) -> "Survey":
+        """The same split under other labels. A class that is left out keeps its label, and stays out."""
+        gone = {label for label, target in self.class_map.items() if not target}
+        changes = {label: to for label, to in mapping.items() if to != label and label not in gone}
+        rows, targets = self.rows.copy(), self.rows["label"].map(changes).astype(object)
+        called_for = rows["split"].isin([*SPLITS, NO_IMAGE, UNREADABLE])
+        rows.loc[called_for & (targets == class_mapping.LEFT_OUT), "split"] = CLASS_LEFT_OUT
+        rows["label"] = targets.where(targets.notna() & (targets != ""), rows["label"])
+        before = {own: self.class_map.get(own, own) for own in sorted(self.source.labels)}
+        after = {own: changes.get(label, label) for own, label in before.items()}
+        return replace(self, rows=rows, class_map={own: to for own, to in after.items() if to != own})
 
     @property
     def used(self) -> pd.DataFrame:
@@ -81,7 +126,16 @@ class Survey:
 
     def notes(self) -> list[str]:
         """What a reader of any result must know. No path and no id, since records are published."""
-        used, lost, notes = self.used, self.lost, list(self.splitting.notes)
+        used, lost, notes = self.used, self.lost, [*self.source.notes, *self.splitting.notes]
+        targets = {*self.class_map.values(), *self.asked, *self.shared, *SHARED_CLASSES}
+        unchanged = [label for label in in_order(used["label"]) if label not in targets]
+        notes += class_mapping.described(self.class_map, unchanged)
+        notes += class_mapping.on_unused_pairs(self.options.class_map, self.source.labels)
+        if untyped := int(used["group"].isna().sum()):
+            notes.append(
+                f"Rows with no {self.source.attribute} that are kept: {untyped:,} of {len(used):,}. "
+                "They count overall, and for nothing by group."
+            )
         if not lost.empty:
             notes.append(
                 f"Partial data: {len(used):,} of the {len(used) + len(lost):,} rows that the protocol "
@@ -89,7 +143,9 @@ class Survey:
                 + (", such as the paper's." if self.source.about.public else ".")
             )
         labels = set(used["label"].unique())
-        if absent := [label for label in in_order(lost["label"]) if label not in labels]:
+        if absent := [
+            label for label in in_order(pd.Series([*lost["label"], *self.shared])) if label not in labels
+        ]:
             notes.append(f"Classes with no image ({len(absent)}): {listing(absent)}.")
         trained = set(used["label"][used["split"] == "train"].unique())
         if trained and (untrained := sorted(labels - trained)):
@@ -128,4 +184,14 @@ def survey(source: Source, options: DataOptions, cache: ImageCache) -> Survey:
         rows.loc[present, "fault"] = [image.fault for image in checked]
     rows.loc[wanted & ~present, "split"] = NO_IMAGE
     rows.loc[rows["fault"] != "", "split"] = UNREADABLE
-    return Survey(source, splitting, rows)
+    asked = class_mapping.asked_mapping(source.labels, options.class_map)
+    found = Survey(source, splitting, rows, options).relabelled(asked)
+    coarsens = options.classes == len(SHARED_CLASSES) and options.label_column is None
+    return found.onto([*SHARED_CLASSES, *_apart(found)]) if coarsens else found
+
+
+def _apart(found: Survey) -> list[str]:
+    """The classes that a class map gives and that fall into none of the shared ones."""
+    return [
+        name for name, to in found.counterparts(SHARED_CLASSES).items() if to is None and name in found.asked
+    ]

@@ -15,7 +15,7 @@ from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images.cache import on_every_core
-from fairdisco_hub.images.decoding import png
+from fairdisco_hub.images.decoding import is_sound_png, png
 from fairdisco_hub.records.data_options import DataOptions
 
 CLASSES = ("benign", "malignant", "non-neoplastic")
@@ -62,7 +62,7 @@ def synthetic_source(text: str, options: DataOptions) -> Source:
     rows["path"] = list(on_every_core("Drawing", lambda drawing: _file(variant.seed, *drawing), drawings))
     changed = ",".join(f"{name}={value}" for name, value in variant.model_dump(exclude_defaults=True).items())
     about = About(f"synthetic:{changed}".rstrip(":"), licence="apache-2.0", public=True, synthetic=True)
-    return Source(about, rows)
+    return Source(rows, about, table=pd.DataFrame(index=rows.index))
 
 
 def _rows(variant: Variant) -> pd.DataFrame:
@@ -93,7 +93,7 @@ def _cells(count: int, link: float) -> pd.DataFrame:
 
 def _file(seed: int, number: int, label: int, skin_type: int) -> Path:
     path = cache_folder().absolute() / "synthetic-v1" / str(seed) / f"{number}-{label}-{skin_type}.png"
-    if not path.is_file() or not path.stat().st_size:
+    if not is_sound_png(path):
         write_file(path, png(draw(np.random.default_rng([seed, number]), label, skin_type)), durable=False)
     return path
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import model_validator
 
 from fairdisco_hub.records.strict import Strict
-from fairdisco_hub.tables import band_of
+from fairdisco_hub.tables import ScaleName, band_of
 
 UNKNOWN_GROUP = "unknown group"
 
@@ -20,6 +20,8 @@ class DataInfo(Strict):
     licence: str | None = None
     """The Hub's id for it, such as `cc-by-nc-sa-3.0`, or `ddi-research-use`. None is unknown."""
     credit: str | None = None
+    url: str | None = None
+    """The page of a dataset that the catalogue knows."""
     public: bool = False
     synthetic: bool = False
     partial: bool = False
@@ -32,10 +34,11 @@ class DataInfo(Strict):
     class_map: dict[str, str] = {}
     """The dataset's own classes that count as another, with that class."""
     groups: list[str]
-    scale: str = "fitzpatrick"
-    """The scale of the groups, one of those in `tables/scales.py`."""
+    scale: ScaleName = "fitzpatrick"
     attribute: str = "skin type"
     """What the groups are called."""
+    group_names: dict[str, str] = {}
+    """The table's own spelling of the groups that it spells otherwise."""
     sizes: dict[str, int]
     """Rows in `train`, `validation` and `test`."""
     table_rows: int

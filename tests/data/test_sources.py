@@ -250,7 +250,7 @@ def test_a_given_split_is_kept_and_what_crosses_it_is_reported(folder, rows, tmp
     assert ready(folder, split=tmp_path / "split.csv", protocol="all").info.sizes["test"] == 59
     for options, message in [
         ({"fold": 2}, "no folds"),
-        ({"split": "fitz-third"}, r"neither a file nor a named split \(fitz-third-v1\)"),
+        ({"split": "fitz-third"}, r"neither a file nor a named split \(fitz-third-v1, milk10k-v1\)"),
         ({"split": "fitz-third-v1"}, "no id in common"),
         ({"split": tmp_path / "split.csv", "protocol": "out-domain-a"}, "Leave out --protocol"),
     ]:

@@ -1,0 +1,75 @@
+"""Fitzpatrick17k, in either edition of its table."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairdisco_hub.data.catalog.entry import Entry
+from fairdisco_hub.data.columns import Columns
+from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.files import read_mapping
+
+ABOUT = About(
+    "Fitzpatrick17k",
+    licence="cc-by-nc-sa-3.0",
+    credit="Groh et al., CVPR Workshops 2021. Photographs from Atlas Dermatologico and DermaAmin; "
+    "skin types labelled by Scale AI and Centaur Labs.",
+    url="https://github.com/mattgroh/fitzpatrick17k",
+    public=True,
+    obtain="Fitzpatrick17k's authors send the image archive on request: github.com/mattgroh/fitzpatrick17k.",
+)
+_LEVELS = {3: "three_partition_label", 9: "nine_partition_label", 114: "label"}
+_ATLASES = {"dermaamin.com": "DermaAmin", "atlasdermatologico.com.br": "Atlas Dermatologico"}
+_SKIN_TYPES = ("fitzpatrick_scale", "fitzpatrick", "fst")
+
+
+def _read(columns: Columns) -> Source:
+    table, options = columns.table, columns.options
+    levels = {
+        count: table.labels(columns.named(name)) for count, name in _LEVELS.items() if columns.has(name)
+    }
+    names = [
+        name for alias in ("new_img_name", "md5hash", "url_alphanum") for name in table.matching([alias])
+    ]
+    rows = pd.DataFrame(
+        {
+            "id": table.ids(columns.named("md5hash")).str.lower(),
+            "label": columns.labels(_LEVELS[options.classes or 3]),
+            # The coarsest classes, so that the split is the same for 3, 9 and 114.
+            "stratum": levels[3],
+            "condition": levels[max(levels)],
+            **columns.images([columns.image_column(names)] if options.image_column else names),
+        }
+    )
+    if columns.has("url"):
+        hosts = (
+            table.text(columns.named("url")).str.lower().str.replace(r"^\w+://(www\.)?|/.*", "", regex=True)
+        )
+        rows["source"] = hosts.map(_ATLASES).fillna("")
+    chains = pd.DataFrame({count: levels[count] for count in sorted(levels, reverse=True)}).drop_duplicates()
+    taxonomy = {
+        chain[level]: chain[level + 1 :]
+        for chain in chains.to_numpy().tolist()
+        for level in range(len(chain) - 1)
+    }
+    return Source(rows, taxonomy=taxonomy)
+
+
+def _published_taxonomy() -> dict[str, list[str]]:
+    taxonomy = {}
+    for three, nines in read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy").items():
+        for nine, conditions in nines.items():
+            taxonomy |= {nine: [three]} | {condition: [nine, three] for condition in conditions}
+    return taxonomy
+
+
+ENTRY = Entry(
+    ABOUT,
+    file="fitzpatrick17k.csv",
+    marks=("md5hash", "three_partition_label"),
+    read=_read,
+    taxonomy=_published_taxonomy(),
+    class_counts=tuple(_LEVELS),
+    group=_SKIN_TYPES,
+    scales=dict.fromkeys((*_SKIN_TYPES, "fitzpatrick_centaur"), "fitzpatrick"),
+)

@@ -1,0 +1,53 @@
+"""HAM10000, as its authors publish it and as the ISIC 2018 challenge does. It has no skin types."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
+from fairdisco_hub.data.columns import Columns
+from fairdisco_hub.data.source import About, Source
+
+_TAXONOMY = taxonomy_of(benign=("bkl", "df", "nv", "vasc"), malignant=("akiec", "bcc", "mel"))
+
+
+def _read(columns: Columns) -> Source:
+    return Source(pd.DataFrame({**columns.identified_images("image_id"), "label": columns.labels("dx")}))
+
+
+def _read_challenge(columns: Columns) -> Source:
+    labels = columns.one_hot_labels(list(_TAXONOMY))
+    return Source(pd.DataFrame({**columns.identified_images("image"), "label": labels}))
+
+
+ENTRY = Entry(
+    About(
+        "HAM10000",
+        licence="cc-by-nc-4.0",
+        credit="Tschandl et al., Scientific Data 2018.",
+        url="https://doi.org/10.7910/DVN/DBW86T",
+        public=True,
+        obtain="HAM10000's images are at doi.org/10.7910/DVN/DBW86T.",
+    ),
+    file="HAM10000_metadata.csv",
+    marks=("lesion_id", "image_id", "dx", "dx_type"),
+    read=_read,
+    taxonomy=_TAXONOMY,
+    class_counts=(3, len(_TAXONOMY)),
+    attributes=("sex", "age", "localization", "dataset"),
+    links=(("lesion_id",),),
+)
+CHALLENGE_ENTRY = replace(
+    ENTRY,
+    file="ISIC2018_Task3_Training_GroundTruth.csv",
+    marks=("image", *_TAXONOMY),
+    read=_read_challenge,
+    companions=(
+        Companion(
+            "ISIC2018_Task3_Training_LesionGroupings.csv",
+            "image",
+            ("lesion_id", "diagnosis_confirm_type"),
+            required=False,
+        ),
+    ),
+)

@@ -1,0 +1,35 @@
+"""The ISIC 2019 challenge: a one-hot ground truth and a table of metadata. It has no skin types."""
+
+import pandas as pd
+
+from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
+from fairdisco_hub.data.columns import Columns
+from fairdisco_hub.data.source import About, Source
+
+# The class `unk` stands for every other diagnosis, so it has no place among the shared classes.
+_TAXONOMY = taxonomy_of(benign=("bkl", "df", "nv", "vasc"), malignant=("ak", "bcc", "mel", "scc"))
+
+
+def _read(columns: Columns) -> Source:
+    labels = columns.one_hot_labels([*_TAXONOMY, "unk"])
+    return Source(pd.DataFrame({**columns.identified_images("image"), "label": labels}))
+
+
+ENTRY = Entry(
+    About(
+        "ISIC 2019",
+        licence="cc-by-nc-4.0",
+        credit="ISIC 2019 challenge: Tschandl et al. 2018, Codella et al. 2018 and Combalia et al. 2019.",
+        url="https://challenge.isic-archive.com/data/",
+        public=True,
+        obtain="ISIC 2019's images are at challenge.isic-archive.com/data.",
+    ),
+    file="ISIC_2019_Training_GroundTruth.csv",
+    marks=("image", *_TAXONOMY),
+    read=_read,
+    taxonomy=_TAXONOMY,
+    class_counts=(3, len(_TAXONOMY)),
+    companions=(Companion("ISIC_2019_Training_Metadata.csv", "image", ("age_approx",), required=False),),
+    attributes=("sex", "gender", "age_approx", "anatom_site_general"),
+    links=(("lesion_id",),),
+)

@@ -1,0 +1,33 @@
+"""The ISIC 2020 challenge: benign or malignant, with patients. It has no skin types."""
+
+import pandas as pd
+
+from fairdisco_hub.data.catalog.entry import Entry
+from fairdisco_hub.data.columns import Columns
+from fairdisco_hub.data.source import About, Source
+
+
+def _read(columns: Columns) -> Source:
+    rows = {**columns.identified_images("image_name"), "label": columns.labels("benign_malignant")}
+    if columns.has("diagnosis"):
+        # It is `unknown` in most rows, so it cannot be the class.
+        rows["diagnosis"] = columns.table.identifiers(columns.named("diagnosis")).str.lower()
+    return Source(pd.DataFrame(rows))
+
+
+ENTRY = Entry(
+    About(
+        "ISIC 2020",
+        licence="cc-by-nc-4.0",
+        credit="SIIM-ISIC 2020 challenge: Rotemberg et al., Scientific Data 2021.",
+        url="https://challenge.isic-archive.com/data/",
+        public=True,
+        obtain="ISIC 2020's images are at challenge.isic-archive.com/data.",
+    ),
+    file="ISIC_2020_Training_GroundTruth.csv",
+    marks=("image_name", "patient_id", "benign_malignant", "anatom_site_general_challenge"),
+    read=_read,
+    class_counts=(2, 3),
+    attributes=("sex", "age_approx", "anatom_site_general_challenge"),
+    links=(("lesion_id",),),
+)

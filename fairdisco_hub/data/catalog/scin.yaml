@@ -1,0 +1,123 @@
+# SCIN's commoner conditions in the shared classes, after Fitzpatrick17k's grouping. It is model-labelled.
+# Where datasets or models meet, a condition that is not here is left out and counted.
+benign:
+  - cyst
+  - dermatofibroma
+  - epidermal nevus
+  - hemangioma
+  - melanocytic nevus
+  - milia
+  - porokeratosis
+  - prurigo nodularis
+  - pyogenic granuloma
+  - sk/isk
+malignant:
+  - actinic keratosis
+  - basal cell carcinoma
+  - cutaneous t cell lymphoma
+  - kaposi's sarcoma of skin
+  - melanoma
+  - scc/sccis
+  - skin cancer
+non_neoplastic:
+  - abrasion, scrape, or scab
+  - abscess
+  - acne
+  - acral erythema
+  - acute and chronic dermatitis
+  - acute dermatitis, nos
+  - acute generalised exanthematous pustulosis
+  - allergic contact dermatitis
+  - animal bite - wound
+  - annular erythema
+  - blister
+  - bullous dermatitis
+  - bullous pemphigoid
+  - candidiasis
+  - cat scratch injury
+  - cd - contact dermatitis
+  - cellulitis
+  - chronic dermatitis, nos
+  - condyloma acuminatum
+  - confluent and reticulate papillomatosis
+  - contact burn of skin
+  - contact purpura
+  - cutaneous lupus
+  - cutaneous sarcoidosis
+  - deep fungal infection
+  - dermatitis herpetiformis
+  - dermatosis due to flea
+  - drug rash
+  - ecthyma
+  - eczema
+  - erosion of skin
+  - erythema ab igne
+  - erythema migrans
+  - erythema multiforme
+  - folliculitis
+  - fox-fordyce disease
+  - granuloma annulare
+  - granuloma faciale
+  - hemosiderin pigmentation of skin due to venous insufficiency
+  - herpes simplex
+  - herpes zoster
+  - hidradenitis
+  - hyperpigmentation
+  - hypersensitivity
+  - ichthyosis
+  - impetigo
+  - infected eczema
+  - inflicted skin lesions
+  - insect bite
+  - intertrigo
+  - irritant contact dermatitis
+  - keloid
+  - keratosis pilaris
+  - leprosy
+  - leukocytoclastic vasculitis
+  - lichen nitidus
+  - lichen planus/lichenoid eruption
+  - lichen simplex chronicus
+  - lichen spinulosus
+  - livedo reticularis
+  - localized skin infection
+  - melasma
+  - miliaria
+  - molluscum contagiosum
+  - nail dystrophy due to trauma
+  - o/e - ecchymoses present
+  - onychodystrophy
+  - onychomycosis
+  - pemphigoid gestationis
+  - perforating dermatosis
+  - perioral dermatitis
+  - photodermatitis
+  - pigmented purpuric eruption
+  - pityriasis lichenoides
+  - pityriasis rosea
+  - pityriasis rubra pilaris
+  - post-inflammatory hyperpigmentation
+  - post-inflammatory hypopigmentation
+  - pruritic urticarial papules and plaques of pregnancy
+  - psoriasis
+  - purpura
+  - rosacea
+  - scabies
+  - scar condition
+  - seborrheic dermatitis
+  - skin and soft tissue atypical mycobacterial infection
+  - skin infection
+  - stasis dermatitis
+  - superficial wound of body region
+  - sweet syndrome
+  - syphilis
+  - tinea
+  - tinea versicolor
+  - traumatic blister
+  - urticaria
+  - vasculitis of the skin, nos
+  - verruca vulgaris
+  - viral exanthem
+  - vitiligo
+  - wound/abrasion
+  - xerosis

@@ -1,0 +1,157 @@
+"""Several datasets as one. Each keeps its own split, patients and scale, and a group is (dataset, value)."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairdisco_hub.data.class_mapping import on_unused_pairs
+from fairdisco_hub.data.copies import copies_across, on_copies
+from fairdisco_hub.data.meeting import meet
+from fairdisco_hub.data.prepare import Prepared, obstacles, prepare, prepared_from, report
+from fairdisco_hub.data.protocols import rows_digest
+from fairdisco_hub.data.sharing import open_several
+from fairdisco_hub.data.sources import Data
+from fairdisco_hub.data.survey import Survey, survey
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.images.cache import ImageCache, Scaler
+from fairdisco_hub.images.framing import Framing
+from fairdisco_hub.records.data import CellCounts, DataInfo
+from fairdisco_hub.records.data_options import SPLITS, DataOptions
+from fairdisco_hub.records.licences import conflicting_licences, strictest_licence
+from fairdisco_hub.tables import shown_group
+
+log = logging.getLogger(__name__)
+
+LOOKING_SIZE = 32
+"""The side of the pixels that are cached where only the search for copies needs any."""
+
+
+def prepare_several(datas: Sequence[Data], options: DataOptions, scaler: Scaler | None = None) -> Prepared:
+    """`prepare` for one dataset. For more, their rows one after another, with each one's own in `parts`."""
+    if not datas:
+        raise FairDiscoError("There is no data. Give a dataset with --data.")
+    if len(datas) == 1:
+        return prepare(datas[0], options, scaler)
+    cache = ImageCache(scaler or Framing(LOOKING_SIZE))
+    surveys = [survey(source, own, cache) for source, own in open_several(datas, options)]
+    _refuse_obstacles(surveys)
+    met = meet(surveys)
+    _refuse_obstacles(met)
+    parts = [prepared_from(found, cache) for found in met]
+    if len({part.info.digest for part in parts}) < len(parts):
+        raise FairDiscoError("The same dataset is given twice. Give each once.")
+    whole = _joined(parts)
+    notes = on_the_whole(met, options, cache)
+    whole.info.notes += notes
+    for found, part in zip(met, parts, strict=True):
+        report(found, part.info, f"{part.info.name}: ")
+    for note in notes:
+        log.warning("%s", note)
+    return whole
+
+
+def on_the_whole(surveys: Sequence[Survey], options: DataOptions, cache: ImageCache) -> list[str]:
+    """The notes that belong to no one dataset."""
+    rows = pd.concat([found.used.assign(dataset=found.source.about.name) for found in surveys])
+    labels = [label for found in surveys for label in found.source.labels]
+    licences = {found.source.about.name: found.source.about.licence for found in surveys}
+    return [
+        *on_unused_pairs(options.class_map, labels),
+        *on_copies(rows, copies_across(rows, cache)),
+        *_on_licences(licences),
+    ]
+
+
+def _on_licences(licences: dict[str, str | None]) -> list[str]:
+    if conflict := conflicting_licences(licences.values()):
+        named = listing(f"{name} is {licence}" for name, licence in licences.items() if licence in conflict)
+        return [f"The licences conflict, since none keeps the terms of the others: {named}."]
+    known = [f"{name} is {licence}" for name, licence in licences.items() if licence]
+    unknown = [name for name, licence in licences.items() if not licence]
+    return (
+        [f"The licence of {listing(unknown)} is unknown, and {listing(known)}."] if known and unknown else []
+    )
+
+
+def _refuse_obstacles(surveys: Sequence[Survey]) -> None:
+    # A clinic of one class can join others that have more.
+    varied = len({label for found in surveys for label in found.classes}) > 1
+    problems = [
+        f"{found.source.about.name}: {problem}"
+        for found in surveys
+        for problem in obstacles(found, may_have_one_class=varied)
+    ]
+    if problems:
+        raise FairDiscoError("\n".join(problems))
+
+
+def _group_name(info: DataInfo, group: str) -> str:
+    return f"{info.name}: {shown_group(group, info.scale, info.group_names)}"
+
+
+def _joined(parts: list[Prepared]) -> Prepared:
+    frames, start = [], 0
+    for part in parts:
+        part.positions = np.arange(start, start := start + len(part.rows))
+        rows, names = part.rows, {group: _group_name(part.info, group) for group in part.groups}
+        groups = pd.Series([names.get(group) for group in rows["group"]], dtype=object)
+        rows = rows.assign(id=f"{part.slug}/" + rows["id"], group=groups, dataset=part.info.name)
+        if "patient" in rows:
+            rows["patient"] = rows["patient"].mask(rows["patient"] != "", f"{part.slug}/" + rows["patient"])
+        frames.append(rows)
+    rows = pd.concat(frames, ignore_index=True).fillna({"patient": "", "source": ""})
+    info = _joined_info([part.info for part in parts], rows)
+    return replace(
+        parts[0],
+        rows=rows,
+        groups=info.groups,
+        info=info,
+        taxonomy={name: above for part in parts for name, above in part.taxonomy.items()},
+        paths=[path for part in parts for path in part.paths],
+        table=pd.concat([part.table for part in parts], ignore_index=True).fillna(""),
+        survey=None,
+        parts=parts,
+        positions=None,
+    )
+
+
+def _joined_info(infos: list[DataInfo], rows: pd.DataFrame) -> DataInfo:
+    left_out: dict[str, CellCounts] = {}
+    for info in infos:
+        for reason, cells in info.left_out.items():
+            for label, counts in cells.items():
+                left_out.setdefault(reason, {}).setdefault(label, {}).update(
+                    {
+                        _group_name(info, group) if group != "unknown" else f"{info.name}: unknown": count
+                        for group, count in counts.items()
+                    }
+                )
+    test, has_folds = rows[rows["split"] == "test"], all(info.fold is not None for info in infos)
+    return DataInfo(
+        name=" + ".join(info.name for info in infos),
+        licence=strictest_licence(info.licence for info in infos),
+        credit=" ".join(f"{info.name}: {info.credit}" for info in infos if info.credit) or None,
+        public=all(info.public for info in infos),
+        synthetic=any(info.synthetic for info in infos),
+        partial=any(info.partial for info in infos),
+        protocol=infos[0].protocol,
+        fold=infos[0].fold if has_folds else None,
+        split=",".join(dict.fromkeys(info.split for info in infos if info.split)) or None,
+        classes=infos[0].classes,
+        groups=[_group_name(info, group) for info in infos for group in info.groups],
+        scale="categories",
+        attribute="dataset and group",
+        sizes={split: sum(info.sizes[split] for info in infos) for split in SPLITS},
+        table_rows=sum(info.table_rows for info in infos),
+        left_out=left_out,
+        unknown_groups_kept=sum(info.unknown_groups_kept for info in infos),
+        notes=[f"{info.name}: {note}" for info in infos for note in info.notes],
+        digest=hashlib.sha256(json.dumps([[info.name, info.digest] for info in infos]).encode()).hexdigest(),
+        test_digest=rows_digest(test["id"], test["label"], test["group"]),
+        pool_digest=rows_digest(rows["id"], rows["label"], rows["group"]) if has_folds else None,
+    )
