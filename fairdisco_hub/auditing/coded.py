@@ -11,7 +11,7 @@ from fairdisco_hub.auditing.predictions import Predictions, natural_order
 from fairdisco_hub.auditing.predictions import positive_class as positive_class
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.counts import Counts, Shape, tally
-from fairdisco_hub.tables import band_of, label_key
+from fairdisco_hub.tables import band_of, label_key, recoded
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,22 @@ class Coded:
 
 
 def merged_skin_types(read: Predictions) -> Predictions:
-    bands = {name: band_of(name) for name in read.rows["group"].dropna().unique()}
-    if others := [name for name, band in bands.items() if band is None]:
+    if read.bands is None:
+        groups = natural_order(read.rows["group"].dropna().unique())
+        could_be = read.scale == "categories" and all(map(band_of, groups))
         raise FairDiscoError(
-            f"Only skin types can be merged, and the groups in {read.name} include {listing(others, 4)}. "
+            f"Only skin types can be merged, and the groups in {read.name} are by {read.attribute}: "
+            f"{listing(groups, 4)}. "
             "Leave out --merge-skin-types, or name the skin types' column with --group-column."
+            + " If these are Fitzpatrick types, give --group-scale fitzpatrick."
+            * could_be
         )
-    return replace(read, rows=read.rows.assign(group=read.rows["group"].map(bands)))
+    rows = read.rows.assign(group=recoded(read.rows["group"], read.bands))
+    bands = {band: band for band in read.bands.values()}
+    if read.scale != "fitzpatrick" and all(map(band_of, bands)):
+        note = f"The column {read.attribute!r} is taken to hold Fitzpatrick skin types."
+        read = replace(read.noting(note), scale="fitzpatrick", group_names={})
+    return replace(read, rows=rows, bands=bands)
 
 
 def encode(read: Predictions, classes: Sequence[str] | None = None) -> Coded:

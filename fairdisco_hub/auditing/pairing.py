@@ -1,12 +1,11 @@
 """Lining up two models' rows, or saying how their test sets differ."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.auditing.reading import Predictions
+from fairdisco_hub.auditing.predictions import Predictions
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.tables import label_key
 
@@ -18,7 +17,14 @@ _REMEDY = "Score both models on one test set, or audit each alone."
 def in_order_of(first: Predictions, other: Predictions) -> Predictions:
     """`other` with its rows in the order of `first`'s, which must be the same images, labels and groups."""
     apart = f"{first.name} and {other.name} are different test sets"
-    if "id" in first.rows and "id" in other.rows:
+    if first.scale != other.scale and "categories" not in (first.scale, other.scale):
+        raise FairDiscoError(
+            f"{apart}: their groups are on the scales {first.scale} and {other.scale}. {_REMEDY}"
+        )
+    by_id = "id" in first.rows and "id" in other.rows
+    if by_id and not (first.sure_of_ids and other.sure_of_ids):  # Such as paths on two machines.
+        by_id = first.rows["id"].isin(other.rows["id"]).any()
+    if by_id:
         ours, theirs = first.rows["id"], other.rows["id"]
         order = pd.Index(theirs).get_indexer(ours)
         if len(ours) != len(theirs) or (order < 0).any():
@@ -31,7 +37,7 @@ def in_order_of(first: Predictions, other: Predictions) -> Predictions:
             raise FairDiscoError(
                 f"{apart}: {(order >= 0).sum():,} ids are in both, {', '.join(ways)}. {_REMEDY}"
             )
-        other = _reordered(other, order)
+        other = other.taking(order)
         names, remedy = ours, _REMEDY
     else:
         remedy = "With no ids, rows are paired by position. Name the ids' column with --id-column."
@@ -48,15 +54,10 @@ def in_order_of(first: Predictions, other: Predictions) -> Predictions:
                 f"{apart}: the {column} differs in {len(changed):,} of {len(left):,} rows, such as "
                 f"{names[row]} ({left[row]!r} and {right[row]!r}). {remedy}"
             )
-    if "id" not in first.rows or "id" not in other.rows:
+    if not by_id:
         log.warning("There are no ids to pair by, so rows are paired by position.")
     return other
 
 
 def _keys(values: pd.Series) -> pd.Series:
     return values.map({value: label_key(value) for value in values.unique()})
-
-
-def _reordered(read: Predictions, order: np.ndarray) -> Predictions:
-    probabilities = None if read.probabilities is None else read.probabilities[order]
-    return replace(read, rows=read.rows.iloc[order].reset_index(drop=True), probabilities=probabilities)

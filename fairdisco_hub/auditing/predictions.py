@@ -56,6 +56,9 @@ class Predictions:
     sure_of_ids: bool = True
     """False where `id` may name files in a way of its own, so that another table's need not match."""
 
+    one_seed: str = ""
+    """Where this is one of a table's several seeds, the flags that choose the first."""
+
     def noting(self, *notes: str) -> "Predictions":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
@@ -64,6 +67,41 @@ class Predictions:
         return replace(
             self, rows=self.rows.iloc[positions].reset_index(drop=True), probabilities=probabilities
         )
+
+
+def pooled(name: str, folds: Sequence[Predictions]) -> Predictions:
+    """The folds end to end."""
+    if len(scales := {fold.scale for fold in folds}) > 1:
+        raise FairDiscoError(
+            f"The groups in {name} are on different scales: {listing(sorted(scales))}. "
+            "Give one dataset's runs."
+        )
+    classes = list(dict.fromkeys(label for fold in folds for label in fold.classes))
+    rows = pd.concat([fold.rows for fold in folds], join="inner", ignore_index=True)
+    scores = [
+        fold.probabilities for fold in folds if fold.probabilities is not None and fold.classes == classes
+    ]
+    notes = [
+        note if all(note in other.notes for other in folds) else f"In fold {number} of {len(folds)}: {note}"
+        for number, fold in enumerate(folds, 1)
+        for note in fold.notes
+    ]
+    thresholds = {fold.threshold for fold in folds}
+    unscored = next((fold for fold in folds if fold.probabilities is None), None)
+    return replace(
+        folds[0],
+        name=name,
+        classes=classes,
+        rows=rows,
+        probabilities=np.concatenate(scores) if len(scores) == len(folds) else None,
+        why_no_probabilities=unscored.why_no_probabilities if unscored else "the folds' scores are not alike",
+        group_names={key: spelt for fold in folds for key, spelt in fold.group_names.items()},
+        bands=None
+        if any(fold.bands is None for fold in folds)
+        else {key: band for fold in folds for key, band in (fold.bands or {}).items()},
+        threshold=thresholds.pop() if len(thresholds) == 1 else None,
+        notes=tuple(dict.fromkeys(notes)),
+    )
 
 
 def natural_order(names: Iterable[str]) -> list[str]:

@@ -1,233 +1,238 @@
-"""A table of predictions, ours or anyone's, with its classes and groups in one spelling."""
+"""A table of predictions, ours or anyone's.
 
-import logging
+What we know, we use; what we guess, we say; what is ambiguous, we refuse, with the flag that settles it.
+"""
+
 import os
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from fairdisco_hub import limits
-from fairdisco_hub.auditing.predictions import Predictions, natural_order
+from fairdisco_hub.auditing import columns, predictions, selection
+from fairdisco_hub.auditing.classes import look_alikes, name_classes
+from fairdisco_hub.auditing.columns import Asked, is_ours
+from fairdisco_hub.auditing.one_hot import one_hot_truth
+from fairdisco_hub.auditing.predictions import Predictions, positive_class
+from fairdisco_hub.auditing.probabilities import with_scores
+from fairdisco_hub.auditing.repeats import kind_of_repeat, split_repeats
+from fairdisco_hub.auditing.score_columns import (
+    ScoreColumns,
+    find_scores,
+    may_hold_scores,
+    one_column_each,
+)
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.metrics.decisions import decide
-from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, band_of, label_key, read_table
-
-log = logging.getLogger(__name__)
+from fairdisco_hub.tables import Grouping, Table, header_key, label_key, read_groups, read_table
 
 PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
-SKIN_TYPE = "skin type"
-_LABELS = (
-    *("label", "labels", "true_label", "true_class", "y_true", "true", "truth", "ground_truth", "gt"),
-    *("target", "reference", "references", "actual", "diagnosis", "class"),
-)
-_PREDICTIONS = (
-    *("prediction", "predictions", "predicted", "predicted_label", "predicted_class", "predicted_diagnosis"),
-    *("pred", "preds", "pred_label", "pred_class", "y_pred", "y_hat"),
-)
-_GROUPS = (*GROUP_ALIASES, "groups")
-# Several of each may be present, and any will do, so the first counts.
-_IDS = (
-    "id",
-    "hasher",
-    "md5hash",
-    "image_id",
-    "isic_id",
-    "ddi_id",
-    "image",
-    "image_name",
-    "file_name",
-    "file",
-)
-_SOURCES = ("source", "atlas")
-_SCORES = ("prediction_probability", "confidence", "probability", "prob", "y_prob", "y_score", "score")
-_CLASS_PROBABILITY = re.compile(r"(?:probability|proba|prob|score|p)[ _.:-](.+)", re.IGNORECASE)
-
 _AUTHORS_COLUMNS = ("hasher", "label", "fitzpatrick", "prediction_probability", "prediction")
 _AUTHORS_CLASSES = ("benign", "malignant", "non-neoplastic")
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns that the user named. The others are found by their usual headers."""
-
-    label: str | None = None
-    prediction: str | None = None
-    group: str | None = None
-    patient: str | None = None
-    id: str | None = None
+_ONE_HOT = "(one-hot truth)"
 
 
 def read_predictions(
-    source: PredictionsInput, columns: Columns, classes: Sequence[Any] | None = None
-) -> Predictions:
-    given = filter(None, vars(columns).values())
-    table = read_table(source, expected=[*_LABELS, *_PREDICTIONS, *_GROUPS, *_IDS, *given])
-    label = _required(table, "label", _LABELS, columns.label, {columns.prediction, columns.group})
-    group = _required(table, "group", _GROUPS, columns.group, {columns.label, columns.prediction})
-    rows = pd.DataFrame({"label": table.labels(label), "group": table.groups(group)})
+    source: PredictionsInput, asked: Asked, scores: ScoreColumns | None = None
+) -> list[Predictions]:
+    """One set of predictions, or one for each seed in the table. `scores` saves looking for them."""
+    table = _opened(source, asked)
+    notes, all_rows, all_columns = list(table.notes), len(table), table.columns
+    table, said = selection.asked_rows(table, asked.where)
+    notes += said
+    if not is_ours(table):
+        table, said = selection.held_out_rows(table, [*asked.where, *asked.groups])
+        notes += said
+    read, table, roles = _classes_and_scores(table, asked, scores)
 
-    scores = {match[1]: column for column in table.columns if (match := _CLASS_PROBABILITY.fullmatch(column))}
-    ours = {label_key(name): name for name, column in scores.items() if column.lower().startswith("prob")}
-    # With a probability for every class, the likeliest class is the prediction.
-    implied = len(ours) > 1 and set(ours) >= set(map(label_key, classes or rows["label"].unique()))
-    if columns.prediction or table.matching(_PREDICTIONS) or not implied:
-        prediction = _required(table, "prediction", _PREDICTIONS, columns.prediction, {label, group})
-        if prediction == label:
-            raise FairDiscoError(f"{label!r} is named as both label and prediction. Name two columns.")
-        rows["prediction"] = table.labels(prediction)
-    else:
-        likeliest = decide(np.column_stack([_probability(table, scores[name]) for name in ours.values()]))
-        rows["prediction"] = pd.Series(list(ours.values())).str.lower().to_numpy()[likeliest]
-
-    patient = table.find(
-        "patient", PATIENT_ALIASES, given=columns.patient, flag="--patient-column", required=False
-    )
+    groups = columns.group_columns(table, asked)
+    grouping = _grouping(table, groups, asked)
+    rows = read.rows.assign(group=grouping.groups)
+    patient, unit = columns.unit_column(table, asked)
     if patient:
         rows["patient"] = table.identifiers(patient)
-    if identifier := table.find("id", (), given=columns.id, flag="--id-column", required=False) or _first(
-        table, _IDS
-    ):
-        rows["id"] = table.ids(identifier)
-    if origin := _first(table, _SOURCES):
-        rows["source"] = table.text(origin)
+    identifier, sure_of_ids = columns.id_column(table, asked, rows["label"])
+    if identifier:
+        rows["id"] = table.identifiers(identifier) if sure_of_ids else table.text(identifier)
+        table.refuse(rows["id"] == "", identifier, "the id is blank. Fill it in or remove the row.")
+    if atlas := columns.first_of(table, columns.SOURCES):
+        rows["source"] = table.text(atlas)
+    roles |= {"groups": groups, unit: [patient] if patient else [], "ids": [identifier] if identifier else []}
+    roles["sources"] = [atlas] if atlas else []
 
-    if classes is None and len(table.matching(_AUTHORS_COLUMNS)) == 5 and set(rows["label"]) == set("012"):
-        classes = _AUTHORS_CLASSES
-        log.info("%s is in the format of FairDisCo's authors: 0, 1, 2 are %s.", table.name, listing(classes))
-    names = _name_classes(table, rows, classes, ours.values())
-    skin = group in table.matching(_GROUPS) and all(map(band_of, rows["group"].dropna().unique()))
-    read = Predictions(table.name, SKIN_TYPE if skin else group, names, rows)
-    return _with_scores(read, table, scores, ordered=classes is not None)
+    used = [column for names in roles.values() for column in names]
+    table.release(*used)
+    notes += [*read.notes, *grouping.notes, *columns.unused_columns(table, used, clustered=bool(patient))]
+    read = replace(
+        read,
+        rows=rows,
+        attribute=grouping.attribute,
+        scale=grouping.scale,
+        group_names=grouping.names,
+        bands=grouping.bands,
+        unit=unit,
+        sure_of_ids=sure_of_ids,
+        notes=tuple(notes),
+        origin=_origin(table, all_rows, roles, [one for one in all_columns if one not in used]),
+    )
+    return split_repeats(read, table, identifier, used, trust_ids=bool(asked.id))
 
 
-def _required(
-    table: Table, role: str, aliases: Sequence[str], given: str | None, taken: set[str | None]
-) -> str:
-    free = [column for column in table.matching(aliases) if column not in taken]
-    return str(table.find(role, free or aliases, given=given, flag=f"--{role}-column"))
+def _opened(source: PredictionsInput, asked: Asked) -> Table:
+    keys = columns.KNOWN_KEYS | set(map(header_key, (*asked.columns, *predictions.STATED_COLUMNS)))
+
+    def wanted(column: str) -> bool:
+        key = header_key(column)
+        return bool(
+            key in keys
+            or may_hold_scores(column)
+            or kind_of_repeat(column)
+            or selection.SPLIT_HEADER.fullmatch(key)
+        )
+
+    expected = [*columns.USUAL_HEADERS, *asked.columns]
+    return read_table(source, expected=expected, encoding=asked.encoding, wanted=wanted)
 
 
-def _first(table: Table, aliases: Sequence[str]) -> str | None:
-    return next((column for alias in aliases for column in table.matching([alias])), None)
+def _keys(table: Table, column: str) -> set[str]:
+    """Of a column's classes. More values than this cannot be classes, and are refused later."""
+    return set(map(label_key, table.text(column).unique()[: 20 * limits.CLASSES]))
 
 
-def _name_classes(
-    table: Table, rows: pd.DataFrame, given: Sequence[Any] | None, scored: Iterable[str]
-) -> list[str]:
-    """The list of classes. Labels and predictions in `rows` are rewritten as its entries."""
-    found = {
-        role: {text: label_key(text) for text in rows[role].unique()} for role in ("label", "prediction")
-    }
-    if any(set(keys.values()) <= {"0", "1"} for keys in found.values()):
-        digits = {"false": "0", "true": "1"}
-        found = {
-            role: {text: digits.get(key, key) for text, key in keys.items()} for role, keys in found.items()
-        }
-    truth, predicted = (set(keys.values()) for keys in found.values())
-    if given is None:
-        name_of = {key: text for keys in reversed(found.values()) for text, key in keys.items()}
-        extra = {label_key(name): name.lower() for name in scored}
-        if truth <= set(extra):  # The model knows classes that this test set lacks.
-            name_of = extra | name_of
-        names = natural_order(name_of.values())
-        if not truth & predicted and not truth | predicted <= set(extra):
-            raise FairDiscoError(
-                f"In {table.name}, the labels ({listing(found['label'], 4)}) and the predictions "
-                f"({listing(found['prediction'], 4)}) have no value in common. Write both the same way, "
-                "or give the classes in the order of their numbers with --class-names."
+def _stated(table: Table, column: str) -> str | None:
+    """What a table of ours says in a column that has one value."""
+    values = table.text(column).unique() if is_ours(table) and column in table.columns else []
+    return values[0] or None if len(values) == 1 else None
+
+
+def _classes_and_scores(
+    table: Table, asked: Asked, scores: ScoreColumns | None
+) -> tuple[Predictions, Table, dict[str, list[str]]]:
+    """The predictions without their groups, the table's labelled rows, and the columns read, by role."""
+    others = [*asked.groups, *asked.scores]
+    label = columns.role_column(table, "label", columns.LABELS, asked.label, [asked.prediction, *others])
+    prediction = columns.role_column(
+        table, "prediction", columns.PREDICTIONS, asked.prediction, [label, *others]
+    )
+    if label is not None and prediction == label:
+        raise FairDiscoError(f"{label!r} is named as both label and prediction. Name two columns.")
+    if prediction and not asked.scores and table.lists(prediction) is not None:
+        asked, prediction = replace(asked, scores=[prediction]), None
+    roles = {"labels": [label or ""], "predictions": [prediction] if prediction else []}
+    if truth := one_hot_truth(table, label, asked):
+        table, label, roles["labels"] = table.with_column(_ONE_HOT, truth[0]), _ONE_HOT, truth[1]
+    if label is None:
+        raise columns.lacking(table, "label")
+
+    labels, predicted = _keys(table, label), _keys(table, prediction) if prediction else None
+    asked, notes = _with_known_classes(table, asked, labels)
+    why = ""
+    if scores is None:
+        scores, why = find_scores(
+            table, asked, labels, predicted, [*roles["labels"], prediction, *asked.groups]
+        )
+    roles["scores"] = scores.columns if scores else []
+    # Scores under a vague header may be something else, and given decisions can do without them.
+    needed = (
+        not prediction
+        or asked.threshold is not None
+        or bool(scores and (scores.asked or scores.probabilities))
+    )
+    if scores:
+        try:
+            table, scores, said = one_column_each(table, scores, labels, predicted or set(), asked.classes)
+            notes += said
+        except FairDiscoError:
+            if needed:
+                raise
+            scores, why = (
+                None,
+                f"the lists in {scores.title} do not match the classes; list those with --class-names",
             )
-    else:
-        names = [str(name) for name in given]
-        name_of = {label_key(name): name for name in names}
-        if len(name_of) < len(names):
-            raise FairDiscoError(f"The classes {listing(names)} name one class twice. List each once.")
-        if not any(key.isdigit() for key in name_of):
-            name_of |= {str(code): name for code, name in enumerate(names)}
-        if strays := natural_order((truth | predicted) - set(name_of)):
-            raise FairDiscoError(
-                f"{table.name} has {listing(map(repr, strays))}, and the classes given are {listing(names)}. "
-                "List every class."
-            )
-    if len(names) > limits.CLASSES:
+
+    scored = scores.classes or [] if scores else []
+    known = (predicted or set()) | set(map(label_key, (*scored, *(asked.classes or ()))))
+    table, said = selection.labelled_rows(table, label, known)
+    rows = pd.DataFrame({"label": table.labels(label)})
+    if prediction:
+        rows["prediction"] = table.labels(
+            prediction, "Give a column of classes, or name this one with --score-column."
+        )
+    elif labels in ({"0"}, {"1"}) and len(scored) < 2:
+        scored = ["0", "1"]
+    table.release(*roles["labels"], prediction)
+    classes = name_classes(table.name, rows, asked.classes, scored)
+    read = Predictions(table.name, "", classes, rows, notes=(*notes, *said, *look_alikes(classes)))
+    read = _with_positive(replace(read, why_no_probabilities=why or read.why_no_probabilities), table, asked)
+    if scores:
+        try:
+            read = with_scores(read, table, scores, asked.threshold)
+        except FairDiscoError:
+            if needed:
+                raise
+            read = replace(read, why_no_probabilities=f"{scores.title} is not a probability in every row")
+    _check_decided(read, table, asked)
+    if prediction and read.probabilities is None and "confidence" not in read.rows:
+        roles["scores"] = []
+    return read, table, roles
+
+
+def _with_known_classes(table: Table, asked: Asked, labels: set[str]) -> tuple[Asked, list[str]]:
+    """The classes that the table's format tells, where the caller gave none."""
+    if asked.classes is None and is_ours(table):
+        prefix = predictions.PROBABILITY_PREFIX
+        classes = [column.removeprefix(prefix) for column in table.columns if column.startswith(prefix)]
+        return replace(asked, classes=classes or None), []
+    if asked.classes is None and len(table.matching(_AUTHORS_COLUMNS)) == 5 and labels == set("012"):
+        note = f"The table is in the format of FairDisCo's authors: 0, 1, 2 are {listing(_AUTHORS_CLASSES)}."
+        return replace(asked, classes=_AUTHORS_CLASSES), [note]
+    return asked, []
+
+
+def _with_positive(read: Predictions, table: Table, asked: Asked) -> Predictions:
+    stated = _stated(table, predictions.POSITIVE)
+    named = stated if asked.positive is None else asked.positive
+    positive = positive_class(read.classes, named)
+    # A stored threshold is for the stored class, and says nothing of another.
+    applies = _stated(table, predictions.THRESHOLD) and positive == positive_class(read.classes, stated)
+    threshold = float(table.numbers(predictions.THRESHOLD)[0]) if applies else None
+    return replace(read, positive=None if named is None else positive, threshold=threshold)
+
+
+def _check_decided(read: Predictions, table: Table, asked: Asked) -> None:
+    why = read.why_no_probabilities
+    if "prediction" not in read.rows:
+        raise columns.lacking(table, "prediction", f", or the scores with --score-column ({why})")
+    if asked.threshold is not None and read.probabilities is None:
         raise FairDiscoError(
-            f"{table.name} has {len(names):,} classes, and the limit is {limits.CLASSES:,}. Merge some."
+            f"A threshold needs scores, and in {table.name}, {why}. Name them with --score-column."
         )
-    for role, keys in found.items():
-        rows[role] = rows[role].map({text: name_of[key] for text, key in keys.items()})
-    return names
 
 
-def _probability(table: Table, column: str) -> np.ndarray:
-    values = table.numbers(column)
-    table.refuse(
-        (values < 0) | (values > 1 + 1e-6),
-        column,
-        "{value} is not a probability. Give fractions from 0 to 1 (softmax, for logits), or drop it.",
-    )
-    return np.minimum(values, 1)
-
-
-def _with_scores(read: Predictions, table: Table, scores: dict[str, str], ordered: bool) -> Predictions:
-    """`ordered` says that the classes were given, so that prob_0, prob_1... can be matched to them."""
-    by_key: dict[str, list[str]] = {}
-    for name, column in scores.items():
-        by_key.setdefault(label_key(name), []).append(column)
-    wanted = [label_key(name) for name in read.classes]
-    numbers = [str(code) for code in range(len(wanted))]
-    if ordered and not set(wanted) & set(by_key) and set(numbers) <= set(by_key):
-        wanted = numbers
-    columns = [table.find("probability", by_key[key], flag="") if key in by_key else None for key in wanted]
-    if all(columns):
-        return with_probabilities(read, np.column_stack([_probability(table, str(one)) for one in columns]))
-    if any(columns) and len(columns) == 2:
-        one = _probability(table, columns[0] or str(columns[1]))
-        return with_probabilities(read, two_classes(1 - one if columns[0] else one))
-    if any(columns) or any(column.lower().startswith("prob") for column in scores.values()):
-        lacking = [f"prob_{name}" for name, column in zip(read.classes, columns, strict=True) if not column]
-        read = replace(read, why_no_probabilities=f"the table has no column {listing(lacking, 3)}")
-    if (lone := _first(table, _SCORES)) is None:
-        return read
-    try:
-        score = _probability(table, lone)
-    except FairDiscoError as error:  # A header this vague may be something else, and no ratio needs it.
-        log.warning("%s The audit goes on without that column.", error)
-        return replace(read, why_no_probabilities=f"{lone!r} is not a probability in every row")
-    return _with_lone_score(read, lone, score)
-
-
-def _with_lone_score(read: Predictions, column: str, score: np.ndarray) -> Predictions:
-    """The predicted class's probability or, with two classes, one class's. The rows say which."""
-    second = (read.rows["prediction"] == read.classes[-1]).to_numpy()
-    of_prediction = score.min() >= 1 / len(read.classes) - 0.005
-    if len(read.classes) == 2:
-        if of_prediction:
-            return with_probabilities(read, two_classes(np.where(second, score, 1 - score)))
-        for of_second in (score, 1 - score):
-            if 0 < second.sum() < len(second) and of_second[second].min() >= of_second[~second].max():
-                return with_probabilities(read, two_classes(of_second))
-    elif of_prediction:
-        why = "the table has the predicted class's probability only"
-        return replace(read, rows=read.rows.assign(confidence=score), why_no_probabilities=why)
+def _grouping(table: Table, groups: list[str], asked: Asked) -> Grouping:
+    stated = _stated(table, predictions.SCALE)
+    scales = {"group": stated} if stated and stated != "fitzpatrick" else {}
+    grouping = read_groups(table, groups, scales | ({groups[0]: asked.scale} if asked.scale else {}))
+    if groups != ["group"] or asked.scale or not is_ours(table):
+        return grouping
+    names = {}
+    if predictions.GROUP_NAME in table.columns:
+        pairs = (
+            pd.DataFrame({"key": grouping.groups, "name": table.text(predictions.GROUP_NAME)})
+            .dropna()
+            .drop_duplicates()
+        )
+        names = {key: name for key, name in sorted(pairs.itertuples(index=False)) if name and name != key}
     return replace(
-        read, why_no_probabilities=f"it is unclear which class {column!r} is for; head it prob_<class>"
+        grouping, attribute=_stated(table, predictions.ATTRIBUTE) or grouping.attribute, names=names
     )
 
 
-def two_classes(of_second: np.ndarray) -> np.ndarray:
-    return np.column_stack([1 - of_second, of_second])
-
-
-def with_probabilities(read: Predictions, probabilities: np.ndarray) -> Predictions:
-    predicted = pd.Index(read.classes).get_indexer(read.rows["prediction"])
-    if np.mean(decide(probabilities) == predicted) < 0.5:
-        log.warning(
-            "In %s, most predictions are not the likeliest class. Check that the probabilities are for: %s.",
-            *(read.name, listing(read.classes)),
-        )
-    confidence = probabilities[np.arange(len(predicted)), predicted]
-    return replace(read, rows=read.rows.assign(confidence=confidence), probabilities=probabilities)
+def _origin(table: Table, all_rows: int, roles: dict[str, list[str]], unread: list[str]) -> str:
+    count = f"{len(table):,} of {all_rows:,}" if len(table) < all_rows else f"all {all_rows:,}"
+    read = "; ".join(f"{role} from {listing(map(repr, names), 3)}" for role, names in roles.items() if names)
+    unread = [repr(one) for one in unread if not (is_ours(table) and one in predictions.STATED_COLUMNS)]
+    return f"Read {count} rows of {table.name}: {read}." + (
+        f" Other columns: {listing(unread, 6)}." if unread else ""
+    )

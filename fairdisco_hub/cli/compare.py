@@ -6,34 +6,34 @@ from typing import Annotated
 from typer import Argument
 
 from fairdisco_hub.cli import audit, options
+from fairdisco_hub.files import PAGE_MARK, check_output
 
 
 def compare(
-    a: Annotated[Path, Argument(help="The baseline: a table of predictions, a run or a folder of runs.")],
+    a: Annotated[
+        Path,
+        Argument(
+            help="The baseline: a table of predictions, a run, a benchmark's folder or a folder of runs."
+        ),
+    ],
     b: Annotated[Path, Argument(help="The other model, on the same test set.")],
-    merge_skin_types: audit.MergeSkinTypes = False,
-    label_column: options.LabelColumn = None,
-    prediction_column: audit.PredictionColumn = None,
-    group_column: options.GroupColumn = None,
-    patient_column: options.PatientColumn = None,
-    id_column: audit.IdColumn = None,
-    class_names: audit.ClassNames = None,
+    *,
+    flags: audit.AuditFlags,
+    where_a: Annotated[list[str] | None, audit.table_option("--where, for A alone.", "COLUMN=VALUE")] = None,
+    where_b: Annotated[list[str] | None, audit.table_option("--where, for B alone.", "COLUMN=VALUE")] = None,
     html: options.Html = None,
     json: options.Json = False,
 ) -> None:
     """Give each difference between two models, B minus A, with an interval and a p-value."""
     from fairdisco_hub.reports.api import compare as run_comparison
 
-    audit.check_page(html)
+    if html:
+        check_output(html, PAGE_MARK, inputs=[a, b])
     report = run_comparison(
         a,
         b,
-        classes=audit.listed_names(class_names),
-        merge_skin_types=merge_skin_types,
-        label_column=label_column,
-        prediction_column=prediction_column,
-        group_column=group_column,
-        patient_column=patient_column,
-        id_column=id_column,
+        where_a=audit.chosen_rows(where_a),
+        where_b=audit.chosen_rows(where_b),
+        **audit.as_arguments(flags),
     )
     audit.show(report, html, json)

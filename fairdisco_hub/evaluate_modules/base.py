@@ -1,21 +1,27 @@
 """What the four modules share."""
 
+import logging
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import datasets
 import evaluate
 
-from fairdisco_hub.auditing.arrays import as_column, from_arrays
+from fairdisco_hub.auditing.arrays import aligned, as_column, from_arrays
 from fairdisco_hub.auditing.coded import encode, merged_skin_types
+from fairdisco_hub.auditing.columns import Asked
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.metrics.figures import FIGURES, why_undefined
 from fairdisco_hub.tables.spellings import cell_text
 
+log = logging.getLogger(__name__)
+
 _INPUTS = ("predictions", "references", "groups")
 _INPUTS_DESCRIPTION = """
 Args:
-    predictions, references: Classes, as names or whole numbers.
-    groups: Skin types or another attribute. None, "" and -1 are unknown.
+    predictions, references: Classes, as names, whole numbers or one-hot rows. Rows whose reference is -1
+        or "unknown" are left out, unless the predictions use it too.
+    groups: Skin types or another attribute. None and "" are unknown, and so is -1 among skin types.
     merge_skin_types: Use the bands 1-2, 3-4 and 5-6.
 Returns:
     Each figure as a fraction. An undefined one is None, with a `<name>_reason` beside it.
@@ -25,6 +31,12 @@ _CITATION = """@article{du2022fairdisco,
   title={FairDisCo: Fairer AI in Dermatology via Disentanglement Contrastive Learning},
   author={Du, Siyi and others}, journal={arXiv:2208.10013}, year={2022}
 }"""
+
+
+def _say(notes: Iterable[str]) -> None:
+    """A metric returns figures alone, so what an audit would note is logged."""
+    for note in notes:
+        log.warning("%s", note)
 
 
 class GroupMetric(evaluate.Metric):
@@ -42,7 +54,8 @@ class GroupMetric(evaluate.Metric):
 
     def add_batch(self, *, predictions: Any = None, references: Any = None, groups: Any = None) -> None:
         """Add several rows."""
-        given = dict(zip(_INPUTS, (predictions, references, groups), strict=True))
+        given, notes = aligned(dict(zip(_INPUTS, (predictions, references, groups), strict=True)))
+        _say(notes)
         batch = {name: as_column(name, values) for name, values in given.items()}
         if len({len(values) for values in batch.values()}) > 1:
             sizes = ", ".join(f"{name} {len(values):,}" for name, values in batch.items())
@@ -64,8 +77,9 @@ class GroupMetric(evaluate.Metric):
     def _compute(
         self, predictions: Any, references: Any, groups: Any, merge_skin_types: bool = False
     ) -> dict[str, float | str | None]:
-        read = from_arrays({"labels": references, "predictions": predictions, "groups": groups})
+        read = from_arrays({"labels": references, "predictions": predictions, "groups": groups}, Asked())
         coded = encode(merged_skin_types(read) if merge_skin_types else read)
+        _say(coded.read.notes)
         result: dict[str, float | str | None] = {}
         for name in self.figures:
             if reason := why_undefined(FIGURES[name], coded.counts, coded.classes):

@@ -1,13 +1,18 @@
 """The public `audit` and `compare`: read the predictions, measure them, and return a report."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fairdisco_hub.auditing.arrays import as_column, from_arrays
+from fairdisco_hub.auditing.columns import Asked
 from fairdisco_hub.auditing.comparison import compare_predictions
-from fairdisco_hub.auditing.reading import Columns, PredictionsInput
+from fairdisco_hub.auditing.predictions import Predictions
+from fairdisco_hub.auditing.reading import PredictionsInput
 from fairdisco_hub.auditing.runs import read_seeds
 from fairdisco_hub.auditing.single import audit_predictions
+from fairdisco_hub.auditing.stored import with_threshold
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.reports.audits.comparison import ComparisonReport
 from fairdisco_hub.reports.audits.single import Report
@@ -20,52 +25,84 @@ def audit(
     predictions: Any = None,
     groups: Any = None,
     probabilities: Any = None,
+    logits: Any = None,
     classes: Sequence[Any] | None = None,
     patients: Any = None,
     sources: Any = None,
     ids: Any = None,
     merge_skin_types: bool = False,
     positive: object = None,
+    threshold: float | str | os.PathLike[str] | None = None,
+    min_group_size: int | None = None,
+    detect_gap: float | None = None,
     label_column: str | None = None,
     prediction_column: str | None = None,
-    group_column: str | None = None,
+    score_column: str | Sequence[str] | None = None,
+    group_column: str | Sequence[str] | None = None,
+    group_scale: str | None = None,
     patient_column: str | None = None,
     id_column: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    encoding: str | None = None,
 ) -> Report:
     """Say whom a classifier fails, and whether the gap between groups is beyond chance.
 
-    Give either `table` (a DataFrame, a file, a run, or a folder of one seed's folds), with the `*_column`
-    names where its headers are unusual, or arrays with one value for each row.
+    Give either `table` (a DataFrame, a file, a run, a benchmark's folder, or a folder of one seed's folds),
+    with the `*_column` names where its headers are unusual, or arrays with one value for each row. Series
+    and dicts are matched by their index. Whatever had to be guessed is in the report's notes.
 
     Args:
-        labels, predictions: Classes, as names or numbers. Predictions default to the likeliest class.
-        groups: Skin types in any usual spelling, or another attribute. None, "" and -1 are unknown.
-        probabilities: [rows, classes], or [rows] for the second of two classes.
+        labels, predictions: Classes, as names, numbers or one-hot rows. Predictions default to the
+            likeliest class.
+        groups: Skin types in any usual spelling, or another attribute. None and "" are unknown, and so is
+            -1 among skin types. A DataFrame's columns are crossed, as are several in `group_column`.
+        probabilities, logits: [rows, classes], or [rows] for `positive`, else for the second of two classes.
         classes: The class of each number and of each column of probabilities. Sorted by default.
         patients: With these, patients are resampled in place of rows.
         sources: Where each image came from, for the page's plot by source.
         ids: For pairing rows when the report is passed to `compare`.
         merge_skin_types: Audit the bands 1-2, 3-4 and 5-6.
         positive: The class for sensitivity and specificity; malignant by default, where there is one.
+        threshold: Decide each row anew: `positive` from this probability on. A model's folder stands for
+            its operating point, and "stored" for that of the run that is audited.
+        min_group_size: Compare only groups with this many rows; for the sensitivity gap, positive cases.
+        detect_gap: Say how many cases it takes to find this gap in sensitivity.
+        group_scale: "fitzpatrick", "monk", "milk10k" or "categories", where the header does not tell.
+        where: Read only some rows, as in `{"split": "val", "seed": 0}`. A list allows several values.
+        encoding: The file's text encoding, in place of a guess.
     """
     arrays = {"labels": labels, "predictions": predictions, "groups": groups}
-    arrays |= {"patients": patients, "sources": sources, "ids": ids}
-    classes = None if classes is None else as_column("classes", classes)
+    arrays |= {
+        "probabilities": probabilities,
+        "logits": logits,
+        "patients": patients,
+        "sources": sources,
+        "ids": ids,
+    }
+    asked = _asked(
+        label_column, prediction_column, score_column, group_column, patient_column, id_column, where
+    )
+    asked = replace(asked, classes=_classes(classes), positive=positive, scale=group_scale, encoding=encoding)
     if table is None:
-        read = from_arrays(arrays, probabilities, classes)
-    elif any(values is not None for values in (*arrays.values(), probabilities)):
+        asked, notes = with_threshold(asked, threshold)
+        read = from_arrays(arrays, asked).noting(*notes)
+    elif any(values is not None for values in arrays.values()):
         raise FairDiscoError(
             "Give a table or arrays, not both. Name a table's columns with label_column= and so on."
         )
     else:
-        columns = Columns(label_column, prediction_column, group_column, patient_column, id_column)
-        read, *other_seeds = read_seeds(table, columns, classes)
+        read, *other_seeds = read_seeds(table, asked, threshold)
         if other_seeds:
             raise FairDiscoError(
                 f"{read.name} holds {len(other_seeds) + 1} runs on each test set; an audit is of one. "
-                "Give one run, or use `fairdisco compare`, which counts the spread between seeds."
+                f"Give {read.one_seed or 'one run'}, or use `fairdisco compare`, "
+                "which counts the spread between seeds."
             )
-    return Report(*audit_predictions(read, positive=positive, merge_skin_types=merge_skin_types))
+    return Report(
+        *audit_predictions(
+            read, merge_skin_types=merge_skin_types, min_group_size=min_group_size, detect_gap=detect_gap
+        )
+    )
 
 
 def compare(
@@ -74,22 +111,74 @@ def compare(
     *,
     classes: Sequence[Any] | None = None,
     merge_skin_types: bool = False,
+    positive: object = None,
+    threshold: float | str | os.PathLike[str] | None = None,
+    min_group_size: int | None = None,
     label_column: str | None = None,
     prediction_column: str | None = None,
-    group_column: str | None = None,
+    score_column: str | Sequence[str] | None = None,
+    group_column: str | Sequence[str] | None = None,
+    group_scale: str | None = None,
     patient_column: str | None = None,
     id_column: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    where_a: Mapping[str, Any] | None = None,
+    where_b: Mapping[str, Any] | None = None,
+    encoding: str | None = None,
 ) -> ComparisonReport:
     """Each figure's difference, B minus A, with a 95% interval and a p-value. Rows are paired by id.
 
-    `a` and `b` are each a DataFrame, a file, a run, a report from `audit`, or a folder of runs. A folder's
-    folds are pooled, and the spread between its seeds counts toward the intervals. Different test sets
-    are refused. The other arguments are as for `audit`.
+    `a` and `b` are each a DataFrame, a file, a run, a report from `audit`, or a folder of runs or of a
+    benchmark. Folds are pooled, and the spread between seeds counts toward the intervals. Different test
+    sets are refused. `where_a` and `where_b` choose rows on one side, so that two models in one table can
+    be compared. The other arguments are as for `audit`.
     """
-    columns = Columns(label_column, prediction_column, group_column, patient_column, id_column)
-    classes = None if classes is None else as_column("classes", classes)
-    sides = [
-        [side._coded.read] if isinstance(side, Report) else read_seeds(side, columns, classes)
-        for side in (a, b)
-    ]
-    return ComparisonReport(*compare_predictions(sides[0], sides[1], merge_skin_types=merge_skin_types))
+    asked = _asked(
+        label_column, prediction_column, score_column, group_column, patient_column, id_column, where
+    )
+    asked = replace(asked, classes=_classes(classes), positive=positive, scale=group_scale, encoding=encoding)
+
+    def seeds(side: PredictionsInput | Report, own_rows: Mapping[str, Any] | None) -> list[Predictions]:
+        if not isinstance(side, Report):
+            return read_seeds(side, replace(asked, where={**asked.where, **_rows(own_rows)}), threshold)
+        if threshold is not None or own_rows or asked.where:
+            raise FairDiscoError(
+                "A report's rows are already chosen and decided. Pass threshold= and where= to audit()."
+            )
+        return [side._coded.read]
+
+    first, second = seeds(a, where_a), seeds(b, where_b)
+    if positive is None:
+        positive = first[0].positive or second[0].positive
+    return ComparisonReport(
+        *compare_predictions(
+            first, second, merge_skin_types=merge_skin_types, positive=positive, min_group_size=min_group_size
+        )
+    )
+
+
+def _asked(
+    label: str | None,
+    prediction: str | None,
+    scores: str | Sequence[str] | None,
+    groups: str | Sequence[str] | None,
+    patient: str | None,
+    identifier: str | None,
+    where: Mapping[str, Any] | None,
+) -> Asked:
+    def several(names: str | Sequence[str] | None) -> list[str]:
+        return [names] if isinstance(names, str) else [] if names is None else list(map(str, names))
+
+    return Asked(label, prediction, several(groups), patient, identifier, several(scores), where=_rows(where))
+
+
+def _rows(where: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(where, Mapping | None):
+        raise FairDiscoError(
+            f"where= takes columns and their values, as in {{'split': 'test'}}, not {where!r}."
+        )
+    return dict(where or {})
+
+
+def _classes(classes: Sequence[Any] | None) -> list[Any] | None:
+    return None if classes is None else as_column("classes", classes)

@@ -11,7 +11,7 @@ from fairdisco_hub.tables.spellings import (
     parse_group,
     spreadsheet_text,
 )
-from fairdisco_hub.tables.table import GROUP_ALIASES, PATIENT_ALIASES, Table
+from fairdisco_hub.tables.table import GROUP_ALIASES, PATIENT_ALIASES, Table, recoded
 
 __all__ = [
     "BANDS",
@@ -28,6 +28,7 @@ __all__ = [
     "parse_group",
     "read_groups",
     "read_table",
+    "recoded",
     "shown_group",
     "spreadsheet_text",
 ]

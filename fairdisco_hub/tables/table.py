@@ -248,11 +248,13 @@ class Table:
                 f"{self.where(positions[0], column)}: {message.replace('{value}', repr(value))}{rest}"
             )
 
-    def refuse_repeats(self, values: pd.Series, column: str, what: str) -> None:
+    def refuse_repeats(
+        self, values: pd.Series, column: str, what: str, remedy: str = "Keep one row for each image."
+    ) -> None:
         repeated = values.duplicated() & values.notna()
         if repeated.any():
             first = self._row_numbers[np.argmax(values == values[repeated].iloc[0])]
-            message = f"the {what} {{value}} is repeated from row {first}. Keep one row for each image."
+            message = f"the {what} {{value}} is repeated from row {first}. {remedy}"
             self.refuse(repeated, column, message)
 
     def _column(self, column: str) -> pd.Series:
