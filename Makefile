@@ -15,7 +15,7 @@ demo: $(VENV)/.installed
 	$(BIN)/fairdisco demo
 
 leaderboard: $(VENV)/.installed
-	$(BIN)/fairdisco leaderboard benchmark/results --out benchmark/leaderboard
+	$(BIN)/python benchmark/build_site.py
 
 test: $(VENV)/.installed
 	$(PYTEST) -m "not slow"

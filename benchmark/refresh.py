@@ -1,18 +1,24 @@
-"""Generate benchmark/leaderboard.md from benchmark/results/, and the shipped models' cards.
+"""Generate benchmark/leaderboard.md and the README's tables from the records, and the shipped models' cards.
 
 With --check, write nothing: validate the entries and records, and fail if a generated file is stale.
 """
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
+from fairdisco_hub.reports.boards.across_sheet import across
 from fairdisco_hub.reports.boards.boards import Board, read_boards
-from fairdisco_hub.reports.boards.tabular import as_markdown
+from fairdisco_hub.reports.boards.markdown import across_table, as_markdown, misses_table
 from fairdisco_hub.reports.cards.card import CARD, card_files, own_notes
+from fairdisco_hub.reports.cards.figures import markdown_table, markdown_text
+
+README_START, README_END = "<!-- benchmark/refresh.py writes from here -->", "<!-- to here -->"
+README_ROWS = 5
 
 
 def check_entries(folder: Path, boards: list[Board]) -> None:
@@ -47,6 +53,24 @@ def shipped_card(folder: Path) -> dict[str, bytes]:
     return files | {CARD: files[CARD] + own_notes(model.attachments.get(CARD, b""))}
 
 
+def readme_with_tables(readme: str, boards: list[Board]) -> str:
+    """The head of the first board, and of the view across datasets, between the README's two marks."""
+    before, _, rest = readme.partition(README_START)
+    _, end, after = rest.partition(README_END)
+    if not end:
+        raise FairDiscoError(f"README.md lacks {README_START} or {README_END}. Put them back.")
+    first = boards[0]
+    tables = {f"{first.title}. {' '.join(first.caveats)}": misses_table(first, brief=True)}
+    if view := across(boards):
+        name, title = next(iter(view.figures.items()))
+        tables[f"{title} across datasets:"] = across_table(view, name)
+    parts = (
+        f"{markdown_text(caption)}\n\n{markdown_table(replace(table, rows=table.rows[:README_ROWS]))}"
+        for caption, table in tables.items()
+    )
+    return "\n\n".join([before + README_START, *parts, README_END + after])
+
+
 def refresh(root: Path, *, check: bool) -> list[Path]:
     """The generated files that are missing or different. Mends them unless `check`."""
     results = root / "benchmark/results"
@@ -59,6 +83,8 @@ def refresh(root: Path, *, check: bool) -> list[Path]:
     }
     if boards:
         wanted[root / "benchmark/leaderboard.md"] = as_markdown(boards).encode()
+        if (readme := root / "README.md").is_file():
+            wanted[readme] = readme_with_tables(readme.read_text(encoding="utf-8"), boards).encode()
     stale = sorted(path for path in wanted if not path.is_file() or path.read_bytes() != wanted[path])
     for path in [] if check else stale:
         write_file(path, wanted[path], durable=False)

@@ -1,11 +1,11 @@
-# Serves benchmark/leaderboard/ as it is committed; CI checks that it matches the records.
+# Builds the leaderboard from benchmark/results/, and serves it.
 # Once, under Settings > Pages, set the source to "GitHub Actions".
 name: Pages
 
 on:
   push:
     branches: [main]
-    paths: ["benchmark/leaderboard/**", ".github/workflows/pages.yml"]
+    paths: ["benchmark/**", "fairdisco_hub/**", "model_cards/**", ".github/workflows/pages.yml"]
   workflow_dispatch:
 
 permissions:
@@ -24,9 +24,16 @@ jobs:
       name: github-pages
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: pip install .
+      - run: >-
+          python benchmark/build_site.py
+          --models-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/tree/$GITHUB_SHA/model_cards"
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: benchmark/leaderboard
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -10,6 +10,7 @@ from fairdisco_hub.cli.output import print_json
 
 if TYPE_CHECKING:
     from fairdisco_hub.reports.boards.boards import Board
+    from fairdisco_hub.reports.text import Grid
 
 
 def leaderboard(
@@ -17,34 +18,46 @@ def leaderboard(
     out: Annotated[Path, typer.Option(help="The folder for the site, the Markdown table and the CSV.")],
     json: Json = False,
 ) -> None:
-    """Rank result records, one board for each test set, as a static site."""
-    from fairdisco_hub.reports.boards.build import boards_or_refusal, write_site
-    from fairdisco_hub.reports.boards.tabular import entry_fields
+    """Rank result records as a static site: a board for each test set, and a view across them."""
+    from fairdisco_hub.reports.boards.across_sheet import across, answer
+    from fairdisco_hub.reports.boards.build import boards_or_refusal, check_site, write_site
+    from fairdisco_hub.reports.boards.findings import board_findings
+    from fairdisco_hub.reports.boards.tabular import entry_fields, traveller_fields
+    from fairdisco_hub.reports.text import as_text
 
+    check_site(out)
     boards = boards_or_refusal(results)
-    index = write_site(boards, out)
+    index, view = write_site(boards, out), across(boards)
     if json:
         described = [
             {"title": board.title, "test_digest": board.digest, "n": board.n, "caveats": board.caveats}
+            | {"scale": board.data.scale, "findings": board_findings(board)}
             | {"entries": [entry_fields(entry) for entry in board.entries]}
             for board in boards
         ]
-        print_json({"index": str(index), "boards": described})
-    else:
-        for board in boards:
-            print_board(board)
-        print(f"Open {index.resolve().as_uri()}")
+        models = [traveller_fields(one, list(view.figures)) for one in view.travellers] if view else []
+        print_json({"index": str(index), "boards": described, "across": models})
+        return
+    parts: list[str | Grid] = []
+    for board in boards:
+        parts += ["\n".join([board.title, *board.caveats, *board_findings(board)]), board_grid(board)]
+    if view:
+        parts.append("\n".join(["Across datasets", *answer(view)]))
+    print(as_text([*parts, f"Open {index.resolve().as_uri()}"]))
 
 
-def print_board(board: "Board") -> None:
+def board_grid(board: "Board") -> "Grid":
     from fairdisco_hub.reports.pages import fraction
+    from fairdisco_hub.reports.text import Grid
 
-    print(board.title, *board.caveats, sep="\n")
-    print(f"{'Rank':>4}{'Worst band':>12}{'Accuracy':>10}{'EOM':>7}  Entry")
+    rows = []
     for entry in board.entries:
-        score, accuracy, eom = map(
-            fraction, (entry.standing.score, entry.value("accuracy"), entry.value("eom"))
-        )
+        if found := entry.screening:
+            rates = found.overall.sensitivity.value, found.overall.specificity.value
+            figures = [found.overall.missed, *map(fraction, rates)]
+        else:
+            figures = [fraction(entry.value(metric)) for metric in ("accuracy", "eom")]
         flags = "".join(f" [{flag}]" for flag in entry.flags if flag != "partial data")
-        print(f"{entry.standing.rank or 'none':>4}{score:>12}{accuracy:>10}{eom:>7}  {entry.name}{flags}")
-    print()
+        rows.append([board.rank_text(entry), *figures, fraction(entry.standing.score), entry.name + flags])
+    header = ["Missed", "Sensitivity", "Specificity"] if board.positive else ["Accuracy", "EOM"]
+    return Grid(["Rank", *header, "Ranking score", "Entry"], rows)

@@ -4,7 +4,6 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +12,6 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.outcomes import Outcomes
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.records.runs import Run
-from fairdisco_hub.tables import band_of
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +30,12 @@ def experiment_of(record: Record) -> dict[str, str]:
             facts |= {f"{name}.{key}": item for key, item in facts.pop(name).items()}
     if record.training is None:
         facts["weights"] = record.model.weights_digest[:8]
+    else:
+        # A config tells of the one run that made it, and the settings already say what was tried.
+        facts.pop("config_digest", None)
+    if "threshold_target" in facts:
+        # Each seed needs another threshold to meet one target.
+        facts.pop("threshold", None)
     return {name: str(value) for name, value in facts.items() if name not in _NOT_THE_EXPERIMENT}
 
 
@@ -65,9 +69,9 @@ def by_experiment(runs: list[Run]) -> dict[str, list[Run]]:
 
 
 def _refuse_repeats(name: str, runs: list[Run]) -> None:
-    seen: dict[tuple[str, int | None], Run] = {}
+    seen: dict[tuple[str, int | None, int | None], Run] = {}
     for run in runs:
-        first = seen.setdefault((run.record.data.test_digest, run.seed), run)
+        first = seen.setdefault((run.record.data.test_digest, run.seed, run.trained_fold), run)
         if first is not run:
             raise FairDiscoError(
                 f"{first.path} and {run.path} are both {name!r} with one test set, seed and settings, but "
@@ -113,6 +117,7 @@ def pooled(folds: list[Run]) -> Outcomes:
     patients = [
         part.patient + start for part, start in zip(parts, starts, strict=False) if part.patient is not None
     ]
+    scores = [part.score for part in parts if part.score is not None]
     return Outcomes(
         classes,
         groups,
@@ -120,11 +125,5 @@ def pooled(folds: list[Run]) -> Outcomes:
         group=recoded("group", "groups", groups),
         prediction=recoded("prediction", "classes", classes),
         patient=np.concatenate(patients) if len(patients) == len(parts) else None,
+        score=np.concatenate(scores) if len(scores) == len(parts) else None,
     )
-
-
-def in_bands(outcomes: Outcomes) -> Outcomes:
-    """Skin types merged into 1-2, 3-4 and 5-6. An unknown type stays unknown."""
-    names = [band_of(group) or group for group in outcomes.groups]
-    bands = sorted(set(names))
-    return replace(outcomes, groups=bands, group=np.array([*map(bands.index, names), -1])[outcomes.group])

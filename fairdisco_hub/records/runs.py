@@ -2,7 +2,8 @@
 
 import json
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fairdisco_hub import limits
@@ -23,15 +24,41 @@ class Run:
     def seed(self) -> int | None:
         return self.record.training.seed if self.record.training else None
 
+    @property
+    def trained_fold(self) -> int | None:
+        """For a benchmark of a model from another test set, the fold that the model was trained for."""
+        origin = self.record.origin
+        return origin.fold if origin and self.record.data.fold is None else None
 
-def read_runs(results: Path) -> list[Run]:
-    """Every record under `results`, with its outcomes. Weights scored twice on one test set count once."""
-    if not results.is_dir():
-        raise FairDiscoError(f"There is no folder {results}. Give the folder that holds runs or records.")
-    found = [_read_run(path) for path in sorted(results.rglob("*.json")) if _is_record(path)]
+    @property
+    def trained_on(self) -> list[str]:
+        """The names of the datasets that the weights learnt from; none where the record does not say."""
+        record, named = self.record, self.record.settings.get("trained_on")
+        names = {str(name) for name in (named if isinstance(named, list) else [named]) if name}
+        if record.origin:
+            return sorted(record.origin.datasets)
+        if record.kind == "training":
+            names.add(record.data.name)
+        return sorted(names)
+
+
+def find_runs(folders: Iterable[Path]) -> list[Run]:
+    """Every record of one test set under `folders`, with its outcomes."""
+    paths = []
+    for folder in folders:
+        if not folder.is_dir():
+            raise FairDiscoError(f"There is no folder {folder}. Give the folder that holds runs or records.")
+        paths += sorted(folder.rglob("*.json"))
+    records = {path: read_record(path) for path in paths if _is_record(path)}
+    # A run on several datasets also has a record for each, and only those are of one test set.
+    return [_with_outcomes(path, record) for path, record in records.items() if not record.datasets]
+
+
+def read_runs(folders: Iterable[Path]) -> list[Run]:
+    """The same, except that weights scored twice in one way on one test set count once."""
     runs: dict[tuple[object, ...], Run] = {}
     # A run's own record comes first, since it has the probe.
-    for run in sorted(found, key=lambda run: run.record.kind != "training"):
+    for run in sorted(find_runs(folders), key=lambda run: run.record.kind != "training"):
         record = run.record
         key = (
             record.name,
@@ -39,9 +66,12 @@ def read_runs(results: Path) -> list[Run]:
             record.data.protocol,
             record.data.test_digest,
             run.seed,
+            record.settings.get("threshold"),
         )
-        if runs.setdefault(key, run) is not run:
-            log.info("%s repeats %s, and is counted once.", run.path, runs[key].path)
+        if (first := runs.setdefault(key, run)) is not run:
+            log.info("%s repeats %s, and is counted once.", run.path, first.path)
+            if first.outcomes.score is None and first.record.audit.positive == record.audit.positive:
+                runs[key] = replace(first, outcomes=replace(first.outcomes, score=run.outcomes.score))
     return list(runs.values())
 
 
@@ -59,8 +89,8 @@ def _is_record(path: Path) -> bool:
     return isinstance(contents, dict) and "audit" in contents
 
 
-def _read_run(path: Path) -> Run:
-    record, outcomes = read_record(path), read_outcomes(path)
+def _with_outcomes(path: Path, record: Record) -> Run:
+    outcomes = read_outcomes(path)
     stated = record.audit.metrics["accuracy"].value if "accuracy" in record.audit.metrics else None
     counted = (outcomes.label == outcomes.prediction).mean()
     if len(outcomes) != record.audit.n or stated is None or abs(counted - stated) > 1e-4:

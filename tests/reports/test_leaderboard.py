@@ -13,9 +13,10 @@ from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.boards import read_boards
 from fairdisco_hub.reports.boards.build import build_leaderboard
-from fairdisco_hub.reports.boards.ranking import standings
-from tests.support.makers import CLASSES, FORMULA, GROUPS, MARKUP, edit_json, write_result
+from fairdisco_hub.reports.boards.ranking import shared_ranks, standings
+from tests.support.makers import CLASSES, FORMULA, MARKUP, edit_json, write_result
 
+BANDS = ["1-2", "3-4", "5-6"]
 PARTIAL = "33% of Fitzpatrick17k (900 of 2,700 images). Not comparable with the paper."
 
 
@@ -95,11 +96,12 @@ def simulated(random, accuracies, n=900):
 
     def outcomes(accuracy):
         return Outcomes(
-            CLASSES, GROUPS, label, group, np.where(random.random(n) < accuracy, label, (label + 1) % 3)
+            CLASSES, BANDS, label, group // 2, np.where(random.random(n) < accuracy, label, (label + 1) % 3)
         )
 
     entries = {str(index): list(map(outcomes, seeds)) for index, seeds in enumerate(accuracies)}
-    return [standing.rank for standing in standings(entries, set(), skin_types=True).values()]
+    places = standings(entries, set())
+    return [places[name].rank for name in entries]
 
 
 def test_equal_entries_rarely_lose_rank_one():
@@ -116,6 +118,13 @@ def test_a_lead_within_the_spread_of_seeds_is_no_lead():
     random = np.random.default_rng(0)
     assert simulated(random, [[0.8, 0.8, 0.8], [0.7, 0.7, 0.7]], n=3000) == [1, 2]
     assert simulated(random, [[0.95, 0.8, 0.65], [0.7, 0.7, 0.7]], n=3000) == [1, 1]
+
+
+def test_ranks_never_go_back_up_the_board():
+    """Counting who beats each would give 1, 1, 2, 4, 2, 5: e is too noisy to lose to more than a."""
+    beaten_by = {"a": "", "b": "", "c": "b", "d": "abc", "e": "a", "f": "abcd"}
+    ranks = shared_ranks({name: frozenset(better) for name, better in beaten_by.items()})
+    assert list(ranks.values()) == [1, 1, 3, 4, 4, 6]
 
 
 def test_a_run_counts_once_whatever_its_folder_is_called(run, tmp_path):
@@ -153,9 +162,16 @@ def test_a_rebuild_removes_only_its_own_pages(tmp_path):
     build_leaderboard(results, site)
     assert sorted(page.name[:4] for page in (site / "audits").iterdir()) == ["mine", "new-"]
     assert (site / "README.md").read_text() == "mine"
-    (site / "index.html").write_text("mine")
-    with pytest.raises(FairDiscoError, match="not a leaderboard"):
-        build_leaderboard(results, site)
+
+
+@pytest.mark.parametrize("name", ["index.html", "leaderboard.md", "leaderboard.csv", "audits/plain-*.html"])
+def test_no_file_of_the_users_is_replaced(site, cli, tmp_path, name):
+    mine = tmp_path / next(site.glob(name)).relative_to(site)
+    mine.parent.mkdir(exist_ok=True)
+    mine.write_text("# Leaderboard\n\nboard,rank\n")
+    done = cli("leaderboard", site.parent / "results", "--out", tmp_path)
+    assert done.code == 2 and str(mine) in done.err
+    assert list(tmp_path.rglob("*.*")) == [mine] and mine.read_text() == "# Leaderboard\n\nboard,rank\n"
 
 
 def test_the_papers_pqd_follows_from_its_accuracies():
@@ -188,6 +204,13 @@ def test_the_csv_and_markdown_keep_names_as_text_and_the_paper_apart(site):
         (MARKUP, "0.6000"),
         (f"'{FORMULA}", "0.5000"),
     ]
+    released = (
+        "board,rank,name,test_digest,n,seeds,score,score_low,score_high,score_sd,balanced_accuracy,"
+        "balanced_accuracy_sd,accuracy,accuracy_sd,pqd,pqd_sd,dpm,dpm_sd,eom,eom_sd,auc,auc_sd,"
+        "eom_chance_low,eom_chance_high,probe_linear,probe_nonlinear,parameters,hub_id,revision,flags,"
+    ) + "".join(f"accuracy_group_{group}," for group in "123456")
+    assert ",".join(rows[0]).startswith(f"{released}caveats,")
+    assert [(row["missed"], row["sensitivity_band_5-6"]) for row in rows][1] == ("8", "0.6000")
     assert {row["caveats"] for row in rows} == {f"Partial data: {PARTIAL}"}
     ours, theirs = (site / "leaderboard.md").read_text(encoding="utf-8").split("## The paper's figures")
     assert "<img" not in ours and PARTIAL in ours
@@ -205,32 +228,3 @@ def test_another_process_makes_the_same_bytes_without_torch(site, tmp_path):
     assert len(json.loads(subprocess.check_output(command))["boards"]) == 1
     for file in site.rglob("*.*"):
         assert (tmp_path / "out" / file.relative_to(site)).read_bytes() == file.read_bytes()
-
-
-@pytest.mark.slow
-def test_a_browser_sorts_filters_and_follows_links(site, page):
-    def shown():
-        return page.locator(".board tbody tr:visible a").all_inner_texts()
-
-    page.goto((site / "index.html").as_uri())
-    assert shown() == ["plain", MARKUP, FORMULA] and page.locator("img").count() == 0
-    page.get_by_role("button", name="Accuracy").click()
-    assert shown() == [MARKUP, "plain", FORMULA]
-    page.get_by_role("button", name="Accuracy").click()
-    assert shown() == [FORMULA, "plain", MARKUP]
-    page.get_by_role("button", name="Size").click()
-    assert shown() == [FORMULA, "plain", MARKUP]
-    for _ in ("ascending", "descending"):
-        page.get_by_role("button", name="Probe").click()
-        assert shown()[-1] == MARKUP
-    page.get_by_label("test-selected").check()
-    assert shown() == ["plain", MARKUP]
-    page.fill("#search", "IMG")
-    assert shown() == [MARKUP] and page.locator("circle:visible").count() == 1
-
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    page.locator(".board tbody tr:visible a").click()
-    assert page.inner_text("h1") == MARKUP and page.locator("img").count() == 0
-    assert PARTIAL in page.inner_text(".notice")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,3 +1,4 @@
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -41,13 +42,27 @@ def test_anything_stale_fails_the_check_until_refreshed(refresh, tmp_path):
     assert not (tmp_path / "model_cards").exists() and not (tmp_path / "benchmark/leaderboard").exists()
 
 
-def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run):
+def test_the_readme_gets_the_head_of_the_board_and_keeps_the_rest(refresh, tmp_path):
+    write_result(tmp_path / "benchmark/results", "a", [9, 9, 9, 9, 6, 6])
+    readme = tmp_path / "README.md"
+    readme.write_text("Above\n<!-- benchmark/refresh.py writes from here -->\nold\n<!-- to here -->\nBelow\n")
+    assert [refresh("--check").code, refresh().code, refresh("--check").code] == [1, 0, 0]
+    text = readme.read_text()
+    assert text.startswith("Above\n") and text.endswith("\nBelow\n") and "\nold\n" not in text
+    assert "| 1 | a | 12 of 60 | 0.90 (" in text and "| 0.60 (0.39 to 0.78) |" in text
+
+
+def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run, monkeypatch):
     shipped = shutil.copytree(run / "model", tmp_path / "model_cards/shipped")
     shutil.copytree(run, tmp_path / "benchmark/results/run", ignore=shutil.ignore_patterns("model"))
     assert refresh().code == refresh("--check").code == 0
     assert list(shipped.parent.iterdir()) == [shipped]
     expected = (run / "model/README.md").read_text().replace("path/to/model", "model_cards/shipped")
     assert (shipped / "README.md").read_text() == expected
+    monkeypatch.setattr("sys.argv", ["build_site.py", "--root", str(tmp_path)])
+    assert runpy.run_path(str(SCRIPT.with_name("build_site.py")))["main"]() == 0
+    (page,) = (tmp_path / "benchmark/leaderboard/audits").iterdir()
+    assert (page.parent / re.search('href="([^"]*)">The weights', page.read_text())[1]).samefile(shipped)
     (shipped / "fairdisco/result.json").unlink()
     assert refresh("--check").code == 2
 

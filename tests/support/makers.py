@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.outcomes import write_outcomes
-from fairdisco_hub.records.result import ModelInfo, Probe, Record, TrainingInfo, write_record
+from fairdisco_hub.records.result import ModelInfo, Overlap, Probe, Record, TrainingInfo, write_record
 from fairdisco_hub.reports.api import audit
 
 DATA = "synthetic:n=300"
@@ -17,21 +17,41 @@ PER_CELL = 10
 MARKUP, FORMULA = "<img src=x onerror=alert(1)>", "=1+1"
 
 
-def write_result(folder, name, right=8, *, fold=0, seed=0, data=(), training=(), model=(), **fields):
-    """A record of 18 cells of 10 images, with `right` of each correct: one number, or one a skin type."""
-    rows = pd.MultiIndex.from_product([CLASSES, GROUPS, range(PER_CELL)], names=["label", "group", "k"])
-    rows = rows.to_frame(index=False).assign(id=[f"{fold}-{i:03}" for i in range(len(rows))])
-    truth = rows["label"].map(CLASSES.index).to_numpy()
-    correct = rows["k"] < np.broadcast_to(right, 6)[rows["group"].astype(int) - 1]
-    codes = np.where(correct, truth, (truth + 1) % 3)
-    predictions = [CLASSES[code] for code in codes]
+def write_result(
+    folder,
+    name,
+    right=8,
+    *,
+    fold=0,
+    seed=0,
+    data=(),
+    training=(),
+    model=(),
+    classes=CLASSES,
+    groups=GROUPS,
+    scored=True,
+    **fields,
+):
+    """A record with 10 images of each class in each group, and `right` of them correct.
+
+    `right` is one number, or one a group. A wrong image gets the next class. A group of None is unknown.
+    """
+    cells = pd.MultiIndex.from_product([range(len(classes)), range(len(groups)), range(PER_CELL)])
+    truth, group, k = cells.to_frame().to_numpy().T
+    rows = pd.DataFrame({"label": np.array(classes)[truth], "group": np.array(groups, object)[group]})
+    rows["id"] = [f"{fold}-{i:05}" for i in range(len(rows))]
+    codes = np.where(k < np.broadcast_to(right, len(groups))[group], truth, (truth + 1) % len(classes))
+    predictions, groups = [classes[code] for code in codes], [group for group in groups if group]
+    probabilities = 0.3 / len(classes) + 0.7 * np.eye(len(classes))[codes]
     report = audit(
         labels=rows["label"],
         predictions=predictions,
         groups=rows["group"],
-        probabilities=0.1 + 0.7 * np.eye(3)[codes],
-        classes=CLASSES,
+        probabilities=probabilities,
+        classes=classes,
     )
+    positive = report.audit.positive
+    scores = probabilities[:, classes.index(positive)] if scored and positive else None
     info = {
         "name": "Fitzpatrick17k",
         "licence": "cc-by-nc-sa-3.0",
@@ -39,10 +59,10 @@ def write_result(folder, name, right=8, *, fold=0, seed=0, data=(), training=(),
         "partial": True,
         "protocol": "in-domain",
         "fold": fold,
-        "classes": CLASSES,
-        "groups": GROUPS,
-        "sizes": {"train": 630, "validation": 90, "test": 180},
-        "table_rows": 2700,
+        "classes": classes,
+        "groups": groups,
+        "sizes": {"train": len(rows) * 7 // 2, "validation": len(rows) // 2, "test": len(rows)},
+        "table_rows": len(rows) * 15,
         "digest": f"data {fold}",
         "test_digest": f"test{fold}",
         "pool_digest": None if fold is None else "pool",
@@ -78,9 +98,32 @@ def write_result(folder, name, right=8, *, fold=0, seed=0, data=(), training=(),
         "audit": report.audit,
         "versions": {"fairdisco-hub": "0"},
     }
-    write_outcomes(path, rows, predictions, CLASSES, GROUPS)
+    write_outcomes(path, rows, predictions, classes, groups, scores)
     write_record(Record(**parts | fields), path)
     return path
+
+
+def write_three_datasets(folder):
+    """Two models, each tested on its own dataset, on the other's, and at a clinic with no dark skin."""
+    tones = {"name": "MILK10k", "scale": "milk10k", "attribute": "skin tone", "partial": False}
+    tones |= {"test_digest": "tones", "pool_digest": None, "url": "https://example.org/tones"}
+    clinic = {"name": "Clinic", "partial": False, "test_digest": "clinic", "unknown_groups_kept": 20}
+    tests = {
+        "Fitzpatrick17k": {"data": {}},
+        "MILK10k": {"data": tones, "groups": list("012345")},
+        "Clinic": {"data": clinic, "groups": [*"1234", None], "classes": CLASSES[:2]},
+    }
+    models = {
+        "textbook": ("Fitzpatrick17k", [[10, 10, 9, 9, 8, 8], 5, 6]),
+        "close-up": ("MILK10k", [7, [6, 6, 9, 9, 9, 9], 9]),
+    }
+    for name, (own, rights) in models.items():
+        for (dataset, test), right in zip(tests.items(), rights, strict=True):
+            if dataset != own:
+                test = test | {"kind": "benchmark", "fold": None, "overlap": Overlap(images=0), "probe": None}
+                test |= {"data": test["data"] | {"protocol": "all"}, "settings": {"trained_on": own}}
+            write_result(folder, name, right, model={"weights_digest": name}, **test)
+    return folder
 
 
 def timm_checkpoint(folder, labels=CLASSES, architecture="test_resnet", **preprocessing):

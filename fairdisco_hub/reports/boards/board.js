@@ -1,36 +1,150 @@
+// The address holds all that the reader chose: #BOARD?show=&sort=&order=&q=&hide=&pick=
+const MOST_PICKED = 3;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const key = cell => cell.dataset.text ?? parseFloat(cell.dataset.number ?? cell.textContent);
+const sections = all("main > section");
 
-for (const heading of all(".board th")) {
-  heading.addEventListener("click", () => {
-    const reversed = { ascending: "descending", descending: "ascending" };
-    const direction = reversed[heading.getAttribute("aria-sort")] ?? heading.dataset.first;
-    for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", direction);
-    const sign = direction === "ascending" ? 1 : -1;
-    const body = heading.closest("table").tBodies[0];
-    const rows = [...body.rows].sort((one, other) => {
-      const [a, b] = [one, other].map(row => key(row.cells[heading.cellIndex]));
-      // Undefined figures go last in either direction, and ties keep the default order.
-      const order = typeof a === "string" ? sign * a.localeCompare(b) : isNaN(a) - isNaN(b) || sign * (a - b);
-      return order || one.dataset.place - other.dataset.place;
-    });
-    body.append(...rows);
-  });
+function chosen() {
+  const [, id, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
+  return { section: sections.find(one => one.id === id) ?? sections[0], state: new URLSearchParams(query) };
 }
 
-function filter() {
-  const words = document.querySelector("#search").value.toLowerCase().split(/\s+/);
-  const unwanted = all(".filters :checked").map(box => box.value);
-  for (const board of all(".board")) {
-    for (const row of all("tbody tr", board)) {
-      const text = `${row.cells[1].dataset.text} ${row.dataset.flags}`.toLowerCase();
-      const flagged = row.dataset.flags.split(",").some(flag => unwanted.includes(flag));
-      const hidden = flagged || !words.every(word => text.includes(word));
-      for (const part of all(`[data-place="${row.dataset.place}"]`, board)) part.toggleAttribute("hidden", hidden);
-    }
-    board.querySelector(".no-match").hidden = all("tbody tr", board).some(row => !row.hidden);
+function address(id, state) {
+  return `#${id}${state.toString() && "?"}${state}`;
+}
+
+function change(values, { replace = false } = {}) {
+  const { section, state } = chosen();
+  for (const [name, value] of Object.entries(values)) {
+    state.delete(name);
+    for (const item of [value].flat()) if (item) state.append(name, item);
+  }
+  history[replace ? "replaceState" : "pushState"](null, "", address(section.id, state));
+  render();
+}
+
+function render() {
+  const { section, state } = chosen();
+  for (const one of sections) one.hidden = one !== section;
+  for (const link of all("nav a")) {
+    link.href = address(link.dataset.board, state);
+    link.ariaCurrent = link.dataset.board === section.id ? "page" : null;
+  }
+  document.title = `${section.querySelector("h2").textContent}: FairDisCo leaderboard`;
+  if (!section.querySelector(".sheet")) return;
+  for (const step of [showColumns, sortRows, filterRows, comparePicked]) step(section, state);
+}
+
+function showColumns(section, state) {
+  const buttons = all("[data-show]", section);
+  const pressed = buttons.find(button => button.dataset.show === state.get("show")) ?? buttons[0];
+  for (const button of buttons) button.ariaPressed = button === pressed;
+  for (const part of all("[data-views]", section)) {
+    part.hidden = !part.dataset.views.split(" ").includes(pressed.dataset.show);
   }
 }
 
-document.querySelector(".filters").addEventListener("input", filter);
+function sortRows(section, state) {
+  const headings = all(".sheet th", section);
+  const heading = headings.find(one => !one.hidden && one.dataset.key === state.get("sort"));
+  const order = ["ascending", "descending"].find(one => one === state.get("order")) ?? heading?.dataset.first;
+  for (const one of headings) one.ariaSort = one === heading ? order : null;
+  const sign = order === "ascending" ? 1 : -1;
+  const key = row => row.cells[heading.cellIndex].dataset.text ?? parseFloat(row.cells[heading.cellIndex].dataset.number);
+  const compare = (a, b) => (typeof a === "string" ? sign * a.localeCompare(b) : isNaN(a) - isNaN(b) || sign * (a - b));
+  const body = section.querySelector(".sheet tbody");
+  // Undefined figures go last in either direction, and ties keep the default order.
+  const rows = [...body.rows].sort((a, b) => (heading && compare(key(a), key(b))) || a.dataset.place - b.dataset.place);
+  if (rows.some((row, place) => row !== body.rows[place])) body.append(...rows);
+  // In any other order, ranks would contradict the rows around them.
+  section.classList.toggle("resorted", Boolean(heading));
+  section.querySelector(".sorted-by").textContent = heading?.querySelector("button").textContent ?? "";
+  section.querySelector("select").value = heading?.dataset.key ?? "";
+}
+
+function filterRows(section, state) {
+  const search = section.querySelector("[type=search]");
+  search.value = state.get("q") ?? "";
+  const words = search.value.toLowerCase().split(/\s+/);
+  // A board offers only the flags that some of its entries lack, so no flag empties it.
+  for (const box of all("[name=hide]", section)) box.checked = state.getAll("hide").includes(box.value);
+  const unwanted = all("[name=hide]:checked", section).map(box => box.value);
+  const rows = all(".sheet tbody tr", section);
+  for (const row of rows) {
+    const text = `${row.dataset.name} ${row.dataset.flags}`.toLowerCase();
+    const flagged = row.dataset.flags.split(",").some(flag => unwanted.includes(flag));
+    const hidden = flagged || !words.every(word => text.includes(word));
+    for (const part of all(`[data-place="${row.dataset.place}"]`, section)) part.toggleAttribute("hidden", hidden);
+  }
+  section.querySelector(".no-match").hidden = rows.some(row => !row.hidden);
+}
+
+function pickedRows(section, state) {
+  const rows = all(".sheet tbody tr", section);
+  const named = [...new Set(state.getAll("pick"))].map(name => rows.find(row => row.dataset.name === name));
+  return named.filter(Boolean).slice(0, MOST_PICKED);
+}
+
+function comparePicked(section, state) {
+  const picked = pickedRows(section, state);
+  for (const box of all("[name=pick]", section)) {
+    box.checked = picked.includes(box.closest("tr"));
+    box.disabled = !box.checked && picked.length === MOST_PICKED;
+  }
+  section.querySelector(".tray").hidden = !picked.length;
+  section.querySelector(".tray span").textContent = picked.length === 1 ? "Pick one or two more." : `${picked.length} picked.`;
+  for (const part of all(".comparison, [data-compare]", section)) part.hidden = picked.length < 2;
+  if (picked.length < 2) return;
+
+  const element = (tag, ...children) => {
+    const made = document.createElement(tag);
+    made.append(...children);
+    return made;
+  };
+  const lines = all(".sheet th[data-views]", section).map(heading =>
+    element("tr", element("th", heading.dataset.full), ...picked.map(row => element("td", ...row.cells[heading.cellIndex].cloneNode(true).childNodes))),
+  );
+  const names = element("tr", element("td"), ...picked.map(row => element("th", row.dataset.name)));
+  section.querySelector(".comparison table").replaceChildren(element("thead", names), element("tbody", ...lines));
+
+  const ranked = picked.filter(row => "beatenBy" in row.dataset).sort((a, b) => a.dataset.place - b.dataset.place);
+  const verdicts = ranked.flatMap((upper, place) =>
+    ranked.slice(place + 1).map(lower =>
+      lower.dataset.beatenBy.split(" ").includes(upper.dataset.place)
+        ? `“${upper.dataset.name}” has a higher ranking score than “${lower.dataset.name}”, beyond noise.`
+        : `This test set cannot tell the ranking scores of “${upper.dataset.name}” and “${lower.dataset.name}” apart.`,
+    ),
+  );
+  section.querySelector(".comparison ul").replaceChildren(...verdicts.map(verdict => element("li", verdict)));
+}
+
+document.addEventListener("click", event => {
+  const { section } = chosen();
+  const [link, button] = [event.target.closest("nav a"), event.target.closest("button")];
+  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    history.pushState(null, "", link.hash);
+    render();
+  }
+  if (!button) return;
+  const heading = button.closest("th");
+  if (heading) {
+    const reversed = { ascending: "descending", descending: "ascending" };
+    change({ sort: heading.dataset.key, order: reversed[heading.ariaSort] ?? heading.dataset.first });
+  }
+  if (button.dataset.show) change({ show: button.dataset.show });
+  if (button.dataset.clear) change(Object.fromEntries(button.dataset.clear.split(" ").map(name => [name, ""])));
+  if ("compare" in button.dataset) section.querySelector(".comparison").scrollIntoView();
+});
+
+document.addEventListener("input", ({ target }) => {
+  const { section, state } = chosen();
+  const toggled = values => (target.checked ? [...values, target.value] : values.filter(one => one !== target.value));
+  // One step of the history for a search, and not one for each letter.
+  if (target.type === "search") change({ q: target.value }, { replace: state.has("q") });
+  if (target.name === "sort") change({ sort: target.value, order: "" });
+  if (target.name === "hide") change({ hide: toggled(state.getAll("hide")) });
+  if (target.name === "pick") change({ pick: toggled(pickedRows(section, state).map(row => row.dataset.name)) });
+});
+
+for (const event of ["hashchange", "popstate", "pageshow"]) addEventListener(event, render);
+render();

@@ -2,18 +2,22 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
+from fairdisco_hub.auditing.wording import cases_of
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import slug
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.data_options import FOLDS
 from fairdisco_hub.records.pooling import by_experiment, by_seed, pooled
 from fairdisco_hub.records.runs import Run, read_runs
-from fairdisco_hub.reports.boards.entries import Entry, Repeats, flags, summarise_entry
+from fairdisco_hub.reports.boards.bands import Banding
+from fairdisco_hub.reports.boards.entries import Entry, Repeats, flags
 from fairdisco_hub.reports.boards.ranking import standings
 from fairdisco_hub.reports.cards.caveats import data_caveats
 
@@ -40,10 +44,13 @@ class Board:
         return len(self.folds) > 1
 
     @property
+    def part(self) -> list[str]:
+        """The words for its folds, if it has any."""
+        return ["five folds pooled"] if self.pooled else [f"fold {fold}" for fold in self.folds]
+
+    @property
     def title(self) -> str:
-        folds = ["five folds pooled"] if self.pooled else [f"fold {fold}" for fold in self.folds]
-        classes = [f"{len(self.data.classes)} classes"]
-        return ", ".join([self.data.name, *classes, self.protocol, *folds])
+        return ", ".join([self.data.name, f"{len(self.data.classes)} classes", self.protocol, *self.part])
 
     @property
     def slug(self) -> str:
@@ -51,7 +58,7 @@ class Board:
 
     @property
     def n(self) -> int:
-        return self.entries[0].audit.n
+        return len(self.entries[0].outcomes[0])
 
     @property
     def groups(self) -> list[str]:
@@ -61,15 +68,50 @@ class Board:
     def caveats(self) -> list[str]:
         return data_caveats(self.data)
 
+    @property
+    def banding(self) -> Banding:
+        return Banding.of(self.data)
 
-def read_boards(results: str | Path) -> list[Board]:
-    """A board for each test set and protocol under `results`; none if it holds no record.
+    @property
+    def bands(self) -> list[str]:
+        """Those that have a test image."""
+        return self.banding.merged(self.entries[0].outcomes[0]).groups
 
-    Records with folds give a board of the five pooled and one of fold 0. Another fold gets a board
+    @property
+    def positive(self) -> str | None:
+        return self.entries[0].positive
+
+    @property
+    def cases(self) -> str:
+        """What its sentences call the rows of the positive class."""
+        return cases_of(self.positive or "positive")
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether some entry has an AUC for the positive class."""
+        found = (entry.screening for entry in self.entries)
+        return any(one and one.overall.positive_auc.value is not None for one in found)
+
+    def tied_with(self, entry: Entry) -> list[Entry]:
+        rank = entry.standing.rank
+        return [
+            other for other in self.entries if rank and other.standing.rank == rank and other is not entry
+        ]
+
+    def rank_text(self, entry: Entry) -> str:
+        return f"{'=' if self.tied_with(entry) else ''}{entry.standing.rank or 'none'}"
+
+
+def read_boards(results: str | Path | Iterable[Path]) -> list[Board]:
+    """A board for each test set and protocol under `results`, a folder or several; none without a record."""
+    return boards_of(read_runs([Path(results)] if isinstance(results, str | Path) else results))
+
+
+def boards_of(runs: list[Run]) -> list[Board]:
+    """Records with folds give a board of the five pooled and one of fold 0. Another fold gets a board
     only if one of its records would otherwise appear nowhere.
     """
     families: dict[tuple[str, str], list[Run]] = defaultdict(list)
-    runs = read_runs(Path(results))
     # A given split may be the very test set of one fold, and then belongs with the folds.
     pools = {
         (run.record.data.test_digest): run.record.data.pool_digest
@@ -79,13 +121,16 @@ def read_boards(results: str | Path) -> list[Board]:
     for run in runs:
         data = run.record.data
         families[data.protocol, pools.get(data.test_digest, data.test_digest)].append(run)
-    boards = [board for family in families.values() for board in _boards_of(family)]
-    return sorted(
-        boards, key=lambda b: (b.data.synthetic, b.data.name, b.protocol, not b.pooled, b.folds, b.digest)
-    )
+    boards = [board for family in families.values() for board in _family_boards(family)]
+    return sorted(boards, key=_shelf)
 
 
-def _boards_of(family: list[Run]) -> list[Board]:
+def _shelf(board: Board) -> tuple[object, ...]:
+    data, ordinary = board.data, board.protocol == "in-domain"
+    return data.synthetic, data.name, not ordinary, data.protocol, not board.pooled, board.folds, board.digest
+
+
+def _family_boards(family: list[Run]) -> list[Board]:
     contests: dict[TestSets, dict[str, Repeats]] = defaultdict(lambda: defaultdict(list))
     wanted: set[TestSets] = set()
     for name, runs in by_experiment(family).items():
@@ -119,15 +164,16 @@ def _board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
                     "hold different labels or groups. Score the models again."
                 )
     unranked = {name for name, repeats in contest.items() if "contaminated" in flags(repeats)}
-    places = standings(
-        outcomes, unranked, skin_types=contest[first][0][0].record.audit.attribute == "skin type"
-    )
-    entries = [summarise_entry(name, repeats, places[name]) for name, repeats in contest.items()]
-    entries.sort(key=lambda entry: (entry.name in unranked, -round(entry.standing.score, 9), entry.name))
+    records = [repeats[0][0].record for repeats in contest.values()]
     # The record with most to warn of speaks for the board.
-    data = max(
-        (entry.record.data for entry in entries), key=lambda data: (data.partial, data.fold is not None)
-    )
+    data = max((record.data for record in records), key=lambda data: (data.partial, data.fold is not None))
+    in_bands = {name: list(map(Banding.of(data).merged, seeds)) for name, seeds in outcomes.items()}
+    positives = [record.audit.positive for record in records if record.audit.positive]
+    positive = mode(positives) if positives else None
+    entries = [
+        Entry(name, contest[name], standing, positive, Banding.of(data))
+        for name, standing in standings(in_bands, unranked).items()
+    ]
     folds_shown = list(range(FOLDS)) if len(test_sets) > 1 else [] if data.fold is None else [data.fold]
     digest = test_sets[0] if len(test_sets) == 1 else hashlib.sha256("".join(test_sets).encode()).hexdigest()
     return Board(data, folds_shown, digest, entries)

@@ -1,14 +1,22 @@
-"""The geometry of a board's plot of accuracy against EOM."""
+"""The geometry of a board's plot, in which no label covers another."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
 from fairdisco_hub.reports.boards.boards import Board
 
+LABEL_RADIUS = 7
+_CLEARANCE = 2 * LABEL_RADIUS + 2
+
+Position = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Axis:
+    title: str
     low: float
     high: float
     step: float
@@ -25,29 +33,40 @@ class Axis:
             round(self.low + self.step * i, 2) for i in range(round((self.high - self.low) / self.step) + 1)
         ]
 
+    def holds(self, pixel: int) -> bool:
+        return min(self.start, self.end) + LABEL_RADIUS <= pixel <= max(self.start, self.end)
+
 
 @dataclass(frozen=True)
 class Scatter:
     x: Axis
     y: Axis
-    points: dict[int, tuple[float, float]]
-    """EOM and accuracy, by the entry's place in the default order, from 1."""
-    band: tuple[float, float]
-    """The median of the entries' chance ranges for EOM."""
+    points: dict[int, Position]
+    labels: dict[int, Position]
+    """Both in pixels, by the entry's place in the default order, from 1."""
+    chance: tuple[float, float] | None
+    """Where x is EOM, the median of the entries' chance ranges."""
 
 
 def scatter(board: Board) -> Scatter | None:
-    points, ranges = {}, []
+    """The lowest band's sensitivity against specificity; with no positive class, accuracy against EOM."""
+    values, ranges = {}, []
     for place, entry in enumerate(board.entries, 1):
-        eom, accuracy = entry.audit.metrics["eom"], entry.value("accuracy")
-        if eom.value is not None and eom.chance and accuracy is not None:
-            points[place] = (eom.value, accuracy)
-            ranges.append(eom.chance)
-    if not points:
+        if found := entry.screening:
+            pair = found.overall.specificity.value, found.lowest.sensitivity.value
+        else:
+            pair = entry.value("eom"), entry.value("accuracy")
+            ranges += filter(None, [entry.audit.metrics["eom"].chance])
+        if pair[0] is not None and pair[1] is not None:
+            values[place] = pair[0], pair[1]
+    if len(values) < 2:
         return None
-    band = median(chance.low for chance in ranges), median(chance.high for chance in ranges)
-    eoms, accuracies = zip(*points.values(), strict=True)
-    return Scatter(_axis([*eoms, *band], 52, 436), _axis(list(accuracies), 262, 22), points, band)
+    chance = (median(one.low for one in ranges), median(one.high for one in ranges)) if ranges else None
+    titles = ("Specificity", "Sensitivity where it is lowest") if board.positive else ("EOM", "Accuracy")
+    across, up = zip(*values.values(), strict=True)
+    x, y = _axis(titles[0], [*across, *(chance or ())], 52, 436), _axis(titles[1], list(up), 262, 22)
+    points = {place: (x(pair[0]), y(pair[1])) for place, pair in values.items()}
+    return Scatter(x, y, points, _spread_out(points, x, y), chance)
 
 
 def letters(place: int) -> str:
@@ -56,7 +75,32 @@ def letters(place: int) -> str:
     return (letters(before) if before else "") + chr(ord("a") + last)
 
 
-def _axis(values: list[float], start: int, end: int) -> Axis:
+def _spread_out(points: dict[int, Position], x: Axis, y: Axis) -> dict[int, Position]:
+    """Each label at the nearest spot that is clear of the other labels and points, while there is one."""
+    labels: dict[int, Position] = {}
+    for place, point in points.items():
+        others = [other for key, other in points.items() if key != place]
+        free = (
+            spot
+            for spot in _around(point)
+            if x.holds(spot[0])
+            and y.holds(spot[1])
+            and all(math.dist(spot, label) >= _CLEARANCE for label in labels.values())
+            and all(math.dist(spot, other) >= LABEL_RADIUS + 4 for other in others)
+        )
+        labels[place] = next(free, point)
+    return labels
+
+
+def _around(point: Position) -> Iterator[Position]:
+    yield point
+    for radius, turn in itertools.product(range(_CLEARANCE, 400, 8), range(16)):
+        angle = turn * math.tau / 16
+        yield point[0] + round(radius * math.cos(angle)), point[1] + round(radius * math.sin(angle))
+
+
+def _axis(title: str, values: list[float], start: int, end: int) -> Axis:
     low, high = max(min(values) - 0.005, 0), min(max(values) + 0.005, 1)
     step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if high - low <= 6 * step)
-    return Axis(math.floor(low / step) * step, math.ceil(round(high / step, 6)) * step, step, start, end)
+    ends = math.floor(low / step) * step, math.ceil(round(high / step, 6)) * step
+    return Axis(title, *ends, step, start, end)

@@ -1,30 +1,18 @@
-"""The boards as Markdown and as CSV."""
+"""The boards as flat names and values: the CSV, and what `--json` prints."""
 
 import csv
 import io
 
-from fairdisco_hub.reports.boards import paper
+from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.reports.boards.across import Traveller, lowest
 from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.entries import Entry
-from fairdisco_hub.reports.cards.figures import TitledTable, markdown_table, markdown_text, span
+from fairdisco_hub.reports.boards.glossary import METRICS
+from fairdisco_hub.reports.boards.screening import Finds
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.tables import spreadsheet_text
 
-METRICS = {
-    "balanced_accuracy": "Balanced",
-    "accuracy": "Accuracy",
-    "pqd": "PQD",
-    "dpm": "DPM",
-    "eom": "EOM",
-    "auc": "AUC",
-}
-ORDER = (
-    "Entries are in order of their worst balanced accuracy over the skin-type bands 1-2, 3-4 and 5-6 (on "
-    "other data, over the groups), so that none can win by being equally bad for everyone. A rank is one "
-    "plus the number of entries that a paired test, corrected for their number, finds better: none is "
-    "shown to beat an entry of rank 1. Folds are pooled and seeds averaged; ± is the standard "
-    "deviation between seeds."
-)
+CSV_MARK = rb"\Aboard,rank,name,test_digest"
 
 
 def with_spread(value: float | None, spread: float | None) -> str:
@@ -32,61 +20,7 @@ def with_spread(value: float | None, spread: float | None) -> str:
 
 
 def group_title(board: Board, group: str) -> str:
-    return f"T{group}" if board.entries[0].audit.attribute == "skin type" else group
-
-
-def parameters(entry: Entry) -> str:
-    count = entry.record.model.parameters
-    return f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.0f}k"
-
-
-def board_table(board: Board) -> TitledTable:
-    header = ["Rank", "Entry", "Worst band", "95% interval", *METRICS.values()]
-    header += [group_title(board, group) for group in board.groups]
-    rows = [
-        [
-            str(entry.standing.rank or "none"),
-            entry.name,
-            with_spread(entry.standing.score, entry.standing.spread),
-            span(entry.standing.low, entry.standing.high),
-            *(with_spread(entry.value(metric), entry.spread.get(metric)) for metric in METRICS),
-            *(fraction(entry.audit.groups[group].accuracy.value) for group in board.groups),
-            fraction(entry.probe.linear if entry.probe else None),
-            parameters(entry),
-            str(len(entry.repeats)),
-            ", ".join(entry.flags),
-        ]
-        for entry in board.entries
-    ]
-    note = " ".join([f"{board.n:,} test images.", *board.caveats])
-    return TitledTable(board.title, [*header, "Probe", "Parameters", "Seeds", "Flags"], rows, note)
-
-
-def paper_tables() -> list[TitledTable]:
-    tables = []
-    for table in paper.TABLES:
-        columns = list(next(iter(table.rows.values())))
-        rows = [
-            [method, *(fraction(figures[column], 2 if column == "auc" else 4) for column in columns)]
-            for method, figures in table.rows.items()
-        ]
-        header = ["Method", *(METRICS.get(column, f"T{column}") for column in columns)]
-        tables.append(
-            TitledTable(f"{table.title}: {table.dataset}, {table.protocol}", header, rows, paper.REPORTED)
-        )
-    return tables
-
-
-def as_markdown(boards: list[Board]) -> str:
-    def section(table: TitledTable, level: str) -> str:
-        return (
-            f"{level} {markdown_text(table.title)}\n\n{markdown_text(table.note)}\n\n{markdown_table(table)}"
-        )
-
-    parts = ["# Leaderboard", ORDER]
-    parts += [section(board_table(board), "##") for board in boards]
-    parts += ["## The paper's figures", *(section(table, "###") for table in paper_tables())]
-    return "\n\n".join([*parts, "Research software, not a medical device.\n"])
+    return board.banding.group_title(group)
 
 
 def as_csv(boards: list[Board]) -> str:
@@ -108,15 +42,53 @@ def _cell(value: object) -> object:
 
 
 def _csv_row(board: Board, entry: Entry) -> dict[str, object]:
+    """New columns come last, so that the others keep their places."""
     return (
         {"board": board.title, "test_digest": board.digest, "n": board.n}
+        | _accuracy_fields(entry)
+        | {"caveats": " ".join(board.caveats), "scale": board.data.scale}
         | entry_fields(entry)
-        | {"caveats": " ".join(board.caveats)}
     )
 
 
 def entry_fields(entry: Entry) -> dict[str, object]:
-    """An entry as flat names and values, for the CSV and for `--json`."""
+    fields = _accuracy_fields(entry)
+    fields |= {"score_band": entry.standing.band, "beaten_by": len(entry.standing.beaten_by)}
+    fields |= {"trained_on": ", ".join(entry.runs[0].trained_on) or None, "positive": entry.positive}
+    if found := entry.screening:
+        fields |= _finds_fields(found.overall, "") | _with_ends("sensitivity_gap", found.gap)
+        fields |= {"sensitivity_gap_p_value": found.gap.p_value, "most_missed": ", ".join(found.most_missed)}
+        for band, finds in found.by_group.items():
+            fields |= _finds_fields(finds, f"_band_{band}")
+    return fields
+
+
+def traveller_fields(traveller: Traveller, figures: list[str]) -> dict[str, object]:
+    fields: dict[str, object] = {"name": traveller.home.entry.name, "trained_on": traveller.trained_on}
+    fields["test_digests"] = {dataset: trial.board.digest for dataset, trial in traveller.trials.items()}
+    for name in figures:
+        elsewhere = lowest(traveller.external, name)
+        fields[name] = {
+            "own": traveller.own_figure(name).model_dump(),
+            "external": (elsewhere.figure(name) if elsewhere else Estimate()).model_dump(),
+            "drop": (traveller.drop(name, elsewhere) if elsewhere else Estimate()).model_dump(),
+            "datasets": {key: trial.figure(name).model_dump() for key, trial in traveller.trials.items()},
+        }
+    return fields
+
+
+def _with_ends(name: str, estimate: Estimate) -> dict[str, object]:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+
+
+def _finds_fields(finds: Finds, suffix: str) -> dict[str, object]:
+    fields: dict[str, object] = {name + suffix: count for name, count in finds.cases}
+    for name in ("sensitivity", "specificity", "positive_auc"):
+        fields |= _with_ends(name + suffix, getattr(finds, name))
+    return fields
+
+
+def _accuracy_fields(entry: Entry) -> dict[str, object]:
     standing, model, probe = entry.standing, entry.record.model, entry.probe
     fields: dict[str, object] = {"rank": standing.rank, "name": entry.name, "seeds": len(entry.repeats)}
     fields |= {"score": standing.score, "score_low": standing.low, "score_high": standing.high}
