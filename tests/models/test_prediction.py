@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fairdisco_hub import FairDiscoError
+from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.images.augment import draw_warps, warp
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.models.precision import fastest_precision
+from fairdisco_hub.models.precision import choose_device, fastest_precision, memory_format, precision_used
 from tests.models.conftest import LABELS, tiny
 
 
@@ -97,3 +97,92 @@ def test_bf16_is_chosen_only_on_processors_that_gain_from_it(monkeypatch, name, 
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: avx512_bf16)
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
     assert fastest_precision(torch.device("cpu")) == expected
+
+
+def test_arrays_and_tensors_agree_with_the_file(pictures):
+    model, array = tiny(), np.array(Image.open(pictures / "0.png"))
+    tensor = torch.from_numpy(array).permute(2, 0, 1)
+    (expected,) = model.predict(pictures / "0.png")
+    for single in (array, array / 255, array.astype(int), tensor, (tensor / 255).requires_grad_()):
+        assert model.predict(single) == [expected]
+    for pair in (
+        np.stack([array] * 2),
+        torch.stack([tensor] * 2),
+        [array, tensor],
+        np.array([str(pictures / "0.png")] * 2),
+    ):
+        assert model.predict(pair) == [pytest.approx(expected, abs=1e-5)] * 2
+    assert model.predict(array[..., 0]) == model.predict(Image.fromarray(array[..., 0]))
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (np.zeros((3, 40, 3), np.uint8), "which axis"),
+        (np.zeros((5, 40, 40), np.uint8), "which axis"),
+        (np.zeros(5), "which axis"),
+        (torch.linspace(-2, 2, 300).reshape(1, 3, 10, 10), "normalised already"),
+        (np.full((9, 9, 3), np.nan), "scale is unknown"),
+        (np.full((9, 9, 3), 200, np.uint16), "scale is unknown"),
+        ("", "path is empty"),
+        (None, "Cannot classify a NoneType"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(images, message):
+    with pytest.raises(FairDiscoError, match=message):
+        tiny().predict(images)
+
+
+@pytest.mark.parametrize("options", [{}, {"neck_width": 16}])
+def test_embed_gives_what_the_classifier_reads(pictures, tmp_path, options):
+    folder = shutil.copytree(pictures, tmp_path / "photos")
+    (folder / "9.jpg").write_text("damaged")
+    model = tiny(**options)
+    z = model.embed(folder, batch_size=3)
+    assert z.shape == (5, model.head_hidden_size) and np.isnan(z[4]).all()
+    chances = model.get_classifier()(torch.from_numpy(z[:4])).softmax(dim=1).detach()
+    np.testing.assert_allclose(chances, [list(row.values()) for row in model.predict(pictures)], atol=1e-5)
+    assert model.embed([]).shape == (0, model.head_hidden_size)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_model_in_half_precision_predicts(pictures, dtype):
+    expected = [pytest.approx(row, abs=0.05) for row in tiny().predict(pictures)]
+    assert tiny().to(dtype).predict(pictures) == expected
+
+
+def test_one_logit_is_read_with_a_sigmoid(pictures, tmp_path):
+    model = FairDisCo("test_resnet", label_names=["malignant"], image_size=32)
+    model.get_classifier().load_state_dict({"weight": torch.zeros(1, 96), "bias": torch.tensor([3.0]).log()})
+    model.save_pretrained(tmp_path)
+    answer = FairDisCo.from_pretrained(tmp_path).predict(pictures)[0]
+    assert answer == pytest.approx({"not malignant": 0.25, "malignant": 0.75})
+
+
+def test_atrb_adds_nothing_for_an_unknown_skin_type(pictures):
+    model = tiny(heads=["group_input"])
+    untyped = model.predict(pictures, skin_type=[None, np.nan, None, None])
+    assert untyped != model.predict(pictures, skin_type=1)
+    model.heads.group_input.weight.data.zero_()
+    assert untyped == model.predict(pictures, skin_type=1)
+
+
+def test_a_device_is_present_or_refused_with_those_that_are(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [str(choose_device(name)) for name in (None, "CPU", "cuda:1")] == ["cuda", "cpu", "cuda:1"]
+    with pytest.raises(FairDiscoError, match=r"no device cuda:2.*cuda:0, cuda:1"):
+        choose_device("cuda:2")
+    with pytest.raises(FairDiscoError, match="Unknown device 'gpu'"):
+        choose_device("gpu")
+    assert memory_format(torch.device("mps")) == torch.contiguous_format
+
+
+@pytest.mark.parametrize(
+    ("capability", "allowed", "name"), [(8, True, "tf32"), (8, False, "fp32"), (7, True, "fp32")]
+)
+def test_tf32_is_named(monkeypatch, capability, allowed, name):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (capability, 0))
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", allowed)
+    assert precision_used(torch.device("cuda"), "fp32") == name
+    assert precision_used(torch.device("cpu"), "fp32") == "fp32"

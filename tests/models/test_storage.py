@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -111,3 +112,56 @@ def test_a_mistyped_folder_says_so(tmp_path, monkeypatch, path):
     (tmp_path / "runs").mkdir()
     with pytest.raises(FairDiscoError, match=r"There is no folder .* Check the path"):
         FairDisCo.from_pretrained(path)
+
+
+def test_a_users_readme_is_kept(tmp_path, caplog):
+    (tmp_path / "README.md").write_text("# My project")
+    for _ in range(2):
+        tiny().save_pretrained(tmp_path)
+    assert (tmp_path / "README.md").read_text() == "# My project" and "is your own" in caplog.text
+    assert FairDisCo.from_pretrained(tmp_path).weights_digest() == tiny().weights_digest()
+
+
+def test_notes_under_our_card_outlast_new_weights(saved):
+    with (saved / "README.md").open("a") as card:
+        card.write("Ask the registrar.\n")
+    tiny("test_vit").save_pretrained(saved)
+    text = (saved / "README.md").read_text()
+    assert "test_vit" in text and text.endswith("-->\nAsk the registrar.\n")
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "fairdisco/result.json"])
+def test_any_other_file_of_a_users_stops_the_save_before_it_writes(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(FairDiscoError, match="left as it is"):
+        tiny().save_pretrained(tmp_path)
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["{}"]
+
+
+def test_a_save_that_was_cut_short_can_be_repeated(saved):
+    (saved / "config.json").unlink()
+    tiny("test_vit").save_pretrained(saved)
+    assert FairDisCo.from_pretrained(saved).spec.backbone == "test_vit"
+
+
+def test_renamed_classes_are_saved_and_the_card_says_so(model):
+    loaded = FairDisCo.from_pretrained(model)
+    loaded.label_names = np.array(["mole", "malignant", "non-neoplastic"])
+    loaded.save_pretrained(model)
+    assert FairDisCo.from_pretrained(model).label_names == ["mole", "malignant", "non-neoplastic"]
+    assert "benign is now mole" in (model / "README.md").read_text()
+
+
+def test_class_names_are_plain_distinct_and_as_many_as_the_outputs():
+    assert FairDisCo("test_resnet", label_names=np.arange(2)).label_names == ["0", "1"]
+    with pytest.raises(FairDiscoError, match="'a' is given twice"):
+        FairDisCo("test_resnet", label_names=["a", "b", "a"])
+    model = tiny()
+    for names, message in [
+        (["a", "b"], r"reset_classifier\(2\)"),
+        ("abc", "as a list"),
+        ([1, "1", 2], "twice"),
+    ]:
+        with pytest.raises(FairDiscoError, match=message):
+            model.label_names = names

@@ -173,3 +173,13 @@ def test_oversized_and_pickled_checkpoints_are_not_even_downloaded(hub, online, 
     huge, pickled = json.loads(done.out)
     assert "the limit is 8 GiB" in huge["error"] and "never read" in pickled["error"]
     assert not [request for request in hub.requests if request.endswith((".bin", ".safetensors"))]
+
+
+@slow
+def test_a_rate_limit_is_named(run, hub, online, tmp_path):
+    hub.add("someone/timm", timm_checkpoint(tmp_path / "timm"))
+    hub.limited = True
+    training = ["train", "--data", DATA, "--out", tmp_path / "run", "--backbone", "hf-hub:someone/timm"]
+    for command in (["publish", run, REPO], ["predict", "someone/timm", "photo.jpg"], training):
+        done = online(*command)
+        assert done.code == 2 and "limiting your requests (HTTP 429)" in done.err, done.err

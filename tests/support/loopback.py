@@ -64,6 +64,7 @@ class Hub(ThreadingHTTPServer):
         self.drop = None  # Hang up on any request whose path holds this text.
         self.tamper = lambda name, contents: contents  # Applied to each file as it is committed.
         self.claimed_sizes = {}
+        self.limited = False
 
     def add(self, repo_id, folder):
         files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
@@ -106,6 +107,8 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append(f"{self.command} {url.path}")
         if hub.drop and hub.drop in url.path:
             return None
+        if hub.limited:
+            return self.reply(429, {"error": "Too many requests"})
         if self.command == "POST" and not self.known:
             return self.reply(401, {"error": "Invalid credentials"})
         match unquote(url.path).strip("/").split("/"):
