@@ -32,27 +32,30 @@ def equal_sensitivity_p(found: np.ndarray, groups: np.ndarray, patients: np.ndar
     if independent and count == 2:
         return _smallest_fisher_p(found, groups)
 
-    # Weighted by what their rows are worth, patients with few and with many rows can trade places.
-    worth = np.zeros((2, len(members)))
-    worth[:, profiles] = np.stack([hits, cases - hits]) / (1 + _correlation(hits, cases) * (cases - 1))
     draws = int(np.clip(_NUMBERS_AT_ONCE // members.size, _FEWEST_DRAWS, _MOST_DRAWS))
     tables = shuffled(members, draws, np.random.default_rng(zlib.crc32(members.tobytes())))
-    surprise = _largest_surprise(*np.tensordot(worth, np.dstack([members, tables]), axes=1))
-    as_extreme = surprise[1:] >= surprise[0] - 1e-7
-    p_value = float(tail_share(as_extreme))
-    if independent and not as_extreme.any():
+    tables, p_value = np.dstack([members, tables]), 0.0
+    # Weighted by what their rows are worth, patients with few and with many rows can trade places. That
+    # worth is itself uncertain, so the larger p-value counts.
+    for correlation in _correlations(hits, cases):
+        worth = np.zeros((2, len(members)))
+        worth[:, profiles] = np.stack([hits, cases - hits]) / (1 + correlation * (cases - 1))
+        surprise = _largest_surprise(*np.tensordot(worth, tables, axes=1))
+        p_value = max(p_value, float(tail_share(surprise[1:] >= surprise[0] - 1e-7)))
+    if independent and p_value <= 1 / draws:
         # Beyond the reach of the shuffles, Bonferroni's bound says more.
         return min(p_value, count * _smallest_fisher_p(found, groups))
     return p_value
 
 
-def _correlation(hits: np.ndarray, cases: np.ndarray) -> float:
-    """Between two cases of one patient, by the method of moments. It does not depend on the groups."""
+def _correlations(hits: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """The least and greatest plausible correlation between two cases of one patient, whatever the groups."""
     rate, pairs = hits.sum() / cases.sum(), (cases * (cases - 1)).sum()
     if not pairs or rate in (0, 1):
-        return 1.0
+        return np.ones(1)
     excess = ((hits - rate * cases) ** 2).sum() / (rate * (1 - rate)) - cases.sum()
-    return float(np.clip(excess / pairs, 0, 1))
+    doubt = 2 / np.sqrt((cases > 1).sum())
+    return np.unique(np.clip(np.clip(excess / pairs, 0, 1) + np.array([-doubt, doubt]), 0, 1))
 
 
 def _largest_surprise(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:

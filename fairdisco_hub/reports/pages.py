@@ -40,23 +40,13 @@ def render(template: str, /, **values: Any) -> str:
 
 @contextmanager
 def new_figure(width: float, height: float) -> Iterator["Figure"]:
-    """A figure in the house style, without pyplot's global state. Save it inside the block."""
-    import matplotlib
-    from matplotlib.figure import Figure
+    """A figure in the house style, without pyplot's global state. Any script draws without warnings."""
     from matplotlib.rcsetup import cycler
 
-    style: Any = {
-        "axes.prop_cycle": cycler(color=COLOURS),
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "font.size": 9,
-        "legend.frameon": False,
-        "svg.fonttype": "none",
-        "svg.hashsalt": "fairdisco",
-        "text.parse_math": False,  # A label with dollar signs is text.
-    }
-    with matplotlib.rc_context(style):
-        yield Figure(figsize=(width, height), layout="constrained")
+    from fairdisco_hub.reports.house_figure import HouseFigure, house_style
+
+    with house_style(**{"axes.prop_cycle": cycler(color=COLOURS)}):
+        yield HouseFigure(figsize=(width, height), layout="constrained")
 
 
 def svg(figure: "Figure") -> str:

@@ -1,26 +1,37 @@
 """What `compare` returns: the differences, shown as JSON, as text or as a page."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from fairdisco_hub.auditing.coded import Coded, positive_class
-from fairdisco_hub.auditing.wording import TITLES, with_interval
-from fairdisco_hub.metrics.counts import RateReader, prediction_rates, recalls
-from fairdisco_hub.records.audit import Change, Comparison
-from fairdisco_hub.reports.audits.panels import Plot, by_group, colour, legend, panel, short, shown_classes
-from fairdisco_hub.reports.pages import fraction, render
-from fairdisco_hub.reports.text import DISCLAIMER, Grid, as_text, framed, why_missing
+from fairdisco_hub.auditing.coded import Coded
+from fairdisco_hub.auditing.verdicts import leading_verdicts
+from fairdisco_hub.auditing.wording import (
+    MEANINGS,
+    TITLES,
+    cases_of,
+    count,
+    group_title,
+    heading,
+    p_number,
+    with_interval,
+)
+from fairdisco_hub.metrics.figures import RATIOS
+from fairdisco_hub.records.audit import Change, Comparison, PairedMisses, Side
+from fairdisco_hub.reports.audits.comparison_plots import comparison_plots
+from fairdisco_hub.reports.audits.frames import comparison_frame
+from fairdisco_hub.reports.audits.panels import Plot
+from fairdisco_hub.reports.audits.shown import Layout, Section, Shown, extent
+from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.text import Grid, why_missing
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+_CHANGE = ["A", "B", "B minus A", "p"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ComparisonReport:
-    """`comparison` holds the figures. Print the report, or keep `to_dict()` or `html()`."""
+class ComparisonReport(Shown):
+    """`comparison` holds the figures. Print it, or use `to_frame()`, `plot()`, `html()` or `save(path)`."""
 
     comparison: Comparison
     _a: list[Coded]
@@ -30,102 +41,114 @@ class ComparisonReport:
         """What `fairdisco compare --json` prints."""
         return self.comparison.model_dump(mode="json")
 
-    def html(self) -> str:
-        """One self-contained page with plots."""
-        return render(
-            "audits/page.html",
-            title="Comparison of two models",
-            summary=self._summary(),
-            findings=self.comparison.findings,
-            tables={"Figures": self._figures(), f"By {self.comparison.attribute}": self._groups()},
-            undefined=why_missing(self.comparison.metrics, TITLES),
-            plots=self._plots() if self.comparison.groups else [],
-            details={},
-        )
+    def to_frame(self, table: str = "metrics") -> pd.DataFrame:
+        """A row for each of the "metrics" or each of the "groups". A value is B minus A."""
+        return comparison_frame(self.comparison, table)
 
-    def __str__(self) -> str:
-        undefined = why_missing(self.comparison.metrics, TITLES)
-        findings = "\n".join(self.comparison.findings)
-        return as_text([self._summary(), self._figures(), undefined, self._groups(), findings, DISCLAIMER])
+    def _plots(self) -> dict[str, Plot]:
+        return comparison_plots(self.comparison, self._a, self._b)
 
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return framed(self.html())
-
-    def _summary(self) -> str:
-        comparison = self.comparison
-        sides = (
-            f"{letter}: {side.name}" + (f" (mean of {side.seeds} seeds)" if side.seeds > 1 else "")
-            for letter, side in zip("AB", (comparison.a, comparison.b), strict=True)
-        )
-        patients = f" from {comparison.patients:,} patients" if comparison.patients else ""
-        return "\n".join([*sides, f"{comparison.n:,} paired rows{patients}."])
-
-    def _figures(self) -> Grid:
-        rows = [[TITLES[name], *_cells(change)] for name, change in self.comparison.metrics.items()]
-        return Grid(["Figure", "A", "B", "B minus A", "p"], rows)
-
-    def _groups(self) -> Grid:
-        rows = [
-            [TITLES[field], name, f"{group.n:,}", *_cells(getattr(group, field))]
-            for field in ("accuracy", "balanced_accuracy")
-            for name, group in self.comparison.groups.items()
+    def _layout(self) -> Layout:
+        comparison, first = self.comparison, leading_verdicts(self.comparison)
+        a, b = self._a[0].read, self._b[0].read
+        hint = " To compare missed cases, name the class that matters with --positive."
+        fields = ["specificity", "positive_auc"] * bool(comparison.positive) + [
+            "accuracy",
+            "balanced_accuracy",
         ]
-        return Grid(
-            ["Figure", self.comparison.attribute.capitalize(), "Rows", "A", "B", "B minus A", "p"], rows
+        by_group = [self._by_group(field) for field in fields]
+        leading = self._misses() if comparison.positive else by_group.pop(0)
+        others = [name for name in comparison.metrics if name not in RATIOS]
+        return Layout(
+            title="Comparison of two models" + (f" on {data}" if (data := a.data or b.data) else ""),
+            summary=[
+                f"A: {_named(comparison.a, a.model)}",
+                f"B: {_named(comparison.b, b.model)}",
+                extent(comparison, "paired rows") + hint * (comparison.positive is None),
+            ],
+            headline=first,
+            notes=comparison.notes,
+            leading=[leading],
+            findings=[sentence for sentence in comparison.findings if sentence not in first],
+            sections=[
+                self._figures("Ratios between groups", list(RATIOS), explained_in_text=True),
+                self._figures("Other figures", others, explained_in_text=False),
+                *by_group,
+            ],
+            origin=[f"{letter}: {read.origin}" for letter, read in (("A", a), ("B", b)) if read.origin],
         )
 
-    def _plots(self) -> list[Plot]:
-        shared = self._a[0]
-        classes, note = shown_classes(shared, positive_class(shared.classes, None))
-        if len(self._a) + len(self._b) > 2:
-            note += " Lines are means, and small dots are single seeds."
+    def _misses(self) -> Section:
+        comparison = self.comparison
 
-        def each_class(read: RateReader) -> list[str]:
+        def row(name: str, missed: PairedMisses | None, change: Change | None) -> list[str]:
+            if missed is None or change is None or not missed.positives:
+                return [name, "no cases", "no cases", "n/a", "n/a", "n/a", "n/a"]
             return [
-                panel(short(shared.classes[code]), partial(self._rates, read=read, code=code))
-                for code in classes
+                name,
+                *(f"{count(one)} of {missed.positives:,}" for one in (missed.a, missed.b)),
+                *_cells(change),
             ]
 
-        attribute = self.comparison.attribute
-        return [
-            Plot(
-                "B minus A",
-                [panel("", self._differences, width=4.8, height=3.2)],
-                "A bar that crosses the line is a difference within noise. "
-                "For the equalised-odds gap and calibration error, lower is better.",
-            ),
-            Plot(
-                f"Prediction rate by {attribute}",
-                each_class(prediction_rates),
-                f"After Figure 2c of the FairDisCo paper: the rates behind DPM.{note}",
-            ),
-            Plot(
-                f"Recall by {attribute}",
-                each_class(recalls),
-                f"After Figure 2d of the FairDisCo paper: the rates behind EOM. Rows are in brackets.{note}",
-            ),
+        rows = [
+            row(group_title(comparison, name), group.missed, group.sensitivity)
+            for name, group in comparison.groups.items()
         ]
+        rows.append(row("All rows", comparison.missed, comparison.metrics["sensitivity"]))
+        header = [
+            heading(comparison.attribute),
+            "A missed",
+            "B missed",
+            "A's sensitivity",
+            "B's",
+            *_CHANGE[2:],
+        ]
+        cases = cases_of(str(comparison.positive))
+        return Section(
+            f"Missed {cases} by {comparison.attribute}",
+            Grid(header, rows),
+            f"Sensitivity is the share of {cases} found. Each p is a two-sided paired test.",
+        )
 
-    def _differences(self, axes: "Axes") -> None:
-        changes = {
-            TITLES[name]: one for name, one in self.comparison.metrics.items() if one.value is not None
-        }
-        value, low, high = np.array([[one.value, one.low, one.high] for one in changes.values()]).T
-        axes.errorbar(value, range(len(value)), xerr=[value - low, high - value], fmt="o", capsize=3)
-        axes.axvline(0, color="#888", linewidth=0.8)
-        axes.set_yticks(range(len(value)), list(changes))
-        axes.invert_yaxis()
+    def _figures(self, title: str, names: list[str], *, explained_in_text: bool) -> Section:
+        changes = {name: self.comparison.metrics[name] for name in names}
+        perfect = [
+            f"A model with no errors has a {TITLES[name]} of {change.perfect:.3f} here."
+            for name, change in changes.items()
+            if change.perfect is not None
+        ]
+        return Section(
+            title,
+            Grid(["Figure", *_CHANGE], [[TITLES[name], *_cells(change)] for name, change in changes.items()]),
+            "\n".join([*perfect, why_missing(changes, TITLES)]).strip(),
+            {TITLES[name]: MEANINGS[name] for name in names},
+            explained_in_text=explained_in_text,
+        )
 
-    def _rates(self, axes: "Axes", read: RateReader, code: int) -> None:
-        for place, (letter, runs) in enumerate({"A": self._a, "B": self._b}.items()):
-            rates = np.array([read(run.counts).values[code] for run in runs])
-            axes.plot(rates.mean(axis=0), "os"[place] + "-", color=colour(place), markersize=4, label=letter)
-            axes.plot(rates.T, ".", color=colour(place), markersize=3, alpha=0.5)
-        by_group(axes, self._a[0], read(self._a[0].counts).trials[code])
-        legend(axes)
+    def _by_group(self, field: str) -> Section:
+        comparison = self.comparison
+        changes = {name: getattr(group, field) for name, group in comparison.groups.items()}
+        rows = [
+            [group_title(comparison, name), f"{comparison.groups[name].n:,}", *_cells(change)]
+            for name, change in changes.items()
+        ]
+        reasons = {change.reason for change in changes.values() if change.reason and change.a is not None}
+        return Section(
+            f"{TITLES[field]} by {comparison.attribute}",
+            Grid(
+                [heading(comparison.attribute), "Rows", *_CHANGE],
+                rows * any(one.a is not None for one in changes.values()),
+            ),
+            " ".join(f"No difference is given where {reason}." for reason in sorted(reasons)),
+        )
+
+
+def _named(side: Side, model: str | None) -> str:
+    facts = [side.name] * bool(model and model != side.name)
+    facts += [f"mean of {side.seeds} seeds"] * (side.seeds > 1)
+    facts += [] if side.threshold is None else [f"threshold {side.threshold:.4g}"]
+    return (model or side.name) + f" ({'; '.join(facts)})" * bool(facts)
 
 
 def _cells(change: Change) -> list[str]:
-    return [fraction(change.a), fraction(change.b), with_interval(change, "+"), fraction(change.p_value)]
+    return [fraction(change.a), fraction(change.b), with_interval(change, "+"), p_number(change.p_value)]

@@ -1,6 +1,6 @@
-"""The audit's plots. Each panel is a small SVG of its own, so that a phone shows one below another."""
+"""The audit's plots."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,97 +12,92 @@ from fairdisco_hub.metrics import scores
 from fairdisco_hub.metrics.counts import divide, recalls
 from fairdisco_hub.metrics.figures import FIGURES, RATIOS
 from fairdisco_hub.records.audit import Audit, Estimate
+from fairdisco_hub.reports.audits.confusion import confusion_plot
+from fairdisco_hub.reports.audits.labels import distinct
+from fairdisco_hub.reports.audits.leading_plots import overview
 from fairdisco_hub.reports.audits.panels import (
-    MOST_CLASSES,
+    Panel,
     Plot,
     by_group,
     colour,
+    height_by_group,
     legend,
-    panel,
-    short,
+    legend_height,
     shown_classes,
+    shown_groups,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_GROUPS = 8
 _MOST_SOURCES = 4
 _FEWEST_IN_BIN = 5
 
 
-def audit_plots(audit: Audit, coded: Coded) -> list[Plot]:
-    return [plot for plot in _plots(audit, coded) if plot.panels] if audit.groups else []
+def audit_plots(audit: Audit, coded: Coded) -> dict[str, Plot]:
+    plots = {"overview": overview(audit, coded)} | (_by_group(audit, coded) if audit.groups else {})
+    return {name: plot for name, plot in plots.items() if plot.panels}
 
 
-def _plots(audit: Audit, coded: Coded) -> Iterator[Plot]:
+def _by_group(audit: Audit, coded: Coded) -> dict[str, Plot]:
     classes, class_note = shown_classes(coded, audit.positive)
-    groups = np.sort(np.argsort(-coded.counts.actual[:-1].sum(axis=1), kind="stable")[:_MOST_GROUPS])
-    group_note = f" The {_MOST_GROUPS} largest groups are shown." if len(groups) < len(coded.groups) else ""
+    groups, group_note = shown_groups(coded)
+    tall, square = height_by_group(coded), 2.8 + legend_height(list(groups.values()))
 
-    def each_class(draw: Callable[..., None], title: str) -> list[str]:
-        return [panel(f"{title}: {short(coded.classes[code])}", partial(draw, code=code)) for code in classes]
+    def each_class(draw: Callable[..., None], title: str, height: float) -> list[Panel]:
+        return [
+            Panel(f"{title}: {label}", partial(draw, code=code), height=height)
+            for code, label in classes.items()
+            if coded.classes[code] not in audit.absent_classes
+        ]
 
     ratios = {FIGURES[name].title: audit.metrics[name] for name in RATIOS if audit.metrics[name].chance}
-    yield Plot(
-        "The ratios against chance",
-        [panel("", partial(_ratios, ratios=ratios), width=4.6, height=2.4)] if ratios else [],
-        "The grey band holds 95% of what a model that treats every group alike scores on this test set. "
-        "A dot to the left of its band is a gap. The bar is the interval for the true ratio.",
-    )
-    yield Plot(
-        f"Accuracy and recall by {audit.attribute}",
-        [
-            panel("Accuracy", partial(_rates, audit=audit, coded=coded, code=None)),
-            *each_class(partial(_rates, audit=audit, coded=coded), "Recall"),
-        ],
-        f"Rows are counted in brackets. The dashed line is the rate over all known groups.{class_note}",
-    )
-    yield Plot(
-        "Confusion matrices",
-        [
-            panel(
-                f"{short(audit.attribute).capitalize()} {short(coded.groups[group])}",
-                partial(_confusion, coded=coded, group=group, classes=classes),
-                height=3.0,
-            )
-            for group in groups
-        ],
-        f"Counts, shaded by their share of the true class.{class_note}{group_note}",
-    )
-    if audit.metrics["auc"].value is not None:
-        yield Plot(
+    rates = partial(_rates, audit=audit, coded=coded)
+    return {
+        "ratios": Plot(
+            "The ratios against chance",
+            [Panel("", partial(_ratios, ratios=ratios), width=4.6, height=2.4)] * bool(ratios),
+            "A model that treats every group alike scores within the grey band 19 times in 20. A dot to the "
+            "left of its band has a p under 0.05. The bar is the interval for the true ratio.",
+        ),
+        "recall": Plot(
+            f"Accuracy and recall by {audit.attribute}",
+            [Panel("Accuracy", partial(rates, code=None), height=tall), *each_class(rates, "Recall", tall)],
+            f"Rows are counted in brackets. The dashed line is the rate over all known groups.{class_note}",
+        ),
+        "confusion": confusion_plot(audit, coded),
+        "roc": Plot(
             "ROC curves",
-            each_class(partial(_roc, coded=coded, groups=groups), "Against the rest"),
+            each_class(partial(_roc, coded=coded, groups=groups), "Against the rest", square)
+            * (audit.metrics["auc"].value is not None),
             f"A group that lacks the class, or has nothing else, has no curve.{class_note}{group_note}",
-        )
-    if coded.confidence is not None:
-        yield Plot(
+        ),
+        "calibration": Plot(
             "Reliability",
-            [panel("", partial(_reliability, coded=coded, groups=groups), height=3.3)],
+            [Panel("", partial(_reliability, coded=coded, groups=groups), height=square + 0.3)]
+            * (coded.confidence is not None),
             "Below the diagonal, the model is surer than it should be. "
             f"Bins with under {_FEWEST_IN_BIN} rows are not drawn.{group_note}",
-        )
-    yield Plot(
-        "Rows and accuracy by source" if "source" in coded.read.rows else "Rows and accuracy",
-        [panel("", partial(_sources, coded=coded), width=4.6, height=3.1)],
-        "After Figure 2a of the FairDisCo paper, with test rows where the paper counts training rows. "
-        "Bars are rows and lines are accuracy. A gap between groups can be a gap between sources.",
-    )
-    yield Plot(
-        "Truth, predictions and hits",
-        each_class(partial(_class_counts, coded=coded), "Class"),
-        f"After Figure 2b of the FairDisCo paper. Bars are rows and the line is recall.{class_note}",
-    )
+        ),
+        "sources": Plot(
+            "Rows and accuracy by source" if "source" in coded.read.rows else "Rows and accuracy",
+            [Panel("", partial(_sources, coded=coded), width=4.6, height=tall + 0.4)],
+            "After Figure 2a of the FairDisCo paper, with test rows where the paper counts training rows. "
+            "Bars are rows and lines are accuracy. A gap between groups can be a gap between sources.",
+        ),
+        "counts": Plot(
+            "Truth, predictions and hits",
+            each_class(partial(_class_counts, coded=coded), "Class", tall),
+            f"After Figure 2b of the FairDisCo paper. Bars are rows and the line is recall.{class_note}",
+        ),
+    }
 
 
 def _ratios(axes: "Axes", ratios: dict[str, Estimate]) -> None:
     for row, ratio in enumerate(ratios.values()):
         value, low, high, perfect = np.array([ratio.value, ratio.low, ratio.high, ratio.perfect], float)
-        if chance := ratio.chance:
-            axes.barh(
-                row, chance.high - chance.low, 0.6, chance.low, color="#cfd5da", label="equal treatment"
-            )
+        if ratio.chance and (floor := ratio.chance.floor) is not None:
+            axes.barh(row, 1 - floor, 0.6, floor, color="#cfd5da", label="equal treatment")
         axes.errorbar(
             value,
             row,
@@ -132,49 +127,24 @@ def _rates(axes: "Axes", audit: Audit, coded: Coded, code: int | None) -> None:
     axes.set_ylim(-0.02, 1.02)
 
 
-def _confusion(axes: "Axes", coded: Coded, group: int, classes: Sequence[int]) -> None:
-    names = [short(coded.classes[code], 14) for code in classes]
-    place = np.full(len(coded.classes), len(classes))
-    place[classes] = range(len(classes))
-    names += ["(others)"] * (len(coded.classes) > MOST_CLASSES)
-    rows = coded.group == group
-    cells = np.bincount(
-        place[coded.label[rows]] * len(names) + place[coded.prediction[rows]], minlength=len(names) ** 2
-    )
-    matrix = cells.reshape(len(names), -1)
-    shares = np.nan_to_num(divide(matrix, matrix.sum(axis=1, keepdims=True)))
-    edges = np.arange(len(names) + 1) - 0.5
-    axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(matrix):
-        ink = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(
-            column, row, str(count), ha="center", va="center", color=ink, size=9 if len(names) < 6 else 6
-        )
-    axes.set_xticks(range(len(names)), names, rotation=30 if len(names) < 6 else 60, ha="right")
-    axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="predicted", ylabel="true", ylim=edges[[-1, 0]])
-
-
-def _roc(axes: "Axes", coded: Coded, groups: np.ndarray, code: int) -> None:
-    for place, group in enumerate(groups):
+def _roc(axes: "Axes", coded: Coded, groups: dict[int, str], code: int) -> None:
+    for place, (group, label) in enumerate(groups.items()):
         rows = coded.group == group
         positive = coded.label[rows] == code
         if 0 < positive.sum() < len(positive):
             curve = scores.roc_curve(positive, np.asarray(coded.probabilities)[rows, code])
-            axes.plot(*curve, color=colour(place), linewidth=1.2, label=short(coded.groups[group]))
+            axes.plot(*curve, color=colour(place), linewidth=1.2, label=label)
     _unit_square(axes, "false positive rate", "true positive rate")
 
 
-def _reliability(axes: "Axes", coded: Coded, groups: np.ndarray) -> None:
-    for place, group in enumerate(groups):
+def _reliability(axes: "Axes", coded: Coded, groups: dict[int, str]) -> None:
+    for place, (group, label) in enumerate(groups.items()):
         rows = coded.group == group
         confidence, accuracy, sizes = scores.reliability_curve(
             coded.correct[rows], np.asarray(coded.confidence)[rows]
         )
         drawn = sizes >= _FEWEST_IN_BIN
-        axes.plot(
-            confidence[drawn], accuracy[drawn], ".-", color=colour(place), label=short(coded.groups[group])
-        )
+        axes.plot(confidence[drawn], accuracy[drawn], ".-", color=colour(place), label=label)
     _unit_square(axes, "probability of the predicted class", "accuracy")
 
 
@@ -188,7 +158,10 @@ def _sources(axes: "Axes", coded: Coded) -> None:
     known = coded.group >= 0
     source = coded.read.rows.get("source", pd.Series(dtype=str))
     largest = source[source != ""].value_counts().index[:_MOST_SOURCES]
-    parts = {short(name): known & (source == name).to_numpy() for name in largest} | {"all rows": known}
+    labels = dict(zip(distinct(list(largest)), largest, strict=True))
+    parts = {label: known & (source == name).to_numpy() for label, name in labels.items()} | {
+        "all rows": known
+    }
     sizes, hits = (
         {
             name: np.bincount(coded.group[rows & kept], minlength=len(coded.groups))
