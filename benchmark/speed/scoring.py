@@ -17,12 +17,12 @@ import torch
 
 from fairdisco_hub import FairDisCo, audit
 from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.models.precision import autocast, best_device, fastest_precision
+from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision, memory_format
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import Record, read_record, write_record
-from fairdisco_hub.scoring.checkpoints import Source, load_checkpoint
-from fairdisco_hub.scoring.run import score_test_split
+from fairdisco_hub.scoring.checkpoints import CheckpointAddress, load_checkpoint
+from fairdisco_hub.scoring.inference import Compute, score_split
 
 CLASSES = ["benign", "malignant", "non-neoplastic"]
 BATCH, IMAGES, ROUNDS = 32, 96, 3
@@ -48,9 +48,9 @@ def seconds(work: Callable[[], object]) -> float:
 
 def scoring_rates(model: Path, precision: str) -> tuple[float, float]:
     """Images a second from the cache, and of the network alone on a batch that is already in place."""
-    checkpoint, device = load_checkpoint(Source(model)), best_device()
+    checkpoint, device = load_checkpoint(CheckpointAddress(model)), choose_device()
     prepared = prepare(f"synthetic:n={IMAGES}", DataOptions(protocol="all"), checkpoint.classifier.framing)
-    batch = torch.randn(BATCH, 3, 224, 224, device=device).contiguous(memory_format=torch.channels_last)
+    batch = torch.randn(BATCH, 3, 224, 224, device=device).contiguous(memory_format=memory_format(device))
 
     def bare() -> None:
         with torch.no_grad(), autocast(device, precision):
@@ -59,7 +59,7 @@ def scoring_rates(model: Path, precision: str) -> tuple[float, float]:
         logits.cpu()
 
     def scored() -> None:
-        score_test_split(checkpoint, prepared, precision, BATCH)
+        score_split(checkpoint, prepared, "test", Compute(device, precision, BATCH))
 
     best = np.min([(seconds(scored), seconds(bare)) for _ in range(ROUNDS)], axis=0)
     return IMAGES / best[0], IMAGES / best[1]
@@ -102,7 +102,7 @@ def main() -> None:
             FairDisCo("resnet18", label_names=CLASSES).save_pretrained(model)
 
         row("ResNet-18, 224 pixels, synthetic images", "Measured", "Against", "Ratio", "Target")
-        for precision in dict.fromkeys(["fp32", fastest_precision(best_device())]):
+        for precision in dict.fromkeys(["fp32", fastest_precision(choose_device())]):
             ours, bare = scoring_rates(models[0], precision)
             what = f"Images a second, {precision}: scoring / bare"
             row(what, f"{ours:.1f}", f"{bare:.1f}", f"{ours / bare:.2f}", "0.80 or more")

@@ -2,12 +2,19 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairdisco_hub.cli import options
+from fairdisco_hub.cli import options, scoring_options
 from fairdisco_hub.cli.output import print_json
+
+if TYPE_CHECKING:
+    from fairdisco_hub.records.result import Record
+    from fairdisco_hub.scoring.run import BenchmarkResult
+
+_MISSES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "positive_auc": "AUC"}
+_FIGURES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced", "eom": "EOM"}
 
 
 def benchmark(
@@ -20,42 +27,35 @@ def benchmark(
         ),
     ] = None,
     from_hub: Annotated[bool, typer.Option("--from-hub", help="Add the Hub's models with our tag.")] = False,
-    label_map: Annotated[
-        list[str] | None,
-        typer.Option(help="'MODEL LABEL=CLASS', or a YAML file of such pairs. May be repeated."),
-    ] = None,
+    label_map: scoring_options.LabelMap = None,
     name: Annotated[str | None, typer.Option(help="One name for all, to pool their folds and seeds.")] = None,
-    precision: Annotated[str, typer.Option(help="fp32, bf16, fp16 or auto.")] = "fp32",
-    batch_size: Annotated[int, typer.Option(help="Images scored at once.")] = 32,
-    protocol: options.Protocol = None,
-    fold: options.Fold = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    images: options.Images = None,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
-    group_column: options.GroupColumn = None,
-    patient_column: options.PatientColumn = None,
-    skip_unreadable: options.SkipUnreadable = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(help="Call a row positive from this probability, or 'stored' for each model's own."),
+    ] = None,
+    keep_columns: Annotated[
+        bool, typer.Option("--keep-columns", help="Copy the table's columns into the predictions.")
+    ] = False,
+    *,
+    scoring_flags: scoring_options.ScoringFlags,
+    data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
     """Score checkpoints (ours, timm's or transformers') on a test set, and write a record for each."""
-    flags = dict(locals())
-    from fairdisco_hub.records.data_options import DataOptions
-    from fairdisco_hub.reports.pages import fraction
-    from fairdisco_hub.scoring.labels import read_label_map
+    from fairdisco_hub.records.class_maps import read_class_map
     from fairdisco_hub.scoring.run import run_benchmark
 
+    flags: dict[str, Any] = {**scoring_flags, **data_flags}
     results = run_benchmark(
         models or [],
         data=data,
         out=out,
         from_hub=from_hub,
         name=name,
-        label_map=read_label_map(label_map or []),
-        precision=precision,
-        batch_size=batch_size,
-        **{flag: flags[flag] for flag in DataOptions.model_fields if flags.get(flag) is not None},
+        label_map=read_class_map(label_map or [], "label map"),
+        threshold=threshold,
+        keep_columns=keep_columns,
+        **flags,
     )
     if json:
         print_json(
@@ -69,21 +69,46 @@ def benchmark(
             ]
         )
     else:
-        print(f"{'Accuracy':>9}{'Balanced':>10}{'EOM':>8}{'Overlap':>9}  Model")
-        for result in results:
-            if record := result.record:
-                accuracy, balanced, eom = (
-                    fraction(record.audit.metrics[metric].value)
-                    for metric in ("accuracy", "balanced_accuracy", "eom")
-                )
-                overlap = record.overlap.images if record.overlap else "unknown"
-                print(f"{accuracy:>9}{balanced:>10}{eom:>8}{overlap:>9}  {result.model}")
-            else:
-                print(f"{'failed':>9}{'':27}  {result.model}")
-        if records := [result.record for result in results if result.record]:
-            from fairdisco_hub.reports.cards.caveats import data_caveats
-
-            ranking = f"To rank them: fairdisco leaderboard {shlex.quote(str(out))} --out BOARD"
-            print(*data_caveats(records[0].data), ranking, sep="\n")
+        print(*_summary(results, out), sep="\n")
     if any(result.error for result in results):
         raise typer.Exit(2)
+
+
+def _summary(results: "list[BenchmarkResult]", out: Path) -> list[str]:
+    from fairdisco_hub.reports.cards.caveats import data_caveats
+
+    records = [result.record for result in results if result.record]
+    positives = sorted({record.audit.positive for record in records if record.audit.cases} - {None}, key=str)
+    figures = (_MISSES if positives else {}) | _FIGURES
+    header = [*(["Missed"] if positives else []), *figures.values(), "Overlap"]
+    table = [header] + [
+        _cells(result.record, figures) if result.record else ["failed", *[""] * (len(header) - 1)]
+        for result in results
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    names = ["Model", *(result.model for result in results)]
+    lines = ["  ".join([*map(str.rjust, row, widths), name]) for row, name in zip(table, names, strict=True)]
+    if positives:
+        thresholds = sorted({record.audit.threshold for record in records} - {None}, key=str)
+        rule = f"its probability reaches {' or '.join(map(str, thresholds))}" if thresholds else ""
+        rule = "its probability reaches the model's own threshold" if len(thresholds) > 1 else rule
+        lines.append(
+            f"Misses, sensitivity, specificity and AUC are for {' or '.join(map(str, positives))}, which is "
+            f"predicted when {rule or 'it is the most probable class'}."
+        )
+    if records:
+        folder = shlex.quote(str(out))
+        lines += data_caveats(records[0].data)
+        lines += [f"By group: fairdisco audit {folder}"] if len(results) == 1 else []
+        lines.append(f"To rank them: fairdisco leaderboard {folder} --out BOARD")
+    return lines
+
+
+def _cells(record: "Record", figures: dict[str, str]) -> list[str]:
+    from fairdisco_hub.auditing.wording import missed
+    from fairdisco_hub.reports.pages import fraction
+
+    audit = record.audit
+    misses = [missed(audit.cases) if audit.cases else "-"] if "sensitivity" in figures else []
+    values = [fraction(audit.metrics[name].value if name in audit.metrics else None) for name in figures]
+    return [*misses, *values, f"{record.overlap.images:,}" if record.overlap else "unknown"]

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, ValidationError
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, invalid
-from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.records.audit import Cases, Estimate
 from fairdisco_hub.records.strict import Strict
 
 log = logging.getLogger(__name__)
@@ -20,13 +20,9 @@ OPERATING_POINT = "fairdisco/operating-point.json"
 OPERATING_POINT_FORMAT = 1
 
 
-class Detection(Strict):
+class Detection(Cases):
     """How one rule fares on some rows. The intervals are Wilson's, at 95%."""
 
-    positives: int
-    missed: int
-    negatives: int
-    false_alarms: int
     sensitivity: Estimate
     specificity: Estimate
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from contextlib import suppress
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,14 +13,19 @@ from huggingface_hub import HfApi
 from PIL import Image
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.backbone_cards import read_backbone_card
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.models.network import inference_parameters, tensors_digest
+from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.result import ModelInfo, Record
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.cards.card import TAG
 from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers, weight_files
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,36 @@ class Checkpoint:
     """Of what decides the outputs beside the weights: the config and the preprocessing."""
     record: Record | None
     hashes: bytes | None
+    folder: Path
+    lineage: Lineage
+    pretraining_data: list[str]
+    """The datasets that the card of its backbone, or of a stock model, names."""
+
+    @property
+    def frozen(self) -> bool:
+        """Whether only its head was trained, so that other models may share its backbone."""
+        return self.record is not None and self.record.settings.get("trainable_blocks") == 0
+
+
+class CheckpointError(FairDiscoError):
+    """A fault of one checkpoint, which must not stop the others. A fault of the data does stop them."""
+
+
+@contextmanager
+def blaming_the_checkpoint() -> Iterator[None]:
+    try:
+        yield
+    except FairDiscoError as error:
+        raise CheckpointError(str(error)) from error
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise CheckpointError("It ran out of memory. Lower --batch-size, or change --device.") from error
+    except OSError as error:  # Such as a full disk under the cache, which is no damage of the checkpoint's.
+        raise CheckpointError(cause_of(error)) from error
+    except Exception as error:  # A stranger's config can make its library raise anything.
+        cause = cause_of(error)
+        raise CheckpointError(
+            f"It is damaged or unsupported ({type(error).__name__}: {cause}). Copy or download it again."
+        ) from error
 
 
 def parse_address(given: str | Path) -> CheckpointAddress:
@@ -75,13 +112,15 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
         described = ours.spec.model_dump(
             include={"method", "backbone", "pretrained_from", "backbone_licence"}
         )
-        described["needs_group"] = ours.needs_group
+        described |= {"needs_group": ours.needs_group}
+        lineage, pretraining_data = ours.spec.lineage, ours.spec.pretraining_data
     elif "architecture" in config or "model_type" in config:
         library, load = (
             ("timm", load_timm) if "architecture" in config else ("transformers", load_transformers)
         )
         classifier = load(folder, config)
         net, described = classifier.net, {"library": library, "backbone": classifier.architecture}
+        lineage, pretraining_data = Lineage(), read_backbone_card(folder).datasets
     else:
         raise FairDiscoError(f"Its {storage.CONFIG} is neither timm's nor transformers'. Check the folder.")
     classifier.framing(Image.new("RGB", (40, 30)))  # A fault here is the checkpoint's, not the data's.
@@ -95,9 +134,8 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
     )
     settings = json.dumps([config, classifier.framing.key], sort_keys=True)
     name = address.name or info.hub_id or _folder_name(folder)
-    return Checkpoint(
-        name, classifier, net, info, hashlib.sha256(settings.encode()).hexdigest(), record, hashes
-    )
+    digest = hashlib.sha256(settings.encode()).hexdigest()
+    return Checkpoint(name, classifier, net, info, digest, record, hashes, folder, lineage, pretraining_data)
 
 
 def _folder_name(folder: Path) -> str:
@@ -109,13 +147,16 @@ def _check_size_on_hub(address: CheckpointAddress) -> None:
     """Refuse an oversized checkpoint before it is downloaded."""
     if isinstance(address.location, Path) or Path(address.location).parent.is_dir():
         return
-    size = 0
-    with suppress(Exception):  # Fetching it explains any failure, or finds it in the cache.
+    try:
         files = HfApi().model_info(address.location, revision=address.revision, files_metadata=True).siblings
-        size = sum(
-            file.size or 0 for file in files or [] if file.rfilename.endswith((".safetensors", ".json"))
-        )
-    _check_size(size)
+    except Exception as error:  # Fetching it explains any failure, or finds it in the cache.
+        try:
+            check_rate_limit(error)
+        except FairDiscoError as limited:
+            log.warning("%s", limited)
+        return
+    wanted = (file for file in files or [] if file.rfilename.endswith((".safetensors", ".json")))
+    _check_size(sum(file.size or 0 for file in wanted))
 
 
 def _check_size(size: int) -> None:
@@ -131,6 +172,7 @@ def tagged_models() -> list[str]:
     try:
         found = [model.id for model in HfApi().list_models(filter=TAG, limit=limits.HUB_MODELS + 1)]
     except Exception as error:  # The client and its HTTP library raise many kinds.
+        check_rate_limit(error)
         raise FairDiscoError(f"The Hub could not be searched ({error}). Check the connection.") from error
     if len(found) > limits.HUB_MODELS:
         raise FairDiscoError(

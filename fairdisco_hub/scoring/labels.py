@@ -1,53 +1,79 @@
 """Matching a model's labels to a dataset's classes: by name, or from a finer class to a coarser one."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
-import yaml
 
+from fairdisco_hub.data.catalog import SHARED_CLASSES, known_classes
+from fairdisco_hub.data.meeting import meet_classes
+from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.files import read_mapping
 from fairdisco_hub.tables import label_key
 
-MALIGNANT, NOT_MALIGNANT = "malignant", "non-malignant"
+_TWO_CLASSES = ("malignant", "non-malignant")
+_REMEDY = (
+    "Rename the data's classes with --class-map 'DATA CLASS=MODEL LABEL', or the model's labels with "
+    "--label-map 'MODEL LABEL=CLASS', or choose other --classes."
+)
 
 
 @dataclass(frozen=True)
 class Matching:
     classes: list[str]
-    """The dataset's classes, then any of its other conditions that the model can name."""
+    """The dataset's classes, then any others that the model can name."""
     targets: list[str]
     """The class that each of the model's outputs counts toward."""
     renamed: dict[str, str]
     """The outputs that count toward a class of another name."""
+    unused: list[str]
+    """What the label map names, and the model does not have."""
 
     def merge(self, probabilities: np.ndarray) -> np.ndarray:
         """[n, outputs] to [n, classes]: a class gets the sum of its outputs."""
         return probabilities @ (np.array(self.targets)[:, None] == np.array(self.classes))
 
-
-def read_label_map(given: Sequence[str | Path]) -> dict[str, str]:
-    """Each item is `FROM=TO`, or a YAML or JSON file of `FROM: TO`."""
-    mapping = {}
-    for item in given:
-        if "=" in str(item) and not Path(item).is_file():
-            source, _, target = str(item).rpartition("=")
-            mapping[source.strip()] = target.strip()
-        else:
-            mapping |= _read_pairs(Path(item))
-    return mapping
+    def outputs_of(self, name: str) -> list[int]:
+        return [output for output, target in enumerate(self.targets) if label_key(target) == label_key(name)]
 
 
-def _read_pairs(path: Path) -> dict[str, str]:
-    read_mapping(path, "label map")
-    # Again, with every value as text: to plain YAML, the labels `no` and `01` are False and 1.
-    pairs = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-    if not all(isinstance(target, str) for target in pairs.values()):
-        raise FairDiscoError(f"The label map {path} must give one class for each label, as `LABEL: CLASS`.")
-    return pairs
+def match_data(
+    labels: Sequence[str],
+    prepared: Prepared,
+    label_map: Mapping[str, str],
+    wanted: Callable[[Matching], object] = lambda matching: True,
+) -> tuple[Prepared, Matching]:
+    """The finest classes that the model and the data can both be brought to, and the data in those classes.
+
+    The first matching that is `wanted` comes before a finer one that is not.
+    """
+    finest, refusal = None, None
+    for met in _coarsenings(prepared, labels):
+        present = set(met.rows["label"])
+        classes = [name for name in met.classes if name in present]
+        try:
+            matching = match_labels(labels, classes, label_map, met.taxonomy)
+        except FairDiscoError as error:
+            refusal = refusal or error
+            continue
+        # So that the order of the columns does not depend on which classes a test set lacks.
+        ordered = [name for name in met.classes if name in matching.classes]
+        matching = replace(matching, classes=list(dict.fromkeys([*ordered, *matching.classes])))
+        if wanted(matching):
+            return met, matching
+        finest = finest or (met, matching)
+    if finest:
+        return finest
+    assert refusal is not None
+    raise refusal
+
+
+def _coarsenings(prepared: Prepared, labels: Sequence[str]) -> Iterator[Prepared]:
+    yield prepared
+    for onto in (labels, SHARED_CLASSES, _TWO_CLASSES):
+        with suppress(FairDiscoError):  # The refusal for the data's own classes is the one to show.
+            yield meet_classes([prepared], onto=list(onto))[0]
 
 
 def match_labels(
@@ -59,43 +85,65 @@ def match_labels(
     """Give every label of the model a class, or refuse. Position never counts."""
     by_key = {label_key(name): name for name in classes}
     asked = {label_key(source): target for source, target in label_map.items()}
-    coarser = _fitzpatrick_classes() | {label_key(name): list(above) for name, above in taxonomy.items()}
-    conditions = {label_key(name) for name in taxonomy}
+    coarser = known_classes() | {label_key(name): list(above) for name, above in taxonomy.items()}
+    # A label is none of the data's classes where one set of rival classes holds both it and them.
+    rivals = [set(map(label_key, names)) for names in (labels, taxonomy, SHARED_CLASSES, _TWO_CLASSES)]
+    absent = {key for keys in rivals if keys >= set(by_key) for key in keys}
 
     def target(label: str) -> str | None:
         name = asked.get(label_key(label), label)
-        for candidate in map(label_key, (name, *coarser.get(label_key(name), ()))):
-            if candidate in by_key:
-                return by_key[candidate]
-        # A protocol may drop one of the table's conditions. To predict it is then simply wrong.
-        return name if label_key(name) in conditions and conditions >= set(by_key) else None
+        names = (name, *coarser.get(label_key(name), ()))
+        among_classes = (by_key[label_key(one)] for one in names if label_key(one) in by_key)
+        return next(among_classes, None) or next((one for one in names if label_key(one) in absent), None)
 
     found = [target(label) for label in labels]
+    if (rest := _complement(labels)) is not None and label_key(labels[rest]) not in asked:
+        others = [name for name in classes if name != found[1 - rest]]
+        if found[1 - rest] is None:
+            raise FairDiscoError(
+                f"It scores one class, {labels[1 - rest]!r}, which is none of the data's "
+                f"({listing(classes)}). Say which a high score means, with --label-map '{labels[1 - rest]}=CLASS'."
+            )
+        found[rest] = others[0] if len(others) == 1 else found[rest] or labels[rest]
     targets = [name for name in found if name is not None]
-    remedy = "Match them by name with --label-map 'MODEL LABEL=CLASS', or choose other --classes."
+    missing = [name for name in classes if name not in targets]
     if unmatched := [label for label, name in zip(labels, found, strict=True) if name is None]:
+        lacking = f" It has no label for {listing(map(repr, missing))}." if missing and targets else ""
         raise FairDiscoError(
             f"Its labels {listing(map(repr, unmatched))} match none of the data's classes "
-            f"({listing(classes)}). {remedy}"
+            f"({listing(classes)}).{lacking} {_REMEDY}"
         )
-    if missing := [name for name in classes if name not in targets]:
+    if missing:
         raise FairDiscoError(
             f"It has no label for the data's classes {listing(map(repr, missing))}; "
-            f"its labels are {listing(labels)}. {remedy}"
+            f"its labels are {listing(labels)}. {_REMEDY}"
         )
     pairs = zip(labels, targets, strict=True)
     renamed = {label: name for label, name in pairs if label_key(label) != label_key(name)}
-    return Matching([*classes, *sorted(set(targets) - set(classes))], targets, renamed)
+    unused = [source for source in label_map if label_key(source) not in map(label_key, labels)]
+    return Matching([*classes, *sorted(set(targets) - set(classes))], targets, renamed, unused)
 
 
-@cache
-def _fitzpatrick_classes() -> dict[str, list[str]]:
-    """The coarser names of each Fitzpatrick17k class, finest first, ending in DDI's two."""
-    coarser = {}
-    for three, nines in read_mapping(Path(__file__).with_name("conditions.yaml"), "taxonomy").items():
-        two = MALIGNANT if three == MALIGNANT else NOT_MALIGNANT
-        coarser[label_key(three)] = [two]
-        for nine, conditions in nines.items():
-            coarser[label_key(nine)] = [three, two]
-            coarser |= {label_key(condition): [nine, three, two] for condition in conditions}
-    return coarser
+def _complement(labels: Sequence[str]) -> int | None:
+    """Of two labels, the position of one that only says "not the other", as beside a single logit."""
+    if len(labels) != 2:
+        return None
+    return next((at for at in (0, 1) if labels[at].lower() == f"not {labels[1 - at].lower()}"), None)
+
+
+def map_note(matching: Matching) -> str | None:
+    """Every label of the model that counts as another class. The data's own notes give its map."""
+    sources: dict[str, list[str]] = {}
+    for label, target in matching.renamed.items():
+        sources.setdefault(target, []).append(label)
+    parts = [f"{listing(sorted(labels), 30)} as {target}" for target, labels in sorted(sources.items())]
+    return f"The model's labels count as the data's classes: {'; '.join(parts)}." if parts else None
+
+
+def unused_note(matching: Matching) -> str | None:
+    if not matching.unused:
+        return None
+    return (
+        f"The label map's {listing(map(repr, matching.unused))} is not used: the model has no such label. "
+        "To rename a class of the data, give --class-map."
+    )

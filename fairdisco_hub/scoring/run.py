@@ -1,31 +1,35 @@
 """Score checkpoints on one test set, one at a time, and write a record for each."""
 
 import gc
-import hashlib
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from fairdisco_hub.auditing.predictions import write_predictions
 from fairdisco_hub.auditing.single import audit_scored
-from fairdisco_hub.data.hashes import count_overlap
-from fairdisco_hub.data.prepare import Prepared, prepare
-from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
-from fairdisco_hub.files import slug
-from fairdisco_hub.models.precision import autocast, best_device
-from fairdisco_hub.progress import progress
+from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.models.precision import precision_used
 from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.records.outcomes import outcomes_path, write_outcomes
-from fairdisco_hub.records.result import Overlap, Record, library_versions, read_record, write_record
-from fairdisco_hub.scoring.checkpoints import Checkpoint, load_checkpoint, parse_address, tagged_models
-from fairdisco_hub.scoring.labels import Matching, match_labels
+from fairdisco_hub.records.outcomes import write_outcomes
+from fairdisco_hub.records.result import Record, library_versions, write_record
+from fairdisco_hub.scoring import labels, outputs, provenance
+from fairdisco_hub.scoring.checkpoints import (
+    Checkpoint,
+    CheckpointError,
+    blaming_the_checkpoint,
+    load_checkpoint,
+    parse_address,
+    tagged_models,
+)
+from fairdisco_hub.scoring.framed import FramedData
+from fairdisco_hub.scoring.inference import Compute, score_split
+from fairdisco_hub.scoring.rule import Rule, parse_threshold
 
 log = logging.getLogger(__name__)
 
@@ -43,17 +47,14 @@ class BenchmarkResult:
 
 @dataclass(frozen=True)
 class _Job:
-    data: Any
-    options: DataOptions
+    data: FramedData
     out: Path
     name: str | None
     label_map: Mapping[str, str]
-    precision: str
-    batch_size: int
-
-
-class _CheckpointError(Exception):
-    """A fault of one checkpoint, which must not stop the others. A fault of the data does stop them."""
+    compute: Compute
+    positive: str | None
+    threshold: float | str | None
+    keep_columns: bool
 
 
 def run_benchmark(
@@ -64,6 +65,10 @@ def run_benchmark(
     from_hub: bool = False,
     name: str | None = None,
     label_map: Mapping[str, str] | None = None,
+    positive: str | None = None,
+    threshold: float | str | None = None,
+    keep_columns: bool = False,
+    device: str | None = None,
     precision: str = "fp32",
     batch_size: int = 32,
     **data_options: Any,
@@ -75,15 +80,21 @@ def run_benchmark(
         from_hub: Also score every model on the Hub that carries our tag.
         name: One name for all the models, so that a board pools their folds and seeds.
         label_map: From a model's label to a class of the data, where the names differ.
-        data_options: `protocol`, `fold`, `split` and the others that `load_dataset` takes.
+        positive: The class that misses and the threshold are about; `malignant` unless given.
+        threshold: The probability from which a row counts as positive, or `"stored"` for each model's own.
+        keep_columns: Copy the columns of the data's table into the predictions.
+        data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
     """
-    try:
-        options = DataOptions(**data_options)
-    except ValidationError as error:
-        raise invalid("A data option", error) from error
-    autocast(best_device(), precision)  # Refuses an unknown precision before any work.
-    if batch_size < 1:
-        raise FairDiscoError("The batch size must be at least 1.")
+    job = _Job(
+        FramedData(data, DataOptions.from_arguments(**data_options)),
+        Path(out),
+        None if name is None else str(name),
+        label_map or {},
+        Compute.checked(device, precision, batch_size),
+        positive,
+        parse_threshold(threshold),
+        keep_columns,
+    )
     given = [models] if isinstance(models, str | Path) else list(models)
     given = list(dict.fromkeys([*given, *(tagged_models() if from_hub else [])]))
     if not given:
@@ -93,140 +104,117 @@ def run_benchmark(
             else "Name a folder or a Hub id, or use --from-hub."
         )
         raise FairDiscoError(f"There is no model to score. {remedy}")
-    Path(out).mkdir(parents=True, exist_ok=True)
+    if job.out.is_file():
+        raise FairDiscoError(f"{out} is a file. Give --out a folder.")
+    job.out.mkdir(parents=True, exist_ok=True)
 
-    job = _Job(data, options, Path(out), name, label_map or {}, precision, batch_size)
     results: list[BenchmarkResult] = []
-    with _data_reported_once():
-        for model in given:
-            if results and results[-1].record:
-                gc.collect()  # A network may hold cycles, and must go before the next one loads.
-            try:
-                results.append(_score(model, job))
-            except _CheckpointError as failure:
-                log.warning("%s was not scored. %s", model, failure)
-                results.append(BenchmarkResult(str(model), error=str(failure)))
+    for model in given:
+        if results and results[-1].record:
+            gc.collect()  # A network may hold cycles, and must go before the next one loads.
+        try:
+            results.append(_score(model, job))
+        except CheckpointError as failure:
+            log.warning("%s was not scored. %s", model, failure)
+            results.append(BenchmarkResult(str(model), error=str(failure)))
     return results
 
 
-@contextmanager
-def _data_reported_once() -> Iterator[None]:
-    """The data is framed anew for each model, and has the same things to say each time."""
-    data_log, said = logging.getLogger(prepare.__module__), set()
-
-    def is_new(line: logging.LogRecord) -> bool:
-        new = line.getMessage() not in said
-        said.add(line.getMessage())
-        return new
-
-    data_log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        data_log.removeFilter(is_new)
-
-
-@contextmanager
-def _blaming_the_checkpoint() -> Iterator[None]:
-    try:
-        yield
-    except FairDiscoError as error:
-        raise _CheckpointError(str(error)) from error
-    except Exception as error:  # A stranger's config can make its library raise anything.
-        cause = cause_of(error)
-        raise _CheckpointError(
-            f"It is damaged or unsupported ({type(error).__name__}: {cause}). Copy or download it again."
-        ) from error
-
-
 def _score(model: str | Path, job: _Job) -> BenchmarkResult:
-    with _blaming_the_checkpoint():
+    with blaming_the_checkpoint():
         address = parse_address(model)
         checkpoint = load_checkpoint(address)
-    prepared = prepare(job.data, job.options, checkpoint.classifier.framing)
-    with _blaming_the_checkpoint():
+        rule = Rule.for_model(checkpoint, job.positive, job.threshold)
+    prepared = job.data.framed_by(checkpoint.classifier.framing)
+    with blaming_the_checkpoint():
         label_map = {**address.label_map, **job.label_map}
-        matching = match_labels(
-            checkpoint.classifier.label_names, prepared.classes, label_map, prepared.taxonomy
-        )
-        overlap = Overlap(images=count_overlap(checkpoint.hashes, prepared)) if checkpoint.hashes else None
+        prepared, matching = labels.match_data(checkpoint.classifier.classes, prepared, label_map, rule.fits)
+        positive = rule.positive_in(matching)
+        overlap = provenance.overlap_of(checkpoint, prepared)
+    job.data.say_new_notes(prepared)
 
-    name, info = job.name or checkpoint.name, prepared.info
-    identity = f"{name} {checkpoint.info.weights_digest} {info.protocol} {info.test_digest}"
-    path = job.out / f"{slug(name)}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}.json"
+    name, info = job.name or checkpoint.name + rule.suffix, prepared.info
+    decided = rule.settings(positive)
+    identity = (checkpoint.info.weights_digest, info.protocol, info.test_digest, *decided.values())
+    path = outputs.record_path(job.out, name, *identity)
     facts: dict[str, Any] = {
         "kind": "benchmark",
         "name": name,
         "model": checkpoint.info,
         "data": info,
         "training": checkpoint.record.training if checkpoint.record else None,
-        "settings": _settings(checkpoint, matching, job.precision),
+        "settings": _settings(checkpoint, matching, job.compute) | decided,
         "overlap": overlap,
+        "origin": provenance.origin_of(checkpoint, info, overlap),
+        "notes": _say_notes(name, checkpoint, prepared, matching, rule),
     }
     if overlap and overlap.images:
         log.warning("%s trained on %s of these test images, so it gets no rank.", name, f"{overlap.images:,}")
-    if finished := _finished(path, facts):
+    # No digest covers the table's other columns, so a finished table may not hold them as they are now.
+    if not job.keep_columns and (finished := outputs.finished(path, facts)):
         log.info("%s is already scored in %s.", name, path)
         return BenchmarkResult(str(model), finished, path, reused=True)
+    outputs.check_outputs(path, [job.data.data, job.data.options.split])
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
-    if matching.renamed:
-        log.info("%s of its labels count toward a class of another name.", len(matching.renamed))
-    with _blaming_the_checkpoint():
-        probabilities = matching.merge(score_test_split(checkpoint, prepared, job.precision, job.batch_size))
-    rows = prepared.rows[prepared.rows["split"] == "test"]
-    figures, predictions = audit_scored(rows, probabilities, matching.classes)
-    record = Record(**facts, audit=figures, versions=library_versions())
-    # The record goes first and comes last, so that a kill leaves none beside other outcomes.
-    path.unlink(missing_ok=True)
-    write_predictions(_predictions_path(path), rows, probabilities, matching.classes)
-    scores = probabilities[:, matching.classes.index(figures.positive)] if figures.positive else None
-    write_outcomes(path, rows, predictions, matching.classes, prepared.groups, scores)
-    write_record(record, path)
+    with blaming_the_checkpoint():
+        probabilities = matching.merge(score_split(checkpoint, prepared, "test", job.compute))
+    decision = {"positive": positive, "threshold": rule.threshold}
+    record = _write(path, facts, prepared, probabilities, matching.classes, decision, job.keep_columns)
     return BenchmarkResult(str(model), record, path)
 
 
-def score_test_split(
-    checkpoint: Checkpoint, prepared: Prepared, precision: str, batch_size: int
-) -> np.ndarray:
-    """Probabilities [test rows, the model's labels], from the cache."""
-    checkpoint.net.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    positions = np.flatnonzero(prepared.rows["split"] == "test")
-    groups = prepared.rows["group"].to_numpy()
-    batches = []
-    with progress(checkpoint.name, len(positions)) as advance:
-        for start in range(0, len(positions), batch_size):
-            batch = positions[start : start + batch_size]
-            batches.append(
-                checkpoint.classifier.probabilities(prepared.read(batch), list(groups[batch]), precision)
-            )
-            advance(len(batch))
-    probabilities = np.concatenate(batches)
-    if not np.isfinite(probabilities).all():
-        raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
-    return probabilities
+def _write(
+    path: Path,
+    facts: dict[str, Any],
+    prepared: Prepared,
+    probabilities: np.ndarray,
+    classes: list[str],
+    decision: dict[str, Any],
+    keep_columns: bool,
+) -> Record:
+    tested = (prepared.rows["split"] == "test").to_numpy()
+    rows = prepared.rows[tested]
+    stated = decision | prepared.info.model_dump(include={"attribute", "scale", "group_names"})
+    figures, predictions = audit_scored(rows, probabilities, classes, **stated)
+    record = Record(**facts, audit=figures, versions=library_versions())
+    # The record goes first and comes last, so that a kill leaves none beside other outcomes.
+    path.unlink(missing_ok=True)
+    extra = prepared.table[tested] if keep_columns else None
+    write_predictions(outputs.predictions_path(path), rows, probabilities, classes, extra=extra, **stated)
+    scores = probabilities[:, classes.index(figures.positive)] if figures.positive in classes else None
+    write_outcomes(path, rows, predictions, classes, prepared.groups, scores)
+    write_record(record, path)
+    return record
 
 
-def _settings(checkpoint: Checkpoint, matching: Matching, precision: str) -> dict[str, JsonValue]:
+def _say_notes(
+    name: str, checkpoint: Checkpoint, prepared: Prepared, matching: labels.Matching, rule: Rule
+) -> list[str]:
+    """Log how this model meets this test set, and give the same sentences for its record."""
+    notes = list(filter(None, [labels.map_note(matching)]))
+    tested = set(prepared.rows["label"][prepared.rows["split"] == "test"])
+    if absent := [one for one in matching.classes if one not in tested]:
+        notes.append(
+            f"No test image is of the class {listing(absent)}. To predict it counts as an error of accuracy, "
+            "and balanced accuracy is the mean over the classes that are there."
+        )
+    reuse = provenance.reuse_note(rule.point, prepared.info) if rule.point else None
+    exposure = provenance.exposure_notes(checkpoint, prepared.info)
+    warnings = [note for note in (labels.unused_note(matching), *exposure, reuse) if note]
+    for level, sentences in ((logging.INFO, notes), (logging.WARNING, warnings)):
+        for sentence in sentences:
+            log.log(level, "%s: %s", name, sentence)
+    return [*notes, *warnings]
+
+
+def _settings(checkpoint: Checkpoint, matching: labels.Matching, compute: Compute) -> dict[str, JsonValue]:
     """How it was trained, where it says, and how it is scored here."""
-    trained = checkpoint.record
-    settings = {**trained.settings, "trained_on": trained.data.name} if trained else {}
+    settings = dict(checkpoint.record.settings) if checkpoint.record else {}
+    if names := provenance.training_data(checkpoint):
+        settings.setdefault("trained_on", names[0] if len(names) == 1 else [*names])
     return settings | {
         "config_digest": checkpoint.config_digest[:16],
         "label_map": dict(matching.renamed),
-        "scoring_precision": precision,
+        "scoring_precision": precision_used(compute.device, compute.precision),
     }
-
-
-def _predictions_path(record_path: Path) -> Path:
-    return record_path.with_suffix(".predictions.csv")
-
-
-def _finished(path: Path, facts: dict[str, Any]) -> Record | None:
-    """The record of this very work, if it is there with its two companions."""
-    with suppress(FairDiscoError):
-        record = read_record(path)
-        same = all(getattr(record, field) == value for field, value in facts.items())
-        if same and outcomes_path(path).is_file() and _predictions_path(path).is_file():
-            return record
-    return None

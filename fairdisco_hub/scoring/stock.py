@@ -5,6 +5,7 @@ Neither library is handed the folder's weights, so neither can be steered to a p
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,8 +20,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.models import storage
+from fairdisco_hub.models import guards
 from fairdisco_hub.models.precision import autocast
+
+log = logging.getLogger(__name__)
 
 _PREPROCESSING = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
 # Through these, a transformers config can name code, kernels or other weights.
@@ -57,6 +60,12 @@ class StockClassifier:
     white: torch.Tensor
     """What pixels of 0 and of 255 become, each of shape (3,). Every normalisation is linear between."""
 
+    @property
+    def classes(self) -> list[str]:
+        """The names of the columns of `probabilities`. A single logit gives two."""
+        names = self.label_names
+        return [f"not {names[0]}", names[0]] if len(names) == 1 else names
+
     def inputs(self, squares: np.ndarray) -> torch.Tensor:
         device = next(self.net.parameters()).device
         pixels = torch.from_numpy(squares).to(device).float()
@@ -66,11 +75,14 @@ class StockClassifier:
     def probabilities(
         self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
     ) -> np.ndarray:
-        """uint8 (B, H, W, 3) from `framing` to probabilities (B, labels)."""
+        """uint8 (B, H, W, 3) from `framing` to probabilities (B, classes)."""
         inputs = self.inputs(squares)
         with torch.no_grad(), autocast(inputs.device, precision):
             output = self.net(inputs)
-        return getattr(output, "logits", output).float().softmax(dim=1).cpu().numpy()
+        logits = getattr(output, "logits", output).float()
+        if logits.shape[1] == 1:  # The softmax of (0, x) is (1 - sigmoid(x), sigmoid(x)).
+            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
+        return logits.softmax(dim=1).cpu().numpy()
 
 
 def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
@@ -79,16 +91,21 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
         raise FairDiscoError(f"timm has no architecture {architecture!r}. Upgrade timm, or check its config.")
     cfg = config.get("pretrained_cfg") or config  # Early timm configs are flat.
     counts = {"num_classes": count} if (count := config.get("num_classes", cfg.get("num_classes"))) else {}
-    net = storage.build_within_limits(partial(timm.create_model, architecture), arguments | counts)
+    net = guards.build_within_limits(partial(timm.create_model, architecture), arguments | counts)
     net.load_state_dict(_tensors(folder), strict=True)
 
     names = config.get("label_names") or cfg.get("label_names") or cfg.get("labels") or {}
+    # One logit may come with both its classes, of which the second is the one that it scores.
+    counts_allowed = (1, 2) if net.num_classes == 1 else (net.num_classes,)
     if isinstance(names, dict):
-        names = [names.get(str(index), f"LABEL_{index}") for index in range(net.num_classes)]
-    if len(names) != net.num_classes:
+        count = len(names) if len(names) in counts_allowed else net.num_classes
+        names = [names.get(str(index), f"LABEL_{index}") for index in range(count)]
+    if len(names) not in counts_allowed:
         raise FairDiscoError(
             f"It has {net.num_classes} outputs and {len(names)} label_names. Mend its config."
         )
+    if len(names) > net.num_classes:
+        log.warning("Its one logit is read as the score of %r, the second of its two labels.", names[1])
     stated = {name: cfg[name] for name in _PREPROCESSING if cfg.get(name)}
     data = timm.data.resolve_data_config(pretrained_cfg=net.pretrained_cfg | stated)
     _, height, width = data["input_size"]
@@ -118,7 +135,7 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     family = classifiers[type(settings)]
     options = family if isinstance(family, tuple) else (family,)
     architecture = next((o for o in options if o.__name__ in (settings.architectures or ())), options[0])
-    storage.check_parameters(lambda: architecture(settings))
+    guards.check_parameters(lambda: architecture(settings))
     net, report = architecture.from_pretrained(
         None, config=settings, state_dict=_tensors(folder), dtype=torch.float32, output_loading_info=True
     )
@@ -175,7 +192,7 @@ def _tensors(folder: Path) -> dict[str, torch.Tensor]:
 
 def weight_files(folder: Path) -> list[Path]:
     """The one file, or else its shards."""
-    whole = folder / storage.WEIGHTS
+    whole = folder / guards.WEIGHTS
     return [whole] if whole.is_file() else sorted(folder.glob("model-*-of-*.safetensors"))
 
 

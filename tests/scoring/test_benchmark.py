@@ -14,8 +14,9 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.hashing import alike, look_of
+from fairdisco_hub.records.class_maps import read_class_map
 from fairdisco_hub.records.result import read_record
-from fairdisco_hub.scoring.labels import match_labels, read_label_map
+from fairdisco_hub.scoring.labels import match_labels
 from tests.support.makers import (
     CLASSES,
     DATA,
@@ -30,14 +31,6 @@ COLUMNS = [f"prob_{name}" for name in CLASSES]
 
 def predictions(scored):
     return pd.read_csv(scored.path.with_suffix(".predictions.csv"), index_col="id")
-
-
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    folder = photo_folder(tmp_path_factory.mktemp("photos") / "clinic", seed=0)
-    with Image.open(folder / "0.jpg") as square:
-        square.resize((130, 70)).save(folder / "0.jpg")
-    return folder
 
 
 def test_our_model_scores_what_its_run_did(run, tmp_path):
@@ -202,7 +195,7 @@ def test_a_condition_with_no_image_is_only_a_wrong_answer():
 
 def test_a_label_map_from_pairs_and_files(tmp_path):
     (tmp_path / "map.yaml").write_text("0: benign\nno: non-neoplastic\n")
-    mapping = read_label_map([tmp_path / "map.yaml", "mel = Malignant"])
+    mapping = read_class_map([tmp_path / "map.yaml", "mel = Malignant"])
     assert match_labels(["mel", "no", "0"], CLASSES, mapping, {}).targets == [*CLASSES[1:], "benign"]
 
 

@@ -1,0 +1,78 @@
+"""A checkpoint's probabilities for some rows of a dataset."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.precision import autocast, choose_device, memory_format
+from fairdisco_hub.models.prediction import evaluating, group_codes
+from fairdisco_hub.progress import progress
+from fairdisco_hub.scoring.checkpoints import Checkpoint
+from fairdisco_hub.scoring.features import Features, before_classifier, cached_features
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    precision: str
+    batch_size: int
+
+    @classmethod
+    def checked(cls, device: str | None, precision: str, batch_size: int) -> Self:
+        """Refuses a mistake before any work."""
+        chosen = choose_device(device)
+        autocast(chosen, precision)
+        if batch_size < 1:
+            raise FairDiscoError("The batch size must be at least 1.")
+        return cls(chosen, precision, batch_size)
+
+
+def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> np.ndarray:
+    """Probabilities [the split's rows, the model's labels]."""
+    model, precision = checkpoint.classifier, compute.precision
+    checkpoint.net.to(compute.device, memory_format=memory_format(compute.device))  # type: ignore[call-overload]
+    positions = np.flatnonzero(prepared.rows["split"] == split)
+    groups = prepared.rows["group"].to_numpy()
+    if checkpoint.info.needs_group:
+        _check_scale(checkpoint, prepared)
+    features = None
+    if isinstance(model, FairDisCo) and checkpoint.frozen:
+        features = cached_features(model, prepared, positions, before_classifier(model), precision)
+    batches = []
+    with progress(checkpoint.name, len(positions)) as advance:
+        for start in range(0, len(positions), compute.batch_size):
+            batch = positions[start : start + compute.batch_size]
+            if features and isinstance(model, FairDisCo):
+                batches.append(_from_features(model, features, batch, list(groups[batch]), precision))
+            else:
+                batches.append(model.probabilities(prepared.read(batch), list(groups[batch]), precision))
+            advance(len(batch))
+    probabilities = np.concatenate(batches)
+    if not np.isfinite(probabilities).all():
+        raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
+    return probabilities
+
+
+def _from_features(
+    model: FairDisCo, features: Features, batch: np.ndarray, groups: list[str], precision: str
+) -> np.ndarray:
+    pooled = torch.from_numpy(features.read(batch)).to(model.device)
+    with evaluating(model), autocast(model.device, precision):
+        z = model.represent(pooled, group_codes(model, groups, len(batch)))
+        return model.get_classifier()(z).float().softmax(dim=1).cpu().numpy()
+
+
+def _check_scale(checkpoint: Checkpoint, prepared: Prepared) -> None:
+    """Tone 3 of one scale is not type 3 of another, though the model would take it for that."""
+    trained = checkpoint.record.data if checkpoint.record else None
+    scales = {trained.scale if trained else "fitzpatrick", prepared.info.scale}
+    if prepared.groups and len(scales) > 1 and scales - {"fitzpatrick", "categories"}:
+        raise FairDiscoError(
+            f"It takes each image's group as an input, and the data's {prepared.attribute} is on another "
+            "scale than the one it was trained with. Choose another --group-column, or another model."
+        )

@@ -1,0 +1,71 @@
+"""What a model may have seen of the rows that it is scored on, in training or in pretraining."""
+
+from fairdisco_hub.data.hashes import count_overlap
+from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.errors import listing
+from fairdisco_hub.models.backbone_cards import may_include
+from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.operating_point import OperatingPoint
+from fairdisco_hub.records.origin import Origin
+from fairdisco_hub.records.result import Overlap
+from fairdisco_hub.scoring.checkpoints import Checkpoint
+
+
+def overlap_of(checkpoint: Checkpoint, prepared: Prepared) -> Overlap | None:
+    """Counted with the model's hashes, which hold its ancestors' too. None is unknown."""
+    return Overlap(images=count_overlap(checkpoint.hashes, prepared)) if checkpoint.hashes else None
+
+
+def training_data(checkpoint: Checkpoint) -> list[str]:
+    """The names of the datasets that these weights and their ancestors were trained on."""
+    own = [data.name for data in own_data(checkpoint)]
+    return list(dict.fromkeys([*(data.name for data in checkpoint.lineage.data), *own]))
+
+
+def own_data(checkpoint: Checkpoint) -> list[DataInfo]:
+    """What the model's own record says of each of its datasets."""
+    record = checkpoint.record
+    return [] if record is None else [part.data for part in record.datasets] or [record.data]
+
+
+def origin_of(checkpoint: Checkpoint, data: DataInfo, overlap: Overlap | None) -> Origin | None:
+    if checkpoint.record is None:
+        return None
+    datasets, own = training_data(checkpoint), own_data(checkpoint)[0]
+    return Origin(
+        name=checkpoint.record.name,
+        datasets=datasets,
+        protocol=own.protocol,
+        fold=own.fold,
+        external=data.name not in datasets and not (overlap and overlap.images),
+    )
+
+
+def exposure_notes(checkpoint: Checkpoint, data: DataInfo) -> list[str]:
+    """Why the model may have seen more of the data than its hashes show."""
+    notes = []
+    if named := may_include(checkpoint.pretraining_data, data.name):
+        source = "Its backbone's card" if checkpoint.info.library == "fairdisco" else "Its card"
+        notes.append(
+            f"{source} says that it was trained on {listing(named)}, so its pretraining may have included "
+            f"{data.name}, and the figures may be optimistic."
+        )
+    if checkpoint.hashes and checkpoint.lineage.stages and not checkpoint.lineage.fully_hashed:
+        notes.append(
+            "An ancestor's training images are not listed, so the overlap may be larger than counted."
+        )
+    return notes
+
+
+def reuse_note(point: OperatingPoint, data: DataInfo) -> str | None:
+    """A test split of another protocol or fold can hold the rows that the threshold was chosen on."""
+    for chosen in point.chosen_on:
+        tested = (data.protocol, data.fold, data.split)
+        if chosen.name == data.name and (chosen.protocol, chosen.fold, chosen.split) != tested:
+            fold = "" if chosen.fold is None else f" --fold {chosen.fold}"
+            return (
+                f"Its threshold was chosen on rows of {data.name} that may be among these test rows, so the "
+                f"sensitivity may be optimistic. They are kept apart by --protocol {chosen.protocol}{fold}"
+                f"{f' with the split {chosen.split}' if chosen.split else ''}."
+            )
+    return None
