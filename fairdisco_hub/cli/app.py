@@ -18,6 +18,7 @@ COMMANDS = (
     "data",
     "train",
     "predict",
+    "threshold",
     "audit",
     "compare",
     "sweep",

@@ -1,0 +1,88 @@
+"""`fairdisco threshold`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairdisco_hub.cli import options, scoring_options
+from fairdisco_hub.cli.output import print_json
+
+if TYPE_CHECKING:
+    from fairdisco_hub.records.operating_point import Detection, OperatingPoint
+
+
+def threshold(
+    model: Annotated[str, typer.Argument(help="A model's folder or a run; with --out, also a Hub id.")],
+    data: Annotated[list[str], typer.Option(help=f"{options.DATA_HELP} May be repeated.")],
+    sensitivity: Annotated[float, typer.Option(help="The share of positive cases to find, such as 0.9.")],
+    confidence: Annotated[
+        float | None, typer.Option(help="Be this sure, such as 0.95, that the true sensitivity reaches it.")
+    ] = None,
+    every_group: Annotated[bool, typer.Option("--every-group", help="Meet it in every group too.")] = False,
+    merge_skin_types: Annotated[
+        bool, typer.Option("--merge-skin-types", help="The groups are the bands 1-2, 3-4 and 5-6.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder for a copy of the model, which gets the threshold.")
+    ] = None,
+    label_map: scoring_options.LabelMap = None,
+    *,
+    scoring_flags: scoring_options.ScoringFlags,
+    data_flags: options.DataFlags,
+    json: options.Json = False,
+) -> None:
+    """Choose the threshold for a sensitivity on validation rows, and store it with the model."""
+    from fairdisco_hub.records.class_maps import read_class_map
+    from fairdisco_hub.scoring.threshold import choose_threshold
+
+    point = choose_threshold(
+        model,
+        data,
+        sensitivity,
+        confidence=confidence,
+        every_group=every_group,
+        merge_skin_types=merge_skin_types,
+        out=out,
+        label_map=read_class_map(label_map or [], "label map"),
+        **scoring_flags,
+        **data_flags,
+    )
+    if json:
+        print_json(point.model_dump(mode="json"))
+    else:
+        print(*_summary(point), sep="\n")
+
+
+def _summary(point: "OperatingPoint") -> list[str]:
+    from fairdisco_hub.reports.pages import fraction
+    from fairdisco_hub.tables import shown_group
+
+    def line(found: "Detection", title: str) -> str:
+        sensitivity, specificity = (
+            "-" if rate.value is None else f"{rate.value:.3f} ({rate.low:.2f}-{rate.high:.2f})"
+            for rate in (found.sensitivity, found.specificity)
+        )
+        return f"{f'{found.missed:,} of {found.positives:,}':>14}{sensitivity:>20}{specificity:>20}  {title}"
+
+    sure = f" with confidence {point.confidence:g}" if point.confidence else ""
+    lines = [
+        f"Threshold {point.threshold} on the probability of {point.positive}, for a sensitivity of "
+        f"{point.target_sensitivity:g}{' in every group' if point.every_group else ''}{sure}.",
+        f"{'Missed':>14}{'Sensitivity':>20}{'Specificity':>20}  Validation rows",
+        line(point.most_probable, "all, by the most probable class"),
+        line(point.at_threshold, "all, at the threshold"),
+    ]
+    for data in point.chosen_on:
+        lines += [line(data.overall, f"  {data.name}")] if len(point.chosen_on) > 1 else []
+        lines += [
+            line(found, f"    {shown_group(group, data.scale)}") for group, found in data.groups.items()
+        ]
+    before, after = point.most_probable, point.at_threshold
+    lines.append(
+        f"Specificity goes from {fraction(before.specificity.value)} to {fraction(after.specificity.value)}: "
+        f"{after.false_alarms:,} false alarms in place of {before.false_alarms:,}."
+    )
+    if any(data.synthetic for data in point.chosen_on):
+        lines.append("Synthetic data: these figures say nothing about real skin.")
+    return [*lines, "These rows chose it. To test it on others: fairdisco benchmark ... --threshold stored"]

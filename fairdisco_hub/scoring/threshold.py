@@ -1,0 +1,193 @@
+"""Choose a model's operating point on validation rows, and store it with the model."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairdisco_hub.auditing.predictions import natural_order
+from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.data.protocols import rows_digest
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import check_output, write_file
+from fairdisco_hub.metrics.decisions import decide
+from fairdisco_hub.models import storage
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, ValidationSet
+from fairdisco_hub.scoring import labels
+from fairdisco_hub.scoring.checkpoints import (
+    Checkpoint,
+    blaming_the_checkpoint,
+    load_checkpoint,
+    parse_address,
+)
+from fairdisco_hub.scoring.inference import Compute, score_split
+from fairdisco_hub.scoring.rule import Rule
+from fairdisco_hub.scoring.targets import ScoredRows, Target, detection, threshold_for
+from fairdisco_hub.scoring.validation import validation_data
+from fairdisco_hub.tables import band_of
+
+log = logging.getLogger(__name__)
+
+_MARK = rb'"weights_digest"'
+
+
+def choose_threshold(
+    model: str | Path,
+    data: Any,
+    sensitivity: float,
+    *,
+    confidence: float | None = None,
+    every_group: bool = False,
+    merge_skin_types: bool = False,
+    positive: str | None = None,
+    label_map: Mapping[str, str] | None = None,
+    out: str | Path | None = None,
+    device: str | None = None,
+    precision: str = "fp32",
+    batch_size: int = 32,
+    **data_options: Any,
+) -> OperatingPoint:
+    """Find the highest threshold that has this sensitivity on validation rows, and store it with the model.
+
+    Args:
+        model: A model's folder or a run; with `out`, also a Hub id.
+        data: A dataset, or a list of them, in each of which the sensitivity is met.
+        confidence: Lower the threshold until the true sensitivity reaches the target with this confidence.
+        every_group: Meet the sensitivity in every group too.
+        merge_skin_types: The groups are the bands 1-2, 3-4 and 5-6.
+        positive: The class that is looked for; `malignant` unless given.
+        out: A new folder for a copy of the model with its threshold. The model itself is then left as it is.
+        data_options: As `load_dataset` takes them. On the model's own data, the defaults are its run's.
+    """
+    target = Target(sensitivity, confidence, every_group)
+    compute = Compute.checked(device, precision, batch_size)
+    given = {name: value for name, value in data_options.items() if value is not None}
+    DataOptions.from_arguments(**given)
+    if not isinstance(model, str | Path):
+        raise FairDiscoError(
+            "A threshold is stored in a model's folder. Save the model, and give its folder."
+        )
+    with blaming_the_checkpoint():
+        address = parse_address(model)
+        checkpoint = load_checkpoint(address)
+    folder = _destination(checkpoint, out)
+    rule = Rule(positive, threshold=0)  # Only to find the class that a threshold would be about.
+
+    def match(prepared: Prepared) -> tuple[Prepared, labels.Matching]:
+        names = {**address.label_map, **(label_map or {})}
+        return labels.match_data(checkpoint.classifier.classes, prepared, names, rule.fits)
+
+    scored: list[tuple[Prepared, ScoredRows]] = []
+    sought: dict[tuple[int, ...], str] = {}
+    notes: list[str] = []
+    for one in data if isinstance(data, list | tuple) else [data]:
+        as_read, doubts = validation_data(checkpoint, one, given, lambda prepared: match(prepared)[0])
+        prepared, matching = match(as_read)
+        name = str(rule.positive_in(matching))
+        sought.setdefault(tuple(matching.outputs_of(name)), name)
+        notes += filter(None, [labels.unused_note(matching), *doubts])
+        new_notes = [note for note in prepared.info.notes if note not in as_read.info.notes]
+        for sentence in filter(None, [*new_notes, labels.map_note(matching)]):
+            log.info("%s: %s", prepared.info.name, sentence)
+        with blaming_the_checkpoint():
+            rows = _score(checkpoint, prepared, matching, name, compute)
+        if merge_skin_types and prepared.info.scale == "fitzpatrick":
+            rows["group"] = rows["group"].map(band_of, na_action="ignore")
+        taken = sum(earlier.info.name == prepared.info.name for earlier, _ in scored)
+        title = f"{prepared.info.name} ({taken + 1})" if taken else prepared.info.name
+        scored.append((prepared, ScoredRows(title, prepared.attribute, rows)))
+    if not scored:
+        raise FairDiscoError("There is no data to choose a threshold on. Give --data.")
+    if len(sought) > 1:
+        raise FairDiscoError(
+            f"The datasets count different labels of the model as positive ({listing(sought.values())}). "
+            "Give them the same classes with --class-map."
+        )
+
+    ((outputs, name),) = sought.items()
+    threshold, findings = threshold_for(target, [rows for _, rows in scored], name)
+    pooled = pd.concat([rows.rows for _, rows in scored], ignore_index=True)
+    point = OperatingPoint(
+        weights_digest=checkpoint.info.weights_digest,
+        positive=name,
+        outputs=list(outputs),
+        threshold=threshold,
+        target_sensitivity=sensitivity,
+        confidence=confidence,
+        every_group=every_group,
+        at_threshold=detection(pooled["positive"], pooled["score"] >= threshold),
+        most_probable=detection(pooled["positive"], pooled["likeliest"]),
+        chosen_on=[_validation_set(prepared, rows.rows, threshold) for prepared, rows in scored],
+        notes=list(dict.fromkeys([*findings, *notes])),
+    )
+    for note in point.notes:
+        log.warning("%s", note)
+    _store(checkpoint, folder, point)
+    return point
+
+
+def _score(
+    checkpoint: Checkpoint, prepared: Prepared, matching: labels.Matching, positive: str, compute: Compute
+) -> pd.DataFrame:
+    rows = prepared.rows[prepared.rows["split"] == "validation"]
+    log.info("Scoring %s validation images of %s.", f"{len(rows):,}", prepared.info.name)
+    probabilities = matching.merge(score_split(checkpoint, prepared, "validation", compute).astype(float))
+    code = matching.classes.index(positive)
+    alone = "row " + rows["id"]
+    linked = rows.get("patient", alone)
+    return rows[["id", "label", "group"]].assign(
+        score=probabilities[:, code].clip(0, 1),
+        positive=rows["label"] == positive,
+        likeliest=decide(probabilities) == code,
+        patient=linked.where(linked != "", alone),
+    )
+
+
+def _validation_set(prepared: Prepared, rows: pd.DataFrame, threshold: float) -> ValidationSet:
+    called, groups = rows["score"] >= threshold, rows["group"]
+    return ValidationSet(
+        **prepared.info.model_dump(
+            include={"name", "synthetic", "protocol", "fold", "split", "attribute", "scale"}
+        ),
+        digest=rows_digest(rows["id"], rows["label"], groups),
+        overall=detection(rows["positive"], called),
+        groups={
+            group: detection(rows["positive"][groups == group], called[groups == group])
+            for group in natural_order(groups.dropna().unique())
+        },
+    )
+
+
+def _destination(checkpoint: Checkpoint, out: str | Path | None) -> Path:
+    if out is None:
+        if checkpoint.info.hub_id:
+            raise FairDiscoError(
+                f"{checkpoint.info.hub_id} is on the Hub, where nothing can be stored from here. "
+                "Give --out a new folder for a copy of it with its threshold."
+            )
+        check_output(checkpoint.folder / OPERATING_POINT, _MARK)
+        return checkpoint.folder
+    folder = Path(out)
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise FairDiscoError(
+            f"{folder} is not empty, and is left as it is. Give --out a new folder, or give that copy as "
+            "the model to change its threshold."
+        )
+    if folder.resolve().is_relative_to(checkpoint.folder.resolve()):
+        raise FairDiscoError(f"{folder} is inside the model's folder. Give --out a folder beside it.")
+    return folder
+
+
+def _store(checkpoint: Checkpoint, folder: Path, point: OperatingPoint) -> None:
+    if folder != checkpoint.folder:
+        shutil.copytree(checkpoint.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    if isinstance(checkpoint.classifier, FairDisCo):
+        storage.store_operating_point(checkpoint.classifier, folder, point)
+    else:
+        write_file(folder / OPERATING_POINT, point.text())
+    log.info("Stored in %s.", folder / OPERATING_POINT)

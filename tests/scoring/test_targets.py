@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.scoring.targets import ScoredRows, Target, threshold_for
+
+
+def scored(scores, groups="1", positive=True, name="Clinic"):
+    rows = pd.DataFrame({"score": scores, "positive": positive, "group": groups})
+    return ScoredRows(name, "skin type", rows.assign(patient=rows.index))
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.sampled_from(["1", "6", None])), min_size=1, max_size=50))
+def test_every_group_meets_the_target_in_whatever_order_the_rows_come(rows):
+    data, target = scored(*zip(*rows, strict=True)), Target(0.8, every_group=True)
+    threshold, _ = threshold_for(target, [data], "malignant")
+    found = data.rows["score"] >= threshold
+    assert found.mean() >= 0.8 and (found.groupby(data.rows["group"]).mean() >= 0.8).all()
+    assert threshold <= threshold_for(Target(0.8), [data], "malignant")[0]
+    assert threshold == threshold_for(target, [scored(*zip(*rows[::-1], strict=True))], "malignant")[0]
+
+
+def test_a_large_dataset_does_not_hide_the_misses_of_a_small_one():
+    large, small = scored(np.linspace(0.6, 1, 500)), scored(np.arange(1, 11) / 20, name="Small")
+    threshold, notes = threshold_for(Target(0.9), [large, small], "malignant")
+    assert 0.05 < threshold < 0.1
+    assert notes == ["The threshold is set by Small, which needs the lowest."]
+
+
+def test_the_bound_holds_in_all_groups_at_once():
+    groups, target = np.repeat(["1", "3", "6"], 60), Target(0.8, 0.8, every_group=True)
+    samples = np.random.default_rng(0).random((150, len(groups)))
+    thresholds = np.array([threshold_for(target, [scored(one, groups)], "malignant")[0] for one in samples])
+    assert (thresholds <= 0.2).mean() >= 0.8
+
+
+def test_too_few_positives_are_said_or_refused():
+    data = scored([*np.linspace(0.5, 1, 43), 0.1], [*"1" * 40, *"555", "6"], [True] * 43 + [False])
+    _, notes = threshold_for(Target(0.9, every_group=True), [data], "malignant")
+    assert "No validation row is malignant in skin type 6" in notes[1]
+    assert "too few malignant rows in skin type 5 (3)" in notes[2]
+    # 0.9 ** 39 is the first power under 0.05 / 3.
+    with pytest.raises(FairDiscoError, match=r"takes 39 in each part.* skin type 5 has 3\."):
+        threshold_for(Target(0.9, 0.95, every_group=True), [data], "malignant")
+    with pytest.raises(FairDiscoError, match="No validation row of Clinic is malignant"):
+        threshold_for(Target(0.9), [scored([0.3], positive=False)], "malignant")
+
+
+@pytest.mark.parametrize("asked", [(90,), (0,), (float("nan"),), (0.9, 95), (0.9, 0.05), (1, 0.95)])
+def test_an_impossible_target_is_refused(asked):
+    with pytest.raises(FairDiscoError):
+        Target(*asked)
