@@ -54,7 +54,7 @@ def test_an_edit_sheds_the_figures_and_nothing_else(tmp_path, edited):
     folder = released(tmp_path / "old")
     if edited == "on disk":
         tensors = {name: tensor.clone() for name, tensor in load_file(folder / storage.WEIGHTS).items()}
-        save_file(tensors | {"head.bias": torch.ones(3)}, folder / storage.WEIGHTS)
+        save_file(tensors | {"classifier.bias": torch.ones(3)}, folder / storage.WEIGHTS)
     for step in ("once", "twice"):
         model = FairDisCo.from_pretrained(folder)
         model.get_classifier().bias.data += edited == "in memory"

@@ -141,7 +141,7 @@ def card_plot(parts: list[DatasetResult]) -> str:
     caveats = dict.fromkeys(caveat for part in parts for caveat in data_caveats(part.data))
     sentences = [sentence for caveat in caveats for sentence in re.split(r"(?<=\.) ", caveat)]
     return render(
-        "cards/plot.svg",
+        "cards/results.svg",
         panels=panels,
         left=20 + 7 * max(len(name) for *_, rows in panels for name, _ in rows),
         footnotes=[
