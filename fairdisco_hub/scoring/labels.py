@@ -100,9 +100,10 @@ def match_labels(
     if (rest := _complement(labels)) is not None and label_key(labels[rest]) not in asked:
         others = [name for name in classes if name != found[1 - rest]]
         if found[1 - rest] is None:
+            scored = labels[1 - rest]
             raise FairDiscoError(
-                f"It scores one class, {labels[1 - rest]!r}, which is none of the data's "
-                f"({listing(classes)}). Say which a high score means, with --label-map '{labels[1 - rest]}=CLASS'."
+                f"It scores one class, {scored!r}, which is none of the data's ({listing(classes)}). "
+                f"Say which a high score means, with --label-map '{scored}=CLASS'."
             )
         found[rest] = others[0] if len(others) == 1 else found[rest] or labels[rest]
     targets = [name for name in found if name is not None]
