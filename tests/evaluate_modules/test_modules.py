@@ -96,3 +96,16 @@ def test_probabilities_are_refused(predictions):
 def test_an_unknown_metric_is_refused():
     with pytest.raises(FairDiscoError, match="Did you mean 'fairness'"):
         load_metric("fairnes")
+
+
+def test_the_rules_of_an_audit_hold(caplog):
+    by_key = {name: dict(enumerate(column)) for name, column in NAMED.items()}
+    by_key["predictions"] = dict(reversed(by_key["predictions"].items()))
+    assert load_metric("fairness").compute(**by_key)["accuracy"] == 0.65
+    found = load_metric("fairness").compute(
+        predictions=[0, 0, 1, 1], references=[-1, 0, 1, 0], groups=[-1, -1, 1, 1]
+    )
+    assert (found["accuracy"], found["pqd"]) == (2 / 3, 0.5)
+    assert "left out: 1 of 4" in caplog.text
+    with pytest.raises(FairDiscoError, match="Write both the same way"):
+        load_metric("pqd").compute(predictions=[0, 1], references=[-1, 1], groups=[1, 2])

@@ -347,3 +347,48 @@ print(table.numbers("prob_c").sum(), open("/proc/self/status").read().split("VmH
     total, kibibytes = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert float(total) == 250_000
     assert int(kibibytes) < 800 * 1024
+
+
+@pytest.mark.parametrize(
+    ("labels", "encoding"),
+    [
+        (["não", "sim"], "cp1252"),
+        (["bénin", "malin"], "cp1252"),
+        (["да", "нет"], "cp1251"),
+        (["良性", "悪性"], "cp932"),
+        (["良性", "恶性"], "gbk"),
+        (["良性", "悪性"], "utf-16"),
+    ],
+)
+def test_a_short_table_in_a_code_page_is_read_and_the_guess_is_said(tmp_path, labels, encoding):
+    table = read_table(file(tmp_path, "id,label\n1,{}\n2,{}\n".format(*labels).encode(encoding)))
+    assert table.labels("label").tolist() == labels
+    assert "--encoding" in table.notes[0]
+
+
+def test_letters_far_down_a_file_count_and_utf_8_needs_no_note(tmp_path):
+    text = "id,label\n" + f"1,{'x' * 1000}\n" * 1200 + "2,lésion à risque\n"
+    for encoding in ("cp1252", "utf-8"):
+        table = read_table(file(tmp_path, text.encode(encoding)))
+        assert (table.text("label").iloc[-1], not table.notes) == ("lésion à risque", encoding == "utf-8")
+
+
+def test_a_given_encoding_replaces_the_guess(tmp_path):
+    path = file(tmp_path, "id,label\n1,złośliwy\n".encode("cp1250"))
+    table = read_table(path, encoding="cp1250")
+    assert (table.labels("label").tolist(), table.notes) == (["złośliwy"], [])
+    for encoding, message in (
+        ("utf-8", "--encoding"),
+        ("klingon", "Unknown encoding"),
+        ("hex", "Unknown encoding"),
+    ):
+        with pytest.raises(FairDiscoError, match=message):
+            read_table(path, encoding=encoding)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "excel"])
+def test_a_column_that_was_not_wanted_is_fetched_for_the_rows_kept(tmp_path, kind):
+    getattr(pd.DataFrame(ROWS, columns=CELLS[0]), f"to_{kind}")(tmp_path / "t.xlsx", index=False)
+    table = read_table(tmp_path / "t.xlsx", wanted=lambda name: name == "id")
+    assert table.columns == CELLS[0]
+    assert table.taking([True, False, True]).numbers("score").tolist() == [0.5, 1]

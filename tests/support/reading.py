@@ -1,0 +1,21 @@
+"""A small table of two classes, and the reading of a table without the cost of measuring it."""
+
+import numpy as np
+import pandas as pd
+
+from fairdisco_hub.auditing.columns import Asked
+from fairdisco_hub.auditing.runs import read_seeds
+
+_RANDOM = np.random.default_rng(7)
+TRUTH = _RANDOM.permutation(np.arange(30) % 2)
+SCORE = 0.05 + 0.25 * TRUTH + 0.65 * _RANDOM.random(30)
+BINARY = pd.DataFrame({"y_true": TRUTH, "y_pred": (SCORE >= 0.5) * 1, "fst": _RANDOM.choice([2, 5], 30)})
+
+
+def read(table, **said):
+    (found,) = read_seeds(table, Asked(**said))
+    return found
+
+
+def notes(found):
+    return " ".join(found.notes)
