@@ -143,7 +143,8 @@ def test_without_a_positive_class_every_page_still_has_findings(tmp_path):
         "2 of the 2 entries have their lowest balanced accuracy in site south"
         in (site / "index.html").read_text()
     )
-    assert "lowest in site south, at 0.500" in next(site.glob("audits/a-*.html")).read_text()
+    page = next(site.glob("audits/a-*.html")).read_text()
+    assert "lowest in site south, at 0.500" in page and "wrongly classed images is 30%" in page
 
 
 def test_every_method_of_ours_is_explained():

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from fairdisco_hub.auditing.wording import p_number, p_text, percent
 from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.records.audit import Estimate
@@ -41,9 +43,10 @@ def board_findings(board: Board) -> list[str]:
 
 def entry_findings(board: Board, entry: Entry) -> list[str]:
     found = entry.screening
-    sentences = []
     if found and found.overall.cases.positives:
-        sentences += [*_who_is_missed(board, found), *_how_sure(board, found), *_auc_by_band(board, found)]
+        sentences = [*_who_is_missed(board, found), *_how_sure(board, found), *_auc_by_band(board, found)]
+    else:
+        sentences = list(_by_class(entry))
     return [*sentences, *_standing(board, entry), *_untested(board)]
 
 
@@ -68,13 +71,10 @@ def _which_model(board: Board) -> Iterator[str]:
     found, unit = best.screening, board.banding.unit
     if len(first) == 1:
         yield f"“{best.name}” is {'first' if len(board.entries) > 1 else 'the only entry'}."
-    elif found:
-        yield (
-            f"{len(first)} entries share first place, since this test set cannot tell them apart. Of these, "
-            f"“{best.name}” has the highest sensitivity in its weakest {unit}."
-        )
     else:
-        yield f"{len(first)} entries share first place, since this test set cannot tell them apart."
+        tie = f"{len(first)} entries share first place: this test set cannot tell their ranking scores apart."
+        choice = f" Of these, “{best.name}” has the highest sensitivity in its weakest {unit}."
+        yield tie + (choice if found else "")
     if found and found.overall.cases.positives:
         yield f"It {misses_in_brief(board, found)}"
 
@@ -132,6 +132,19 @@ def _who_is_missed(board: Board, found: Screening) -> Iterator[str]:
         )
 
 
+def _by_class(entry: Entry) -> Iterator[str]:
+    """In place of the misses, where no class is the positive one."""
+    yield f"Its share of wrongly classed images is {_failed_range(entry.audit.metrics['accuracy'])}."
+    truth, names = entry.outcomes[0].label, entry.outcomes[0].classes
+    rows = np.bincount(truth)
+    wrong = np.mean([np.bincount(truth, seed.prediction != truth) for seed in entry.outcomes], axis=0)
+    judged = [code for code in range(len(rows)) if rows[code] >= FEW_CASES and round(wrong[code])]
+    hardest = sorted(judged, key=lambda code: -wrong[code] / rows[code])[:3]
+    if hardest:
+        listed = ", ".join(f"{names[code]} ({wrong[code]:,.0f} of {rows[code]:,})" for code in hardest)
+        yield f"Of the classes with at least {FEW_CASES} images, it most often misses {listed}."
+
+
 def _how_sure(board: Board, found: Screening) -> Iterator[str]:
     seeds, p_values = found.missed_by_seed, found.gap_p_values
     if p_values:
@@ -157,8 +170,8 @@ def _auc_by_band(board: Board, found: Screening) -> Iterator[str]:
     ]
     if len(areas) > 1:
         yield (
-            f"{auc_title(board.positive)} is {', '.join(areas)}. Where it is as high as elsewhere, more "
-            "misses come from the threshold, and not from a worse model."
+            f"{auc_title(board.positive)} is {', '.join(areas)}. More misses with no lower AUC point to the "
+            "threshold, and not to a worse model."
         )
 
 
@@ -170,5 +183,5 @@ def _standing(board: Board, entry: Entry) -> Iterator[str]:
     place = (
         f"That gives it rank {standing.rank} of {len(board.entries)}" if standing.rank else "It has no rank"
     )
-    tie = f", one of {sharing + 1} entries that this test set cannot tell apart" if sharing else ""
+    tie = f", one of {sharing + 1} entries whose scores are too close to call" if sharing else ""
     yield f"Its balanced accuracy {where} {score}. {place}{tie}."
