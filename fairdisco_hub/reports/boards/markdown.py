@@ -51,8 +51,8 @@ def across_table(view: Across, name: str) -> TitledTable:
                     for dataset in view.datasets
                 ),
                 fraction(one.own_figure(name).value, 2),
-                fraction(elsewhere and elsewhere.figure(name).value, 2),
-                with_span(elsewhere and one.drop(name, elsewhere), 2),
+                fraction(elsewhere.figure(name).value if elsewhere else None, 2),
+                with_span(one.drop(name, elsewhere) if elsewhere else None, 2),
             ]
         )
     header = ["Entry", "Trained on", *view.datasets, "Own data", "Lowest external", "Drop"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
+from fairdisco_hub.records.audit import Chance
 from fairdisco_hub.reports.boards.boards import Board
 
 LABEL_RADIUS = 7
@@ -50,7 +51,8 @@ class Scatter:
 
 def scatter(board: Board) -> Scatter | None:
     """The lowest band's sensitivity against specificity; with no positive class, accuracy against EOM."""
-    values, ranges = {}, []
+    values: dict[int, tuple[float, float]] = {}
+    ranges: list[Chance] = []
     for place, entry in enumerate(board.entries, 1):
         if found := entry.screening:
             pair = found.overall.specificity.value, found.lowest.sensitivity.value
