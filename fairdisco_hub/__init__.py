@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fairdisco_hub.methods.registry import register_method
     from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.reports.api import audit, compare
+    from fairdisco_hub.reports.runs import load_run
     from fairdisco_hub.scoring.run import run_benchmark
     from fairdisco_hub.training.run import train_model
 
@@ -31,6 +32,7 @@ __all__ = [
     "compare",
     "load_dataset",
     "load_metric",
+    "load_run",
     "register_method",
     "run_benchmark",
     "train_model",
@@ -44,6 +46,7 @@ _HOMES = {
     "compare": "reports.api",
     "load_dataset": "data.loading",
     "load_metric": "evaluate_modules",
+    "load_run": "reports.runs",
     "run_benchmark": "scoring.run",
     "train_model": "training.run",
 }

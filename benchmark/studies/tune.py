@@ -9,61 +9,49 @@ import argparse
 from typing import Any
 
 import numpy as np
-import yaml
 from accelerate import Accelerator
+from fairdisco_hub.data.several import prepare_several
 
-from fairdisco_hub.auditing.probe import probe
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.methods.base import Batch
+from fairdisco_hub.training.building import build_encoder, load_parent
+from fairdisco_hub.training.fitting import finalise, fit, selection_split
+from fairdisco_hub.training.folder import ResumeState
 from fairdisco_hub.training.history import held_out_figures
-from fairdisco_hub.training.loop import Trainer, copied
-from fairdisco_hub.training.run import build_encoder
+from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.settings import resolve
 
 
-def trial(data: str, chosen: dict[str, Any], with_probe: bool) -> list[float]:
+def trial(data: list[str], chosen: dict[str, Any], with_probe: bool) -> list[float]:
+    parent, chosen = load_parent(chosen)
     settings, accelerator = resolve(chosen), Accelerator()
-    prepared = prepare(data, settings, Framing(settings.image_size))
-    trainer = Trainer(accelerator, build_encoder(settings, prepared, accelerator.device), prepared)
-    validation = trainer.positions("validation")
-
-    def figures(scored: Batch) -> list[float]:
-        row = held_out_figures("", scored, trainer.dataset_groups[validation], prepared.classes)
-        return [row["_balanced_accuracy"], row["_accuracy"]]
-
-    best, kept = -1.0, {}
-    for epoch in range(settings.epochs):
-        trainer.train_epoch(epoch, lambda _: None)
-        with trainer.averaged_weights():
-            balanced = figures(trainer.score(validation, trainer.precision))[0]
-            if balanced > best or settings.keep == "last":
-                best, kept = balanced, copied(trainer.weights)
-    trainer.use_weights(kept)
-    if not (with_probe or trainer.method.refits_classifier):
-        return figures(trainer.score(validation, trainer.precision))
-    train = trainer.score(trainer.train_rows, trainer.precision)
-    as_classified = trainer.method.finish(trainer.model.get_classifier(), train)
-    held_out = trainer.score(validation, trainer.precision)
-    sides = [(as_classified(side.z), side.labels, side.groups) for side in (train, held_out)]
-    read = probe(*(tensor.numpy() for side in sides for tensor in side), seed=settings.seed)
-    return [*figures(held_out), read.linear, read.nonlinear]
+    prepared = prepare_several(data, settings, Framing(settings.image_size))
+    if selection_split(prepared) != "validation":
+        raise SystemExit(f"{settings.protocol} has no validation split to tune on.")
+    trainer = Trainer(accelerator, build_encoder(settings, prepared, accelerator.device, parent), prepared)
+    fit(trainer, ResumeState())
+    probe, validation = finalise(trainer), trainer.positions("validation")
+    scored = trainer.score(validation, trainer.precision)
+    row = held_out_figures("", scored, trainer.data_groups[validation], prepared.classes)
+    read = probe(scored, validation) if with_probe else None
+    return [row["_balanced_accuracy"], row["_accuracy"], *([read.linear, read.nonlinear] if read else [])]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
-    parser.add_argument("settings", nargs="+", type=yaml.safe_load)
+    parser.add_argument("settings", nargs="+", type=parse_yaml)
+    parser.add_argument("--also", action="append", default=[], help="another dataset to train on")
     parser.add_argument("--folds", nargs="+", type=int, default=[0])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--no-probe", action="store_true")
-    arguments = parser.parse_args()
+    asked = parser.parse_args()
     print("balanced  accuracy  linear probe  non-linear probe  settings")
-    for chosen in arguments.settings:
+    for chosen in asked.settings:
         trials = [
-            trial(arguments.data, chosen | {"fold": fold, "seed": seed}, not arguments.no_probe)
-            for fold in arguments.folds
-            for seed in arguments.seeds
+            trial([asked.data, *asked.also], chosen | {"fold": fold, "seed": seed}, not asked.no_probe)
+            for fold in asked.folds
+            for seed in asked.seeds
         ]
         print(*(f"{value:.3f}" for value in np.mean(trials, axis=0)), chosen, sep="  ", flush=True)
 

@@ -2,8 +2,9 @@
 
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import typer
 import yaml
@@ -12,6 +13,7 @@ from typer import Option
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.progress import STDERR
 
 
@@ -19,7 +21,9 @@ def _setting(text: str, *names: str) -> Any:
     return Option(*names, help=text, rich_help_panel="Settings (the recipe's by default)", show_default=False)
 
 
-Backbone = Annotated[str | None, _setting("Any timm name, or facebook/dinov2-small.")]
+Backbone = Annotated[
+    str | None, _setting("A timm name, hf-hub:OWNER/NAME, local-dir:PATH, or a DINOv2, ViT or SigLIP Hub id.")
+]
 Pretrained = Annotated[bool | None, _setting("Start from published weights.", "--pretrained/--no-pretrained")]
 Epochs = Annotated[int | None, _setting("Passes over the training split.")]
 ImageSize = Annotated[int | None, _setting("The input's side, in pixels.")]
@@ -27,27 +31,48 @@ BatchSize = Annotated[int | None, _setting("Images a step, over all processes.")
 Assignments = Annotated[list[str] | None, _setting("Any other setting, as NAME=VALUE.", "--set")]
 Tracker = Annotated[str | None, Option(help="Also log to tensorboard or wandb.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads for each process.")]
+InitFrom = Annotated[str | None, _setting("Fine-tune one of our models: a folder, a run or a Hub id.")]
+Device = Annotated[
+    str | None, Option(help="cpu, cuda, cuda:1 or mps. The GPU by default, where there is one.")
+]
 
 
-def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
+class SettingFlags(TypedDict, total=False):
+    """The settings that `train` and `sweep` both have a flag for."""
+
+    init_from: InitFrom
+    backbone: Backbone
+    pretrained: Pretrained
+    epochs: Epochs
+    image_size: ImageSize
+    batch_size: BatchSize
+    assignments: Assignments
+
+
+def given_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The settings among a command's arguments, and those of its --set."""
     from fairdisco_hub.records.settings import Settings
     from fairdisco_hub.training.settings import check_names
 
     settings = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
-    for assignment in flags["assignments"] or []:
+    for assignment in flags.get("assignments") or []:
         name, equals, text = assignment.partition("=")
-        name, _, option = name.strip().replace("-", "_").partition(".")
+        name, dot, option = name.strip().replace("-", "_").partition(".")
         check_names([name])
         try:
-            value = yaml.safe_load(text)
+            value = parse_yaml(text)
         except yaml.YAMLError:
             equals = ""
         if not equals:
             raise FairDiscoError(
                 f"Cannot read --set {assignment}. Write NAME=VALUE, such as weight_decay=0.05."
             )
-        settings[name] = {**settings.get(name, {}), option: value} if option else value
+        if dot and (name != "method_options" or not isinstance(settings.get(name, {}), dict)):
+            raise FairDiscoError(
+                f"Cannot read --set {assignment}: {name} has no parts here. Write {name}=VALUE, or "
+                "method_options.NAME=VALUE for one of the method's own."
+            )
+        settings[name] = {**settings.get(name, {}), option: value} if dot else value
     return settings
 
 
@@ -62,16 +87,17 @@ def stop_and_say_how_to_go_on(*extra: str) -> typer.Exit:
 
 
 def train(
-    data: Annotated[str, Option(help=options.DATA_HELP)],
+    data: Annotated[list[str], Option(help=f"{options.DATA_HELP} Repeat it to train on several.")],
     out: Annotated[Path, Option(help="The run's folder.")],
-    method: Annotated[str | None, _setting("fairdisco (default), base, resm, rewt, atrb, groh, ...")] = None,
-    recipe: Annotated[str | None, _setting("default, paper, frozen or best.")] = None,
+    method: Annotated[
+        str | None, _setting("fairdisco (default), base, adjusted, fairdisco-adjusted, ...")
+    ] = None,
+    recipe: Annotated[
+        str | None, _setting("default, paper, frozen, best, or fine-tune (with --init-from).")
+    ] = None,
     config: Annotated[Path | None, _setting("A YAML or JSON file of settings.")] = None,
-    backbone: Backbone = None,
-    pretrained: Pretrained = None,
-    epochs: Epochs = None,
-    image_size: ImageSize = None,
-    batch_size: BatchSize = None,
+    *,
+    setting_flags: SettingFlags,
     lr: Annotated[float | None, _setting("The peak learning rate.")] = None,
     alpha: Annotated[float | None, _setting("The weight of the confusion loss.")] = None,
     beta: Annotated[float | None, _setting("The weight of the contrastive loss.")] = None,
@@ -80,34 +106,29 @@ def train(
     ] = None,
     precision: Annotated[str | None, _setting("auto, fp32, bf16 or fp16.")] = None,
     compile: Annotated[bool | None, _setting("Use torch.compile.", "--compile")] = None,
-    assignments: Assignments = None,
-    protocol: options.Protocol = None,
-    fold: options.Fold = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    images: options.Images = None,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
-    group_column: options.GroupColumn = None,
-    patient_column: options.PatientColumn = None,
-    skip_unreadable: options.SkipUnreadable = None,
+    data_flags: options.DataFlags,
     name: Annotated[str | None, Option(help="The entry's name on a leaderboard.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last finished epoch.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")] = False,
+    device: Device = None,
     tracker: Tracker = None,
     threads: Threads = None,
     json: options.Json = False,
 ) -> None:
     """Train one model, and audit it on the test split."""
-    flags = dict(locals())
+    flags = {**locals(), **setting_flags, **data_flags}
+    from fairdisco_hub.training.settings import check_choices, chosen_settings
+
+    chosen = chosen_settings(config, given_settings(flags))
+    check_choices(chosen)
     try:
         from accelerate import PartialState
 
         from fairdisco_hub.cli.summaries import run_summary
         from fairdisco_hub.training.run import train_model
 
-        how = {key: flags[key] for key in ("config", "name", "resume", "overwrite", "tracker", "threads")}
-        record = train_model(data, out, **how, **given_settings(flags))
+        how = {key: flags[key] for key in ("name", "resume", "overwrite", "device", "tracker", "threads")}
+        record = train_model(data, out, **how, **chosen)
     except KeyboardInterrupt:
         raise stop_and_say_how_to_go_on("--resume") from None
     state = PartialState()

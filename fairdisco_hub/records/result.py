@@ -13,6 +13,7 @@ from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.origin import Origin
 from fairdisco_hub.records.settings import with_defaults
 from fairdisco_hub.records.strict import Strict
@@ -31,6 +32,8 @@ class ModelInfo(Strict):
     parameters: int
     weights_digest: str
     needs_group: bool = False
+    lineage: Lineage = Lineage()
+    """The trainings that the weights had been through before this record's."""
     hub_id: str | None = None
     revision: str | None = None
 

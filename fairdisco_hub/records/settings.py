@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Field, JsonValue, field_validator
 
 from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.model import published_backbone
 
 
 class Settings(DataOptions):
@@ -43,6 +44,11 @@ class Settings(DataOptions):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool = False
 
+    @field_validator("init_from", "backbone", mode="before")
+    @classmethod
+    def _folder_as_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, Path) else value
+
     def published(self) -> dict[str, Any]:
         """The settings with placeholders for local paths. The data's digest stands for what they held."""
         values = self.model_dump(mode="json")
@@ -52,7 +58,7 @@ class Settings(DataOptions):
             values["split"] = "SPLIT_FILE"
         if self.init_from and Path(self.init_from).expanduser().exists():
             values["init_from"] = "MODEL"
-        return values
+        return values | {"backbone": published_backbone(self.backbone)}
 
 
 def with_defaults(stored: dict[str, Any]) -> dict[str, Any]:

@@ -1,103 +1,113 @@
-"""After the last epoch: the method's last step, the test split scored once, and the run's files."""
+"""After the last epoch: the test split scored once, and the run's files."""
 
+import logging
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
-from torch import nn
-from torch.nn import functional
 
 from fairdisco_hub.auditing.predictions import write_predictions
-from fairdisco_hub.auditing.probe import probe
 from fairdisco_hub.auditing.single import audit_scored
-from fairdisco_hub.data.hashes import training_hashes
+from fairdisco_hub.data.hashes import count_overlap, training_hashes
 from fairdisco_hub.data.prepare import Prepared
-from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import inference_parameters
+from fairdisco_hub.models.precision import precision_used
+from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.outcomes import write_outcomes
-from fairdisco_hub.records.result import ModelInfo, Record, TrainingInfo, library_versions, write_record
+from fairdisco_hub.records.result import (
+    DatasetResult,
+    ModelInfo,
+    Overlap,
+    Record,
+    TrainingInfo,
+    library_versions,
+    write_record,
+)
 from fairdisco_hub.training import history
+from fairdisco_hub.training.fitting import finalise, selection_split
 from fairdisco_hub.training.folder import RECORD, ResumeState
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.processes import on_main
 
-# The probe and a method's last step see at most this many training rows, which keeps memory flat.
-MOST_FEATURE_ROWS = 20_000
+log = logging.getLogger(__name__)
 
 
-def selection_split(prepared: Prepared) -> str | None:
-    """The split that is scored after each epoch, if there is one."""
-    if prepared.info.protocol.startswith("paper-"):
-        return "test"
-    return "validation" if (prepared.rows["split"] == "validation").any() else None
+@dataclass(frozen=True)
+class Provenance:
+    """What the record says of how the run was asked for."""
+
+    name: str
+    command: str
+    settings: dict[str, Any]
+    resumed_from: int | None
 
 
-def round_to_half(model: nn.Module) -> None:
-    for tensor in model.state_dict().values():
-        if tensor.is_floating_point():
-            tensor.copy_(tensor.half())
-
-
-def _calibrate(classifier: nn.Linear, held_out: Batch) -> None:
-    """Temperature scaling, folded into the classifier so that every loader gives the same answer."""
-
-    def loss(log_scale: float) -> float:
-        return float(functional.cross_entropy(held_out.logits * float(np.exp(log_scale)), held_out.labels))
-
-    scale = float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
-    for tensor in classifier.state_dict().values():
-        tensor.mul_(scale)
-
-
-def conclude(
-    trainer: Trainer, out: Path, checkpoint: ResumeState, name: str, command: str, resumed_from: int | None
-) -> Record:
-    model, settings, prepared = trainer.model, trainer.settings, trainer.prepared
-    sample = np.random.default_rng(settings.seed).permutation(trainer.train_rows)[:MOST_FEATURE_ROWS]
-    train = trainer.score(np.sort(sample), trainer.precision)
-    as_classified = trainer.method.finish(model.get_classifier(), train)
-    validation, test_rows = trainer.positions("validation"), trainer.positions("test")
-    if settings.calibrate and len(validation):
-        _calibrate(model.get_classifier(), trainer.score(validation, trainer.precision))
-    if settings.half_weights:
-        round_to_half(model)
+def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Provenance) -> Record:
+    model, prepared = trainer.model, trainer.prepared
+    probe = finalise(trainer)
+    test_rows = trainer.positions("test")
     # In fp32, so that the record describes what `predict` and the stock loaders give.
     test = trainer.score(test_rows, "fp32")
 
     def write() -> Record:
-        rows = prepared.rows.iloc[test_rows]
         probabilities = test.logits.double().softmax(dim=1).numpy()
-        figures, predictions = audit_scored(rows, probabilities, prepared.classes)
-        groups = trainer.dataset_groups
         record = Record(
-            resumed_from_epoch=resumed_from,
+            resumed_from_epoch=provenance.resumed_from,
             kind="training",
-            name=name,
+            name=provenance.name,
             model=_model_info(trainer),
             data=prepared.info,
-            training=_training_info(trainer, checkpoint, command),
-            settings=settings.published(),
-            probe=probe(
-                *(as_classified(train.z).numpy(), train.labels.numpy(), groups[np.sort(sample)]),
-                *(as_classified(test.z).numpy(), test.labels.numpy(), groups[test_rows]),
-                seed=settings.seed,
-            ),
-            audit=figures,
+            training=_training_info(trainer, state, provenance.command),
+            settings=provenance.settings,
+            overlap=_overlap_with_ancestors(trainer, prepared),
+            probe=probe(test, test_rows),
+            audit=_write_test_split(out, prepared, probabilities),
             versions=library_versions(),
         )
+        if record.overlap and record.overlap.images:
+            log.warning(
+                "The model that this run began with trained on %s of its test images, so the figures are "
+                "too high and the run gets no rank.",
+                f"{record.overlap.images:,}",
+            )
+        trained_on = [part.info.name for part in prepared.parts]
+        apart = []
+        for part in prepared.parts:
+            folder = out / "datasets" / part.slug
+            tested = part.positions[part.rows["split"] == "test"]
+            figures = _write_test_split(folder, part, probabilities[np.searchsorted(test_rows, tested)])
+            own = {"data": part.info, "audit": figures, "overlap": _overlap_with_ancestors(trainer, part)}
+            own |= {"probe": None, "settings": record.settings | {"trained_on": trained_on}}
+            write_record(record.model_copy(update=own), folder / RECORD)
+            apart.append(DatasetResult(data=part.info, audit=figures))
+        record.datasets = apart
         storage.attach(model, record, training_hashes(prepared))
         model.save_pretrained(out / "model")
-        write_predictions(out / "predictions.csv", rows, probabilities, prepared.classes)
-        write_outcomes(out / RECORD, rows, predictions, prepared.classes, prepared.groups)
-        history.write_history(out, checkpoint.history)
-        history.plot_history(out, checkpoint.history, checkpoint.kept_epoch)
+        history.write_history(out, state.history)
+        history.plot_history(out, state.history, state.kept_epoch)
         write_record(record, out / RECORD)  # Last, because a run with a record counts as finished.
         return record
 
     return on_main(trainer.accelerator, write)
+
+
+def _write_test_split(folder: Path, prepared: Prepared, probabilities: np.ndarray) -> Audit:
+    """Store the predictions and outcomes of the test rows, and return their audit."""
+    rows, classes = prepared.rows[prepared.rows["split"] == "test"], prepared.classes
+    groups: dict[str, Any] = {"attribute": prepared.attribute, "scale": prepared.info.scale}
+    figures, predictions = audit_scored(rows, probabilities, classes, **groups)
+    write_predictions(folder / "predictions.csv", rows, probabilities, classes, **groups)
+    scores = None if figures.positive is None else probabilities[:, classes.index(figures.positive)]
+    write_outcomes(folder / RECORD, rows, predictions, classes, prepared.groups, scores)
+    return figures
+
+
+def _overlap_with_ancestors(trainer: Trainer, prepared: Prepared) -> Overlap | None:
+    hashes = trainer.model.attachments.get(storage.HASHES)
+    return Overlap(images=count_overlap(hashes, prepared)) if hashes else None
 
 
 def _model_info(trainer: Trainer) -> ModelInfo:
@@ -110,21 +120,22 @@ def _model_info(trainer: Trainer) -> ModelInfo:
         parameters=inference_parameters(model),
         weights_digest=model.weights_digest(),
         needs_group=model.needs_group,
+        lineage=model.spec.lineage,
     )
 
 
-def _training_info(trainer: Trainer, checkpoint: ResumeState, command: str) -> TrainingInfo:
+def _training_info(trainer: Trainer, state: ResumeState, command: str) -> TrainingInfo:
     settings, device = trainer.settings, trainer.device
-    seconds = sum(row["seconds"] for row in checkpoint.history)
+    seconds = sum(row["seconds"] for row in state.history)
     selected_on: Any = selection_split(trainer.prepared) if settings.keep == "best" else None
     return TrainingInfo(
         seed=settings.seed,
         recipe=settings.recipe,
         command=command,
         selected_on=selected_on or "last epoch",
-        kept_epoch=checkpoint.kept_epoch,
+        kept_epoch=state.kept_epoch,
         augmentation=trainer.encoder.augments,
-        precision=trainer.precision,
+        precision=precision_used(device, trainer.precision),
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         processes=trainer.accelerator.num_processes,
         seconds=round(seconds, 2),

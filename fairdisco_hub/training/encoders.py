@@ -1,6 +1,6 @@
 """The path from a cached row to z and logits, by how much of the backbone is trained."""
 
-import logging
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,37 +10,37 @@ from torch.nn import functional
 
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images.augment import warp
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.network import tensors_digest
-from fairdisco_hub.models.prediction import evaluating
-from fairdisco_hub.progress import progress
+from fairdisco_hub.models.precision import memory_format
+from fairdisco_hub.models.surface import PREFIX
 from fairdisco_hub.records.settings import Settings
-from fairdisco_hub.training.feed import Feed, in_batches
+from fairdisco_hub.scoring.features import Cut, before_classifier, cached_features
+from fairdisco_hub.training.feed import Feed
 
-log = logging.getLogger(__name__)
-
-_IMAGES_A_PASS = 16
+# In a `group_matcher`, timm gives this position to a final norm or convolution, which is no block.
+_AFTER_THE_BLOCKS = 99999
 
 
 class EndToEnd(nn.Module):
     """Everything is trained, on augmented images."""
 
-    augments = True
-
     def __init__(self, model: FairDisCo, settings: Settings) -> None:
         super().__init__()
         self.model, self.settings = model, settings
+        self.augments = True
 
     def feed(self, prepared: Prepared) -> Feed:
         shape = self.model.framing.shape
         return Feed(prepared.read, len(prepared.rows), shape, torch.uint8, self.model.device)
 
-    def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def images(self, squares: Tensor, warps: Tensor | None) -> Tensor:
         framing = self.model.framing
-        pixels = framing.test_view(rows) if warps is None else warp(rows, warps, framing.size)
-        return self.from_features(self.model.forward_features(self.model.normalise(pixels)), groups)
+        pixels = framing.test_view(squares) if warps is None else warp(squares, warps, framing.size)
+        return self.model.normalise(pixels.contiguous(memory_format=memory_format(pixels.device)))
+
+    def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return self.from_features(self.model.forward_features(self.images(rows, warps)), groups)
 
     def from_features(self, features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         z = self.model.forward_head(features, pre_logits=True, groups=groups)
@@ -48,72 +48,78 @@ class EndToEnd(nn.Module):
         # Distilled models have two classifiers, and some others a convolution.
         return z, classifier(z) if isinstance(classifier, nn.Linear) else self.model.forward_head(features)
 
+    def train(self, mode: bool = True) -> Self:
+        """A fixed layer stays in evaluation mode, so that its BatchNorm statistics stay too."""
+        super().train(mode)
+        for module in self.model.net.modules():
+            trained = [parameter.requires_grad for parameter in module.parameters()]
+            if trained and not any(trained):
+                module.eval()
+        return self
 
-class Frozen(EndToEnd):
-    """The backbone is fixed, so its output is computed once, in fp32, and cached by the image's content."""
 
-    augments = False
+class LastLayers(EndToEnd):
+    """The last blocks of any backbone that timm divides into blocks are trained, on augmented images."""
 
     def __init__(self, model: FairDisCo, settings: Settings) -> None:
         super().__init__(model, settings)
+        position, wanted = model.group_matcher(), settings.trainable_blocks or 0
+        parameters = dict(model.net.named_parameters(prefix=PREFIX.rstrip(".")))
+        blocks = sorted({at for at in map(position, parameters) if max(at) < _AFTER_THE_BLOCKS})[1:]
+        if wanted > len(blocks):
+            raise FairDiscoError(
+                f"trainable_blocks is {wanted}, and {settings.backbone} has {len(blocks)} blocks. "
+                "Lower it, or set it to null to train everything."
+            )
+        for name, parameter in parameters.items():
+            parameter.requires_grad_(position(name) >= blocks[-wanted])
+
+
+class Frozen(EndToEnd):
+    """The backbone is fixed. Its output is cached, in fp32, or else computed from augmented images."""
+
+    def __init__(self, model: FairDisCo, settings: Settings) -> None:
+        super().__init__(model, settings)
+        self.augments = not settings.cache_features
         model.net.requires_grad_(False)
         for part in self.trained_parts():
             part.requires_grad_(True)
+        self.cut = self.cut_backbone()
 
     def trained_parts(self) -> list[nn.Module]:
         return [linear_classifier(self.model, "A frozen backbone")]
 
-    def fixed(self, images: Tensor) -> Tensor:
-        return self.model.net.forward_head(self.model.forward_features(images), pre_logits=True)
-
-    def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        z = self.model.represent(
-            functional.dropout(rows, self.settings.feature_dropout, self.training), groups
-        )
-        return z, self.model.get_classifier()(z)
-
-    def _compute(self, squares: np.ndarray) -> np.ndarray:
-        model = self.model
-        with evaluating(model):
-            pixels = model.framing.test_view(torch.from_numpy(squares).to(model.device))
-            return self.fixed(model.normalise(pixels)).cpu().numpy()
+    def cut_backbone(self) -> Cut:
+        return before_classifier(self.model)
 
     def feed(self, prepared: Prepared) -> Feed:
-        model = self.model
-        state = model.net.state_dict(keep_vars=True)
-        digest = tensors_digest({name: tensor for name, tensor in state.items() if not tensor.requires_grad})
-        folder = cache_folder() / "features" / f"{digest[:32]}-{model.framing.key}"
-        paths = [folder / content for content in prepared.rows["content"]]
-        sample = self._compute(prepared.read(np.arange(1)))[0]
-        missing = np.array([not path.is_file() or path.stat().st_size != sample.nbytes for path in paths])
-        # The batches are the same whatever is cached already, since a batch's size can change last bits.
-        batches = [part for part in in_batches(np.arange(len(paths)), _IMAGES_A_PASS) if missing[part].any()]
-        if batches:
-            log.info("Computing the frozen layers' output for %s images, once.", f"{missing.sum():,}")
-        with progress("Features", len(batches)) as advance:
-            for batch in batches:
-                for position, features in zip(batch, self._compute(prepared.read(batch)), strict=True):
-                    if missing[position]:
-                        write_file(paths[position], features.tobytes(), durable=False)
-                advance(1)
+        if self.augments:
+            return super().feed(prepared)
+        features = cached_features(self.model, prepared, np.arange(len(prepared.rows)), self.cut)
+        return Feed(features.read, len(prepared.rows), features.shape, torch.float32, self.model.device)
 
-        def read(positions: np.ndarray, out: np.ndarray) -> None:
-            for position, row in zip(positions, out, strict=True):
-                with paths[position].open("rb", buffering=0) as file:
-                    file.readinto(row.data)
+    def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if self.augments:
+            with torch.no_grad():
+                rows = self.cut.compute(self.images(rows, warps))
+        return self.after_the_cut(rows, groups)
 
-        return Feed(read, len(paths), sample.shape, torch.float32, model.device)
+    def after_the_cut(self, rows: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+        kept = functional.dropout(rows, self.settings.feature_dropout, self.training)
+        z = self.model.represent(kept, groups)
+        return z, self.model.get_classifier()(z)
 
 
 class LastBlocks(Frozen):
-    """A vision transformer's last blocks are trained, on the cached tokens of those before."""
+    """A vision transformer's last blocks are trained, on the tokens of those before."""
 
     def __init__(self, model: FairDisCo, settings: Settings) -> None:
         blocks = settings.trainable_blocks or 0
         if not isinstance(model.net, VisionTransformer) or blocks > len(model.net.blocks):
             raise FairDiscoError(
-                f"trainable_blocks={blocks} needs a vision transformer with that many blocks, and "
-                f"{settings.backbone} is none. Change --backbone, or set it to 0 (frozen) or null (all)."
+                f"trainable_blocks={blocks} on cached tokens needs a vision transformer with that many "
+                f"blocks, and {settings.backbone} is none. Add --set cache_features=false, change "
+                "--backbone, or set trainable_blocks to 0 (frozen) or null (all)."
             )
         self.first_trained = len(model.net.blocks) - blocks
         super().__init__(model, settings)
@@ -122,11 +128,21 @@ class LastBlocks(Frozen):
         net = self.model.net
         return [net.blocks[self.first_trained :], net.norm, net.fc_norm, net.head]
 
-    def fixed(self, images: Tensor) -> Tensor:
-        net = self.model.net
-        return net.blocks[: self.first_trained](net.norm_pre(net._pos_embed(net.patch_embed(images))))
+    def cut_backbone(self) -> Cut:
+        state = self.model.net.state_dict(keep_vars=True)
+        fixed = [name for name, tensor in state.items() if not tensor.requires_grad]
+        return Cut(f"before block {self.first_trained}", fixed, self._early_tokens)
 
-    def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def _early_tokens(self, images: Tensor) -> Tensor:
+        net = self.model.net
+        blocks, norm = net.blocks, net.norm
+        net.blocks, net.norm = blocks[: self.first_trained], nn.Identity()
+        try:
+            return net.forward_features(images)
+        finally:
+            net.blocks, net.norm = blocks, norm
+
+    def after_the_cut(self, rows: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         net = self.model.net
         if self.training and self.settings.feature_dropout:
             # Dropping whole patches stands in for augmentation, and makes the step cheaper.
@@ -145,8 +161,18 @@ class LastBlocks(Frozen):
 
 
 def encoder_for(model: FairDisCo, settings: Settings) -> EndToEnd:
-    kind = {None: EndToEnd, 0: Frozen}.get(settings.trainable_blocks, LastBlocks)
-    return kind(model, settings)
+    if settings.trainable_blocks is None:
+        return EndToEnd(model, settings)
+    if settings.trainable_blocks == 0:
+        return Frozen(model, settings)
+    if settings.cache_features or isinstance(model.net, VisionTransformer):
+        return LastBlocks(model, settings)
+    if settings.feature_dropout:
+        raise FairDiscoError(
+            f"feature_dropout drops a vision transformer's tokens, and {settings.backbone} has none. "
+            "Set it to 0."
+        )
+    return LastLayers(model, settings)
 
 
 def linear_classifier(model: FairDisCo, needed_by: str) -> nn.Linear:

@@ -1,6 +1,5 @@
 """What each epoch did: its figures, its log line, history.csv and its plot."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,16 @@ from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.metrics.counts import tally
 from fairdisco_hub.metrics.decisions import decide
 from fairdisco_hub.metrics.figures import FIGURES, why_undefined
-from fairdisco_hub.reports.pages import fraction, new_figure
+from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.runs import WATCHED, history_figure
 
 Row = dict[str, Any]
-WATCHED = ("accuracy", "balanced_accuracy", "worst_group_accuracy", "pqd", "dpm", "eom")
 
 
 def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Row:
     """`groups` are the rows' positions among the dataset's groups, of which the model may know only some."""
     predictions = decide(scored.logits.numpy())
-    counts = tally(scored.labels.numpy(), predictions, groups, (int(groups.max()) + 1, len(classes)))
+    counts = tally(scored.labels.numpy(), predictions, groups, (int(groups.max(initial=0)) + 1, len(classes)))
     row: Row = {f"{split}_loss": functional.cross_entropy(scored.logits, scored.labels).item()}
     for name in WATCHED:
         figure = FIGURES[name]
@@ -47,19 +46,4 @@ def write_history(out: Path, history: list[Row]) -> None:
 
 
 def plot_history(out: Path, history: list[Row], kept_epoch: int) -> None:
-    table = pd.DataFrame(history).set_index("epoch").astype(float)
-    panels = {
-        "Losses (terms before their weights)": [name for name in table if "loss" in name],
-        "Held-out figures": [name for name in table if name.endswith(WATCHED)],
-    }
-    picture = io.BytesIO()
-    with new_figure(10, 4.2) as figure:
-        for axes, (title, names) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-            for name in names:
-                axes.plot(table.index, table[name], marker=".", label=name)
-            axes.axvline(kept_epoch, color="grey", linestyle=":", label="kept epoch")
-            axes.set(title=title, xlabel="epoch")
-            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
-        figure.savefig(picture, format="png")
-    write_file(out / "history.png", picture.getvalue())
+    write_file(out / "history.png", history_figure(pd.DataFrame(history).set_index("epoch"), kept_epoch)[1])

@@ -1,5 +1,6 @@
 """The one training loop, which serves every method on any number of processes."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -14,17 +15,18 @@ from accelerate.utils import gather_object
 from torch import Tensor, nn
 
 from fairdisco_hub.data.prepare import Prepared
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.augment import draw_warps
-from fairdisco_hub.methods.base import Batch, Method
+from fairdisco_hub.methods.base import Batch, Method, TrainingRows
 from fairdisco_hub.methods.registry import method_class
-from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision
+from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision, memory_format
 from fairdisco_hub.models.prediction import evaluating
 from fairdisco_hub.records.settings import Settings
+from fairdisco_hub.training.codes import row_codes
 from fairdisco_hub.training.encoders import EndToEnd
 from fairdisco_hub.training.feed import in_batches
+from fairdisco_hub.training.objective import Objective
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
-from fairdisco_hub.training.processes import gather_with_gradient
 from fairdisco_hub.training.sampling import draw_epoch
 
 Tensors = dict[str, Tensor]
@@ -33,53 +35,31 @@ Tensors = dict[str, Tensor]
 STEPS_BETWEEN_CHECKS = 25
 
 
-class Objective(nn.Module):
-    """Everything with a gradient runs inside this forward, or DDP would not synchronise it."""
-
-    def __init__(self, encoder: EndToEnd, method: Method, precision: str, process_count: int) -> None:
-        super().__init__()
-        self.encoder, self.method = encoder, method
-        self.precision, self.process_count = precision, process_count
-        self.encode = torch.compile(encoder.forward) if encoder.settings.compile else encoder.forward
-
-    def forward(
-        self, rows: Tensor, warps: Tensor | None, labels: Tensor, groups: Tensor, own: slice, progress: float
-    ) -> Tensors:
-        with autocast(rows.device, self.precision):
-            outputs = self.encode(rows, groups[own], warps)
-        # The heads then see the whole batch, so the contrastive loss and its BatchNorm are one process's.
-        z, logits = (gather_with_gradient(output.float(), self.process_count) for output in outputs)
-        terms = self.method.losses(self.encoder.model, Batch(z, logits, labels, groups), progress)
-        weights = self.method.loss_weights(progress)
-        total = torch.stack([term * weights.get(name, 1.0) for name, term in terms.items()]).sum()
-        return {"loss": total} | {f"loss_{name}": term.detach() for name, term in terms.items()}
-
-
 class Trainer:
     def __init__(self, accelerator: Accelerator, encoder: EndToEnd, prepared: Prepared) -> None:
         self.accelerator, self.encoder, self.prepared = accelerator, encoder, prepared
-        self.model, self.settings, self.device = encoder.model, encoder.settings, accelerator.device
+        self.model, self.settings, self.device = encoder.model, encoder.settings, encoder.model.device
         self.precision = _precision(self.settings, self.device)
-        rows = prepared.rows
-        self.labels = pd.Index(self.model.label_names).get_indexer(rows["label"])
-        self.groups = pd.Index(self.model.group_names).get_indexer(rows["group"])
+        self.codes = row_codes(prepared, self.model, with_conditions=self.settings.condition_weight > 0)
         # Out of domain, the model knows only some of these.
-        self.dataset_groups = pd.Index(prepared.groups).get_indexer(rows["group"])
+        self.data_groups = pd.Index(prepared.groups, dtype=object).get_indexer(prepared.rows["group"])
         self.train_rows = self.positions("train")
         self.steps_an_epoch = -(-len(self.train_rows) // self.settings.batch_size)
 
-        cells = np.zeros((len(self.model.label_names), len(self.model.group_names)))
-        np.add.at(cells, (self.labels[self.train_rows], self.groups[self.train_rows]), 1)
-        self.method = method_class(self.settings.method)(
-            torch.from_numpy(cells), self.settings.alpha, self.settings.beta, self.settings.method_options
-        )
-        objective = Objective(encoder, self.method, self.precision, accelerator.num_processes).to(self.device)
-        _to_channels_last(self.model)
+        train = TrainingRows(*torch.from_numpy(self.codes[:, self.train_rows]))
+        self.method = self._build_method(train)
+        conditions = int(train.conditions.max()) + 1
+        objective = Objective(encoder, self.method, conditions, self.precision, accelerator.num_processes)
+        self.training_only = objective.to(self.device).training_only()
+        _lay_out_convolutions(self.model, memory_format(self.device))
         torch.backends.cudnn.benchmark = True  # Every batch has one shape.
         with accelerator.local_main_process_first():
             self.feed = encoder.feed(prepared)
-        self.objective = accelerator.prepare_model(objective)
-        self.optimiser = build_optimiser(self.model, self.method, self.settings)
+        self._size_lazy_layers()
+        self.objective = accelerator.prepare_model(objective, device_placement=False)
+        self.optimiser, self.parameters = build_optimiser(
+            self.model, self.method, self.settings, objective.finer
+        )
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
         frozen = {name for name, parameter in self.model.named_parameters() if not parameter.requires_grad}
@@ -90,6 +70,31 @@ class Trainer:
         floats = {name: tensor for name, tensor in self.weights.items() if tensor.is_floating_point()}
         self.averaged = copied(floats) if self.settings.averaging else {}
 
+    def _build_method(self, train: TrainingRows) -> Method:
+        settings, known = self.settings, train.groups >= 0
+        cells = torch.zeros(len(self.model.label_names), len(self.model.group_names))
+        cells.index_put_((train.labels[known], train.groups[known]), torch.ones(1), accumulate=True)
+        method = method_class(settings.method)(cells, settings.alpha, settings.beta, settings.method_options)
+        method.setup(self.model, train)
+        return method
+
+    def _size_lazy_layers(self) -> None:
+        """A layer such as `nn.LazyLinear` has no parameters to optimise until it has seen a batch."""
+        if any(map(nn.parameter.is_lazy, self.method.parameters())):
+            scored = self.score(self.train_rows[: self.settings.batch_size], self.precision)
+            batch = Batch(*(tensor.to(self.device) for tensor in vars(scored).values()))
+            with evaluating(self.model), evaluating(self.method):
+                self.method.losses(self.model, batch, 0.0)
+
+    def _check_nothing_untrained(self) -> None:
+        optimised = set(self.parameters)
+        named = self.method.named_parameters()
+        if late := [name for name, one in named if one.requires_grad and one not in optimised]:
+            raise FairDiscoError(
+                f"{self.settings.method} made {listing(late)} during training, too late to be trained. "
+                "Make parameters in `__init__`, or in `setup` if they need the model."
+            )
+
     def positions(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.prepared.rows["split"] == split)
 
@@ -98,9 +103,9 @@ class Trainer:
         settings, rank, started = self.settings, self.accelerator.process_index, time.perf_counter()
         rng = np.random.default_rng([settings.seed, epoch])
         torch.manual_seed(int(rng.integers(2**62)) + rank)
-        known = self.labels[self.train_rows], self.groups[self.train_rows]
-        drawn = self.train_rows[draw_epoch(rng, *known, self.method.sampling, settings.batch_size)]
-        labels, groups = (self._on_device(codes[drawn]) for codes in (self.labels, self.groups))
+        labels, groups = self.codes[:2, self.train_rows]
+        drawn = self.train_rows[draw_epoch(rng, labels, groups, self.method.sampling, settings.batch_size)]
+        codes = self._on_device(self.codes[:, drawn])
         share = settings.batch_size // self.accelerator.num_processes
         own = slice(rank * share, (rank + 1) * share)
         warps: Any = [None] * len(drawn)
@@ -108,30 +113,29 @@ class Trainer:
             warps = draw_warps(rng, drawn.size).unflatten(0, drawn.shape)[:, own].to(self.device)
 
         self.objective.train()
-        terms: Tensors = {}
-        unchecked, checked = [], []
+        unchecked: list[Tensors] = []
+        checked: list[dict[str, float]] = []
         for index, rows in enumerate(self.feed.batches(list(drawn[:, own]))):
             step = epoch * self.steps_an_epoch + index
-            terms = self.step(step, rows, warps[index], labels[index], groups[index], own)
-            unchecked.append(torch.stack(list(terms.values())).detach())
+            unchecked.append(self.step(step, rows, warps[index], codes[:, index], own))
             advance(1)
             if len(unchecked) == STEPS_BETWEEN_CHECKS or index + 1 == len(drawn):
-                checked += torch.stack(unchecked).tolist()
-                _check_finite(np.array(checked), list(terms), epoch)
+                values = iter(torch.stack([term for terms in unchecked for term in terms.values()]).tolist())
+                checked += [{name: next(values) for name in terms} for terms in unchecked]
+                _check_finite(checked, epoch)
+                self._check_nothing_untrained()
                 unchecked.clear()
         seconds = time.perf_counter() - started
-        means = dict(zip(terms, np.mean(checked, axis=0).tolist(), strict=True))
+        means = pd.DataFrame(checked).mean().to_dict()  # A term may be there in some steps only.
         return means | {"seconds": seconds, "images_per_second": drawn.size / seconds}
 
-    def step(
-        self, step: int, rows: Tensor, warps: Tensor | None, labels: Tensor, groups: Tensor, own: slice
-    ) -> Tensors:
+    def step(self, step: int, rows: Tensor, warps: Tensor | None, codes: Tensor, own: slice) -> Tensors:
         """One update. Nothing in it makes the host wait for the device."""
         rate = learning_rate(self.settings, step, self.steps_an_epoch)
         for group in self.optimiser.param_groups:
             group["lr"] = rate * group["scale"]
         progress = step / (self.settings.epochs * self.steps_an_epoch)
-        terms = self.objective(rows, warps, labels, groups, own, progress)
+        terms = self.objective(rows, warps, codes, own, progress)
         self.accelerator.backward(self.scaler.scale(terms["loss"]))
         self.scaler.step(self.optimiser)
         self.scaler.update()
@@ -140,7 +144,7 @@ class Trainer:
         share = max(1 - self.settings.averaging, 1 / (step + 1))
         for name, average in self.averaged.items():
             average.lerp_(self.weights[name], share)
-        return terms
+        return terms | {"loss": terms["loss"].detach()}
 
     def score(self, positions: np.ndarray, precision: str) -> Batch:
         """z and logits of each row exactly once, on the CPU, in order, in every process."""
@@ -153,13 +157,13 @@ class Trainer:
         parts = []
         with evaluating(self.encoder), autocast(self.device, precision):
             for batch, rows in zip(batches, self.feed.batches(batches), strict=True):
-                outputs = self.encoder(rows, self._on_device(self.groups[batch]))
+                outputs = self.encoder(rows, self._on_device(self.codes[1, batch]))
                 # Copied, since a class token is a view that would keep all its patch tokens alive.
                 parts.append([output.to("cpu", torch.float32, copy=True) for output in outputs])
         z, logits = (torch.cat(column) for column in zip(*gather_object(parts), strict=True))
         if not logits.isfinite().all():
             raise FairDiscoError("The model's output turned NaN or infinite. Lower --lr and train again.")
-        return Batch(z, logits, *(torch.from_numpy(codes[positions]) for codes in (self.labels, self.groups)))
+        return Batch(z, logits, *torch.from_numpy(self.codes[:, positions]))
 
     def use_weights(self, weights: Tensors) -> None:
         for name, tensor in weights.items():
@@ -175,11 +179,11 @@ class Trainer:
 
     def state(self) -> dict[str, Tensors]:
         """All that the next epoch depends on."""
-        moments = self.optimiser.state_dict()["state"]
+        moments = {at: self.optimiser.state.get(one, {}) for at, one in enumerate(self.parameters)}
         return {
             "weights": self.weights,
             "averaged": self.averaged,
-            "method": self.method.state_dict(),
+            **{name: self._own_state(part) for name, part in self.training_only.items()},
             "scaler": {name: torch.tensor(value) for name, value in self.scaler.state_dict().items()},
             "optimiser": {
                 f"{at}.{name}": value for at, kept in moments.items() for name, value in kept.items()
@@ -190,17 +194,34 @@ class Trainer:
         self.use_weights(state["weights"])
         for name, average in self.averaged.items():
             average.copy_(state["averaged"][name])
-        self.method.load_state_dict(state["method"])
+        for name, part in self.training_only.items():
+            own, stored = self._own_state(part), state.get(name, {})
+            if {key: one.shape for key, one in own.items()} != {
+                key: one.shape for key, one in stored.items()
+            }:
+                raise FairDiscoError(
+                    f"The parameters of {self.settings.method} have changed since this run was stopped. "
+                    "Put its code back, or start again with --overwrite."
+                )
+            part.load_state_dict(stored, strict=False)
         if state["scaler"]:
             self.scaler.load_state_dict({name: value.item() for name, value in state["scaler"].items()})
-        parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
+        optimised = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
+        number = {parameter: at for at, parameter in enumerate(optimised)}
         moments: dict[int, Tensors] = {}
         for key, value in state["optimiser"].items():
             at, name = key.split(".")
+            parameter = self.parameters[int(at)]
             # The fused step walks raw memory, so a moment must be laid out like its parameter.
-            laid_out = value if name == "step" else torch.empty_like(parameters[int(at)]).copy_(value)
-            moments.setdefault(int(at), {})[name] = laid_out
+            laid_out = value if name == "step" else torch.empty_like(parameter).copy_(value)
+            moments.setdefault(number[parameter], {})[name] = laid_out
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+
+    def _own_state(self, part: nn.Module) -> Tensors:
+        """Without the model's tensors, in case a method holds on to the model."""
+        of_model = set(self.model.state_dict(keep_vars=True).values())
+        state = part.state_dict(keep_vars=True)
+        return {name: tensor.detach() for name, tensor in state.items() if tensor not in of_model}
 
     def _on_device(self, codes: np.ndarray) -> Tensor:
         return torch.from_numpy(codes).to(self.device)
@@ -210,10 +231,10 @@ def copied(tensors: Tensors) -> Tensors:
     return {name: tensor.clone() for name, tensor in tensors.items()}
 
 
-def _to_channels_last(model: nn.Module) -> None:
+def _lay_out_convolutions(model: nn.Module, layout: torch.memory_format) -> None:
     for module in model.modules():
         if isinstance(module, nn.Conv2d):
-            module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+            module.weight.data = module.weight.data.contiguous(memory_format=layout)
 
 
 def _precision(settings: Settings, device: torch.device) -> str:
@@ -222,15 +243,14 @@ def _precision(settings: Settings, device: torch.device) -> str:
     if (launched_with := os.environ.get("ACCELERATE_MIXED_PRECISION")) in DTYPES:
         return str(launched_with)
     # On cached features, casting costs more than the small products save.
-    return "fp32" if settings.trainable_blocks == 0 else fastest_precision(device)
+    return "fp32" if settings.trainable_blocks == 0 and settings.cache_features else fastest_precision(device)
 
 
-def _check_finite(values: np.ndarray, names: list[str], epoch: int) -> None:
-    broken = ~np.isfinite(values)
-    if broken.any():
-        step = int(broken.any(axis=1).argmax())
-        terms = [name for name, bad in zip(names[1:], broken[step, 1:], strict=True) if bad] or names[:1]
-        raise FairDiscoError(
-            f"The loss turned NaN or infinite in epoch {epoch + 1}, step {step + 1}, in {', '.join(terms)}. "
-            "Lower --lr, --alpha or --beta, or use --precision fp32, and train again with --overwrite."
-        )
+def _check_finite(steps: list[dict[str, float]], epoch: int) -> None:
+    for number, terms in enumerate(steps, 1):
+        if broken := [name for name, value in terms.items() if not math.isfinite(value)]:
+            raise FairDiscoError(
+                f"The loss turned NaN or infinite in epoch {epoch + 1}, step {number}, in "
+                f"{', '.join(broken[1:] or broken)}. Lower --lr, --alpha or --beta, or use --precision fp32, "
+                "and train again with --overwrite."
+            )

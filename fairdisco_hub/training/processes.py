@@ -15,21 +15,28 @@ from accelerate.utils import broadcast_object_list
 from torch import Tensor, distributed
 
 from fairdisco_hub.errors import FairDiscoError, unknown
+from fairdisco_hub.models.precision import choose_device
 
 Result = TypeVar("Result")
 TRACKERS = ("tensorboard", "wandb")
 
 
 @contextmanager
-def processes(logs: Path, tracker: str | None, threads: int | None) -> Iterator[Accelerator]:
+def processes(
+    logs: Path, tracker: str | None, threads: int | None, device: str | torch.device | None = None
+) -> Iterator[tuple[Accelerator, torch.device]]:
+    """The accelerator, and this process's device: the one asked for, or else accelerate's choice."""
     if tracker and tracker not in TRACKERS:
         raise unknown("tracker", tracker, TRACKERS)
     if tracker and not find_spec(tracker):
         raise FairDiscoError(f"The tracker {tracker} is not installed. Run `pip install {tracker}`.")
     several = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    asked = None if device in (None, "auto") else choose_device(device)
+    if several and asked and (asked.index is not None or asked.type == "mps"):
+        raise FairDiscoError(f"Several processes cannot share {asked}. Give --device cuda or cpu, or none.")
     accelerator = Accelerator(
         # Without this, CPU processes would each take themselves for the only one.
-        cpu=several and not torch.cuda.is_available(),
+        cpu=several and (asked or choose_device()).type == "cpu",
         # Accelerate fixes one precision for the life of a process; a sweep needs one for each run.
         mixed_precision="no",
         log_with=tracker,
@@ -42,7 +49,9 @@ def processes(logs: Path, tracker: str | None, threads: int | None) -> Iterator[
     before = torch.get_num_threads()
     torch.set_num_threads(threads or (_share_of_cores() if before == 1 and _launched() else before))
     try:
-        yield accelerator
+        own = accelerator.device if several or asked is None else asked
+        with torch.cuda.device(own if own.type == "cuda" else -1):
+            yield accelerator, own
     finally:
         torch.set_num_threads(before)
         for started in accelerator.trackers:

@@ -1,7 +1,5 @@
 """A run's settings: flags override a config file, which overrides the method's and the recipe's."""
 
-import json
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,14 +8,14 @@ from pydantic import ValidationError
 
 from fairdisco_hub.errors import FairDiscoError, invalid, unknown
 from fairdisco_hub.files import read_mapping
-from fairdisco_hub.methods.registry import method_class
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.methods.registry import check_method, method_class
 from fairdisco_hub.records.settings import Settings
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {"backbone": "resnet18.tv_in1k", "lr": 1e-4, "schedule": "step", "warmup": 0.0},
     "frozen": {"backbone": "facebook/dinov2-small", "trainable_blocks": 0, "epochs": 12},
+    "fine-tune": {"epochs": 10, "batch_size": 32, "lr": 3e-5, "head_rate": 30.0, "weight_decay": 0.05},
     "best": {
         "backbone": "facebook/dinov2-small",
         "trainable_blocks": 3,
@@ -33,11 +31,6 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 _PAPER_EPOCHS_ON_DDI = 15
-
-FLAGS = {
-    *DataOptions.model_fields,
-    *("method", "recipe", "seed", "backbone", "image_size", "epochs", "batch_size", "lr", "alpha", "beta"),
-}
 
 
 def chosen_settings(config: str | Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -63,12 +56,21 @@ def check_names(names: Iterable[str]) -> None:
             raise unknown("setting", name, Settings.model_fields)
 
 
-def resolve(chosen: dict[str, Any], dataset: str = "") -> Settings:
+def check_choices(chosen: dict[str, Any]) -> None:
+    """Refuse the mistakes that show without torch, which takes seconds to import."""
     check_names(chosen)
-    recipe = str(chosen.get("recipe", "default"))
-    if recipe not in RECIPES:
+    if (recipe := str(chosen.get("recipe", "default"))) not in RECIPES:
         raise unknown("recipe", recipe, RECIPES)
-    method = method_class(str(chosen.get("method", "fairdisco")))
+    check_method(str(chosen.get("method", "fairdisco")))
+    try:
+        Settings(**chosen)
+    except ValidationError as error:
+        raise invalid("A setting", error) from error
+
+
+def resolve(chosen: dict[str, Any], dataset: str = "") -> Settings:
+    check_choices(chosen)
+    recipe, method = chosen.get("recipe", "default"), method_class(chosen.get("method", "fairdisco"))
     for_data = {"epochs": _PAPER_EPOCHS_ON_DDI} if (recipe, dataset.lower()) == ("paper", "ddi") else {}
     try:
         settings = Settings(**merged(RECIPES[recipe], for_data, method.defaults, chosen))
@@ -76,26 +78,7 @@ def resolve(chosen: dict[str, Any], dataset: str = "") -> Settings:
     except ValidationError as error:
         raise invalid("A setting", error) from error
     if settings.feature_dropout and settings.trainable_blocks is None:
-        raise FairDiscoError("feature_dropout acts on cached features. Set trainable_blocks too, or drop it.")
+        raise FairDiscoError(
+            "feature_dropout acts on fixed layers' output. Set trainable_blocks too, or drop it."
+        )
     return settings.model_copy(update={"method_options": options})
-
-
-def command_line(settings: Settings, data: object) -> str:
-    """The command that repeats a run: every setting that its recipe and method do not already give."""
-    implied = resolve({"recipe": settings.recipe, "method": settings.method}).published()
-    synthetic = isinstance(data, str) and data.partition(":")[0] == "synthetic"
-    words = ["fairdisco", "train", "--data", str(data) if synthetic else "DATA", "--out", "RUN"]
-    for name, value in settings.published().items():
-        flag = "--" + name.replace("_", "-")
-        if value == implied[name] and name not in ("method", "recipe", "seed"):
-            continue
-        if name == "method_options":
-            for option in (option for option in value if value[option] != implied[name][option]):
-                words += ["--set", f"{name}.{option}={json.dumps(value[option])}"]
-        elif name == "pretrained":
-            words.append("--no-pretrained")
-        elif name in FLAGS:
-            words += [flag] if value is True else [flag, str(value)]
-        else:
-            words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
-    return shlex.join(words)

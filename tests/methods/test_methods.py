@@ -8,7 +8,9 @@ from torch.nn.functional import cross_entropy
 
 from fairdisco_hub import FairDisCo
 from fairdisco_hub.methods import method_class
-from fairdisco_hub.methods.base import Batch
+from fairdisco_hub.methods.base import Batch, TrainingRows, balancing_weights
+from fairdisco_hub.methods.finer import FinerDiagnosis
+from fairdisco_hub.methods.registry import BUILT_IN_METHODS
 from fairdisco_hub.training.sampling import draw_epoch
 
 LABELS, GROUPS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1]), torch.tensor([0, 0, 0, 1, 0, 0, 1, 1])
@@ -141,3 +143,58 @@ def test_the_confusion_loss_shrinks_the_groups_direction_and_spares_the_classs(n
         optimiser.step()
     of_class, of_group = model.gains.abs().tolist()
     assert of_class > 1 and (of_group < 0.3 if shrinks else of_group > 0.8)
+
+
+@pytest.mark.parametrize("name", ["adjusted", "fairdisco-adjusted"])
+def test_the_adjusted_loss_adds_each_groups_prior_or_else_its_datasets(name):
+    method = build(name)
+    train = TrainingRows(*torch.tensor([[0, 0, 0, 1, 1], [-1] * 5, [0, 0, 0, 1, 1], [-1] * 5]))
+    method.setup(None, train)
+    logits = torch.zeros(4, 2)
+    batch = Batch(logits, logits, *torch.tensor([[1, 1, 1, 1], [0, 1, -1, -1], [0, 0, 0, 1]]))
+    # Counts plus one: the groups have 4:3 and 2:3, and the datasets 4:1 and 1:3.
+    by_hand = -np.log([3 / 7, 3 / 5, 1 / 5, 3 / 4]).mean()
+    assert method.diagnosis_loss(batch).item() == pytest.approx(by_hand)
+    assert method.sampling == "uniform"
+
+
+def test_adjusted_logits_carry_no_groups_prior():
+    """The input tells only the group, so plain cross-entropy would learn priors of 0.9 and 0.1."""
+    cells = torch.tensor([[899, 99], [99, 899]])
+    labels, groups = torch.tensor([[0, 0, 1, 1], [0, 1, 0, 1]]).repeat_interleave(cells.flatten(), dim=1)
+    method, table = (
+        method_class("adjusted")(cells, 1, 1, {}),
+        torch.tensor([[2.0, 0], [0, 2]], requires_grad=True),
+    )
+    for _ in range(200):
+        (gradient,) = torch.autograd.grad(
+            method.diagnosis_loss(Batch(None, table[groups], labels, groups)), table
+        )
+        table.data -= 5 * gradient
+    np.testing.assert_allclose(table.softmax(dim=1).detach(), 0.5, atol=0.01)
+
+
+@pytest.mark.parametrize("name", BUILT_IN_METHODS)
+def test_a_row_with_no_group_counts_for_the_diagnosis_and_for_nothing_by_group(name):
+    torch.manual_seed(0)
+    model = FairDisCo("test_resnet", 2, group_names=["1", "2"], heads=build(name).heads).eval()
+    z = torch.randn(10, model.head_hidden_size, requires_grad=True)
+    labels, groups = torch.cat([LABELS, torch.tensor([0, 1])]), torch.cat([GROUPS, torch.tensor([-1, -1])])
+    whole, typed = (
+        build(name).losses(model, Batch(z[:n], model.get_classifier()(z[:n]), labels[:n], groups[:n]), 0.5)
+        for n in (10, 8)
+    )
+    assert torch.autograd.grad(whole["diagnosis"], z)[0][8:].abs().sum(dim=1).all()
+    for term in whole.keys() & {"confusion", "skin_type"}:
+        torch.testing.assert_close(whole[term], typed[term])
+
+
+def test_rows_with_no_group_keep_their_share_and_are_no_cell():
+    weights = balancing_weights(torch.tensor([0, 0, 0, 1, 0, 0, 1]), torch.tensor([0, 0, 0, 1, -1, -1, -1]))
+    assert weights.tolist() == pytest.approx([2 / 3, 2 / 3, 2 / 3, 2, 3 / 4, 3 / 4, 3 / 2])
+
+
+def test_the_finer_loss_skips_rows_without_a_finer_diagnosis():
+    finer, z, conditions = FinerDiagnosis(3, 4), torch.randn(3, 3), torch.tensor([2, -1, 0])
+    expected = cross_entropy(finer.head(z[[0, 2]]), conditions[[0, 2]])
+    torch.testing.assert_close(finer(Batch(z, z, None, None, None, conditions)), expected)

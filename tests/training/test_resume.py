@@ -44,9 +44,14 @@ def wait_for(path, process):
     [
         {"method": "groupdro", "averaging": 0.8},
         {"backbone": "test_vit", "trainable_blocks": 1, "feature_dropout": 0.5, "precision": "fp16"},
+        {"backbone": "test_vit", "weight_decay": 0.1, "method": "adjusted"},
     ],
 )
 def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, settings):
+    assert_resumes_exactly(tmp_path, monkeypatch, settings)
+
+
+def assert_resumes_exactly(tmp_path, monkeypatch, settings):
     settings = settings | {"epochs": 3, "keep": "last"}
     small_run(tmp_path / "unbroken", **settings)
     step = Trainer.step

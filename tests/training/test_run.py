@@ -7,11 +7,11 @@ import pytest
 import torch
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss
 
-from fairdisco_hub import FairDisCo, FairDiscoError, load_dataset
+from fairdisco_hub import FairDisCo, FairDiscoError, load_dataset, load_run
 from fairdisco_hub.methods.base import Method
 from fairdisco_hub.methods.registry import BUILT_IN_METHODS, method_class, register_method
 from fairdisco_hub.records.result import read_record
-from fairdisco_hub.training import encoders, feed
+from fairdisco_hub.training import feed
 from fairdisco_hub.training.folder import RunFolder
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
 from fairdisco_hub.training.settings import RECIPES, resolve
@@ -47,6 +47,7 @@ def test_every_method_trains_saves_loads_and_predicts(tmp_path, method):
         {"backbone": "test_vit", "trainable_blocks": 2, "feature_dropout": 0.5, "layer_decay": 0.8}
         | {"averaging": 0.9, "calibrate": True, "half_weights": True},
         {"precision": "fp16", "backbone": "test_vit"},
+        {"trainable_blocks": 0, "cache_features": False, "device": "cpu"},
     ],
 )
 def test_every_way_of_training_saves_the_model_that_it_scored(tmp_path, settings):
@@ -110,12 +111,12 @@ def test_out_domain_has_a_head_for_the_groups_seen_and_no_probe(tmp_path):
 
 def test_a_frozen_backbone_runs_once_and_stays_as_it_was(tmp_path, monkeypatch):
     small_run(tmp_path / "first", trainable_blocks=0, seed=5)
-    seen, compute = [], encoders.Frozen._compute
+    seen, forward = [], FairDisCo.forward_features
     monkeypatch.setattr(
-        encoders.Frozen, "_compute", lambda *args: seen.append(len(args[1])) or compute(*args)
+        FairDisCo, "forward_features", lambda *args: seen.append(len(args[1])) or forward(*args)
     )
     small_run(tmp_path / "second", trainable_blocks=0, seed=5, method="base")
-    assert seen == [1]  # The one image that gives the features' shape.
+    assert max(seen) == 1  # Single images, which check the size and give the features' shape.
     torch.manual_seed(5)
     untrained = FairDisCo("test_resnet", neck_width=512).net.state_dict()
     torch.testing.assert_close(FairDisCo.from_pretrained(tmp_path / "second").net.state_dict(), untrained)
@@ -152,10 +153,60 @@ def test_the_paper_recipe_is_the_papers():
     assert all(resolve({"recipe": recipe}).precision == "auto" for recipe in RECIPES)
 
 
+@pytest.mark.parametrize(
+    ("backbone", "trained"),
+    [("test_vit", ("blocks.5.", "norm.", "head.")), ("test_resnet", ("layer4.", "fc."))],
+)
+def test_the_last_block_trains_on_augmented_images_and_the_rest_stays(tmp_path, backbone, trained):
+    record = small_run(tmp_path, backbone=backbone, trainable_blocks=1, cache_features=False, epochs=1)
+    torch.manual_seed(0)
+    before = FairDisCo(backbone, image_size=32).net.state_dict()
+    after = FairDisCo.from_pretrained(tmp_path).net.state_dict()
+    moved = {name for name in before if not torch.equal(before[name], after[name])}
+    assert moved == {name for name in before if name.startswith(trained)}
+    assert record.training.augmentation
+    assert_predicts_what_it_recorded(tmp_path)
+
+
+def test_weight_decay_spares_what_timm_names_and_moments_keep_their_numbers():
+    model = FairDisCo("test_vit", image_size=32)
+    method = method_class("base")(torch.ones(3, 6), 1, 1, {})
+    optimiser, numbered = build_optimiser(model, method, resolve({"weight_decay": 0.1}))
+    decay = {one: group["weight_decay"] for group in optimiser.param_groups for one in group["params"]}
+    assert [decay[one] for one in (model.net.pos_embed, model.net.cls_token, model.net.head.weight)] == [
+        0,
+        0,
+        0.1,
+    ]
+    # The order in which checkpoints of run format 1 number them: the matrices, then the vectors.
+    stored = sorted(model.parameters(), key=lambda one: one.ndim == 1)
+    assert list(map(id, numbered)) == list(map(id, stored))
+
+
+def test_a_run_gives_tables_a_plot_and_a_page(finished, tmp_path):
+    run = load_run(finished)
+    assert run == read_record(finished / "result.json") == run
+    assert list(run.history.index) == [1, 2] and "loss_confusion" in run.history
+    assert accuracy_score(run.predictions["label"], run.predictions["prediction"]) == pytest.approx(
+        run.audit.metrics["accuracy"].value
+    )
+    assert run.to_frame().equals(run.report().to_frame())
+    assert list(run.plot().axes[0].lines[0].get_ydata()) == list(run.history["loss"])
+    run.save(tmp_path / "run.html")
+    assert "<svg" in (tmp_path / "run.html").read_text() and "<iframe" in run._repr_html_()
+
+
+@pytest.mark.parametrize("wrong", [{"name": 3}, {"threads": "many"}, {"data": []}])
+def test_a_wrong_argument_is_refused_before_training(tmp_path, wrong):
+    with pytest.raises(FairDiscoError, match=next(iter(wrong))):
+        small_run(tmp_path / "run", **wrong)
+    assert not (tmp_path / "run").exists()
+
+
 def test_each_layer_and_head_gets_its_rate():
     model = FairDisCo("test_vit", image_size=32)
     method = method_class("fairdisco")(torch.ones(3, 6), 1, 1, {"group_head_rate": 4})
-    groups = build_optimiser(model, method, resolve({"layer_decay": 0.5, "head_rate": 10})).param_groups
+    groups = build_optimiser(model, method, resolve({"layer_decay": 0.5, "head_rate": 10}))[0].param_groups
     scale = {parameter: group["scale"] for group in groups for parameter in group["params"]}
     layers = [model.heads.group, model.net.head, model.net.blocks[-1].mlp.fc1, model.net.blocks[-2].mlp.fc1]
     assert [scale[layer.weight] for layer in layers] == [40, 10, 0.5, 0.25]
@@ -179,6 +230,11 @@ def test_each_layer_and_head_gets_its_rate():
         (["--set", "trainable_blocks=2"], "vision transformer"),
         (["--config", "absent.yaml"], "no config file"),
         (["--tracker", "mlflow"], "Unknown tracker"),
+        (["--lr", "0.1", "--set", "lr.x=1"], "lr has no parts"),
+        (["--set", "method_options=3", "--set", "method_options.a=1"], "has no parts"),
+        (["--device", "abacus"], "Unknown device"),
+        (["--set", "condition_weight=1"], "finer diagnosis"),
+        (["--set", "trainable_blocks=99", "--set", "cache_features=false"], "has 4 blocks"),
     ],
 )
 def test_bad_input_stops_before_anything_is_written(cli, tmp_path, flags, message):
