@@ -112,7 +112,7 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
         described = ours.spec.model_dump(
             include={"method", "backbone", "pretrained_from", "backbone_licence"}
         )
-        described |= {"needs_group": ours.needs_group}
+        described |= {"needs_group": ours.needs_group, "lineage": ours.spec.lineage}
         lineage, pretraining_data = ours.spec.lineage, ours.spec.pretraining_data
     elif "architecture" in config or "model_type" in config:
         library, load = (
