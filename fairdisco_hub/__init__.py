@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from fairdisco_hub.methods.registry import register_method
     from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.reports.api import audit, compare
+    from fairdisco_hub.reports.boards.build import build_leaderboard
     from fairdisco_hub.reports.runs import load_run
     from fairdisco_hub.scoring.run import run_benchmark
+    from fairdisco_hub.scoring.threshold import choose_threshold
     from fairdisco_hub.training.run import train_model
 
 __version__ = version("fairdisco-hub")
@@ -29,6 +31,8 @@ __all__ = [
     "FairDiscoError",
     "Method",
     "audit",
+    "build_leaderboard",
+    "choose_threshold",
     "compare",
     "load_dataset",
     "load_metric",
@@ -43,6 +47,8 @@ _HOMES = {
     "Method": "methods.base",
     "register_method": "methods.registry",
     "audit": "reports.api",
+    "build_leaderboard": "reports.boards.build",
+    "choose_threshold": "scoring.threshold",
     "compare": "reports.api",
     "load_dataset": "data.loading",
     "load_metric": "evaluate_modules",

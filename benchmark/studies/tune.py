@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from accelerate import Accelerator
-from fairdisco_hub.data.several import prepare_several
 
+from fairdisco_hub.data.several import prepare_several
 from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.training.building import build_encoder, load_parent

@@ -98,6 +98,7 @@ def _write_test_split(folder: Path, prepared: Prepared, probabilities: np.ndarra
     """Store the predictions and outcomes of the test rows, and return their audit."""
     rows, classes = prepared.rows[prepared.rows["split"] == "test"], prepared.classes
     groups: dict[str, Any] = {"attribute": prepared.attribute, "scale": prepared.info.scale}
+    groups["group_names"] = prepared.info.group_names
     figures, predictions = audit_scored(rows, probabilities, classes, **groups)
     write_predictions(folder / "predictions.csv", rows, probabilities, classes, **groups)
     scores = None if figures.positive is None else probabilities[:, classes.index(figures.positive)]
