@@ -11,14 +11,16 @@ from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import TABLE_SUFFIXES
 
 _USUAL_TABLE = re.compile(r"fitzpatrick17k.*|(ddi_)?metadata")
+# Dataverse serves a table with no extension, or as `.tab`.
+_BARE_NAMES = ("HAM10000_metadata", "HAM10000_metadata.tab")
 _TABLE_DEPTH = 3
 
 
 def tables_at(folder: Path, depth: int = 0) -> list[Path]:
     return sorted(
         path
-        for path in folder.glob("*/" * depth + "*.*")
-        if path.suffix.lower() in TABLE_SUFFIXES
+        for path in folder.glob("*/" * depth + "*")
+        if (path.suffix.lower() in TABLE_SUFFIXES or path.name in _BARE_NAMES)
         and path.stem.lower() not in ("duplicates", "split")
         and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
     )

@@ -30,8 +30,9 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
     """`name` is for a table that the catalogue does not know."""
     table, options = columns.table, columns.options
     _check_classes(options.classes, entry)
-    source = entry.read(columns) if entry else _own(columns)
+    image = "" if entry else _own_image_column(columns)
     groups = dataset_groups(columns, entry)
+    source = entry.read(columns) if entry else _own(columns, image)
     positions, rows = source.rows.index, source.rows.reset_index(drop=True)
 
     def by_row(cells: pd.Series) -> pd.Series:
@@ -90,10 +91,14 @@ def _check_classes(count: int | None, entry: Entry | None) -> None:
     )
 
 
-def _own(columns: Columns) -> Source:
+def _own_image_column(columns: Columns) -> str:
+    ids = columns.table.matching(ID_ALIASES)
+    return columns.image_column(IMAGE_ALIASES if columns.table.matching(IMAGE_ALIASES) or not ids else ids)
+
+
+def _own(columns: Columns, image: str) -> Source:
     table = columns.table
     ids = table.matching(ID_ALIASES)
-    image = columns.image_column(IMAGE_ALIASES if table.matching(IMAGE_ALIASES) or not ids else ids)
     rows = pd.DataFrame(columns.images([image]))
     # Of several ids, the image's is the one that was chosen as the image, or else the first of the aliases.
     own_id = (

@@ -13,6 +13,7 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.decoding import IMAGE_SUFFIXES, visible_files
 
 URL = r"[A-Za-z][A-Za-z0-9+.-]+://"
+_ZIPS = "*.[zZ][iI][pP]"
 
 
 class _Name(NamedTuple):
@@ -32,8 +33,8 @@ def _parse(name: str) -> _Name:
 class ImageFinder:
     """Finds files below `folder` by name: with or without the extension, at any depth, with either slash.
 
-    In a folder with no images, its ZIPs are searched. With no folder, only absolute paths are found.
-    Of two files with one name, that in the folder `split` is preferred.
+    In a folder with no images, its ZIPs are searched, or else those one folder down. With no folder, only
+    absolute paths are found. Of two files with one name, that in the folder `split` is preferred.
     """
 
     def __init__(self, folder: Path | None, split: str = "") -> None:
@@ -79,7 +80,7 @@ class ImageFinder:
                 index[parsed.stem].append((Path(parent, name), parsed))
                 has_images |= bool(parsed.suffix)
             if folder == self.folder and not has_images:
-                folders += map(unpack, sorted(folder.glob("*.[zZ][iI][pP]")))
+                folders += map(unpack, sorted(folder.glob(_ZIPS)) or sorted(folder.glob(f"*/{_ZIPS}")))
         return index
 
 

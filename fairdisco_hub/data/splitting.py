@@ -59,6 +59,8 @@ class Splitting:
     name: str | None = None
     has_folds: bool = False
     knows_duplicates: bool = False
+    pairs: list[tuple[str, str]] | None = None
+    """Those of `duplicates.csv`; None if a named split's clusters took their place."""
     partial: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -68,10 +70,9 @@ def split_rows(source: Source, options: DataOptions) -> Splitting:
     name = _named_split(source, options)
     named = _read_named(name) if name else None
     has_clusters = named is not None and (named["cluster"] != "").any()
-    if named is not None and has_clusters:
-        links = protocols.links(named["id"], named["cluster"])
-    else:
-        links = _duplicate_pairs(source)
+    links = protocols.links(named["id"], named["cluster"]) if named is not None and has_clusters else []
+    pairs = None if has_clusters else duplicate_pairs(source)
+    links += pairs or []
     ids = rows["id"].tolist()
     rows["cluster"] = protocols.clusters(ids, links)
     rows["unit"] = (
@@ -79,7 +80,7 @@ def split_rows(source: Source, options: DataOptions) -> Splitting:
         if "patient" in rows
         else rows["cluster"]
     )
-    result = Splitting(rows, name, has_folds=options.protocol == "in-domain")
+    result = Splitting(rows, name, has_folds=options.protocol == "in-domain", pairs=pairs)
     result.knows_duplicates = has_clusters or source.duplicates is not None
     reasons = _reasons_to_leave_out(result, source, options)
     known = rows[reasons == ""]
@@ -230,7 +231,7 @@ def _check_listed(result: Splitting, known: pd.DataFrame, ids: pd.Series) -> Non
         )
 
 
-def _duplicate_pairs(source: Source) -> list[tuple[str, str]]:
+def duplicate_pairs(source: Source) -> list[tuple[str, str]]:
     if source.duplicates is None:
         return []
     table = read_table(source.duplicates, expected=("a", "b"), may_be_empty=True)

@@ -1,6 +1,5 @@
 """A dataset counted: its cells, what goes together in it, and what crosses its splits."""
 
-from collections import Counter
 from itertools import combinations
 
 import numpy as np
@@ -8,17 +7,19 @@ import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.auditing.findings import SMALL_CELL
+from fairdisco_hub.data.findings import findings, lopsided_losses
 from fairdisco_hub.data.prepare import obstacles
-from fairdisco_hub.data.protocols import clusters
+from fairdisco_hub.data.splitting import duplicate_pairs
 from fairdisco_hub.data.survey import Survey, cell_counts, in_order
-from fairdisco_hub.records.data_options import SPLITS, DataOptions
-from fairdisco_hub.records.data_summary import Association, DuplicateSearch, SmallCell, Summary
+from fairdisco_hub.records.data_options import SPLITS
+from fairdisco_hub.records.data_summary import Association, ListedPairs, SmallCell, Summary
 
 
-def summarise(found: Survey, options: DataOptions) -> Summary:
-    known, used = found.rows[found.rows["group"].notna()], found.used
+def summarise(found: Survey, *, among_several: bool = False) -> Summary:
+    rows, used, options = found.rows, found.used, found.options
+    known = rows[rows["label"].notna() & (rows["group"].notna() | options.keep_unknown_groups)]
     missing = "" if used.empty else found.advice_on_missing()  # With no image at all, it is an obstacle.
-    return Summary(
+    summary = Summary(
         name=found.source.about.name,
         synthetic=found.source.about.synthetic,
         credit=found.source.about.credit,
@@ -29,7 +30,11 @@ def summarise(found: Survey, options: DataOptions) -> Summary:
         table_rows=len(found.rows),
         usable_rows=len(used),
         classes=in_order(found.rows["label"]),
+        class_map=found.class_map,
         groups=in_order(known["group"]),
+        scale=found.source.scale,
+        attribute=found.source.attribute,
+        group_names=found.source.group_names,
         table=cell_counts(known),
         usable=cell_counts(used),
         splits={name: cell_counts(rows) for name in SPLITS if len(rows := used[used["split"] == name])},
@@ -38,23 +43,37 @@ def summarise(found: Survey, options: DataOptions) -> Summary:
         small_cells=_small_cells(used, options.protocol),
         associations=_associations(known if used.empty else used),
         crossing=found.crossings(),
+        listed_pairs=_listed_pairs(found),
+        lopsided=lopsided_losses(found),
         notes=[*found.notes(), *([missing] if missing else [])],
-        obstacles=obstacles(found),
+        obstacles=obstacles(found, may_have_one_class=among_several),
     )
+    summary.findings = findings(summary)
+    return summary
 
 
-def summarise_search(pairs: pd.DataFrame, file: str, found: Survey) -> DuplicateSearch:
-    splits = found.used.set_index("id")["split"]
-    one, other = pairs["a"].map(splits), pairs["b"].map(splits)
-    joined = clusters(found.rows["id"].tolist(), zip(pairs["a"], pairs["b"], strict=True))
-    return DuplicateSearch(
-        file=file,
+def _listed_pairs(found: Survey) -> ListedPairs | None:
+    if found.source.duplicates is None:
+        return None
+    rows, listed = found.rows.set_index("id"), found.splitting.pairs or duplicate_pairs(found.source)
+    pairs = {
+        (min(pair), max(pair))
+        for pair in listed
+        if pair[0] != pair[1] and all(end in rows.index for end in pair)
+    }
+    a, b = (rows.loc[[pair[end] for pair in pairs]].reset_index() for end in (0, 1))
+
+    def differ(column: str) -> pd.Series:
+        return a[column].notna() & b[column].notna() & (a[column] != b[column])
+
+    return ListedPairs(
         pairs=len(pairs),
-        exact=(pairs["match"] == "exact").sum(),
-        labels_differ=pairs["labels_differ"].sum(),
-        groups_differ=pairs["groups_differ"].sum(),
-        across_splits=((one != other) & one.notna() & other.notna()).sum(),
-        largest_cluster=max(Counter(joined).values()) if len(pairs) else 0,
+        images=len({*a["id"], *b["id"]}),
+        labels_differ=differ("label").sum(),
+        diagnoses_differ=differ("diagnosis" if "diagnosis" in rows else "condition").sum(),
+        groups_differ=differ("group").sum(),
+        one_group_unknown=(a["group"].isna() != b["group"].isna()).sum(),
+        across_splits=(differ("split") & a["split"].isin(SPLITS) & b["split"].isin(SPLITS)).sum(),
     )
 
 
@@ -91,7 +110,7 @@ def _small_cells(used: pd.DataFrame, protocol: str) -> list[SmallCell]:
 def _associations(rows: pd.DataFrame) -> list[Association]:
     columns = {"class": rows["label"], "group": rows["group"]}
     # A column with a value for nearly every row, such as a URL, names no sources.
-    if "source" in rows and rows["source"].nunique() <= limits.GROUPS:
+    if "source" in rows and 1 < rows["source"].nunique() <= limits.GROUPS:
         columns["source"] = rows["source"].mask(rows["source"] == "")
     return [
         Association(

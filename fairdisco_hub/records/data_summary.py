@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from fairdisco_hub.records.data import CellCounts
+from fairdisco_hub.tables import ScaleName
 
 
 class SmallCell(BaseModel):
@@ -23,7 +24,36 @@ class DuplicateSearch(BaseModel):
     labels_differ: int
     groups_differ: int
     across_splits: int
+    across_datasets: int = 0
     largest_cluster: int
+
+
+class ListedPairs(BaseModel):
+    """The pairs of the `duplicates.csv` beside a table."""
+
+    pairs: int
+    images: int
+    labels_differ: int
+    diagnoses_differ: int
+    """In the finest label that the table has."""
+    groups_differ: int
+    one_group_unknown: int
+    across_splits: int
+
+
+class Share(BaseModel):
+    value: str
+    lacking: int
+    rows: int
+
+
+class Lopsided(BaseModel):
+    """Rows that lack an `image` or a `group`, where they are commonest and where rarest."""
+
+    lacking: str
+    by: str
+    most: Share
+    least: Share
 
 
 class Summary(BaseModel):
@@ -38,9 +68,13 @@ class Summary(BaseModel):
     table_rows: int
     usable_rows: int
     classes: list[str]
+    class_map: dict[str, str]
     groups: list[str]
+    scale: ScaleName
+    attribute: str
+    group_names: dict[str, str]
     table: CellCounts
-    """Every row with a known group, with or without an image: the paper's Table 1."""
+    """Every row with a known group, with or without an image: the paper's Table 1. Unknown ones if kept."""
     usable: CellCounts
     splits: dict[str, CellCounts]
     left_out: dict[str, CellCounts]
@@ -49,6 +83,22 @@ class Summary(BaseModel):
     associations: list[Association]
     crossing: dict[str, list[list[str]]]
     duplicates: DuplicateSearch | None = None
+    listed_pairs: ListedPairs | None
+    lopsided: list[Lopsided]
+    findings: list[str] = []
     notes: list[str]
     obstacles: list[str]
     """Why training would not start."""
+
+
+class JointSummary(BaseModel):
+    """Several datasets. Its notes and obstacles are those that belong to no one of them."""
+
+    format: int = 1
+    name: str
+    classes: list[str]
+    """Those in which they meet; empty if they do not."""
+    datasets: list[Summary]
+    duplicates: DuplicateSearch | None = None
+    notes: list[str]
+    obstacles: list[str]

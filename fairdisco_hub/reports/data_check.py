@@ -3,194 +3,219 @@
 import textwrap
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.errors import listing
 from fairdisco_hub.records.data import CellCounts
-from fairdisco_hub.records.data_summary import Summary
-from fairdisco_hub.reports import pages
-from fairdisco_hub.tables import band_of
+from fairdisco_hub.records.data_summary import DuplicateSearch, JointSummary, Summary
+from fairdisco_hub.reports import data_plots, pages
+from fairdisco_hub.tables import SCALES, shown_group
 
-_PLOTTED_CLASSES = 12
+_TABLED_CLASSES = 12
+_LISTED_FILES = 20
+_COLUMNS_ABREAST = 8
+_HEADER_WIDTH = 56
 _SPLIT_TITLES = {"train": "Training split", "validation": "Validation split", "test": "Test split"}
 
 
 class Section(NamedTuple):
     title: str
     lines: list[str]
-    counts: pd.DataFrame | None = None
+    warns: bool = False
 
 
-def summary_text(summary: Summary) -> str:
-    def wrap(line: str) -> str:
+class Part(NamedTuple):
+    """What is said of one dataset, or of several together."""
+
+    headline: str
+    leading: list[Section]
+    counts: dict[str, list[pd.DataFrame]]
+    """Each table in blocks of columns that fit a sheet of paper."""
+    closing: list[Section]
+    summary: Summary | None = None
+
+
+def summary_text(summary: Summary | JointSummary) -> str:
+    def wrap(line: str, start: str = "- ") -> str:
         return textwrap.fill(
-            line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            start + line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
 
-    blocks = [_headline(summary)]
-    for title, lines, counts in (*_count_sections(summary), *_finding_sections(summary), *_warnings(summary)):
-        table = [] if counts is None else [counts.map("{:,}".format).to_string()]
-        blocks.append("\n".join([title, *table, *map(wrap, lines)]))
+    def written(sections: list[Section]) -> list[str]:
+        return ["\n".join([section.title, *map(wrap, section.lines)]) for section in sections]
+
+    blocks = []
+    for part in _parts(summary):
+        tables = [
+            "\n".join([title, *(block.map("{:,}".format).to_string() for block in table)])
+            for title, table in part.counts.items()
+        ]
+        blocks += [wrap(part.headline, ""), *written(part.leading), *tables, *written(part.closing)]
     return "\n\n".join(blocks)
 
 
-def summary_page(summary: Summary) -> str:
-    plots = {}
-    if shown := summary.usable or summary.table:
-        rows = "usable images" if summary.usable else "table's rows"
-        plots[
-            f"Each group's classes, among the {rows}. Unlike bars make the group a shortcut to the class."
-        ] = _shares(_grid(summary, shown))
-    if "test" in summary.splits:
-        plots[f"Test images in each cell. Orange cells have fewer than {SMALL_CELL}."] = _cells(
-            _grid(summary, summary.splits["test"])
+def summary_page(summary: Summary | JointSummary) -> str:
+    parts = _parts(summary)
+    plots = [_plots(part.summary) if part.summary else {} for part in parts]
+    return pages.render("data_check.html", name=summary.name, parts=parts, plots=plots)
+
+
+def _parts(summary: Summary | JointSummary) -> list[Part]:
+    if isinstance(summary, Summary):
+        return [_part(summary, searched=summary.duplicates is not None)]
+    together = [f"They meet in the classes {listing(summary.classes, 12)}."] if summary.classes else []
+    if summary.duplicates is None:
+        together.append(
+            "Identical files and rescaled copies were looked for across them. "
+            "--find-duplicates FILE also finds crops and look-alikes."
         )
-    return pages.render(
-        "data_check.html",
-        summary=summary,
-        headline=_headline(summary),
-        warnings=_warnings(summary),
-        plots=plots,
-        findings=_finding_sections(summary),
-        counts=_count_sections(summary),
+    stops = [f"{one.name}: see below." for one in summary.datasets if one.obstacles]
+    leading = [
+        Section("Training would not start", [*summary.obstacles, *stops], warns=True),
+        Section("Together", [*summary.notes, *together]),
+        Section("Duplicates", _on_search(summary.duplicates, several=True)),
+    ]
+    whole = Part(
+        f"{summary.name}: {sum(one.usable_rows for one in summary.datasets):,} rows in use.",
+        _filled(leading),
+        {},
+        [],
     )
+    return [whole, *(_part(one, searched=summary.duplicates is not None) for one in summary.datasets)]
 
 
-def _headline(summary: Summary) -> str:
+def _filled(sections: list[Section]) -> list[Section]:
+    return [section for section in sections if section.lines]
+
+
+def _part(summary: Summary, *, searched: bool) -> Part:
     split = [summary.protocol, summary.split, None if summary.fold is None else f"fold {summary.fold}"]
-    return (
+    headline = (
         f"{summary.name}{' (generated pictures)' if summary.synthetic else ''}: {summary.table_rows:,} rows, "
         f"{summary.usable_rows:,} in use under {', '.join(filter(None, split))}."
     )
-
-
-def _grid(summary: Summary, cells: CellCounts) -> pd.DataFrame:
-    """Classes down and groups across, with skin types headed as in the paper."""
-    present = {group for groups in cells.values() for group in groups}
-    groups = ["unknown"] if "unknown" in present else summary.groups
-    labels = [
-        label for label in summary.classes if label in cells or len(summary.classes) <= _PLOTTED_CLASSES
+    stops = [line for obstacle in summary.obstacles for line in obstacle.splitlines()]
+    skipped = [] if stops else [f"{name}: {fault}" for name, fault in summary.unreadable.items()]
+    scale = [SCALES[summary.scale].direction] if summary.scale in ("monk", "milk10k") else []
+    leading = [
+        Section("Training would not start", _shortened(stops), warns=True),
+        Section("Findings", summary.findings),
+        Section("Duplicates", _on_search(summary.duplicates)),
+        Section("Notes", [*summary.notes, *scale], warns=bool(summary.notes)),
+        Section("Unreadable images, skipped", _shortened(skipped), warns=True),
     ]
-    grid = pd.DataFrame(cells).T.reindex(index=labels, columns=groups).fillna(0).astype(int)
-    return grid.add_prefix("T") if all(map(band_of, groups)) else grid
+    return Part(headline, _filled(leading), _counts(summary), _filled(_closing(summary, searched)), summary)
 
 
-def _count_sections(summary: Summary) -> list[Section]:
-    tables = {"Rows of the table with a known group": summary.table}
-    if summary.usable and summary.usable != summary.table:
-        tables["Rows in use"] = summary.usable
-    tables |= {_SPLIT_TITLES[split]: cells for split, cells in summary.splits.items()}
-    tables |= {f"Left out: {reason}": cells for reason, cells in summary.left_out.items()}
-    sections = []
-    for title, cells in tables.items():
-        grid = _grid(summary, cells)
-        if len(grid.columns) > 1:
-            grid["Total"] = grid.sum(axis="columns")
-        grid.loc["Total"] = grid.sum()
-        sections.append(Section(title, [], grid))
-    return sections
+def _shortened(lines: list[str]) -> list[str]:
+    """The last line stays, since it may give the remedy."""
+    rest = len(lines) - _LISTED_FILES - 1
+    return lines if rest < 2 else [*lines[:_LISTED_FILES], f"{rest:,} more, which --json lists.", lines[-1]]
 
 
-def _finding_sections(summary: Summary) -> list[Section]:
+def _on_search(search: DuplicateSearch | None, *, several: bool = False) -> list[str]:
+    if search is None:
+        return []
+    use = (
+        f"{search.across_datasets:,} lie across two datasets; remove one image of each from its table."
+        if several
+        else "Beside the table as duplicates.csv, that file keeps each cluster on one side."
+    )
+    return [
+        f"{search.pairs:,} pairs: {search.exact:,} exact, and {search.pairs - search.exact:,} near "
+        f"(model-labelled). The largest cluster has {search.largest_cluster:,} images.",
+        f"Labels differ in {search.labels_differ:,} pairs and groups in {search.groups_differ:,}; "
+        f"{search.across_splits:,} cross the split.",
+        f"They are in {search.file}. {use}"
+        if search.across_datasets or not several
+        else f"They are in {search.file}.",
+    ]
+
+
+def _closing(summary: Summary, searched: bool) -> list[Section]:
     strengths = [
         f"{' and '.join(pair.between)}: {pages.fraction(pair.cramers_v, 2)}" for pair in summary.associations
     ]
-    sections = [Section("What goes together (Cramér's V: 0 is independent, 1 is determined)", strengths)]
+    crossing = [
+        f"{kind}: {len(sets):,}"
+        + (f", such as {'; '.join(listing(ids, 3) for ids in sets[:2])}" if sets else "")
+        for kind, sets in summary.crossing.items()
+    ]
+    if not searched and "duplicate clusters" not in summary.crossing:
+        crossing.append("Near-copies were not checked. Look for them with --find-duplicates FILE.")
+    counted = summary.usable or summary.table
+    classes = [f"{label} ({sum(counted.get(label, {}).values()):,})" for label in summary.classes]
+    return [
+        Section("What goes together (Cramér's V: 0 is independent, 1 is determined)", strengths),
+        Section("In more than one split", crossing if summary.splits else []),
+        Section(
+            f"The {len(classes):,} classes, with their rows{' in use' if summary.usable else ''}",
+            ["; ".join(classes)] if len(classes) > _TABLED_CLASSES else [],
+        ),
+    ]
+
+
+def _grid(summary: Summary, cells: CellCounts) -> pd.DataFrame:
+    """Classes down and groups across, each group as its scale shows it."""
+    present = {group for groups in cells.values() for group in groups}
+    groups = [] if present == {"unknown"} else summary.groups
+    labels = [label for label in summary.classes if label in cells or len(summary.classes) <= _TABLED_CLASSES]
+    labels += [label for label in cells if label not in labels]
+    names = {group: shown_group(group, summary.scale, summary.group_names) for group in groups}
+    columns = [*groups, *(present - set(groups))]
+    return (
+        pd.DataFrame(cells)
+        .T.reindex(index=labels, columns=columns)
+        .fillna(0)
+        .astype(int)
+        .rename(columns=names)
+    )
+
+
+def _counts(summary: Summary) -> dict[str, list[pd.DataFrame]]:
+    has_unknown = any("unknown" in groups for groups in summary.table.values())
+    tables = {f"Rows of the table{'' if has_unknown else ' with a known group'}": summary.table}
+    if summary.usable and summary.usable != summary.table:
+        tables["Rows in use"] = summary.usable
+    fates = {_SPLIT_TITLES[split]: cells for split, cells in summary.splits.items()}
+    fates |= {f"Left out: {reason}": cells for reason, cells in summary.left_out.items()}
+    if len(summary.classes) <= _TABLED_CLASSES:
+        return {title: _blocks(_grid(summary, cells)) for title, cells in (tables | fates).items()}
+    # With many classes, the largest stand for them, and the splits go by group alone.
+    grids = {title: _with_others(_grid(summary, cells)) for title, cells in tables.items()}
+    by_fate = pd.DataFrame({fate: _grid(summary, cells).sum() for fate, cells in fates.items()}).T
+    order = [shown_group(group, summary.scale, summary.group_names) for group in summary.groups]
+    order += [column for column in by_fate if column not in order]
+    grids["Splits, and rows left out"] = by_fate.reindex(columns=order).fillna(0).astype(int)
+    return {title: _blocks(grid) for title, grid in grids.items()}
+
+
+def _with_others(grid: pd.DataFrame) -> pd.DataFrame:
+    if len(grid) <= _TABLED_CLASSES:
+        return grid
+    shown = grid.loc[grid.sum(axis="columns").nlargest(_TABLED_CLASSES - 1).index]
+    shown.loc[f"The other {len(grid) - len(shown):,} classes"] = grid.sum() - shown.sum()
+    return shown
+
+
+def _blocks(grid: pd.DataFrame) -> list[pd.DataFrame]:
+    if len(grid.columns) > 1:
+        grid.insert(len(grid.columns), "Total", grid.sum(axis="columns"), allow_duplicates=True)
+    grid.loc["Total"] = grid.sum().to_numpy()
+    abreast = min(_COLUMNS_ABREAST, max(2, _HEADER_WIDTH // max(map(len, grid.columns))))
+    return [grid.iloc[:, start : start + abreast] for start in range(0, len(grid.columns), abreast)]
+
+
+def _plots(summary: Summary) -> dict[str, str]:
+    plots = {}
+    if shown := summary.usable or summary.table:
+        rows = "usable images" if summary.usable else "table's rows"
+        caption = (
+            f"Each group's classes, among the {rows}. Unlike bars make the group a shortcut to the class."
+        )
+        plots[caption] = data_plots.class_shares(_grid(summary, shown))
     if "test" in summary.splits:
-        cells = listing(
-            (
-                f"{cell.label} in {'T' * bool(band_of(cell.group))}{cell.group} ({cell.test_images})"
-                for cell in summary.small_cells
-            ),
-            24,
-        )
-        advice = (
-            "Pool the five folds, or merge skin types into 1-2, 3-4 and 5-6."
-            if summary.fold is not None
-            else "Merge skin types into 1-2, 3-4 and 5-6, or add images."
-        )
-        lines = [f"{cells}.", advice] if cells else ["None."]
-        sections.append(
-            Section(f"Cells too small to support a claim (under {SMALL_CELL} test images)", lines)
-        )
-    if summary.splits:
-        lines = [
-            f"{kind}: {len(sets):,}"
-            + (f", such as {'; '.join(listing(ids, 3) for ids in sets[:2])}" if sets else "")
-            for kind, sets in summary.crossing.items()
-        ]
-        if summary.duplicates is None and "duplicate clusters" not in summary.crossing:
-            lines.append("Near-copies were not checked. Look for them with --find-duplicates FILE.")
-        sections.append(Section("In more than one split", lines))
-    if search := summary.duplicates:
-        lines = [
-            f"{search.pairs:,} pairs: {search.exact:,} exact, and {search.pairs - search.exact:,} near "
-            f"(model-labelled). The largest cluster has {search.largest_cluster:,} images.",
-            f"Labels differ in {search.labels_differ:,} pairs and groups in {search.groups_differ:,}; "
-            f"{search.across_splits:,} cross the split above.",
-            f"They are in {search.file}. Beside the table as duplicates.csv, "
-            "that file keeps each cluster on one side.",
-        ]
-        sections.append(Section("Duplicates", lines))
-    return sections
-
-
-def _warnings(summary: Summary) -> list[Section]:
-    skipped = [] if summary.obstacles else [f"{name}: {fault}" for name, fault in summary.unreadable.items()]
-    stops = [line for obstacle in summary.obstacles for line in obstacle.splitlines()]
-    sections = {
-        "Notes": summary.notes,
-        "Unreadable images, skipped": skipped,
-        "Training would not start": stops,
-    }
-    return [Section(title, lines) for title, lines in sections.items() if lines]
-
-
-def _largest_classes(grid: pd.DataFrame, most: int) -> pd.DataFrame:
-    kept = grid.index.isin(grid.sum(axis="columns").nlargest(most).index)
-    return grid[kept].rename(index=lambda label: label if len(label) <= 24 else f"{label[:23]}…")
-
-
-def _shares(grid: pd.DataFrame) -> str:
-    totals = grid.sum()
-    shown = _largest_classes(grid, len(pages.COLOURS))
-    with pages.new_figure(4.4, 1.3 + 0.3 * len(grid.columns) + 0.1 * len(shown)) as figure:
-        axes = figure.subplots()
-        places, left = np.arange(len(grid.columns)), np.zeros(len(grid.columns))
-        bars = []
-        for _, counts in shown.iterrows():
-            shares = (counts / totals.clip(lower=1)).to_numpy()
-            bars.append(axes.barh(places, shares, left=left)[0])
-            left = left + shares
-        rest = f" ({len(shown)} largest of {len(grid)} classes)" if len(shown) < len(grid) else ""
-        axes.set_yticks(places, [f"{group[:24]} ({total:,})" for group, total in totals.items()])
-        axes.set(xlim=(0, 1), xlabel=f"Share of the group{rest}")
-        axes.invert_yaxis()
-        figure.legend(bars, list(shown.index), loc="outside upper center", ncols=3 if len(shown) <= 3 else 2)
-        return pages.svg(figure)
-
-
-def _cells(grid: pd.DataFrame) -> str:
-    from matplotlib.colors import ListedColormap
-
-    shown = _largest_classes(grid, _PLOTTED_CLASSES).loc[:, grid.sum() > 0]
-    with pages.new_figure(max(4.4, 1.5 + 0.4 * len(shown.columns)), 0.9 + 0.36 * len(shown)) as figure:
-        axes = figure.subplots()
-        colours = ListedColormap(["#e3eef6", "#f7cf78"])
-        axes.pcolormesh(
-            shown.to_numpy() < SMALL_CELL, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=2
-        )
-        for (row, column), count in np.ndenumerate(shown.to_numpy()):
-            axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center")
-        long = shown.columns.str.len().max() > 6
-        axes.set_xticks(
-            np.arange(len(shown.columns)) + 0.5, shown.columns.str[:24], rotation=90 if long else 0
-        )
-        axes.set_yticks(np.arange(len(shown)) + 0.5, shown.index)
-        axes.set_xlabel(f"The {len(shown)} largest of {len(grid)} classes" if len(shown) < len(grid) else "")
-        axes.invert_yaxis()
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-        return pages.svg(figure)
+        caption = f"Test images in each cell. Orange cells have fewer than {SMALL_CELL}."
+        plots[caption] = data_plots.cell_sizes(_grid(summary, summary.splits["test"]))
+    return plots

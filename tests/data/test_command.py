@@ -1,9 +1,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fairdisco_hub.data.summary import cramers_v
+from tests.support.data_fixtures import save_pictures
 
 
 def test_json_has_the_counts_and_the_faults(folder, rows, cli):
@@ -36,7 +38,8 @@ def test_cramers_v_by_hand():
 def test_the_table_alone_prints_the_papers_table_1(shared, cli):
     result = cli("data", shared / "reference/fitzpatrick17k-2021.csv")
     lines = [" ".join(line.replace(",", "").split()) for line in result.out.splitlines()]
-    assert lines[3:8] == [
+    start = lines.index("Rows of the table with a known group") + 1
+    assert lines[start : start + 5] == [
         "T1 T2 T3 T4 T5 T6 Total",
         "benign 444 671 475 367 159 44 2160",
         "malignant 453 742 456 301 147 61 2160",
@@ -53,6 +56,102 @@ def test_a_mistake_gives_exit_code_2(folder, cli, flags):
     result = cli("data", folder, *flags)
     assert (result.code, result.out) == (2, "")
     assert result.err.startswith("Error: ")
+
+
+def test_findings_come_before_the_counts(folder, rows, cli):
+    rows.loc[58:, "skin_type"] = ""
+    rows.to_csv(folder / "table.csv", index=False)
+    for number in range(21, 51, 2):
+        (folder / f"images/{number:03d}.png").unlink()
+    # One pair alike, one across classes and listed twice, one across skin types, one half untyped.
+    pairs = "a,b\n000,002\n004,005\n005,004\n006,016\n056,058\n"
+    (folder / "duplicates.csv").write_text(pairs)
+    summary = json.loads(cli("data", folder, "--json").out)
+    assert summary["listed_pairs"] == {
+        **{"pairs": 4, "images": 8, "labels_differ": 1, "diagnoses_differ": 1},
+        **{"groups_differ": 1, "one_group_unknown": 1, "across_splits": 0},
+    }
+    assert summary["lopsided"][0] == {
+        "lacking": "image",
+        "by": "class",
+        "most": {"value": "malignant", "lacking": 15, "rows": 29},
+        "least": {"value": "benign", "lacking": 0, "rows": 29},
+    }
+    text = " ".join(cli("data", folder).out.split())
+    places = [text.index(part) for part in ("52% of malignant (15 of 29)", "lists 4 pairs", "Rows in use")]
+    assert places == sorted(places)
+
+
+def test_even_losses_are_not_called_lopsided(folder, cli):
+    for number in range(60):
+        if number % 10 < 4:
+            (folder / f"images/{number:03d}.png").unlink()
+    assert json.loads(cli("data", folder, "--json").out)["lopsided"] == []
+
+
+@pytest.mark.parametrize("flag", ["--html", "--find-duplicates"])
+@pytest.mark.parametrize("name", ["table.csv", "images/000.png", "images"])
+def test_no_output_replaces_a_users_file(folder, cli, flag, name):
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    assert cli("data", folder, flag, folder / name).code == 2
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+
+def test_the_two_outputs_are_two_files(folder, cli, tmp_path):
+    result = cli("data", folder, "--html", tmp_path / "x", "--find-duplicates", tmp_path / "x")
+    assert (result.code, "its own file" in result.err) == (2, True)
+
+
+def test_sites_coded_like_skin_types_keep_their_names(folder, rows, cli):
+    rows.rename(columns={"skin_type": "site"}).to_csv(folder / "table.csv", index=False)
+    text = cli("data", folder, "--group-column", "site").out
+    assert "T1" not in text and "skin type" not in text
+    assert "1 2 3 4 5 6 Total" in " ".join(text.split())
+
+
+@pytest.fixture
+def many_classes(tmp_path):
+    names = [f"{number}.png" for number in range(342)]
+    save_pictures(tmp_path / "many", names)
+    labels = [f"a rather long name of a condition {number % 114}" for number in range(342)]
+    types = [number % 7 or "" for number in range(342)]
+    table = pd.DataFrame({"image": names, "label": labels, "skin_type": types})
+    table.to_csv(tmp_path / "many/table.csv", index=False)
+    return tmp_path / "many"
+
+
+def test_many_classes_are_listed_once_and_add_up(many_classes, cli):
+    text = cli("data", many_classes, "--keep-unknown-groups").out
+    lines = [line.split() for line in text.splitlines()]
+    assert len(lines) < 130
+    assert next(line for line in lines if line[:3] == ["The", "other", "103"])[-1] == "309"
+    assert all(f"condition {number} (3)" in " ".join(text.split()) for number in range(114))
+
+
+@pytest.mark.slow
+def test_many_classes_fit_a_short_page_and_a_sheet(many_classes, cli, page, tmp_path):
+    assert cli("data", many_classes, "--keep-unknown-groups", "--html", tmp_path / "data.html").code == 0
+    page.goto((tmp_path / "data.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollHeight") < 3000
+    for media, width in (("screen", 380), ("print", 680)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        edges = "[...document.querySelectorAll('table')].map(table => table.getBoundingClientRect().right)"
+        assert max(page.evaluate(edges)) <= width
+
+
+@pytest.mark.slow
+def test_the_real_pairs_are_counted_as_pandas_counts_them(shared, cli):
+    folder = shared / "fitzpatrick17k"
+    table = pd.read_csv(folder / "fitzpatrick17k.csv", index_col="md5hash")
+    a, b = (
+        table.loc[ids].reset_index() for _, ids in pd.read_csv(folder / "duplicates.csv")[["a", "b"]].items()
+    )
+    one, other = a["fitzpatrick_scale"], b["fitzpatrick_scale"]
+    pairs = json.loads(cli("data", folder, "--json").out)["listed_pairs"]
+    assert pairs["pairs"] == len(a)
+    assert pairs["groups_differ"] == ((one != other) & (one > 0) & (other > 0)).sum()
+    assert pairs["diagnoses_differ"] == (a["label"] != b["label"]).sum()
 
 
 @pytest.mark.slow
