@@ -64,7 +64,8 @@ def _on_losses(summary: Summary) -> list[str]:
     lines = []
     if images := [f"by {loss.by}, {span(loss)}" for loss in summary.lopsided if loss.lacking == "image"]:
         lines.append(
-            f"Missing photographs are lopsided, so those here are no random sample. Missing {'; '.join(images)}."
+            f"Missing photographs are lopsided, so those here are no random sample. "
+            f"Missing {'; '.join(images)}."
         )
     if untyped := sum(sum(cells.values()) for cells in summary.left_out.get(UNKNOWN_GROUP, {}).values()):
         uneven = [f", unevenly: {span(loss)}" for loss in summary.lopsided if loss.lacking == "group"]
