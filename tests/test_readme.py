@@ -13,7 +13,8 @@ SHRUNK = ["--backbone", "test_resnet", "--no-pretrained", "--image-size", "32", 
 def test_the_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (60, 40), "tan").save("photo.jpg")
-    commands = re.findall(r"^fairdisco (.*)$", README.replace("DATA", "synthetic"), re.MULTILINE)
+    filled = README.replace("DATA", "synthetic").replace("CLINIC", "synthetic:n=60,seed=1")
+    commands = re.findall(r"^fairdisco (.*)$", filled, re.MULTILINE)
     assert len(commands) > 5
     for words in (shlex.split(command, comments=True) for command in commands):
         result = cli(*words, *(SHRUNK if words[0] == "train" else []))
@@ -28,6 +29,12 @@ def test_the_shipped_model_classifies_a_photograph(capsys, tmp_path, monkeypatch
     Path("model_cards").symlink_to(ROOT / "model_cards")
     exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[0], {})
     assert "'malignant': 0." in capsys.readouterr().out
+
+
+def test_the_manual_lists_every_page():
+    assert set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", README, re.MULTILINE)) == {
+        page.name for page in ROOT.glob("docs/*.md")
+    }
 
 
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)

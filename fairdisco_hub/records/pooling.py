@@ -33,10 +33,17 @@ def experiment_of(record: Record) -> dict[str, str]:
     else:
         # A config tells of the one run that made it, and the settings already say what was tried.
         facts.pop("config_digest", None)
+    if record.kind == "training" and (stages := record.model.lineage.stages):
+        # A parent's folder is stored as a placeholder, which would make all parents one.
+        facts["parent"] = stages[-1].name
     if "threshold_target" in facts:
         # Each seed needs another threshold to meet one target.
         facts.pop("threshold", None)
-    return {name: str(value) for name, value in facts.items() if name not in _NOT_THE_EXPERIMENT}
+    return {
+        name: " and ".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in facts.items()
+        if name not in _NOT_THE_EXPERIMENT
+    }
 
 
 def differing_settings(records: Iterable[Record]) -> list[str]:

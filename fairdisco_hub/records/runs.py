@@ -38,7 +38,7 @@ class Run:
         if record.origin:
             return sorted(record.origin.datasets)
         if record.kind == "training":
-            names.add(record.data.name)
+            names |= {record.data.name, *(data.name for data in record.model.lineage.data)}
         return sorted(names)
 
 

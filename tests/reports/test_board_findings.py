@@ -8,6 +8,7 @@ import pytest
 
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.methods.registry import BUILT_IN_METHODS
+from fairdisco_hub.records.lineage import Lineage, Stage, TrainingData
 from fairdisco_hub.records.origin import Origin
 from fairdisco_hub.records.result import DatasetResult, Overlap, read_record, write_record
 from fairdisco_hub.records.runs import read_runs
@@ -109,6 +110,15 @@ def test_the_models_of_several_folds_are_repeats_at_one_clinic(tmp_path):
         scored_elsewhere(tmp_path, "base", right, f"fold {fold}", fold, settings=stored)
     ((entry,),) = (board.entries for board in read_boards(tmp_path))
     assert (entry.name, len(entry.repeats), entry.screening.overall.missed) == ("base", 2, "18 of 60")
+
+
+def test_a_fine_tuned_model_keeps_its_parents_data_and_parents_are_told_apart(tmp_path):
+    for seed, parent in enumerate("ab"):
+        stage = Stage(name=parent, weights_digest=parent, data=[TrainingData(name="MILK10k")])
+        write_result(tmp_path, "tuned", seed=seed, model={"lineage": Lineage(stages=[stage])})
+    entries = read_boards(tmp_path)[0].entries
+    assert [entry.name for entry in entries] == ["tuned (parent=a)", "tuned (parent=b)"]
+    assert entries[0].runs[0].trained_on == ["Fitzpatrick17k", "MILK10k"]
 
 
 def test_scoring_an_old_run_again_gives_it_an_auc(tmp_path):

@@ -52,7 +52,7 @@ def scoring_command(entry: Entry) -> str | None:
     record = entry.record
     if record.kind != "benchmark":
         return None
-    model, data = record.model, record.data
+    model, data, settings = record.model, record.data, record.settings
     words = [f"{model.hub_id}@{model.revision}" if model.hub_id else "MODEL", "--data", "DATA"]
     words += ["--protocol", data.protocol]
     if data.split:
@@ -61,6 +61,11 @@ def scoring_command(entry: Entry) -> str | None:
         words += ["--fold", str(data.fold)]
     if data.unknown_groups_kept:
         words.append("--keep-unknown-groups")
-    if "threshold" in record.settings:
-        words += ["--threshold", str(record.settings["threshold"])]
+    # A dataset of the catalogue has a page, and brings its own map.
+    if data.class_map and not data.url:
+        words += ["--class-map", "CLASS_MAP"]
+    if "positive" in settings:
+        words += ["--positive", str(settings["positive"])]
+    if "threshold" in settings:
+        words += ["--threshold", "stored" if "threshold_target" in settings else str(settings["threshold"])]
     return shlex.join(["fairdisco", "benchmark", *words, "--name", record.name, "--out", "RESULTS"])
