@@ -1,7 +1,7 @@
 """A model scored on data that is not its own."""
 
-import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import recall_score, roc_auc_score
 
-from fairdisco_hub import FairDisCo, audit, run_benchmark
+from fairdisco_hub import FairDisCo, audit, run_benchmark, train_model
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.outcomes import read_outcomes
 from fairdisco_hub.scoring.labels import match_labels
@@ -160,14 +160,11 @@ def test_a_frozen_backbone_is_run_once_for_all_its_heads(frozen_run, photos, tmp
     np.testing.assert_allclose(table.filter(like="prob_"), pd.DataFrame(expected), atol=1e-5)
 
 
-def test_a_record_without_the_newer_fields_is_not_scored_again(frozen_run, tmp_path):
-    run, own = frozen_run
-    (scored,) = run_benchmark(run, data=own, fold=2, out=tmp_path)
-    record = json.loads(scored.path.read_text())
-    del record["origin"], record["notes"], record["model"]["lineage"], record["data"]["scale"]
-    del record["settings"]["keep_unknown_groups"], record["settings"]["init_from"]
-    scored.path.write_text(json.dumps(record | {"format": 1}))
-    assert run_benchmark(run, data=own, fold=2, out=tmp_path)[0].reused
+def test_a_released_record_is_not_scored_again(tmp_path):
+    released = Path(__file__).parents[1] / "released/c007734"
+    out = shutil.copytree(released / "benchmark", tmp_path / "out")
+    (scored,) = run_benchmark(released / "run", data=released / "synthetic.zip", protocol="all", out=out)
+    assert scored.reused
 
 
 def test_a_users_file_is_kept_and_a_damaged_record_is_made_again(photos, tmp_path):
@@ -189,3 +186,11 @@ def test_a_model_that_takes_the_skin_type_is_not_given_another_scale(clinic, tmp
     table.assign(label=CLASSES * 20).to_csv(clinic / "table.csv", index=False)
     (scored,) = run_benchmark(tmp_path / "atrb", data=clinic, group_column="monk_tone", out=tmp_path)
     assert "on another scale" in scored.error
+
+
+def test_overlap_counts_the_images_of_an_ancestor(frozen_run, photos, tmp_path):
+    run, own = frozen_run
+    train_model(photos, tmp_path / "tuned", init_from=run, method="base", epochs=1, trainable_blocks=0)
+    (scored,) = run_benchmark(tmp_path / "tuned", data=own, protocol="all", out=tmp_path / "out")
+    assert scored.record.overlap.images == (pd.read_csv(run / "split.csv")["split"] != "test").sum()
+    assert scored.record.settings["trained_on"] == ["own", "clinic"] and not scored.record.origin.external
