@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from fairdisco_hub.cli import options
+from fairdisco_hub.cli import options, train
 from fairdisco_hub.cli.output import print_json
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import PAGE_MARK, check_output, write_output
 
 # Tone and class go together in training and not in the test split, so leaning on tone costs accuracy.
 DATA = "synthetic:n=1800,link=0.8,test_link=0"
@@ -23,18 +23,30 @@ SETTINGS: dict[str, Any] = {
 
 def demo(
     out: Annotated[Path, Option(help="Where its runs and board are kept.")] = Path("fairdisco-demo"),
+    device: train.Device = None,
     json: options.Json = False,
 ) -> None:
     """Train base and fairdisco on synthetic pictures, then audit, benchmark and rank them. No download."""
     from fairdisco_hub import FairDiscoError, audit, run_benchmark, train_model
     from fairdisco_hub.cli.summaries import side_by_side
-    from fairdisco_hub.reports.boards.build import build_leaderboard
+    from fairdisco_hub.reports.boards.build import build_leaderboard, check_site
+    from fairdisco_hub.training.folder import without_overwrite
 
     runs = {method: out / "runs" / method for method in ("base", "fairdisco")}
-    records = [train_model(DATA, run, method=method, resume=True, **SETTINGS) for method, run in runs.items()]
+    check_site(out / "leaderboard")
     for run in runs.values():
-        write_file(run / "audit.html", audit(run).html())
-    for scored in run_benchmark([run / "model" for run in runs.values()], data=DATA, out=out / "results"):
+        check_output(run / "audit.html", PAGE_MARK)
+    try:
+        records = [
+            train_model(DATA, run, method=method, resume=True, device=device, **SETTINGS)
+            for method, run in runs.items()
+        ]
+    except FairDiscoError as error:
+        raise FairDiscoError(without_overwrite(str(error))) from error
+    for run in runs.values():
+        write_output(run / "audit.html", audit(run).html(), PAGE_MARK)
+    models = [run / "model" for run in runs.values()]
+    for scored in run_benchmark(models, data=DATA, out=out / "results", device=device):
         if scored.error:
             raise FairDiscoError(scored.error)
     page = build_leaderboard(out / "results", out / "leaderboard").resolve()

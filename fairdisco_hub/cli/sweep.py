@@ -9,49 +9,51 @@ from typer import Argument, Option
 from fairdisco_hub.cli import options, train
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.progress import STDERR
 
 
 def sweep(
     suite: Annotated[str, Argument(help="A YAML file, standard, paper-table2|3|4 or paper-figure3.")],
-    data: Annotated[str | None, Option(help=options.DATA_HELP)] = None,
+    data: Annotated[
+        list[str] | None, Option(help=f"{options.DATA_HELP} Repeat it to train on several.")
+    ] = None,
     out: Annotated[Path | None, Option(help="The folder for the runs, tables and leaderboard.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and train none.")] = False,
     shard: Annotated[str | None, Option(help="K/N: do every Nth run, from the Kth (1 to N).")] = None,
-    backbone: train.Backbone = None,
-    pretrained: train.Pretrained = None,
-    epochs: train.Epochs = None,
-    image_size: train.ImageSize = None,
-    batch_size: train.BatchSize = None,
-    assignments: train.Assignments = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    images: options.Images = None,
-    image_column: options.ImageColumn = None,
-    label_column: options.LabelColumn = None,
-    group_column: options.GroupColumn = None,
-    patient_column: options.PatientColumn = None,
-    skip_unreadable: options.SkipUnreadable = None,
+    *,
+    setting_flags: train.SettingFlags,
+    source_flags: options.SourceFlags,
+    device: train.Device = None,
     tracker: train.Tracker = None,
     threads: train.Threads = None,
     json: options.Json = False,
 ) -> None:
     """Train methods by protocols by folds by seeds by settings, and tabulate them."""
-    flags = dict(locals())
-    from fairdisco_hub.reports.sweeps import write_report
     from fairdisco_hub.training import suite as suites
+
+    if not (dry_run or (data and out)):
+        raise FairDiscoError("A sweep needs --data and --out. To list its runs only, use --dry-run.")
+    everything = suites.plan(
+        suites.read_suite(suite), train.given_settings({**setting_flags, **source_flags})
+    )
+    if out:
+        everything = suites.as_begun(everything, out)
+    runs = suites.shard(everything, shard)
+
+    # Only now, so that a mistyped name is refused before torch is imported.
+    from fairdisco_hub.reports.sweeps import check_report, write_report
     from fairdisco_hub.training.sweep import is_finished, run_all
 
-    everything = suites.plan(suites.read_suite(suite), train.given_settings(flags))
-    runs = suites.shard(everything, shard)
     failures, written = {}, []
-    if not dry_run:
-        if data is None or out is None:
-            raise FairDiscoError("A sweep needs --data and --out. To list its runs only, use --dry-run.")
+    if data and out and not dry_run:
+        check_report(out)
         try:
-            failures = run_all(runs, data, out, tracker=tracker, threads=threads)
+            failures = run_all(runs, data, out, device=device, tracker=tracker, threads=threads)
         except KeyboardInterrupt:
             raise train.stop_and_say_how_to_go_on() from None
-        written = write_report(everything, out)
+        written = write_report(everything, out, left_out=failures)
+        if not written and (out / "tables.md").exists():
+            STDERR.print(f"Warning: No run is finished. The tables in {out} are those of an earlier sweep.")
 
     def status(run: suites.PlannedRun) -> str:
         return (

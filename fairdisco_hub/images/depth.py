@@ -37,6 +37,8 @@ def deep_tiff(file: BinaryIO) -> Image.Image | None:
     """
     file.seek(0)
     with tifffile.TiffFile(file) as tiff:
+        if not tiff.pages:
+            raise FairDiscoError("it is damaged or cut short (a TIFF with no page)")
         page = tiff.pages.first
         if np.max(page.bitspersample) <= 8:
             return None

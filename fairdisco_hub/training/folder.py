@@ -29,6 +29,7 @@ from fairdisco_hub.training.folder_contents import CHECKPOINT, IDENTITY, MODEL, 
 log = logging.getLogger(__name__)
 
 RUN_FORMAT = 1
+_START_AGAIN = "start again with --overwrite"
 
 
 @dataclass
@@ -131,7 +132,7 @@ class RunFolder:
                 identity[key] for key in ("format", "settings", "data_digest")
             )
         except (ValueError, KeyError, TypeError) as error:
-            raise FairDiscoError(f"{path} is damaged. Start again with --overwrite.") from error
+            raise FairDiscoError(f"{path} is damaged, so {_START_AGAIN}.") from error
         if found_format != RUN_FORMAT:
             raise FairDiscoError(f"{self.path} has run format {found_format!r}. Upgrade fairdisco-hub.")
         changes = [
@@ -144,7 +145,7 @@ class RunFolder:
         if changes:
             raise FairDiscoError(
                 f"Cannot resume {self.path}: {'; '.join(changes)}. "
-                "Put that back, choose another --out, or start again with --overwrite."
+                f"Put that back, choose another --out, or {_START_AGAIN}."
             )
 
     def write_split(self, prepared: Prepared) -> None:
@@ -182,6 +183,11 @@ class RunFolder:
             raise FairDiscoError(
                 f"{path} is damaged ({error}). Delete it to start this run again."
             ) from error
+
+
+def without_overwrite(message: str) -> str:
+    """A run's refusal, for a command that has no --overwrite."""
+    return message.replace(_START_AGAIN, "delete that run's folder to start it again")
 
 
 def _checksum(tensors: dict[str, Tensor], notes: dict[str, str]) -> str:

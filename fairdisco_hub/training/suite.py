@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ from pydantic import ValidationError
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, invalid, listing, unknown
 from fairdisco_hub.files import read_mapping
-from fairdisco_hub.methods import method_class
+from fairdisco_hub.methods import check_method
 from fairdisco_hub.records.data_options import PROTOCOLS
 from fairdisco_hub.records.suite import PlannedRun, Suite
-from fairdisco_hub.training.settings import merged, resolve
+from fairdisco_hub.training.settings import check_choices, merged, resolve
 
 BUILT_IN = Path(__file__).with_name("suites")
 AXES = {"method": "methods", "protocol": "protocols", "fold": "folds", "seed": "seeds"}
+_NUMBER = re.compile(r"(?<==)-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 def read_suite(name_or_file: str | Path) -> Suite:
@@ -41,7 +43,7 @@ def plan(suite: Suite, overrides: dict[str, Any]) -> list[PlannedRun]:
             raise FairDiscoError(f"In a suite, {name} is no setting. List its values under `{AXES[name]}`.")
     suite = suite.model_copy(update={AXES[name]: [overrides[name]] for name in AXES if name in overrides})
     for method in suite.method_settings:
-        method_class(method)
+        check_method(method)
     for protocol in set(suite.protocols) - set(PROTOCOLS):
         raise unknown("protocol", protocol, PROTOCOLS)
     # Only the in-domain protocol has folds.
@@ -65,11 +67,31 @@ def plan(suite: Suite, overrides: dict[str, Any]) -> list[PlannedRun]:
         name = ", ".join(filter(None, [method, suite.label, *(_shown(*item) for item in varied.items())]))
         axes = {"method": method, "protocol": protocol, "fold": fold, "seed": seed}
         settings = merged(suite.settings, suite.method_settings.get(method, {}), varied, overrides, axes)
-        resolve(settings)
+        check_choices(settings)
         leaf = f"fold{fold}-seed{seed}" if protocol == "in-domain" else f"seed{seed}"
         folder = Path("runs", protocol, _folder_name(name), leaf)
         runs[folder] = PlannedRun(name, folder, settings, varied)
+    for run in runs.values():  # Only now, since it imports torch to check each method's options.
+        resolve(run.settings)
     return list(runs.values())
+
+
+def as_begun(runs: list[PlannedRun], out: Path) -> list[PlannedRun]:
+    """The first release took `1e-3` for text and named a run so. Such a run keeps its name and its folder."""
+    begun = {
+        entry.with_name(_NUMBER.sub(lambda found: f"{float(found[0]):g}", entry.name)): entry.name
+        for entry in out.glob("runs/*/*/")
+    }
+
+    def found_again(run: PlannedRun) -> PlannedRun:
+        entry = run.folder.parent
+        if (out / entry).exists() or out / entry not in begun:
+            return run
+        spellings = iter(_NUMBER.findall(begun[out / entry]))
+        name = _NUMBER.sub(lambda found: next(spellings, found[0]), run.name)
+        return replace(run, name=name, folder=entry.with_name(begun[out / entry]) / run.folder.name)
+
+    return [found_again(run) for run in runs]
 
 
 def _shown(name: str, value: Any) -> str:

@@ -8,11 +8,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.data.several import prepare_several
+from fairdisco_hub.errors import message_for
+from fairdisco_hub.models.precision import choose_device
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.records.suite import PlannedRun
-from fairdisco_hub.training.folder import RECORD
+from fairdisco_hub.training.folder import RunFolder, without_overwrite
 from fairdisco_hub.training.run import train_model
 from fairdisco_hub.training.settings import resolve
 
@@ -20,18 +21,19 @@ log = logging.getLogger(__name__)
 
 
 def is_finished(run: PlannedRun, out: Path) -> bool:
-    return (out / run.folder / RECORD).exists()
+    return RunFolder(out / run.folder).is_finished()
 
 
-def run_all(runs: list[PlannedRun], data: Any, out: Path, **how: Any) -> dict[Path, str]:
+def run_all(runs: list[PlannedRun], data: list[str], out: Path, **how: Any) -> dict[Path, str]:
     """Train each run, and return the cause of each failure by the run's folder."""
     failures: dict[Path, str] = {}
     left, durations = sum(not is_finished(run, out) for run in runs), []
     log.info("%d runs, %d of them finished.", len(runs), len(runs) - left)
     if runs:
-        # Data that cannot be read at all would fail every run in turn.
+        # A missing device, or data that cannot be read at all, would fail every run in turn.
+        choose_device(how.get("device"))
         options: DataOptions = resolve(runs[0].settings)
-        prepare(data, options.model_copy(update={"protocol": "all", "fold": 0, "split": None}))
+        prepare_several(data, options.model_copy(update={"protocol": "all", "fold": 0, "split": None}))
     for number, run in enumerate(runs, 1):
         fresh, started = not is_finished(run, out), time.monotonic()
         log.info("Run %d of %d: %s", number, len(runs), run.folder)
@@ -39,9 +41,11 @@ def run_all(runs: list[PlannedRun], data: Any, out: Path, **how: Any) -> dict[Pa
             # A finished run goes through too: resuming checks that its settings and data are still these.
             train_model(data, out / run.folder, name=run.name, resume=True, **how, **run.settings)
         except Exception as error:
-            foreseen = isinstance(error, FairDiscoError | OSError)
-            failures[run.folder] = str(error) if foreseen else repr(error)
-            log.warning("%s failed: %s", run.folder, error if foreseen else traceback.format_exc())
+            message = message_for(error)
+            failures[run.folder] = without_overwrite(message or repr(error))
+            log.warning(
+                "%s failed: %s", run.folder, failures[run.folder] if message else traceback.format_exc()
+            )
         gc.collect()
         left -= fresh
         if fresh and run.folder not in failures:

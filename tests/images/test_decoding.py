@@ -133,6 +133,7 @@ UNREADABLE = {
     "text": (b"hello", "not a JPEG"),
     "half a jpeg": (encoded(NOISE, "JPEG")[:1500], "cut short"),
     "half a png": (encoded(NOISE)[:4000], "cut short"),
+    "no page": (b"II*\0zzzz", "no page"),
     "postscript": (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not a JPEG"),
     "large": (png(11_000, 11_000, 8, b""), "over 120,000,000 pixels"),
     "huge": (png(60_000, 60_000, 8, b""), "over 120,000,000 pixels"),

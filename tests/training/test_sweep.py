@@ -1,9 +1,16 @@
+import io
 import json
+import subprocess
+import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from fairdisco_hub.records.result import read_record
+from fairdisco_hub.reports.boards.bands import Banding
+from fairdisco_hub.reports.boards.boards import read_boards
+from fairdisco_hub.reports.sweep_tables import table_files
 from fairdisco_hub.training.suite import BUILT_IN
 from tests.training.conftest import FLAGS
 
@@ -87,4 +94,65 @@ def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(cli, tmp_path):
     suite.write_text(suite.read_text().replace("{base: {trainable_blocks: 1}}", "{}"))
     assert cli("sweep", suite, *SHRUNK, "--out", tmp_path).code == 0
     assert {path: path.stat().st_mtime_ns for path in before} == before
-    assert "epochs was 1 and is now 2" in cli("sweep", suite, *SHRUNK, "--epochs", "2", "--out", tmp_path).out
+    changed = cli("sweep", suite, *SHRUNK, "--epochs", "2", "--out", tmp_path)
+    assert "epochs was 1 and is now 2" in changed.out and "--overwrite" not in changed.out + changed.err
+    assert "Wrote" not in changed.out and "those of an earlier sweep" in changed.err
+
+    suite.write_text(suite.read_text().replace("{}", "{base: {lr: 0.5}}"))
+    assert cli("sweep", suite, *SHRUNK, "--out", tmp_path).code == 1
+    table = pd.read_csv(tmp_path / "tables.csv")
+    assert [name.split(",")[0] for name in table["Method"]] == ["fairdisco"] * 2
+    assert "2 of the sweep's 4 runs" in table["Note"][0]
+
+
+def test_an_exponent_is_a_number_and_a_released_sweep_keeps_its_folders(cli, tmp_path):
+    (tmp_path / "suite.yaml").write_text("methods: [base]\nvary: [{lr: [1e-3, 1e-4], alpha: [1]}]")
+    (tmp_path / "runs/in-domain/base_alpha=1_lr=1e-4/fold0-seed0").mkdir(parents=True)
+    runs = planned(cli, tmp_path / "suite.yaml", "--out", tmp_path)
+    assert [(run["name"], run["folder"].split("/")[2], run["settings"]["lr"]) for run in runs] == [
+        ("base, alpha=1, lr=0.001", "base_alpha=1_lr=0.001", 0.001),
+        ("base, alpha=1, lr=1e-4", "base_alpha=1_lr=1e-4", 0.0001),
+    ]
+
+
+def test_a_sweep_fine_tunes_on_several_datasets(cli, tmp_path, finished):
+    (tmp_path / "suite.yaml").write_text("methods: [base]")
+    data = ["--data", "synthetic:n=150", "--data", "synthetic:n=150,seed=1", "--keep-unknown-groups"]
+    how = ["--init-from", finished, "--epochs", "1", "--device", "cpu"]
+    result = cli("sweep", tmp_path / "suite.yaml", *data, *how, "--out", tmp_path)
+    assert result.code == 0, result.err
+    record = read_record(tmp_path / "runs/in-domain/base/fold0-seed0/result.json")
+    assert len(record.datasets) == len(pd.read_csv(tmp_path / "tables.csv")) == 2
+    assert record.settings["keep_unknown_groups"] and record.model.backbone == "test_resnet"
+
+
+def tables_with(run, scale, titles):
+    """The tables of a run whose six groups are taken to be of another scale."""
+    (board,) = read_boards(run)
+    data = board.data.model_copy(update={"scale": scale, "group_names": titles})
+    entry = replace(board.entries[0], banding=Banding.of(data))
+    return table_files([replace(board, data=data, entries=[entry])], [])
+
+
+def test_tables_lead_with_sensitivity_and_title_groups_by_their_scale(finished):
+    files = tables_with(finished, "monk", {})
+    table = pd.read_csv(io.StringIO(files["tables.csv"]))
+    malignant = pd.read_csv(finished / "predictions.csv").query("label == 'malignant'")
+    assert table.columns[3] == "Sensitivity" and "Monk 6" in table
+    assert table["Sensitivity"][0] == round((malignant["prediction"] == "malignant").mean(), 3)
+    assert not any("T1" in text or "Types" in text for text in files.values())
+
+
+def test_the_names_of_groups_stay_text_in_headers(finished):
+    files = tables_with(finished, "categories", {"1": "=1+1", "2": "Accuracy", "3": "<50 & \\x"})
+    assert ",'=1+1,Accuracy (group)," in files["tables.csv"].splitlines()[0]
+    assert r"$<$50 \& \textbackslash x" in files["tables.tex"]
+
+
+@pytest.mark.slow
+def test_a_mistyped_name_is_refused_before_torch_is_imported(tmp_path):
+    (tmp_path / "suite.yaml").write_text("methods: [base, bass]")
+    script = "import sys; sys.modules['torch'] = None; from fairdisco_hub.cli.app import main; main()"
+    command = [sys.executable, "-c", script, "sweep", tmp_path / "suite.yaml", "--dry-run"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=BUILT_IN.parents[2])
+    assert result.returncode == 2 and "Did you mean 'base'" in result.stderr
