@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 
 from fairdisco_hub import FairDisCo, train_model
 from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.models.precision import best_device
+from fairdisco_hub.models.precision import choose_device
 from fairdisco_hub.training.optimiser import learning_rate
 from fairdisco_hub.training.settings import resolve
 
@@ -27,7 +27,7 @@ def plain_run(data: str, chosen: dict) -> list[float]:
     prepared = prepare(data, settings)
     train, test = (plain.Photographs(prepared, split, settings.image_size) for split in ("train", "test"))
     torch.manual_seed(settings.seed)
-    model = FairDisCo(settings.backbone, pretrained=True, label_names=prepared.classes).to(best_device())
+    model = FairDisCo(settings.backbone, pretrained=True, label_names=prepared.classes).to(choose_device())
     steps = -(-len(train) // plain.BATCH)
     optimiser = torch.optim.Adam(model.parameters(), lr=1)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: learning_rate(settings, step, steps))

@@ -23,12 +23,12 @@ from plain import BATCH
 from fairdisco_hub import FairDisCo
 from fairdisco_hub.data.prepare import Prepared, prepare
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.models.precision import autocast, best_device, fastest_precision
+from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.training.feed import Feed, in_batches
 
 SIZE = 224
-DEVICE = best_device()
+DEVICE = choose_device()
 PAPER_IMAGES = 20 * 12_809
 
 

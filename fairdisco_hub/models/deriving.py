@@ -9,8 +9,8 @@ from torch import nn
 from fairdisco_hub.errors import listing
 from fairdisco_hub.models.backbones import classifiers, stored_backbone, without_classifier
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.model_folder import HASHES
 from fairdisco_hub.models.provenance import up_to
-from fairdisco_hub.models.storage import HASHES
 from fairdisco_hub.records.model import Head
 
 log = logging.getLogger(__name__)

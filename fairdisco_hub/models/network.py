@@ -13,14 +13,13 @@ from torch import Tensor, nn
 from fairdisco_hub.errors import FairDiscoError, invalid, listing
 from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
 from fairdisco_hub.models.backbones import Backbone, create_backbone, describe_backbone, stored_backbone
+from fairdisco_hub.models.heads import build_heads, linear_head
 from fairdisco_hub.models.surface import TimmWrapper, prefixed
 from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Record
 
-PROJECTION_HIDDEN = 512
-PROJECTION_OUT = 128
 NO_GROUP = -1
 """The position of an unknown group."""
 
@@ -81,7 +80,7 @@ class Network(TimmWrapper):
         )
         self.num_features = self.net.num_features
         self.head_hidden_size = neck_width or self.net.head_hidden_size
-        self.heads = _build_heads(spec, self.net.head_hidden_size)
+        self.heads = build_heads(spec, self.net.head_hidden_size)
         self.record: Record | None = None
         self.attachments: dict[str, bytes] = {}
         """The card, plot, record and training hashes that came with these weights."""
@@ -193,7 +192,7 @@ class Network(TimmWrapper):
         pooling = {} if global_pool is None else {"global_pool": global_pool}
         self.net.reset_classifier(num_classes if self.stock_form else 0, **pooling)
         if not self.stock_form:
-            self.heads.diagnosis = _classifier(self.head_hidden_size, num_classes)
+            self.heads.diagnosis = linear_head(self.head_hidden_size, num_classes)
         self.num_classes = num_classes
         self.spec.label_names = _unnamed(num_classes)
         self.spec.model_args |= pooling
@@ -254,30 +253,3 @@ def _names(given: Iterable[object], kind: str) -> list[str]:
 
 def _unnamed(num_classes: int) -> list[str]:
     return [f"LABEL_{index}" for index in range(num_classes)]
-
-
-def _classifier(width: int, num_classes: int) -> nn.Module:
-    return nn.Linear(width, num_classes) if num_classes else nn.Identity()
-
-
-def _build_heads(spec: Spec, pooled_width: int) -> Any:
-    width = spec.neck_width or pooled_width
-    heads = nn.ModuleDict()
-    if spec.neck_width:
-        heads["neck"] = nn.Sequential(nn.Linear(pooled_width, width), nn.ReLU())
-    if not spec.stock_form:
-        heads["diagnosis"] = _classifier(width, len(spec.label_names))
-    if spec.needs_group:
-        # A linear map of the one-hot group. From zero, so that a group unseen in training adds nothing.
-        zeros = torch.zeros(len(spec.group_names), width)
-        heads["group_input"] = nn.Embedding.from_pretrained(zeros, freeze=False)
-    if "group" in spec.heads:
-        heads["group"] = nn.Linear(width, len(spec.group_names))
-    if "projection" in spec.heads:
-        heads["projection"] = nn.Sequential(
-            nn.Linear(width, PROJECTION_HIDDEN, bias=False),  # BatchNorm would cancel a bias.
-            nn.BatchNorm1d(PROJECTION_HIDDEN),
-            nn.ReLU(),
-            nn.Linear(PROJECTION_HIDDEN, PROJECTION_OUT),
-        )
-    return heads

@@ -27,10 +27,6 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     raise unknown("device", name, dict.fromkeys(["auto", "cpu", "cuda", *gpus, "mps"]))
 
 
-def best_device() -> torch.device:
-    return choose_device()
-
-
 def memory_format(device: torch.device) -> torch.memory_format:
     """Channels-last is faster on CPUs and CUDA. On MPS it is slower, and some backward passes fail."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last

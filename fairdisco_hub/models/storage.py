@@ -1,8 +1,6 @@
 """The saved form of a model, which stock timm and transformers also load. See docs/formats.md."""
 
 import json
-import logging
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,42 +14,24 @@ from safetensors.torch import save as serialise
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
-from fairdisco_hub.files import check_output, is_ours, may_write, write_file
+from fairdisco_hub.files import write_file
 from fairdisco_hub.models import provenance
 from fairdisco_hub.models.backbone_cards import read_backbone_card
 from fairdisco_hub.models.backbones import stored_backbone
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config
-from fairdisco_hub.models.guards import check_parameters as check_parameters
 from fairdisco_hub.models.hub_errors import check_rate_limit
+from fairdisco_hub.models.model_folder import ATTACHMENTS, HASHES, HEADS, RECORD, check_free, write_card
 from fairdisco_hub.models.network import Network, preprocessing
 from fairdisco_hub.models.surface import PREFIX
 from fairdisco_hub.records.model import MODEL_FORMAT, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, record_text
-from fairdisco_hub.reports.cards.card import CARD, NOTES_MARK, PLOT, ModelFacts, card_files, own_notes
-
-log = logging.getLogger(__name__)
+from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, card_files, own_notes
 
 Model = TypeVar("Model", bound=Network)
 
-# In a subfolder, because some timm releases fail on a second safetensors file in the root.
-HEADS = "fairdisco/heads.safetensors"
-RECORD = "fairdisco/result.json"
-HASHES = "fairdisco/training-hashes.txt"
-ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT)
-
 # No loader knows this architecture, so one that would drop the extra layers fails instead.
 NO_STOCK_FORM = "load_with_fairdisco_hub"
-_CARD_MARK = re.escape(NOTES_MARK).encode()
-_MARKS = {
-    CONFIG: rb'"fairdisco":\s*\{',
-    HEADS: rb'"__metadata__":\{"format":"pt"\}',
-    RECORD: rb'"weights_digest"',
-    HASHES: rb"fairdisco training hashes",
-    PLOT: rb"Results by group, with intervals",
-    OPERATING_POINT: rb'"weights_digest"',
-}
-_NO_MARK = rb"(?!)"
 
 
 def locate(source: str | Path, revision: str | None = None, **hub_options: Any) -> tuple[Path, str | None]:
@@ -112,11 +92,11 @@ def attach(model: Network, record: Record, training_hashes: bytes) -> None:
 def store_operating_point(model: Network, folder: Path, point: OperatingPoint) -> None:
     """Add an operating point to the folder that `model` was loaded from, and show it on the card there."""
     model.operating_point = point
-    check_output(folder / OPERATING_POINT, _MARKS[OPERATING_POINT])
+    check_free(folder)
     attachments = _current_attachments(model, model.weights_digest())
     for name in attachments.keys() & {OPERATING_POINT, PLOT}:
         write_file(folder / name, attachments[name])
-    _write_card(folder / CARD, attachments[CARD])
+    write_card(folder / CARD, attachments[CARD])
 
 
 def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes]:
@@ -130,29 +110,6 @@ def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes
     if facts.operating_point:
         files[OPERATING_POINT] = facts.operating_point.text().encode()
     return files
-
-
-def _write_card(path: Path, card: bytes) -> None:
-    """A README that we did not write stays, and so do the notes under one that we did."""
-    if path.is_file() and path.read_bytes() == card:
-        return
-    if not may_write(path, _CARD_MARK):
-        log.warning("%s is your own, so it is kept, and the model's card is not written.", path)
-        return
-    notes = own_notes(path.read_bytes()) if path.is_file() else b""
-    if notes.strip() not in own_notes(card):
-        # The notes on disk may be a later edition of those that were loaded.
-        card = card.removesuffix(own_notes(card)) + notes
-    write_file(path, card)
-
-
-def _check_free(folder: Path) -> None:
-    """The weights are a stock file with no mark. They are ours if our config or our heads lie beside them."""
-    if not is_ours(folder / CONFIG, _MARKS[CONFIG]):
-        for name, mark in _MARKS.items():
-            check_output(folder / name, mark)
-        if not (folder / HEADS).exists():
-            check_output(folder / WEIGHTS, _NO_MARK)
 
 
 def tensor_bytes(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
@@ -169,7 +126,7 @@ def _narrowest(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
 
 
 def save(model: Network, folder: Path) -> None:
-    _check_free(folder)
+    check_free(folder)
     spec, digest = model.spec, model.weights_digest()
     if spec.lineage.stages:
         spec.lineage = provenance.up_to(spec.lineage, digest)
@@ -190,7 +147,7 @@ def save(model: Network, folder: Path) -> None:
     attachments = _current_attachments(model, digest)
     write_file(folder / HEADS, tensor_bytes(_narrowest(model.heads.state_dict())))
     write_file(folder / WEIGHTS, tensor_bytes(_narrowest(weights)))
-    _write_card(folder / CARD, attachments.pop(CARD))
+    write_card(folder / CARD, attachments.pop(CARD))
     for name in set(ATTACHMENTS) - {CARD, *attachments}:
         (folder / name).unlink(missing_ok=True)
     for name, contents in attachments.items():

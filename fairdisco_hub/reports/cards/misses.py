@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fairdisco_hub.auditing.wording import cases_of, group_title, heading, missed, percent
+from fairdisco_hub.metrics.cells import wilson
 from fairdisco_hub.records.audit import Audit, Cases, Estimate, Group
-from fairdisco_hub.records.operating_point import Detection, OperatingPoint
+from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.reports.cards.figures import TitledTable, with_span
 from fairdisco_hub.tables import shown_group
 
@@ -31,17 +34,22 @@ def misses_of(audit: Audit) -> list[Misses]:
     if audit.cases:
         rates = (audit.metrics.get(name, Estimate()) for name in ("sensitivity", "specificity"))
         return [Misses("All", audit.cases, *rates), *groups]
-    # An early record has rates by group alone. Their counts add up; their intervals do not.
+    # An early record has rates by group alone, whose counts add up.
     total = Cases(**{name: sum(getattr(row.cases, name) for row in groups) for name in Cases.model_fields})
+    name = f"All with a known {audit.attribute}" if audit.unknown_group else "All"
+    sensitivity = _share_right(audit, total.missed, total.positives)
     return [
-        Misses(
-            f"All with a known {audit.attribute}" if audit.unknown_group else "All",
-            total,
-            Estimate(value=1 - total.missed / total.positives if total.positives else None),
-            Estimate(value=1 - total.false_alarms / total.negatives if total.negatives else None),
-        ),
+        Misses(name, total, sensitivity, _share_right(audit, total.false_alarms, total.negatives)),
         *groups,
     ]
+
+
+def _share_right(audit: Audit, wrong: int, rows: int) -> Estimate:
+    """Counts give no interval where rows share patients."""
+    if not rows or audit.patients:
+        return Estimate(value=1 - wrong / rows if rows else None)
+    low, high = wilson(np.array([1 - wrong / rows]), np.array([rows]))
+    return Estimate(value=1 - wrong / rows, low=float(low[0]), high=float(high[0]))
 
 
 def _of_group(audit: Audit, key: str, group: Group) -> Misses:
@@ -110,12 +118,7 @@ def operating_point_table(point: OperatingPoint) -> TitledTable:
     note = "The threshold was fitted to these images, so new ones may fare worse."
     if any(data.synthetic for data in point.chosen_on):
         note += " Synthetic data: these figures say nothing about real skin."
-    cells = [_of_detection(name, found).cells for name, found in rows.items()]
+    cells = [Misses(name, found, found.sensitivity, found.specificity).cells for name, found in rows.items()]
     return TitledTable(
         "Operating point", ["Validation images", *_RATES], cells, " ".join([note, *point.notes])
     )
-
-
-def _of_detection(name: str, found: Detection) -> Misses:
-    cases = Cases(**found.model_dump(include=set(Cases.model_fields)))
-    return Misses(name, cases, found.sensitivity, found.specificity)
