@@ -1,7 +1,7 @@
 """Predictions given as arrays. They go through the table reader, so that the same rules hold."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,14 +25,10 @@ _TELLING_NAME = re.compile(
 
 def as_column(name: str, values: Any) -> list[Any]:
     """A list, Series, array or tensor as plain Python values. One-hot truth becomes the classes' numbers."""
-    if isinstance(values, str | Set) or not np.iterable(values):
+    if isinstance(values, str | set | frozenset | Mapping) or not np.iterable(values):
         raise FairDiscoError(
             f"{name} must hold one value for each row, in order; it is {str(values)[:80]!r}."
         )
-    if isinstance(values, Mapping):  # Classes by number, as in `id2label`.
-        values = [values[key] for key in sorted(values)] if set(values) == set(range(len(values))) else None
-        if values is None:
-            raise FairDiscoError(f"{name} must be a list, or a dict whose keys are 0, 1, 2 and so on.")
     array = values.to_numpy() if isinstance(values, pd.DataFrame) else values
     plain = [_plain(value) for value in (array.tolist() if hasattr(array, "tolist") else array)]
     if not (plain and isinstance(plain[0], list | tuple)):
@@ -51,6 +47,18 @@ def as_column(name: str, values: Any) -> list[Any]:
             "pass their argmax."
         )
     return (values.columns.to_numpy()[codes] if isinstance(values, pd.DataFrame) else codes).tolist()
+
+
+def as_classes(classes: Any) -> list[Any] | None:
+    """A list, or a dict between classes and their numbers, as the classes in order."""
+    if isinstance(classes, Mapping):
+        numbers = set(range(len(classes)))
+        if set(classes) == numbers:
+            return [classes[number] for number in sorted(numbers)]
+        return sorted(classes, key=classes.__getitem__) if set(classes.values()) == numbers else list(classes)
+    if isinstance(classes, set | frozenset):
+        return natural_order(map(str, classes))
+    return None if classes is None else as_column("classes", classes)
 
 
 def _plain(value: Any) -> Any:

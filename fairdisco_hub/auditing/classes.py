@@ -14,6 +14,7 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.tables import label_key, recoded
 
 DIGITS = {"false": "0", "true": "1"}
+_PUNCTUATION = re.compile(r"""</?\w+>|&\w+;|\x1b\[[\d;]*m|[\s.,;:!?*'"`()\[\]_/]|(?<=\w)-(?=\w)""")
 _MOST_CLASSES_FOR_TYPOS = 20
 _FEWEST_ROWS_OF_A_PATTERN = 5
 
@@ -112,10 +113,8 @@ def _renamed(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
 
 
 def look_alikes(classes: Sequence[str]) -> list[str]:
-    """A note on classes that differ only by punctuation or a slip of the keys."""
-    bare = {
-        name: re.sub(r"""[\s.,;:!?*'"`()\[\]_/]|(?<=\w)-(?=\w)""", "", label_key(name)) for name in classes
-    }
+    """A note on classes that differ only by punctuation, markup or a slip of the keys."""
+    bare = {name: _PUNCTUATION.sub("", label_key(name)) for name in classes}
 
     def alike(one: str, other: str) -> bool:
         if one == other or len(classes) > _MOST_CLASSES_FOR_TYPOS:

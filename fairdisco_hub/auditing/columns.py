@@ -147,6 +147,8 @@ def id_column(table: Table, asked: Asked, labels: pd.Series) -> tuple[str | None
 def is_row_count(ids: pd.Series) -> bool:
     """Whether the ids are 0, 1, 2... or 1, 2, 3..., which says nothing of the images."""
     first = ids.iloc[0]
+    if ids.iloc[-1] not in (str(len(ids) - 1), str(len(ids))):
+        return False
     return first in ("0", "1") and bool(
         (ids == pd.Series(np.arange(len(ids)) + int(first)).astype(str)).all()
     )

@@ -24,7 +24,7 @@ from fairdisco_hub.auditing.score_columns import (
     one_column_each,
 )
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.tables import Grouping, Table, header_key, label_key, read_groups, read_table
+from fairdisco_hub.tables import BLANKS, Grouping, Table, header_key, label_key, read_groups, read_table
 
 PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -44,9 +44,10 @@ def read_predictions(
     if not is_ours(table):
         table, said = selection.held_out_rows(table, [*asked.where, *asked.groups])
         notes += said
+    whole = table
     read, table, roles = _classes_and_scores(table, asked, scores)
 
-    groups = columns.group_columns(table, asked)
+    groups = columns.group_columns(whole, asked)
     grouping = _grouping(table, groups, asked)
     rows = read.rows.assign(group=grouping.groups)
     patient, unit = columns.unit_column(table, asked)
@@ -82,14 +83,13 @@ def read_predictions(
 def _opened(source: PredictionsInput, asked: Asked) -> Table:
     keys = columns.KNOWN_KEYS | set(map(header_key, (*asked.columns, *predictions.STATED_COLUMNS)))
 
-    def wanted(column: str) -> bool:
+    numbers = set(map(header_key, asked.scores))
+
+    def wanted(column: str) -> bool | type[float]:
         key = header_key(column)
-        return bool(
-            key in keys
-            or may_hold_scores(column)
-            or kind_of_repeat(column)
-            or selection.SPLIT_HEADER.fullmatch(key)
-        )
+        if key in numbers or (key not in keys and may_hold_scores(column)):
+            return float
+        return bool(key in keys or kind_of_repeat(column) or selection.SPLIT_HEADER.fullmatch(key))
 
     expected = [*columns.USUAL_HEADERS, *asked.columns]
     return read_table(source, expected=expected, encoding=asked.encoding, wanted=wanted)
@@ -126,6 +126,8 @@ def _classes_and_scores(
         raise columns.lacking(table, "label")
 
     labels, predicted = _keys(table, label), _keys(table, prediction) if prediction else None
+    if labels & BLANKS:
+        table.labels(label)  # Refuses them by row, before they can pass for a class that has no score.
     asked, notes = _with_known_classes(table, asked, labels)
     why = ""
     if scores is None:
@@ -159,7 +161,7 @@ def _classes_and_scores(
         rows["prediction"] = table.labels(
             prediction, "Give a column of classes, or name this one with --score-column."
         )
-    elif labels in ({"0"}, {"1"}) and len(scored) < 2:
+    if scores and (scores.is_array or not prediction) and labels in ({"0"}, {"1"}) and len(scored) < 2:
         scored = ["0", "1"]
     table.release(*roles["labels"], prediction)
     classes = name_classes(table.name, rows, asked.classes, scored)

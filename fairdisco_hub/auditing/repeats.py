@@ -28,6 +28,7 @@ _HEADERS = {
     ),
 }
 _FEWEST_ROWS_ALIKE = 10
+_IDS_AT_ONCE = 100_000
 
 
 def kind_of_repeat(column: str) -> str | None:
@@ -47,7 +48,7 @@ def split_repeats(
             and 1 < (text := table.text(column)).nunique() <= len(table) / 2
         }
     )
-    if id_column and not read.rows["id"].is_unique:
+    if id_column and _may_repeat(read.rows["id"]) and not read.rows["id"].is_unique:
         by = _telling_ids_apart(read.rows["id"], marks)
         if not by:
             table.refuse_repeats(
@@ -69,6 +70,15 @@ def split_repeats(
         how = "They share no id" if id_column else "With no ids to check, they are taken to share no image"
         read = read.noting(f"The rows of every {listing(apart)} are pooled. {how}.")
     return [read]
+
+
+def _may_repeat(ids: pd.Series) -> bool:
+    """By hashes, since pandas would hold millions of ids twice over to tell."""
+    parts = (ids.iloc[start : start + _IDS_AT_ONCE] for start in range(0, len(ids), _IDS_AT_ONCE))
+    hashes = np.sort(
+        np.concatenate([pd.util.hash_pandas_object(part, index=False, categorize=False) for part in parts])
+    )
+    return bool((hashes[1:] == hashes[:-1]).any())
 
 
 def _of_kinds(marks: pd.DataFrame, *kinds: str) -> list[str]:

@@ -20,7 +20,7 @@ SPLIT_HEADER = re.compile(
 _SEEN = re.compile(
     r"(?<![a-z])(train(ing)?|trainval|val(id(ation|ate)?)?|dev(elopment)?|tun(e|ing))(set)?(?![a-z])"
 )
-_TEST = re.compile(r"(?<![a-z])(test(ing)?|hold-?out|held-?out)(set)?(?![a-z])")
+_TEST = re.compile(r"(?<![a-z])(test(ing)?|hold-?out|held-?out|external)(set)?(?![a-z])")
 
 
 def keys_of(table: Table, column: str) -> tuple[pd.Series, dict[str, str]]:

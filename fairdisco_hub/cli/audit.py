@@ -106,6 +106,8 @@ def show(report: "Report | ComparisonReport", html: Path | None, json: bool) -> 
         write_output(html, report.html(), PAGE_MARK)
         STDERR.print(f"Wrote {html}")
     if json:
+        layout = report._layout()  # The document holds no path, and its notes are easily missed.
+        STDERR.print("\n".join([*layout.origin, *(f"Note: {note}" for note in layout.notes)]))
         print_json(report.to_dict())
     else:
         print(report)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairdisco_hub.auditing.arrays import as_column, from_arrays
+from fairdisco_hub.auditing.arrays import as_classes, from_arrays
 from fairdisco_hub.auditing.columns import Asked
 from fairdisco_hub.auditing.comparison import compare_predictions
 from fairdisco_hub.auditing.predictions import Predictions
@@ -82,7 +82,9 @@ def audit(
     asked = _asked(
         label_column, prediction_column, score_column, group_column, patient_column, id_column, where
     )
-    asked = replace(asked, classes=_classes(classes), positive=positive, scale=group_scale, encoding=encoding)
+    asked = replace(
+        asked, classes=as_classes(classes), positive=positive, scale=group_scale, encoding=encoding
+    )
     if table is None:
         asked, notes = with_threshold(asked, threshold)
         read = from_arrays(arrays, asked).noting(*notes)
@@ -136,7 +138,9 @@ def compare(
     asked = _asked(
         label_column, prediction_column, score_column, group_column, patient_column, id_column, where
     )
-    asked = replace(asked, classes=_classes(classes), positive=positive, scale=group_scale, encoding=encoding)
+    asked = replace(
+        asked, classes=as_classes(classes), positive=positive, scale=group_scale, encoding=encoding
+    )
 
     def seeds(side: PredictionsInput | Report, own_rows: Mapping[str, Any] | None) -> list[Predictions]:
         if not isinstance(side, Report):
@@ -178,7 +182,3 @@ def _rows(where: Mapping[str, Any] | None) -> dict[str, Any]:
             f"where= takes columns and their values, as in {{'split': 'test'}}, not {where!r}."
         )
     return dict(where or {})
-
-
-def _classes(classes: Sequence[Any] | None) -> list[Any] | None:
-    return None if classes is None else as_column("classes", classes)

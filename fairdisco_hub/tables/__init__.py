@@ -5,6 +5,7 @@ from fairdisco_hub.tables.grouping import Grouping, read_groups
 from fairdisco_hub.tables.scales import SCALES, ScaleName, shown_group
 from fairdisco_hub.tables.spellings import (
     BANDS,
+    BLANKS,
     band_of,
     header_key,
     label_key,
@@ -15,6 +16,7 @@ from fairdisco_hub.tables.table import GROUP_ALIASES, PATIENT_ALIASES, Table, re
 
 __all__ = [
     "BANDS",
+    "BLANKS",
     "GROUP_ALIASES",
     "PATIENT_ALIASES",
     "SCALES",

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.tables.group_values import group_values
 from fairdisco_hub.tables.scales import SCALES, ScaleName, hints_at_skin, scale_named, scale_of
 from fairdisco_hub.tables.spellings import band_of, header_key, is_unknown_group, tidy_label
 from fairdisco_hub.tables.table import GROUP_ALIASES, Table
@@ -43,7 +44,7 @@ def read_groups(
 
 
 def _one_column(table: Table, column: str, given: str | None) -> Grouping:
-    groups, text = table.groups(column, given), table.text(column)
+    groups, text = group_values(table, column, given), table.text(column)
     spellings = text.value_counts().index
     scale = scale_named(given).name if given else scale_of(column, spellings)
     firsts = text.drop_duplicates()

@@ -19,8 +19,8 @@ HEADER_WITHIN_ROWS = 100
 _CELLS_AT_ONCE = 200_000
 
 Row = Sequence[str]
-Wanted = Callable[[str], bool]
-"""Whether a column of this name is to be held in memory."""
+Wanted = Callable[[str], bool | type[float]]
+"""Whether a column of this name is to be held in memory. `float` holds plain numbers in a third of the room."""
 
 
 class Header(NamedTuple):
@@ -57,6 +57,7 @@ def from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]], want
     check_shape(path, 0, width)
     places = [place for place, name in enumerate(header) if wanted(column_name(name))]
     blocks: dict[int, list[pa.Array]] = {place: [] for place in places}
+    numeric = {place for place in places if wanted(column_name(header[place])) is float}
     numbers, count = [np.zeros(0, dtype=np.int32)], 0
     while block := list(islice(numbered, _CELLS_AT_ONCE // (width + 1))):
         # A header comes again where two files were joined.
@@ -71,12 +72,22 @@ def from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]], want
                 block[position] = number, [*row, *[""] * width][:width]
         count += len(block)
         check_shape(path, count, width)
-        for place, column in blocks.items():
+        for place in list(blocks) if block else ():
             # pandas keeps text in this type, and would otherwise copy it.
-            column.append(pa.array([row[place] for _, row in block], pa.large_string()))
+            cells = pa.array([row[place] for _, row in block], pa.large_string())
+            try:
+                blocks[place].append(cells.cast(pa.float64()) if place in numeric else cells)
+            except pa.ArrowInvalid:
+                numeric.remove(place)
+                if blocks.pop(place) == []:  # Otherwise the text above is gone, and is read again on demand.
+                    blocks[place] = [cells]
         numbers.append(np.array([number for number, _ in block], dtype=np.int32))
-    columns = {str(place): pa.chunked_array(column, pa.large_string()) for place, column in blocks.items()}
-    cells = pa.table(columns).to_pandas().set_axis([header[place] for place in places], axis="columns")
+    held = sorted(blocks)
+    empty = [pa.array([], pa.large_string())]
+    frame = pd.DataFrame(
+        {place: pa.chunked_array(blocks.pop(place) or empty).to_pandas() for place in held}, copy=False
+    )
+    cells = frame.set_axis([header[place] for place in held], axis="columns")
     return named_columns(str(path), cells, np.concatenate(numbers), header)
 
 

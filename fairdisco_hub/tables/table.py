@@ -1,16 +1,16 @@
 """A table whose columns are read by what they mean, and whose faults are named by row and column."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.tables import scales, spellings
+from fairdisco_hub.tables import spellings
 from fairdisco_hub.tables.spellings import header_key, label_key
 
 GROUP_ALIASES = (
@@ -28,15 +28,6 @@ GROUP_ALIASES = (
 PATIENT_ALIASES = ("patient", "patient_id", "subject", "subject_id")
 
 _SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
-_MONTH = r"(?:jan|feb|f[eé]v|m[aä]r|mrz|apr|avr|abr|ma[iy]|jun|juin|ene|gen|mag|giu)[a-zé]*\.?"
-_DATE = re.compile(
-    rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}(?:[ t].*)?"
-    rf"|\d{{1,2}}[-/. ]+{_MONTH}(?:[-/. ]+\d+)?|{_MONTH}[-/. ]+\d+"
-)
-_LIST = re.compile(
-    r"(?:tensor|array)?[(\[]+\s*(?:np\.\w+\()?[+-]?\.?\d[^\]]*\]+(?:[^\]]*\))?|\([\d.e+\s,-]+\)"
-)
-_DATE_SERIAL = re.compile(r"4\d{4}")
 
 
 def recoded(values: pd.Series, new: Mapping[str, str | None]) -> pd.Series:
@@ -83,6 +74,7 @@ class Table:
         if self.read_again:
             for column in columns:
                 self._cells.pop(column or "", None)
+            pa.default_memory_pool().release_unused()
 
     def where(self, position: int, column: str) -> str:
         return f"{self.name}, row {self._row_numbers[position]}, column {column!r}"
@@ -136,7 +128,9 @@ class Table:
         cells = self._column(column)
         if not isinstance(cells.dtype, pd.StringDtype):
             cells = pd.Series([spellings.cell_text(cell) for cell in cells.tolist()], dtype=str)
-        stripped = cells.fillna("").astype(str).str.strip(_SPACES)
+        stripped = (cells.fillna("") if cells.hasnans else cells).astype(str)
+        if stripped.str.contains(f"^[{_SPACES}]|[{_SPACES}]$").any():
+            stripped = stripped.str.strip(_SPACES)
         # Two ways of making a spreadsheet keep text as it is: '=text and ="007".
         if stripped.str.startswith(("'", '="')).any():
             stripped = stripped.str.replace(r"""^'('*[=+\-@])""", r"\1", regex=True)
@@ -152,7 +146,12 @@ class Table:
             "{value} is an id that a spreadsheet rounded. Import the column as text and save it again.",
         )
         missing = text.isin(["NA", "N/A", "#N/A", "n/a", "nan", "NaN", "null", "NULL", "None", "unknown"])
-        return text.mask(missing, "").str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
+        # Each step would copy the column, and few tables need either.
+        if missing.any():
+            text = text.mask(missing, "")
+        if text.str.endswith((".0", ",0")).any():
+            text = text.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
+        return text
 
     def ids(self, column: str) -> pd.Series:
         ids = self.identifiers(column)
@@ -177,30 +176,7 @@ class Table:
             column,
             "{value} is a probability or a score, where a class belongs. " + remedy,
         )
-        return recoded(text, self._spellings(text, column, limits.CLASSES, "classes")).astype(str)
-
-    def groups(self, column: str, scale: str | None = None) -> pd.Series:
-        """Skin types as "1" to "6" or "1-2", another attribute as tidy text, and None for unknown.
-
-        Without `scale`, the header and the values tell it.
-        """
-        text = self.text(column)
-        values = text.unique()
-        self._check_count(len(values) // 20, len(values), column, limits.GROUPS, "groups")
-        found = scale or scales.scale_of(column, values)
-        of_skin = found != "categories" or (not scale and scales.hints_at_skin(column))
-        known = [value for value in values if not spellings.is_unknown_group(value, of_skin=of_skin)]
-        read = spellings.skin_type if found == "fitzpatrick" or of_skin else spellings.bare_skin_type
-        types = {value: read(value) for value in known}
-        strays = {value: spellings.tidy_label(value) for value in known if types[value] is None}
-        # Sites I to VI are stored as 1 to 6 like skin types, since digests of test sets depend on it.
-        if not strays and scale in (None, "fitzpatrick"):
-            return recoded(text, types)
-        is_known = text.isin(known)
-        if scale in (None, "fitzpatrick"):
-            typed = int(is_known.sum() - text.isin(strays).sum())
-            self._refuse_stray_types(text, column, strays, typed, stated=bool(scale))
-        return recoded(text, self._spellings(text[is_known], column, limits.GROUPS, "groups"))
+        return recoded(text, self.one_spelling(text, column, limits.CLASSES, "classes")).astype(str)
 
     def numbers(self, column: str) -> np.ndarray:
         """Finite numbers, with a decimal point, a decimal comma or a per cent sign."""
@@ -209,10 +185,18 @@ class Table:
             values = cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
         else:
             text = self.text(column)
+            if text.str.contains("[\uff05-\uff19]").any():  # Full-width digits, from an East Asian keyboard.
+                text = text.str.normalize("NFKC")
             plain = text.str.rstrip("%" + _SPACES).str.replace(",", ".").str.replace("\u2212", "-")
             numeric = plain.str.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
             values = plain.where(numeric, "nan").astype(float).to_numpy() / np.where(
                 text.str.endswith("%"), 100, 1
+            )
+        if pd.api.types.is_numeric_dtype(cells):
+            self.refuse(
+                np.isnan(values),
+                column,
+                "the cell is empty or NaN, and not a number. Mend it or remove the row.",
             )
         self.refuse(~np.isfinite(values), column, "{value} is not a number. Mend it or remove the row.")
         return values
@@ -220,7 +204,11 @@ class Table:
     def lists(self, column: str) -> np.ndarray | None:
         """[rows, length] for a column with a list of numbers in each cell; None for any other column."""
         cells = self._column(column)
-        if not _LIST.fullmatch(spellings.cell_text(cells.iloc[0]).strip(_SPACES)):
+        first = spellings.cell_text(cells.iloc[0]).strip(_SPACES)
+        if not (
+            np.ndim(cells.iloc[0])
+            or (first.startswith(("[", "tensor(", "array(")) and len(spellings.numbers_in(first)))
+        ):
             return None
         # Printing an array would round its numbers.
         lists = [
@@ -232,7 +220,10 @@ class Table:
             column,
             "{value} is not a list with one number for each class. Mend it or remove the row.",
         )
-        values = np.array(lists, dtype=float)
+        try:
+            values = np.array(lists, dtype=float)
+        except (TypeError, ValueError):
+            return None
         self.refuse(
             ~np.isfinite(values).all(axis=1), column, "{value} lacks a number. Mend it or remove the row."
         )
@@ -263,53 +254,23 @@ class Table:
         self.load([column])
         return self._cells[column]
 
-    def _spellings(self, text: pd.Series, column: str, limit: int, plural: str) -> dict[str, str]:
+    def one_spelling(self, text: pd.Series, column: str, limit: int, plural: str) -> dict[str, str]:
+        """Each value of `text` in the commonest of its spellings."""
         counts = text.value_counts()
-        self._check_count(len(counts) // 20, len(counts), column, limit, plural)
+        self.check_count(len(counts) // 20, len(counts), column, limit, plural)
         uses: Counter[str] = Counter()
         for value, count in counts.items():
             uses[spellings.tidy_label(value)] += count
         keys = {spelling: label_key(spelling) for spelling in uses}
         distinct = len(set(keys.values()))
-        self._check_count(distinct, distinct, column, limit, plural)
+        self.check_count(distinct, distinct, column, limit, plural)
         for spelling in sorted(uses, key=lambda spelling: (-uses[spelling], spelling)):
             self._spelling_of_key.setdefault(keys[spelling], spelling)
         return {value: self._spelling_of_key[label_key(value)] for value in counts.index}
 
-    def _check_count(self, at_least: int, values: int, column: str, limit: int, plural: str) -> None:
+    def check_count(self, at_least: int, values: int, column: str, limit: int, plural: str) -> None:
         if at_least > limit:
             raise FairDiscoError(
                 f"{self.name}, column {column!r} has {values:,} different values, and the limit is "
                 f"{limit:,} {plural}. Check that it is the right column, or merge its values."
             )
-
-    def _refuse_stray_types(
-        self, text: pd.Series, column: str, strays: dict[str, str], typed: int, *, stated: bool
-    ) -> None:
-        """Values that are no skin types are another attribute, unless the column is plainly of skin types."""
-
-        def rows(test: Callable[[str], object]) -> pd.Series:
-            return text.isin([value for value, tidy in strays.items() if test(tidy)])
-
-        named = stated or bool(scales.FITZPATRICK_HEADER.search(header_key(column)))
-        may_be_skin = named or scales.hints_at_skin(column) or scales.is_plain_header(column)
-        serials = named or scales.hints_at_skin(column) or (may_be_skin and typed > 0)
-        self.refuse(
-            rows(lambda tidy: _DATE.fullmatch(tidy) or (serials and _DATE_SERIAL.fullmatch(tidy))),
-            column,
-            "{value} is a date, which is what a spreadsheet makes of a pair such as 1-2. "
-            "Write the pairs as I-II or 12, or format the column as text.",
-        )
-        words = rows(lambda tidy: not tidy.isdigit() and not spellings.is_unknown_group(tidy, of_skin=True))
-        # Whole numbers under another header may be another scale, such as Monk's ten tones.
-        faulty = (
-            rows(lambda _: True)
-            if stated or (named and typed)
-            else words & (may_be_skin and typed > words.sum())
-        )
-        self.refuse(
-            faulty,
-            column,
-            "{value} is not a skin type. Write 1 to 6, I to VI, or the pairs 1-2, 3-4 and 5-6, "
-            "and leave unknown ones blank.",
-        )

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.auditing.arrays import from_arrays
+from fairdisco_hub.auditing.arrays import as_classes, from_arrays
 from fairdisco_hub.auditing.coded import merged_skin_types
 from fairdisco_hub.auditing.columns import Asked
 from fairdisco_hub.auditing.runs import read_seeds
@@ -84,7 +84,9 @@ def test_compare_takes_seeds_and_two_models_from_one_table(cli, tmp_path):
     table = stacked("model", values="abc")
     table.to_csv(path := tmp_path / "t.csv")
     flags = ("--where-a", "model=a", "--where-b", "model=C", "--positive", "0")
-    document = json.loads(cli("compare", path, path, *flags, "--json").out)
+    result = cli("compare", path, path, *flags, "--json")
+    document = json.loads(result.out)
+    assert "B: Read 30 of 90 rows" in result.err
     right = (table["y_true"] == table["y_pred"]).groupby(table["model"]).mean()
     assert document["metrics"]["accuracy"]["value"] == pytest.approx(right["c"] - right["a"])
     assert document["positive"] == "0"
@@ -164,7 +166,8 @@ def test_a_class_on_one_side_only_is_no_other_coding():
 
 
 @pytest.mark.parametrize(
-    ("stray", "said"), [("benign.", True), ("'benign'", True), ("malignent", True), ("non-malignant", False)]
+    ("stray", "said"),
+    [("benign.", True), ("<b>benign</b>", True), ("malignent", True), ("non-malignant", False)],
 )
 def test_classes_that_look_alike_are_named(stray, said):
     labels = ["benign", "malignant", stray]
@@ -239,3 +242,10 @@ def test_series_and_dicts_are_matched_by_their_keys():
 def test_a_series_named_as_sites_holds_no_skin_types():
     found = arrays(predictions=TRUTH, groups=BINARY["fst"].rename("site"))
     assert (found.attribute, found.scale) == ("site", "categories")
+
+
+@pytest.mark.parametrize(
+    "classes", [{0: "b", 1: "a"}, {"a": 1, "b": 0}, {"b": 0, "a": 1}.keys(), np.array(["b", "a"])]
+)
+def test_classes_as_libraries_keep_them(classes):
+    assert as_classes(classes) == ["b", "a"]

@@ -240,6 +240,7 @@ def test_a_threshold_decides_anew_among_any_number_of_classes():
             "row 2, column 'probs'.*not a list",
         ),
         (BARE.assign(prob_0=0.2, prob_1=0.8, y_true=np.where(TRUTH, "a", "b")), {}, "--class-names"),
+        (BARE.assign(probs="[0.1, 0.9]", y_true=["n/a", *TRUTH[1:]]), {}, "row 1, column 'y_true'.*blank"),
         (BINARY.assign(y_true="[1, 1]"), {}, "not one 1 among 0s"),
     ],
 )

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from fairdisco_hub import FairDiscoError, limits
 from fairdisco_hub.tables import GROUP_ALIASES, band_of, label_key, parse_group, read_table, spreadsheet_text
+from fairdisco_hub.tables.group_values import group_values
 
 CLEAN = "id,label,skin_type,score\n007,bénin,3,0.5\n010,malin,1-2,0.25\n011,bénin,,1\n"
 ROWS = [("007", "bénin", "3", 0.5), ("010", "malin", "1-2", 0.25), ("011", "bénin", None, 1.0)]
@@ -26,7 +27,9 @@ def read(source):
         table.require(name, [name], flag=f"--{name}") for name in ("id", "label", "skin_type", "score")
     )
     return list(
-        zip(table.ids(id_), table.labels(label), table.groups(group), table.numbers(score), strict=True)
+        zip(
+            table.ids(id_), table.labels(label), group_values(table, group), table.numbers(score), strict=True
+        )
     )
 
 
@@ -55,6 +58,7 @@ FORMS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
     "quoted decimal commas": CLEAN.replace("0.5", '"0,5"'),
+    "full-width digits": CLEAN.replace("0.25", "\uff10\uff0e\uff12\uff15"),
     "per cent": CLEAN.replace("0.25", "25%"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -164,19 +168,19 @@ SKIN_TYPES = {
 def test_skin_types_mixed_in_one_column():
     values = [value for spellings in SKIN_TYPES.values() for value in spellings]
     wanted = [group for group, spellings in SKIN_TYPES.items() for _ in spellings]
-    assert column("fitzpatrick", values).groups("fitzpatrick").tolist() == wanted
+    assert group_values(column("fitzpatrick", values), "fitzpatrick").tolist() == wanted
     assert [parse_group(value) for value in values] == wanted
 
 
 def test_other_attributes_are_not_taken_for_skin_types():
-    assert column("sex", ["Female", "FEMALE", "male", "NA"]).groups("sex").tolist() == [
+    assert group_values(column("sex", ["Female", "FEMALE", "male", "NA"]), "sex").tolist() == [
         "female",
         "female",
         "male",
         None,
     ]
-    assert column("age", [12, 34, 40, 56]).groups("age").tolist() == ["12", "34", "40", "56"]
-    assert column("skin_tone", [1, 2, 3, 10]).groups("skin_tone").tolist() == ["1", "2", "3", "10"]
+    assert group_values(column("age", [12, 34, 40, 56]), "age").tolist() == ["12", "34", "40", "56"]
+    assert group_values(column("skin_tone", [1, 2, 3, 10]), "skin_tone").tolist() == ["1", "2", "3", "10"]
     assert [band_of(group) for group in ("1", "4", "5-6", "female", "12")] == [
         "1-2",
         "3-4",
@@ -193,7 +197,7 @@ def test_other_attributes_are_not_taken_for_skin_types():
 def test_a_pair_turned_into_a_date_is_refused(tmp_path, date):
     path = workbook(tmp_path / "t.xlsx", data=[["id", "skin_tone"], [1, None], [2, date]])
     with pytest.raises(FairDiscoError, match=r"t.xlsx, row 3, column 'skin_tone'.*date.*I-II"):
-        read_table(path).groups("skin_tone")
+        group_values(read_table(path), "skin_tone")
 
 
 REFUSALS = {
@@ -262,7 +266,7 @@ def test_limits(tmp_path, monkeypatch, limit, value, kind):
 
 def test_limits_on_groups_lines_and_unpacked_size(tmp_path, monkeypatch):
     with pytest.raises(FairDiscoError, match="101 different values, and the limit is 100 groups"):
-        column("site", [f"site {n}" for n in range(101)]).groups("site")
+        group_values(column("site", [f"site {n}" for n in range(101)]), "site")
     with pytest.raises(FairDiscoError, match="over 1,000,000 characters"):
         read(file(tmp_path, "," * 2_000_000))
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -339,9 +343,9 @@ def test_a_million_rows_need_well_under_a_gigabyte(tmp_path):
             f"{n:032x},benign,{n % 6 + 1},malignant,{n / 3e6},{n / 7e6},0.25\n" for n in range(10**6)
         )
     script = f"""
-from fairdisco_hub.tables import read_table
+from fairdisco_hub.tables import read_groups, read_table
 table = read_table({str(tmp_path / "t.csv")!r})
-kept = table.ids("id"), table.labels("label"), table.groups("group"), table.numbers("prob_a")
+kept = table.ids("id"), table.labels("label"), read_groups(table, ["group"]), table.numbers("prob_a")
 print(table.numbers("prob_c").sum(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
     total, kibibytes = subprocess.check_output([sys.executable, "-c", script], text=True).split()
