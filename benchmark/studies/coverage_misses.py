@@ -20,7 +20,8 @@ from fairdisco_hub.auditing.detection import Detection
 from fairdisco_hub.auditing.predictions import Predictions
 from fairdisco_hub.metrics import scores
 from fairdisco_hub.metrics.bounds import intervals_of
-from fairdisco_hub.metrics.figures import FIGURES, detection_figures
+from fairdisco_hub.metrics.counts import recalls
+from fairdisco_hub.metrics.figures import FIGURES, detection_figures, of_class, within
 from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.metrics.misses import equal_sensitivity_p
 from fairdisco_hub.metrics.resampling import resample
@@ -143,11 +144,16 @@ def scored_groups(repeats: int, seed: int) -> None:
 
 
 def comparisons(repeats: int, seed: int) -> None:
-    print_row("Test set", "A; B", *(one.title for one in DETECTION.values()), "Misses differ, %", header=True)
+    titles = [*(one.title for one in DETECTION.values()), "Last group's sensitivity"]
+    print_row("Test set", "A; B", *titles, "Misses called different", header=True)
     for number, (name, *gaps, agreement) in enumerate(COMPARISONS):
         random, found = np.random.default_rng([seed, 3, number]), []
         models = [Model(TEST_SETS[name], gap) for gap in gaps]
-        truths = [float(one(models[1].truth) - one(models[0].truth)) for one in DETECTION.values()]
+        last = np.flatnonzero(TEST_SETS[name].sizes[:, MALIGNANT])[-1]
+        in_last = within(last, of_class(MALIGNANT, recalls))
+        truths = [
+            float(one(models[1].truth) - one(models[0].truth)) for one in (*DETECTION.values(), in_last)
+        ]
         for _ in range(repeats):
             sample = Sample(TEST_SETS[name], random)
             said = (sample.predict(model, agreement) for model in models)
@@ -156,6 +162,9 @@ def comparisons(repeats: int, seed: int) -> None:
                 pair.detection_rate(DETECTION["sensitivity"], MALIGNANT, sample.labels == MALIGNANT),
                 pair.detection_rate(DETECTION["specificity"], MALIGNANT, sample.labels != MALIGNANT),
                 pair.by_counts(DETECTION["sensitivity_gap"]),
+                pair.detection_rate(
+                    in_last, MALIGNANT, (sample.labels == MALIGNANT) & (sample.groups == last)
+                ),
             ]
             covered = (covers(one.low, truth, one.high) for one, truth in zip(changes, truths, strict=True))
             found.append([*covered, changes[0].p_value < LEVEL])

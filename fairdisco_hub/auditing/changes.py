@@ -9,7 +9,7 @@ from fairdisco_hub.auditing.coded import Coded
 from fairdisco_hub.auditing.rounding import outward
 from fairdisco_hub.metrics.figures import Metric
 from fairdisco_hub.metrics.intervals import LEVEL, Difference, Measured, difference
-from fairdisco_hub.metrics.misses import paired_misses_p
+from fairdisco_hub.metrics.misses import paired_difference, paired_misses_p
 from fairdisco_hub.metrics.resampling import Resampled, resample
 from fairdisco_hub.metrics.scores import Scored, auc, score_difference
 from fairdisco_hub.records.audit import Change, PairedMisses
@@ -40,9 +40,12 @@ class Pair:
         return None
 
     def by_counts(self, figure: Metric) -> Change:
+        return _change(*self._simulated(figure))
+
+    def _simulated(self, figure: Metric) -> tuple[float, float, Difference]:
         runs, of_a = self._resampled, len(self.a)
         first, second = Measured(figure, runs[:of_a]), Measured(figure, runs[of_a:])
-        return _change(first.value, second.value, difference(first, second))
+        return first.value, second.value, difference(first, second)
 
     def by_scores(self, score: Callable[[Coded], Scored], rows: np.ndarray | slice = slice(None)) -> Change:
         first, second = ([score(run) for run in side] for side in (self.a, self.b))
@@ -52,17 +55,29 @@ class Pair:
 
     def detection_rate(self, figure: Metric, positive: int, rows: np.ndarray) -> Change:
         """Sensitivity or specificity on `rows`. For single runs on independent rows, the test is exact."""
-        change = self.by_counts(figure)
+        a, b, found = self._simulated(figure)
+        if all(np.array_equal(run.prediction, self.shared.prediction) for run in (*self.a, *self.b)):
+            return _change(a, b, found)
+        by_a, by_b = (
+            np.mean(
+                [(run.prediction[rows] == positive) == (run.label[rows] == positive) for run in side], axis=0
+            )
+            for side in (self.a, self.b)
+        )
+        # The simulation allows for patients and seeds, and the formula for having few cases.
+        least = paired_difference(by_b - by_a)
+        low, high, p_value = (
+            min(found.low, least.low),
+            max(found.high, least.high),
+            max(found.p_value, least.p_value),
+        )
         linked = self.patients is not None and len(np.unique(self.patients[rows])) < rows.sum()
-        if linked or len(self.a) + len(self.b) > 2 or change.value is None:
-            return change
-        by_a, by_b = (run.prediction[rows] == positive for run in (*self.a, *self.b))
-        p_value = paired_misses_p(int((by_a & ~by_b).sum()), int((by_b & ~by_a).sum()))
-        # The interval comes from a simulation, and at the margin yields to the exact test.
-        near = "low" if change.value > 0 else "high"
-        holds_zero = change.value * getattr(change, near) <= 0
-        agreed = {near: 0.0} if holds_zero == (p_value < LEVEL) else {}
-        return change.model_copy(update={"p_value": p_value} | agreed)
+        if not linked and len(self.a) == len(self.b) == 1:
+            p_value = paired_misses_p(int((by_a > by_b).sum()), int((by_b > by_a).sum()))
+            # At the margin, the interval yields to the exact test.
+            if (low <= 0 <= high) == (p_value < LEVEL):
+                low, high = (0.0, high) if found.value > 0 else (low, 0.0)
+        return _change(a, b, Difference(found.value, low, high, p_value))
 
     def positive_auc(self, positive: int, rows: np.ndarray) -> Change:
         if undefined := self.undefined(

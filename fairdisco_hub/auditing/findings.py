@@ -96,7 +96,7 @@ def _thin_cells(audit: Audit) -> Iterator[str]:
         if 0 < rows < SMALL_CELL
     )
     if small:
-        cells = listing((cell for *_, cell in small), 6)
+        cells = _cells([cell for *_, cell in small])
         yield f"With under {SMALL_CELL} rows, these say little on their own: {cells}."
     if empty := [
         f"{label} in {group_phrase(audit, name)}"
@@ -104,7 +104,12 @@ def _thin_cells(audit: Audit) -> Iterator[str]:
         for name in names
         if label not in audit.absent_classes
     ]:
-        yield f"Left out of the figures built on recall, such as EOM, having no rows: {listing(empty, 6)}."
+        yield f"Left out of the figures built on recall, such as EOM, having no rows: {_cells(empty)}."
+
+
+def _cells(found: list[str]) -> str:
+    """Six of them, or two where the names are long."""
+    return listing(found, 6 if len("".join(found[:6])) < 240 else 2)
 
 
 def _odd_rows(audit: Audit, coded: Coded) -> Iterator[str]:

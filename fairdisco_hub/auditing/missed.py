@@ -155,18 +155,19 @@ def _power(audit: Audit, cases: str) -> Iterator[str]:
         return
     gaps = {group_phrase(audit, name): gap for name, gap in power.detectable_gap.items()}
     found = sorted((gap, name) for name, gap in gaps.items() if gap is not None)
-    ends = [f"{points(gap)} in {name}" for gap, name in dict.fromkeys(found[:1] + found[-1:])]
     blind = [name for name, gap in gaps.items() if gap is None]
     if found:
-        size = (
-            f"{points(found[0][0])} in any group"
-            if found[0][0] == found[-1][0] and not blind
-            else " or ".join(ends)
+        sizes = " and ".join(
+            f"{points(gap)} for {name}" for gap, name in dict.fromkeys([found[0], found[-1]])
         )
-        text = f"To show four times in five with these counts, a shortfall in sensitivity must reach {size}."
-        text += f" None would show that often in {listing(blind, 4)}." * bool(blind)
+        if points(found[0][0]) == points(found[-1][0]) and not blind:
+            sizes = f"{points(found[0][0])} for any group"
+        text = (
+            f"The smallest gap in sensitivity that these counts would detect four times in five is {sizes}."
+        )
+        text += f" No gap would be detected that often for {listing(blind, 4)}." * bool(blind)
     else:
-        text = "With these counts, no shortfall in sensitivity would show four times in five."
+        text = "These counts are too few to detect any gap in sensitivity four times in five."
     if power.cases_needed is not None:
         rates = f"{percent(power.sensitivity)} from {percent(power.sensitivity - power.gap)}"
         text += f" Telling {rates} takes about {power.cases_needed:,} {cases} in each of two groups."

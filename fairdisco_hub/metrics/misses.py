@@ -3,9 +3,10 @@
 import zlib
 
 import numpy as np
-from scipy.special import betaincinv, gammaln
+from scipy.special import betaincinv, gammaln, ndtr
 
-from fairdisco_hub.metrics.intervals import LEVEL, TAIL, Interval, tail_share
+from fairdisco_hub.metrics.cells import Z_95
+from fairdisco_hub.metrics.intervals import LEVEL, TAIL, Difference, Interval, tail_share
 from fairdisco_hub.metrics.resampling import joint_codes, shuffled
 
 _FEWEST_DRAWS, _MOST_DRAWS = 1_000, 10_000
@@ -96,6 +97,18 @@ def gap_interval(rates: np.ndarray, sizes: np.ndarray, p_value: float) -> Interv
     low = (differences - reach(LEVEL / pairs.sum()))[pairs].max() if p_value < LEVEL else 0
     high = (differences + reach(TAIL).T)[pairs].max()
     return Interval(float(differences.max()), max(float(low), 0.0), min(float(high), 1.0))
+
+
+def paired_difference(gains: np.ndarray) -> Difference:
+    """Bonett and Price's interval for the mean of independent `gains`, each from -1 to 1.
+
+    It adds one case gained and one lost, since a few cases on which two models agree prove little.
+    """
+    cases = len(gains) + 2
+    centre = gains.sum() / cases
+    error = np.sqrt((((gains**2).sum() + 2) / cases - centre**2) / cases)
+    low, high = np.clip(centre + np.array([-1, 1]) * Z_95 * error, -1, 1)
+    return Difference(float(gains.mean()), float(low), float(high), float(2 * ndtr(-abs(centre) / error)))
 
 
 def paired_misses_p(only_a: int, only_b: int) -> float:

@@ -94,7 +94,7 @@ class ComparisonReport(Shown):
             row(group_title(comparison, name), group.missed, group.sensitivity)
             for name, group in comparison.groups.items()
         ]
-        rows.append(row("All rows", comparison.missed, comparison.metrics["sensitivity"]))
+        rows.append(row("(all)", comparison.missed, comparison.metrics["sensitivity"]))
         header = [
             heading(comparison.attribute),
             "A missed",

@@ -85,7 +85,7 @@ class Report(Shown):
             row(group_title(audit, name), group.cases, [getattr(group, one) for one in _DETECTION])
             for name, group in audit.groups.items()
         ]
-        rows.append(row("All rows", audit.cases, [audit.metrics[one] for one in _DETECTION]))
+        rows.append(row("(all)", audit.cases, [audit.metrics[one] for one in _DETECTION]))
         header = [heading(audit.attribute), "Missed", "Sensitivity", "False alarms", "Specificity", "AUC"]
         grid, cases = without_empty_columns(Grid(header, rows)), cases_of(str(audit.positive))
         caption = (
@@ -142,7 +142,7 @@ class Report(Shown):
             ]
             for name, group in audit.groups.items()
         ]
-        rows.append(["All rows", f"{audit.n:,}", *(with_interval(audit.metrics[one]) for one in fields)])
+        rows.append(["(all)", f"{audit.n:,}", *(with_interval(audit.metrics[one]) for one in fields)])
         grid = without_empty_columns(
             Grid([heading(audit.attribute), "Rows", *map(TITLES.__getitem__, fields)], rows)
         )
