@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 200_000
 
 Row = Sequence[str]
 Wanted = Callable[[str], bool | type[float]]
-"""Whether a column of this name is to be held in memory. `float` holds plain numbers in a third of the room."""
+"""Whether to hold a column of this name in memory. `float` holds plain numbers in a third of the room."""
 
 
 class Header(NamedTuple):

@@ -150,7 +150,8 @@ def test_other_attributes_keep_their_names_and_are_no_skin_types():
 
 OUTSIDE = """() => [...document.querySelectorAll('th, td, svg, li')].filter(one => {
     const box = one.getBoundingClientRect();
-    return box.width && (box.right > innerWidth + 1 || (one.tagName != 'svg' && one.scrollWidth > one.clientWidth + 1));
+    const clipped = one.tagName != 'svg' && one.scrollWidth > one.clientWidth + 1;
+    return box.width && (box.right > innerWidth + 1 || clipped);
 }).map(one => one.textContent.slice(0, 40))"""
 
 
