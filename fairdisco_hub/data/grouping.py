@@ -7,6 +7,7 @@ from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.tables import GROUP_ALIASES, Grouping, header_key, read_groups, read_table
+from fairdisco_hub.tables.group_values import group_values
 
 
 def dataset_groups(columns: Columns, entry: Entry | None) -> Grouping:
@@ -59,4 +60,4 @@ def regroup(joined: Source, parts: list[Source]) -> None:
     joined.scale, joined.attribute = leading.scale, leading.attribute
     joined.group_names = {group: name for part in parts for group, name in part.group_names.items()}
     if joined.scale == "categories":
-        joined.rows["group"] = read_table(joined.rows[["id", "group"]]).groups("group", "categories")
+        joined.rows["group"] = group_values(read_table(joined.rows[["id", "group"]]), "group", "categories")

@@ -341,3 +341,29 @@ def test_a_half_downloaded_or_damaged_zip_leaves_nothing_behind(folder, empty_ca
     assert not list(empty_cache.rglob("*.png"))
     path.write_bytes(whole)
     assert numbers_shown(ready(path)) == EVERY_PICTURE
+
+
+@pytest.mark.parametrize("pattern", ["{}.csv", "labels_{}.csv", "{}/metadata.csv"])
+def test_a_table_for_each_split(tmp_path, rows, pattern):
+    parts = {"train": rows.iloc[::2], "val": rows.iloc[1::4], "test": rows.iloc[3::4]}
+    rows["label"] = ["benign", "benign", "malignant"] * 20
+    for split, part in parts.items():
+        table = tmp_path / pattern.format(split)
+        for number in part.index:
+            table.parent.mkdir(exist_ok=True)
+            (table.parent / rows["image"][number]).write_bytes(encoded(picture(number)))
+        rows.loc[part.index].to_csv(table, index=False)
+    prepared = ready(tmp_path)
+    assert prepared.info.sizes == {"train": 30, "validation": 15, "test": 15}
+    shown = pd.Series(numbers_shown(prepared))
+    assert sorted(shown[prepared.rows["split"].to_numpy() == "test"]) == list(range(3, 60, 4))
+    assert prepared.rows["group"].tolist() == rows["skin_type"][shown].tolist()
+
+
+def test_the_tables_of_the_splits_agree_on_how_a_group_is_spelt(folder, rows):
+    (folder / "table.csv").unlink()
+    rows.iloc[:40].assign(site=["North", "North", "South", "South"] * 10).to_csv(folder / "train.csv")
+    rows.iloc[40:].assign(site=["north ", "north ", "SOUTH", "SOUTH"] * 5).to_csv(folder / "test.csv")
+    prepared = ready(folder, group_column="site")
+    assert prepared.info.scale == "categories"
+    assert prepared.rows["group"].value_counts().tolist() == [30, 30]
