@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from scipy.special import bdtrc
+
 from fairdisco_hub.auditing.wording import cases_of, group_phrase, missed, p_text, percent, points
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.intervals import LEVEL
@@ -50,8 +52,9 @@ def _is_real(audit: Audit) -> bool:
 
 def _clearest(audit: Audit) -> str:
     """The group that most surely has a low sensitivity, which a group of one missed case need not be."""
-    compared = _compared(audit)
-    return min(compared, key=lambda name: compared[name][1].high or 0)
+    cases = {name: counts for name, (counts, _) in _compared(audit).items()}
+    rate = sum(one.missed for one in cases.values()) / sum(one.positives for one in cases.values())
+    return min(cases, key=lambda name: bdtrc(cases[name].missed - 1, cases[name].positives, rate))
 
 
 def _most_missed(audit: Audit) -> Iterator[str]:
