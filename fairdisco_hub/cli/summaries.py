@@ -1,8 +1,10 @@
 """Records as text for a terminal."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from fairdisco_hub.auditing.wording import with_interval
+from fairdisco_hub.auditing.wording import cases_of, missed, with_interval
+from fairdisco_hub.records.audit import Cases
 from fairdisco_hub.records.result import Probe, Record
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.cards import caveats
@@ -32,13 +34,20 @@ def run_summary(record: Record, out: Path) -> str:
     return as_text([str(audit(out)), "\n".join(lines)])
 
 
-def side_by_side(records: list[Record]) -> str:
+def _missed(cases: Cases | None) -> str:
+    return missed(cases) if cases else ""
+
+
+def side_by_side(records: Sequence[Record]) -> str:
     audits = [record.audit for record in records]
-    rows = [[title, *(with_interval(one.metrics[name]) for one in audits)] for name, title in METRICS.items()]
-    for group in audits[0].groups:
-        rows.append(
-            [f"Accuracy, type {group}", *(with_interval(one.groups[group].accuracy) for one in audits)]
-        )
+    rows = []
+    if all(one.cases for one in audits):
+        rows.append([f"Missed {cases_of(audits[0].positive or '')}", *(_missed(one.cases) for one in audits)])
+        for group in audits[0].groups:
+            rows.append([f"  in type {group}", *(_missed(one.groups[group].cases) for one in audits)])
+    rows += [
+        [title, *(with_interval(one.metrics[name]) for one in audits)] for name, title in METRICS.items()
+    ]
     probes = [record.probe or Probe() for record in records]
     title = f"Skin type read from z (chance {fraction(probes[0].chance)})"
     rows.append([title, *(fraction(probe.linear) for probe in probes)])
