@@ -142,16 +142,15 @@ def _classes_and_scores(
         or bool(scores and (scores.asked or scores.probabilities))
     )
     if scores:
+        title = scores.title
         try:
             table, scores, said = one_column_each(table, scores, labels, predicted or set(), asked.classes)
             notes += said
         except FairDiscoError:
             if needed:
                 raise
-            scores, why = (
-                None,
-                f"the lists in {scores.title} do not match the classes; list those with --class-names",
-            )
+            scores = None
+            why = f"the lists in {title} do not match the classes; list those with --class-names"
 
     scored = scores.classes or [] if scores else []
     known = (predicted or set()) | set(map(label_key, (*scored, *(asked.classes or ()))))

@@ -40,7 +40,8 @@ def asked_rows(table: Table, where: Mapping[str, Any]) -> tuple[Table, list[str]
         column = named(table, "", name, flag="--where")
         values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
         text, keys = keys_of(table, column)
-        if absent := [repr(value) for value in values if label_key(value) not in keys.values()] or not values:
+        absent = [repr(value) for value in values if label_key(value) not in keys.values()]
+        if absent or not values:
             raise FairDiscoError(
                 f"No row of {table.name} has {listing(absent) if values else 'an empty list'} in the column "
                 f"{column!r}. "

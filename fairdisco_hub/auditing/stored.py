@@ -95,7 +95,7 @@ def read_file(file: Path, record: Record | None, asked: Asked) -> list[Predictio
             attribute=audit.attribute,
             bands=None,
             group_names=titles,
-        )  # type: ignore[arg-type]
+        )
         for read in named
     ]
 

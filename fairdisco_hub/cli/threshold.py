@@ -1,7 +1,7 @@
 """`fairdisco threshold`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -45,7 +45,7 @@ def threshold(
         merge_skin_types=merge_skin_types,
         out=out,
         label_map=read_class_map(label_map or [], "label map"),
-        **scoring_flags,
+        **dict[str, Any](scoring_flags),
         **data_flags,
     )
     if json:

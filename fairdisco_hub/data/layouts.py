@@ -45,7 +45,7 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
     patient = table.find(
         "patient", PATIENT_ALIASES, given=options.patient_column, flag="--patient-column", required=False
     )
-    links = [(patient,)] if patient else []
+    links: list[tuple[str, ...]] = [(patient,)] if patient else []
     links += [link for link in (entry.links if entry else ()) if all(map(columns.has, link))]
     keys = [by_row(_key(table, link)) for link in links] + ([rows.pop("link")] if "link" in rows else [])
     if keys:

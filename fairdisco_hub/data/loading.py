@@ -46,8 +46,8 @@ def load_dataset(
         **{name: value for name, value in locals().items() if name != "data"}
     )
     kinds = (str, os.PathLike, pd.DataFrame, datasets.Dataset, datasets.DatasetDict)
-    several = isinstance(data, list) and all(isinstance(one, kinds) for one in data)
-    prepared = prepare_several(list(data) if several else [data], options)
+    several = data if isinstance(data, list) and all(isinstance(one, kinds) for one in data) else [data]
+    prepared = prepare_several(several, options)
     files = list(zip(prepared.paths, prepared.rows["content"], strict=True))
     rows = prepared.rows.assign(image=list(on_every_core("Listing images", _plain_file, files)))
     text = datasets.Value("string")

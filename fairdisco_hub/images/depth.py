@@ -19,7 +19,7 @@ TOO_LARGE = f"it has over {limits.IMAGE_PIXELS:,} pixels, which is the limit; sc
 _USUAL_BITS = (8, 12, 16, 24, 32)
 # Filtering leaves floats a little outside their range.
 _OVERSHOOT = 0.25
-_MODES = {
+_MODES: dict[int, str] = {
     tifffile.PHOTOMETRIC.MINISBLACK: "L",
     tifffile.PHOTOMETRIC.MINISWHITE: "L",
     tifffile.PHOTOMETRIC.RGB: "RGB",

@@ -98,8 +98,8 @@ def calibration_interval(
     """
     (noise,) = _noise([scored], patients)
     if confidence is not None:
-        least = np.bincount(_bin_of(confidence), confidence * (1 - confidence), BINS)
-        least = (least + (least > 0) / 4) / len(confidence) ** 2
+        spread = np.bincount(_bin_of(confidence), confidence * (1 - confidence), BINS)
+        least = (spread + (spread > 0) / 4) / len(confidence) ** 2
         lacking = np.sqrt(np.maximum(least - noise.var(axis=0), 0))
         noise = noise + lacking * np.random.default_rng(4).standard_normal(noise.shape)
     low = scored.value - central(np.abs(noise).sum(axis=1))[1]

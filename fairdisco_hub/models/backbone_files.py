@@ -53,7 +53,7 @@ class BackboneFiles:
                 f"The backbone {self.location} has no {WEIGHTS}. Pickled weights (.bin, .pt, .pth) can run "
                 "code, so they are never read. Save it as safetensors."
             )
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for path in paths:
             limits.check_size(path, limits.WEIGHTS_BYTES, "safetensors file")
             try:

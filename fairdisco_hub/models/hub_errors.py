@@ -6,7 +6,7 @@ from fairdisco_hub.errors import FairDiscoError
 
 
 def http_error(error: BaseException | None) -> HfHubHTTPError | None:
-    while error and not isinstance(error, HfHubHTTPError):
+    while error is not None and not isinstance(error, HfHubHTTPError):
         error = error.__cause__ or error.__context__
     return error
 

@@ -25,7 +25,7 @@ class Stage(Strict):
     """Empty for weights that came with no record."""
     hashed: bool = False
     """Whether its images are in the model's list of training hashes."""
-    licence: str | None = Field(None, max_length=64)
+    licence: str | None = Field(default=None, max_length=64)
     """A restrictive licence that a publisher gave these weights."""
 
 

@@ -16,27 +16,27 @@ class Settings(DataOptions):
 
     method: str = "fairdisco"
     recipe: str = "default"
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     backbone: str = "resnet18.a1_in1k"
     pretrained: bool = True
     init_from: str | None = None
-    image_size: int = Field(224, ge=8, le=2048)
-    trainable_blocks: int | None = Field(None, ge=0)
+    image_size: int = Field(default=224, ge=8, le=2048)
+    trainable_blocks: int | None = Field(default=None, ge=0)
     cache_features: bool = True
-    neck_width: int = Field(512, ge=0, le=16384)
-    epochs: int = Field(20, ge=1)
-    batch_size: int = Field(64, ge=2)
-    lr: float = Field(1e-3, gt=0)
+    neck_width: int = Field(default=512, ge=0, le=16384)
+    epochs: int = Field(default=20, ge=1)
+    batch_size: int = Field(default=64, ge=2)
+    lr: float = Field(default=1e-3, gt=0)
     schedule: Literal["cosine", "step"] = "cosine"
-    warmup: float = Field(0.05, ge=0, lt=1)
-    weight_decay: float = Field(0.0, ge=0)
-    head_rate: float = Field(1.0, gt=0)
-    layer_decay: float = Field(1.0, gt=0, le=1)
-    feature_dropout: float = Field(0.0, ge=0, lt=1)
-    averaging: float = Field(0.0, ge=0, lt=1)
-    alpha: float = Field(1.0, ge=0)
-    beta: float = Field(0.8, ge=0)
-    condition_weight: float = Field(0.0, ge=0)
+    warmup: float = Field(default=0.05, ge=0, lt=1)
+    weight_decay: float = Field(default=0.0, ge=0)
+    head_rate: float = Field(default=1.0, gt=0)
+    layer_decay: float = Field(default=1.0, gt=0, le=1)
+    feature_dropout: float = Field(default=0.0, ge=0, lt=1)
+    averaging: float = Field(default=0.0, ge=0, lt=1)
+    alpha: float = Field(default=1.0, ge=0)
+    beta: float = Field(default=0.8, ge=0)
+    condition_weight: float = Field(default=0.0, ge=0)
     method_options: dict[str, JsonValue] = {}
     keep: Literal["best", "last"] = "best"
     calibrate: bool = False

@@ -112,7 +112,8 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
         described = ours.spec.model_dump(
             include={"method", "backbone", "pretrained_from", "backbone_licence"}
         )
-        described |= {"needs_group": ours.needs_group, "lineage": ours.spec.lineage}
+        # A record's lineage ends before its own training, which the record itself describes.
+        described |= {"needs_group": ours.needs_group, "lineage": (record.model if record else ours).lineage}
         lineage, pretraining_data = ours.spec.lineage, ours.spec.pretraining_data
     elif "architecture" in config or "model_type" in config:
         library, load = (

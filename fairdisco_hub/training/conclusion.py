@@ -77,10 +77,11 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
         apart = []
         for part in prepared.parts:
             folder = out / "datasets" / part.slug
-            tested = part.positions[part.rows["split"] == "test"]
+            tested = np.asarray(part.positions)[part.rows["split"] == "test"]
             figures = _write_test_split(folder, part, probabilities[np.searchsorted(test_rows, tested)])
-            own = {"data": part.info, "audit": figures, "overlap": _overlap_with_ancestors(trainer, part)}
-            own |= {"probe": None, "settings": record.settings | {"trained_on": trained_on}}
+            own: dict[str, Any] = {"data": part.info, "audit": figures, "probe": None}
+            own["overlap"] = _overlap_with_ancestors(trainer, part)
+            own["settings"] = record.settings | {"trained_on": trained_on}
             write_record(record.model_copy(update=own), folder / RECORD)
             apart.append(DatasetResult(data=part.info, audit=figures))
         record.datasets = apart

@@ -102,6 +102,7 @@ def test_pairs_are_written_marked_and_keep_a_cluster_on_one_side(small, cli, mon
         "labels_differ": 1,
         "groups_differ": 1,
         "across_splits": 0,
+        "across_datasets": 0,
         "largest_cluster": 2,
     }
     assert json.loads(result.out)["duplicates"] == {"file": str(small / "duplicates.csv"), **counts}

@@ -56,7 +56,7 @@ def _read(columns: Columns) -> Source:
 
 
 def _published_taxonomy() -> dict[str, list[str]]:
-    taxonomy = {}
+    taxonomy: dict[str, list[str]] = {}
     for three, nines in read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy").items():
         for nine, conditions in nines.items():
             taxonomy |= {nine: [three]} | {condition: [nine, three] for condition in conditions}

@@ -57,7 +57,8 @@ def _numbers(figure: BaseModel, fields: tuple[str, ...]) -> dict[str, Any]:
 
 def _flat(fields: dict[str, Any]) -> dict[str, Any]:
     """The counts, then columns such as `accuracy`, `accuracy_low` and `accuracy_high`."""
-    counts, figures = {}, {}
+    counts: dict[str, int] = {}
+    figures: dict[str, Any] = {}
     for name, item in fields.items():
         if isinstance(item, int):
             counts[name] = item

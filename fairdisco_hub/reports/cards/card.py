@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from huggingface_hub import EvalResult, ModelCardData
 
 from fairdisco_hub.auditing.wording import TITLES, group_phrase
+from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.licences import ALL_TERMS, Terms, licence_metadata
 from fairdisco_hub.records.lineage import Lineage, Stage
 from fairdisco_hub.records.model import LOCAL_WEIGHTS
@@ -154,6 +155,7 @@ def _metadata(
 def _eval_results(part: DatasetResult) -> Iterator[EvalResult]:
     data, audit = part.data, part.audit
     names = ("sensitivity", "specificity", "sensitivity_gap", *METRICS)
+    figures: list[tuple[str, str | None, Estimate | None]]
     figures = [(name, None, audit.metrics.get(name)) for name in names]
     for key, group in audit.groups.items():
         where = _one_line(group_phrase(audit, key))
