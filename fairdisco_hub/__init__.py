@@ -13,11 +13,14 @@ import wrapt
 from fairdisco_hub.errors import FairDiscoError
 
 if TYPE_CHECKING:
+    from fairdisco_hub.app.interface import build_app
     from fairdisco_hub.data.loading import load_dataset
     from fairdisco_hub.evaluate_modules import load_metric
     from fairdisco_hub.methods.base import Method
     from fairdisco_hub.methods.registry import register_method
     from fairdisco_hub.models.classifier import FairDisCo
+    from fairdisco_hub.publishing.export import export_model
+    from fairdisco_hub.publishing.onnx_model import OnnxModel
     from fairdisco_hub.reports.api import audit, compare
     from fairdisco_hub.reports.boards.build import build_leaderboard
     from fairdisco_hub.reports.runs import load_run
@@ -30,10 +33,13 @@ __all__ = [
     "FairDisCo",
     "FairDiscoError",
     "Method",
+    "OnnxModel",
     "audit",
+    "build_app",
     "build_leaderboard",
     "choose_threshold",
     "compare",
+    "export_model",
     "load_dataset",
     "load_metric",
     "load_run",
@@ -45,6 +51,9 @@ __all__ = [
 _HOMES = {
     "FairDisCo": "models.classifier",
     "Method": "methods.base",
+    "OnnxModel": "publishing.onnx_model",
+    "build_app": "app.interface",
+    "export_model": "publishing.export",
     "register_method": "methods.registry",
     "audit": "reports.api",
     "build_leaderboard": "reports.boards.build",

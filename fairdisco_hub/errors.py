@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -51,6 +52,15 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> FairDiscoError:
     near = difflib.get_close_matches(str(name), options, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     return FairDiscoError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(options, 40)}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Refuse, with the line that installs it, where an optional part of the package is absent."""
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise FairDiscoError(
+            f"This needs {listing(missing)}, from the extra `{extra}`. "
+            f'Install it with: pip install "fairdisco-hub[{extra}]"'
+        )
 
 
 def invalid(what: object, error: "ValidationError") -> FairDiscoError:

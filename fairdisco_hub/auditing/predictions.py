@@ -12,6 +12,7 @@ import pandas as pd
 from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.files import whole_file
 from fairdisco_hub.metrics.decisions import decide
+from fairdisco_hub.records.result import Record
 from fairdisco_hub.tables import ScaleName, header_key, label_key, spreadsheet_text
 
 PROBABILITY_PREFIX = "prob_"
@@ -49,6 +50,8 @@ class Predictions:
     model: str | None = None
     data: str | None = None
     """The model's and the data's names, from a record beside the table."""
+    records: tuple[Record, ...] = ()
+    """That record, for each fold."""
     origin: str = ""
     """A sentence on which rows and columns were read. It may hold a path."""
     notes: tuple[str, ...] = ()

@@ -61,7 +61,10 @@ def read_seeds(
             "or move the extra ones away."
         )
     origin = f"Read {len(files)} tables in {source}, such as this. {runs[0].origin}"
-    return [replace(pooled(str(source), parts), origin=origin) for parts in repeats]
+    return [
+        replace(pooled(str(source), parts), origin=origin, records=sum((one.records for one in parts), ()))
+        for parts in repeats
+    ]
 
 
 def _check_one_model_and_dataset(folder: object, records: dict[str, Record]) -> None:

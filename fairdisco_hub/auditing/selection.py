@@ -105,3 +105,14 @@ def labelled_rows(table: Table, column: str, classes: Collection[str]) -> tuple[
         f"{unlabelled.sum():,} of {len(text):,}."
     )
     return table.taking(~unlabelled), [note]
+
+
+def chosen_rows(pairs: list[str] | None) -> dict[str, list[str]]:
+    """From texts such as `split=test`."""
+    where: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        column, equals, value = pair.partition("=")
+        if not (column and equals):
+            raise FairDiscoError(f"--where takes COLUMN=VALUE, as in split=test, not {pair!r}.")
+        where.setdefault(column.strip(), []).append(value.strip())
+    return where

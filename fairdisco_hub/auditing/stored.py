@@ -83,7 +83,7 @@ def read_file(file: Path, record: Record | None, asked: Asked) -> list[Predictio
         seeds = read_predictions(file, asked)
     if record is None:
         return seeds
-    named = [replace(read, model=record.name, data=record.data.name) for read in seeds]
+    named = [replace(read, model=record.name, data=record.data.name, records=(record,)) for read in seeds]
     if asked.groups or asked.scale or record.data.scale == "fitzpatrick":
         return named
     audit = record.audit

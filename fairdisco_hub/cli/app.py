@@ -25,11 +25,14 @@ COMMANDS = (
     "benchmark",
     "leaderboard",
     "publish",
+    "export",
+    "app",
 )
+_MODULES = {"app": "web_app"}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _name in COMMANDS:
-    _command = getattr(importlib.import_module(f"fairdisco_hub.cli.{_name}"), _name)
+    _command = getattr(importlib.import_module(f"fairdisco_hub.cli.{_MODULES.get(_name, _name)}"), _name)
     app.command(_name)(with_flag_sets(_command))
 
 

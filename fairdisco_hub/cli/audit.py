@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
-from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import PAGE_MARK, check_output, write_output
 from fairdisco_hub.progress import STDERR
 
@@ -20,20 +19,25 @@ def table_option(text: str, metavar: str | None = None) -> Any:
     return Option(help=text, metavar=metavar, rich_help_panel="Data", show_default=False)
 
 
+Save = Annotated[
+    list[Path] | None,
+    Option(help="Also write a LaTeX table (.tex), a plot (.pdf, .svg, .png), or figures (.csv, .json)."),
+]
+PlotName = Annotated[str, Option(help="Which of the page's plots --save draws. A wrong name lists them.")]
+
+
 class AuditFlags(TypedDict, total=False):
     """What `audit` and `compare` share."""
 
     merge_skin_types: Annotated[
-        bool | None, Option("--merge-skin-types", help="Use the bands 1-2, 3-4 and 5-6.")
+        bool | None, Option("--merge-skin-types", help="Join the skin types into the bands 1-2, 3-4 and 5-6.")
     ]
-    positive: Annotated[
-        str | None, Option(help="The class for sensitivity and specificity; malignant by default.")
-    ]
+    positive: Annotated[str | None, Option(help="The class that must not be missed; malignant by default.")]
     threshold: Annotated[
         str | None,
         Option(
             help="Call a row positive from this probability on; 0.5 for a score alone. "
-            "A model's folder stands for its operating point, and 'stored' for each run's own."
+            "A model's folder stands for its stored threshold, and 'stored' for each run's own."
         ),
     ]
     min_group_size: Annotated[
@@ -49,7 +53,7 @@ class AuditFlags(TypedDict, total=False):
     ]
     group_column: options.GroupColumns
     group_scale: Annotated[
-        str | None, table_option("fitzpatrick, monk, milk10k or categories, where the header does not tell.")
+        str | None, table_option("The groups' scale: fitzpatrick, monk, milk10k or categories.")
     ]
     patient_column: options.PatientColumn
     id_column: Annotated[str | None, table_option("The column that names each image.")]
@@ -70,38 +74,44 @@ def audit(
     *,
     flags: AuditFlags,
     detect_gap: Annotated[
-        float | None, Option(help="Say how many cases it takes to find this gap in sensitivity.")
+        float | None,
+        Option(help="Say how many cases it takes to show a gap of this size in misses, such as 0.1."),
     ] = None,
     html: options.Html = None,
+    save: Save = None,
+    plot: PlotName = "overview",
     json: options.Json = False,
 ) -> None:
     """Say whom a model fails, and whether the gap between skin types is beyond chance."""
     from fairdisco_hub.reports.api import audit as run_audit
 
-    if html:
-        check_output(html, PAGE_MARK, inputs=[table])
+    check_outputs(html, save, [table])
     report = run_audit(table, detect_gap=detect_gap, **as_arguments(flags))
-    show(report, html, json)
+    show(report, html, save, plot, json)
 
 
 def as_arguments(flags: AuditFlags) -> dict[str, Any]:
+    from fairdisco_hub.auditing.selection import chosen_rows
+
     arguments: dict[str, Any] = {**flags, "where": chosen_rows(flags.get("where"))}
     if (names := arguments.pop("class_names", None)) is not None:
         arguments["classes"] = [name.strip() for name in names.split(",")]
     return arguments
 
 
-def chosen_rows(pairs: list[str] | None) -> dict[str, list[str]]:
-    where: dict[str, list[str]] = {}
-    for pair in pairs or ():
-        column, equals, value = pair.partition("=")
-        if not (column and equals):
-            raise FairDiscoError(f"--where takes COLUMN=VALUE, as in split=test, not {pair!r}.")
-        where.setdefault(column.strip(), []).append(value.strip())
-    return where
+def check_outputs(html: Path | None, save: list[Path] | None, inputs: list[Path]) -> None:
+    from fairdisco_hub.reports.audits.shown import mark_of
+
+    marks = {path: mark_of(path) for path in save or []} | ({html: PAGE_MARK} if html else {})
+    for path, mark in marks.items():
+        check_output(path, mark, inputs=inputs)
 
 
-def show(report: "Report | ComparisonReport", html: Path | None, json: bool) -> None:
+def show(
+    report: "Report | ComparisonReport", html: Path | None, save: list[Path] | None, plot: str, json: bool
+) -> None:
+    for path in save or []:
+        STDERR.print(f"Wrote {report.save(path, plot)}")
     if html:
         write_output(html, report.html(), PAGE_MARK)
         STDERR.print(f"Wrote {html}")

@@ -26,9 +26,13 @@ def benchmark(
             metavar="MODEL...", help="Folders, runs, entry files, or Hub ids as owner/name[@revision]."
         ),
     ] = None,
-    from_hub: Annotated[bool, typer.Option("--from-hub", help="Add the Hub's models with our tag.")] = False,
+    from_hub: Annotated[
+        bool, typer.Option("--from-hub", help="Add every Hub model tagged fairdisco.")
+    ] = False,
     label_map: scoring_options.LabelMap = None,
-    name: Annotated[str | None, typer.Option(help="One name for all, to pool their folds and seeds.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="One name for all the models, to rank them as one entry.")
+    ] = None,
     threshold: Annotated[
         str | None,
         typer.Option(help="Call a row positive from this probability, or 'stored' for each model's own."),
@@ -41,7 +45,7 @@ def benchmark(
     data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
-    """Score checkpoints (ours, timm's or transformers') on a test set, and write a record for each."""
+    """Test saved models (ours, timm's or transformers') on a dataset, and write a result for each."""
     from fairdisco_hub.records.class_maps import read_class_map
     from fairdisco_hub.scoring.run import run_benchmark
 

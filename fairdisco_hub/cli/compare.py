@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument
 
 from fairdisco_hub.cli import audit, options
-from fairdisco_hub.files import PAGE_MARK, check_output
 
 
 def compare(
@@ -22,18 +21,20 @@ def compare(
     where_a: Annotated[list[str] | None, audit.table_option("--where, for A alone.", "COLUMN=VALUE")] = None,
     where_b: Annotated[list[str] | None, audit.table_option("--where, for B alone.", "COLUMN=VALUE")] = None,
     html: options.Html = None,
+    save: audit.Save = None,
+    plot: audit.PlotName = "overview",
     json: options.Json = False,
 ) -> None:
     """Give each difference between two models, B minus A, with an interval and a p-value."""
+    from fairdisco_hub.auditing.selection import chosen_rows
     from fairdisco_hub.reports.api import compare as run_comparison
 
-    if html:
-        check_output(html, PAGE_MARK, inputs=[a, b])
+    audit.check_outputs(html, save, [a, b])
     report = run_comparison(
         a,
         b,
-        where_a=audit.chosen_rows(where_a),
-        where_b=audit.chosen_rows(where_b),
+        where_a=chosen_rows(where_a),
+        where_b=chosen_rows(where_b),
         **audit.as_arguments(flags),
     )
-    audit.show(report, html, json)
+    audit.show(report, html, save, plot, json)

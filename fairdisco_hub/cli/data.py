@@ -27,7 +27,7 @@ def data(
     json: options.Json = False,
     html: options.Html = None,
 ) -> None:
-    """Count a dataset by class and skin type, and show what is missing, too small, confounded or leaking."""
+    """Count a dataset by class and skin type, and show what is missing, too small, lopsided or copied."""
     from fairdisco_hub.records.data_options import DataOptions
 
     if exact_only and not find_duplicates:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from fairdisco_hub.cli import options, train
+from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.files import PAGE_MARK, check_output, write_output
 
@@ -23,7 +23,7 @@ SETTINGS: dict[str, Any] = {
 
 def demo(
     out: Annotated[Path, Option(help="Where its runs and board are kept.")] = Path("fairdisco-demo"),
-    device: train.Device = None,
+    device: options.Device = None,
     json: options.Json = False,
 ) -> None:
     """Train base and fairdisco on synthetic pictures, then audit, benchmark and rank them. No download."""

@@ -18,7 +18,7 @@ def leaderboard(
     out: Annotated[Path, typer.Option(help="The folder for the site, the Markdown table and the CSV.")],
     json: Json = False,
 ) -> None:
-    """Rank result records as a static site: a board for each test set, and a view across them."""
+    """Rank results as a web page, with a board for each test set and a view across them."""
     from fairdisco_hub.reports.boards.across_sheet import across, answer
     from fairdisco_hub.reports.boards.build import boards_or_refusal, check_site, write_site
     from fairdisco_hub.reports.boards.findings import board_findings

@@ -10,33 +10,45 @@ def _data(text: str) -> Any:
     return Option(help=text, rich_help_panel="Data", show_default=False)
 
 
-DATA_HELP = "A folder, a ZIP, a table, a Hub dataset id, or 'synthetic'."
+DATA_HELP = "Photographs with their table: a folder, a ZIP, a table, a Hub dataset id, or 'synthetic'."
 
 Protocol = Annotated[
     str | None,
-    _data("in-domain (default), out-domain-a|b|c, paper-in-domain, paper-out-domain-a|b|c, or all."),
+    _data(
+        "How rows are split. in-domain (the default) tests on a fifth. out-domain-a, -b or -c trains on skin "
+        "types 1-2, 3-4 or 5-6 and tests on the rest. paper-in-domain and paper-out-domain-a, -b or -c do "
+        "as FairDisCo's authors did. all tests on every row."
+    ),
 ]
-Fold = Annotated[int | None, _data("Which fifth is the test split: 0 (default) to 4.")]
+Fold = Annotated[int | None, _data("Which fifth of the rows is tested on: 0 (the default) to 4.")]
 Split = Annotated[
     str | None,
-    _data("A file of id,split, or named splits (fitz-third-v1,milk10k-v1), in place of the in-domain rule."),
+    _data(
+        "A fixed split: a table with the columns id and split, or the name of one of ours "
+        "(fitz-third-v1, milk10k-v1)."
+    ),
 ]
 Classes = Annotated[
     int | None,
     _data(
-        "3 for a known dataset in benign, malignant and non-neoplastic. Fitzpatrick17k also has 9 and 114."
+        "The number of classes to read a known dataset in. 3 is benign, malignant and non-neoplastic; "
+        "Fitzpatrick17k also has 9 and 114."
     ),
 ]
 ClassMap = Annotated[
     list[str] | None,
-    _data("'CLASS=OTHER CLASS' (repeatable; 'CLASS=' leaves it out), or a YAML file of such pairs."),
+    _data(
+        "Count one class as another, as in 'BCC=malignant'; 'BCC=' leaves it out. Repeat it, or give a YAML "
+        "file of such pairs."
+    ),
 ]
 Images = Annotated[Path | None, _data("The folder or ZIP of images, where it is not beside the table.")]
 ImageColumn = Annotated[str | None, _data("The column of image file names.")]
 LabelColumn = Annotated[str | None, _data("The column of true classes.")]
 GroupColumn = Annotated[str | None, _data("The column of skin types, or of another attribute.")]
 GroupColumns = Annotated[
-    list[str] | None, _data("The column of skin types, or of another attribute. Several are crossed.")
+    list[str] | None,
+    _data("The column of skin types, or of another attribute. Several give every combination."),
 ]
 Encoding = Annotated[str | None, _data("The table's text encoding, such as cp1252, in place of a guess.")]
 PatientColumn = Annotated[str | None, _data("The column of patient ids.")]
@@ -79,3 +91,7 @@ class DataFlags(SourceFlags, total=False):
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Html = Annotated[Path | None, Option(help="Also write one self-contained page with plots.")]
+Revision = Annotated[str | None, Option(help="For a Hub id: its commit, branch or tag.")]
+Device = Annotated[
+    str | None, Option(help="Where the model runs: cpu, cuda, cuda:1 or mps. By default CUDA, else the CPU.")
+]

@@ -1,55 +1,99 @@
 """`fairdisco predict`"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import write_file
+
+if TYPE_CHECKING:
+    from fairdisco_hub.records.operating_point import OperatingPoint
 
 
 def predict(
-    model: Annotated[str, Argument(help="A model's folder or Hub id.")],
+    model: Annotated[str, Argument(help="A run, a model's folder, a Hub id, or a file from `export`.")],
     images: Annotated[list[str], Argument(help="Image files, or folders of them.")],
-    skin_type: Annotated[str | None, Option(help="The images' skin type, which ATRB models need.")] = None,
-    revision: Annotated[str | None, Option(help="A commit, branch or tag on the Hub.")] = None,
-    batch_size: int = 32,
-    precision: Annotated[str, Option(help="fp32, bf16, fp16, or auto for the fastest.")] = "fp32",
-    device: Annotated[
-        str | None, Option(help="cpu, cuda, cuda:1 or mps. By default CUDA, else the CPU.")
+    saliency: Annotated[
+        Path | None, Option(help="A folder for pictures of the parts that spoke for each answer.")
     ] = None,
+    skin_type: Annotated[
+        str | None, Option(help="The images' skin type. Only a model of the method atrb needs it.")
+    ] = None,
+    revision: options.Revision = None,
+    batch_size: Annotated[int, Option(help="How many images are classified at once.")] = 32,
+    precision: Annotated[
+        str, Option(help="The number format: fp32, bf16, fp16, or auto for the fastest.")
+    ] = "fp32",
+    device: options.Device = None,
     json: options.Json = False,
 ) -> None:
     """Classify photographs. For research only: this is no diagnosis."""
-    from fairdisco_hub.metrics.decisions import decide
-    from fairdisco_hub.models.classifier import FairDisCo
-    from fairdisco_hub.models.precision import choose_device
-    from fairdisco_hub.models.prediction import answers, probabilities
+    from fairdisco_hub.images.inputs import find_pictures
+    from fairdisco_hub.models.predictor import answers
 
-    chosen = choose_device(device)
-    network = FairDisCo.from_pretrained(model, revision=revision).to(chosen)
-    point, classes = network.operating_point, network.classes
+    pictures = list(find_pictures(images))
+    if model.lower().endswith(".onnx") and not Path(model).is_dir():
+        network = _exported(model, {"--saliency": saliency, "--revision": revision}, device)
+    else:
+        network = _in_torch(model, revision, device)
+    compute, point, maps = network._assessing(precision), network.operating_point, {}
+    if saliency:
+        from fairdisco_hub.models.overlays import overlay_paths, with_overlays
+
+        maps = overlay_paths([Path(str(picture.source)) for picture in pictures], saliency)
+        compute = with_overlays(network, compute)
     results, failures = [], []
-    for answer in answers(probabilities, network, images, skin_type, batch_size, precision):
-        if answer.values is None:
-            if answer.named:
-                failures.append(f"{answer.image}: {answer.error}")
+    for picture, found in answers(network, compute, pictures, skin_type, batch_size):
+        if found is None:
+            failures += [f"{picture.source}: {picture.error}"] * picture.named
             continue
-        chances = dict(zip(classes, answer.values.tolist(), strict=True))
-        label = classes[decide(answer.values[None])[0]]
-        above = bool(point.above(answer.values)) if point else None
-        results.append(
-            {"image": str(answer.image), "label": label, "probabilities": chances, "above_threshold": above}
-        )
+        result = {"image": str(picture.source), **found}
+        if saliency:
+            write_file(path := maps[Path(result["image"])], result["saliency"], durable=False)
+            result["saliency"] = str(path)
+        results.append(result)
         if not json:
-            ranked = sorted(chances, key=chances.__getitem__, reverse=True)
-            cells = [answer.image, label, ", ".join(f"{name} {chances[name]:.3f}" for name in ranked[:3])]
-            if point:
-                side = "above" if above else "below"
-                cells.append(f"{side} the threshold for {point.positive} ({point.threshold:.3g})")
-            print(*cells, sep="\t")
+            print(*_cells(result, point), sep="\t")
     if json:
         print_json(results)
     if failures or not results:
         raise FairDiscoError(listing(failures) or "None of the files is a readable image. Check the folder.")
+
+
+def _exported(file: str, torch_only: dict[str, object], device: str | None) -> Any:
+    from fairdisco_hub.publishing.onnx_model import OnnxModel
+
+    given = [flag for flag, value in torch_only.items() if value]
+    if given := given + [f"--device {device}"] * (device not in (None, "auto", "cpu")):
+        raise FairDiscoError(
+            f"An exported file cannot be used with {listing(given)}. Give the model that it came from."
+        )
+    return OnnxModel(file)
+
+
+def _in_torch(model: str, revision: str | None, device: str | None) -> Any:
+    from fairdisco_hub.models.classifier import FairDisCo
+    from fairdisco_hub.models.precision import choose_device
+
+    chosen = choose_device(device)
+    return FairDisCo.from_pretrained(model, revision=revision).to(chosen)
+
+
+def _cells(result: dict[str, Any], point: "OperatingPoint | None") -> list[str]:
+    chances = result["probabilities"]
+    ranked = sorted(chances, key=chances.__getitem__, reverse=True)
+    cells = [
+        result["image"],
+        result["label"],
+        ", ".join(f"{name} {chances[name]:.3f}" for name in ranked[:3]),
+    ]
+    if point:
+        side = "above" if result["above_threshold"] else "below"
+        cells.append(f"{side} the threshold for {point.positive} ({point.threshold:.3g})")
+    if result["unfamiliar"]:
+        cells.append("unfamiliar: unlike the training photographs, so do not rely on this answer")
+    return [*cells, result["saliency"]] if "saliency" in result else cells

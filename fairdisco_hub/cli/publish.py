@@ -1,12 +1,14 @@
 """`fairdisco publish`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fairdisco_hub.cli.options import Json
 from fairdisco_hub.cli.output import print_json
+from fairdisco_hub.errors import require_extra
 
 
 def publish(
@@ -14,6 +16,10 @@ def publish(
     repo: Annotated[str, typer.Argument(help="The Hub repository, as owner/name.")],
     public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files and send nothing.")] = False,
+    space: Annotated[
+        bool,
+        typer.Option("--space", help="Also upload the app with this model, as a Space of the same name."),
+    ] = False,
     licence: Annotated[
         str | None,
         typer.Option("--licence", "--license", help="Its id, where the weights' sources do not settle it."),
@@ -25,13 +31,14 @@ def publish(
     json: Json = False,
 ) -> None:
     """Put a model on the Hugging Face Hub with its card, and check that it loads back."""
-    from pathlib import Path
-
+    if space:
+        require_extra("app", "gradio")
     from fairdisco_hub.models import storage
     from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.models.upload import files_to_send
     from fairdisco_hub.publishing import hub
-    from fairdisco_hub.records.licences import UNKNOWN
+    from fairdisco_hub.publishing.space import publish_space, space_files
+    from fairdisco_hub.records.licences import UNKNOWN, publishing_licence
 
     folder, _ = storage.locate(Path(model))
     network = storage.load(FairDisCo, folder)
@@ -59,6 +66,15 @@ def publish(
         closing = (
             f"Published {commit.url} ({'private' if commit.private else 'public'}).\n"
             f"Loaded back from the Hub, its logits differ by at most {difference:.1g}."
+        )
+    if space:
+        app = space_files(files, repo, publishing_licence(terms, licence))
+        url = None if dry_run else publish_space(app, repo, private=not public).url
+        result["space"] = {"files": sorted(app), "url": url}
+        closing += (
+            f"\nPublished the Space {url}. It starts once the Hub has built it."
+            if url
+            else f"\nIts Space would get {len(app)} files: the model, the app and this package's code."
         )
     if json:
         print_json(result)

@@ -4,13 +4,16 @@ from typing import Annotated, TypedDict
 
 from typer import Option
 
+from fairdisco_hub.cli.options import Device
+
 LabelMap = Annotated[
-    list[str] | None, Option(help="'MODEL LABEL=CLASS', or a YAML file of such pairs. May be repeated.")
+    list[str] | None,
+    Option(help="Count a model's label as a class, as in 'mel=malignant'. Repeat it, or give a YAML file."),
 ]
 
 
 class ScoringFlags(TypedDict, total=False):
-    positive: Annotated[str | None, Option(help="The class that is looked for; malignant unless given.")]
-    device: Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps; CUDA where there is one.")]
-    precision: Annotated[str | None, Option(help="fp32 (default), bf16, fp16 or auto.")]
+    positive: Annotated[str | None, Option(help="The class that must not be missed; malignant by default.")]
+    device: Device
+    precision: Annotated[str | None, Option(help="The number format: fp32 (default), bf16, fp16 or auto.")]
     batch_size: Annotated[int | None, Option(help="Images scored at once; 32 unless given.")]

@@ -13,29 +13,37 @@ from fairdisco_hub.progress import STDERR
 
 
 def sweep(
-    suite: Annotated[str, Argument(help="A YAML file, standard, paper-table2|3|4 or paper-figure3.")],
+    suite: Annotated[
+        str,
+        Argument(
+            help="The runs to do: a YAML file, or standard, paper-table2, paper-table3, "
+            "paper-table4 or paper-figure3."
+        ),
+    ],
     data: Annotated[
         list[str] | None, Option(help=f"{options.DATA_HELP} Repeat it to train on several.")
     ] = None,
     out: Annotated[Path | None, Option(help="The folder for the runs, tables and leaderboard.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and train none.")] = False,
-    shard: Annotated[str | None, Option(help="K/N: do every Nth run, from the Kth (1 to N).")] = None,
+    shard: Annotated[str | None, Option(help="Do one share of the runs: 2/8 is the second of eight.")] = None,
+    seeds: Annotated[
+        int | None, Option(min=1, help="Train with this many seeds, from 0, in place of the suite's.")
+    ] = None,
     *,
     setting_flags: train.SettingFlags,
     source_flags: options.SourceFlags,
-    device: train.Device = None,
+    device: options.Device = None,
     tracker: train.Tracker = None,
     threads: train.Threads = None,
     json: options.Json = False,
 ) -> None:
-    """Train methods by protocols by folds by seeds by settings, and tabulate them."""
+    """Train every combination of methods, splits and settings in a suite, and write tables of the results."""
     from fairdisco_hub.training import suite as suites
 
     if not (dry_run or (data and out)):
         raise FairDiscoError("A sweep needs --data and --out. To list its runs only, use --dry-run.")
-    everything = suites.plan(
-        suites.read_suite(suite), train.given_settings({**setting_flags, **source_flags})
-    )
+    overrides = train.given_settings({**setting_flags, **source_flags})
+    everything = suites.plan(suites.read_suite(suite), overrides, seeds)
     if out:
         everything = suites.as_begun(everything, out)
     runs = suites.shard(everything, shard)

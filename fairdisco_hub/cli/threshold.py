@@ -19,7 +19,9 @@ def threshold(
     confidence: Annotated[
         float | None, typer.Option(help="Be this sure, such as 0.95, that the true sensitivity reaches it.")
     ] = None,
-    every_group: Annotated[bool, typer.Option("--every-group", help="Meet it in every group too.")] = False,
+    every_group: Annotated[
+        bool, typer.Option("--every-group", help="Find that share in every skin type too.")
+    ] = False,
     merge_skin_types: Annotated[
         bool, typer.Option("--merge-skin-types", help="The groups are the bands 1-2, 3-4 and 5-6.")
     ] = False,
@@ -32,7 +34,7 @@ def threshold(
     data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
-    """Choose the threshold for a sensitivity on validation rows, and store it with the model."""
+    """Choose the probability from which a model flags a case, so that it finds a given share of them."""
     from fairdisco_hub.records.class_maps import read_class_map
     from fairdisco_hub.scoring.threshold import choose_threshold
 

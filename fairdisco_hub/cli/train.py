@@ -22,19 +22,16 @@ def _setting(text: str, *names: str) -> Any:
 
 
 Backbone = Annotated[
-    str | None, _setting("A timm name, hf-hub:OWNER/NAME, local-dir:PATH, or a DINOv2, ViT or SigLIP Hub id.")
+    str | None, _setting("The network to start from: a timm name, a Hub id, or local-dir:FOLDER.")
 ]
 Pretrained = Annotated[bool | None, _setting("Start from published weights.", "--pretrained/--no-pretrained")]
 Epochs = Annotated[int | None, _setting("Passes over the training split.")]
 ImageSize = Annotated[int | None, _setting("The input's side, in pixels.")]
-BatchSize = Annotated[int | None, _setting("Images a step, over all processes.")]
+BatchSize = Annotated[int | None, _setting("The images in one training step, over all processes.")]
 Assignments = Annotated[list[str] | None, _setting("Any other setting, as NAME=VALUE.", "--set")]
 Tracker = Annotated[str | None, Option(help="Also log to tensorboard or wandb.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads for each process.")]
 InitFrom = Annotated[str | None, _setting("Fine-tune one of our models: a folder, a run or a Hub id.")]
-Device = Annotated[
-    str | None, Option(help="cpu, cuda, cuda:1 or mps. The GPU by default, where there is one.")
-]
 
 
 class SettingFlags(TypedDict, total=False):
@@ -88,34 +85,42 @@ def stop_and_say_how_to_go_on(*extra: str) -> typer.Exit:
 
 def train(
     data: Annotated[list[str], Option(help=f"{options.DATA_HELP} Repeat it to train on several.")],
-    out: Annotated[Path, Option(help="The run's folder.")],
+    out: Annotated[Path, Option(help="The folder for the run: its model, predictions and figures.")],
     method: Annotated[
-        str | None, _setting("fairdisco (default), base, adjusted, fairdisco-adjusted, ...")
+        str | None,
+        _setting(
+            "How to train: fairdisco (the default), base (plain), adjusted (evens out missed cancers "
+            "between skin types), and others. A wrong name lists them."
+        ),
     ] = None,
     recipe: Annotated[
-        str | None, _setting("default, paper, frozen, best, or fine-tune (with --init-from).")
+        str | None,
+        _setting(
+            "A named set of settings: default, frozen (quick; trains only the last layers), best, paper, "
+            "or fine-tune (with --init-from)."
+        ),
     ] = None,
     config: Annotated[Path | None, _setting("A YAML or JSON file of settings.")] = None,
     *,
     setting_flags: SettingFlags,
     lr: Annotated[float | None, _setting("The peak learning rate.")] = None,
-    alpha: Annotated[float | None, _setting("The weight of the confusion loss.")] = None,
-    beta: Annotated[float | None, _setting("The weight of the contrastive loss.")] = None,
+    alpha: Annotated[float | None, _setting("The weight of FairDisCo's loss that hides skin type.")] = None,
+    beta: Annotated[float | None, _setting("The weight of FairDisCo's loss that gathers each class.")] = None,
     seed: Annotated[
-        int | None, _setting("Seeds the heads, sampling and augmentation; never the split.")
+        int | None, _setting("The seed of all that is random in training. The split stays.")
     ] = None,
-    precision: Annotated[str | None, _setting("auto, fp32, bf16 or fp16.")] = None,
+    precision: Annotated[str | None, _setting("The number format: auto, fp32, bf16 or fp16.")] = None,
     compile: Annotated[bool | None, _setting("Use torch.compile.", "--compile")] = None,
     data_flags: options.DataFlags,
     name: Annotated[str | None, Option(help="The entry's name on a leaderboard.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last finished epoch.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")] = False,
-    device: Device = None,
+    device: options.Device = None,
     tracker: Tracker = None,
     threads: Threads = None,
     json: options.Json = False,
 ) -> None:
-    """Train one model, and audit it on the test split."""
+    """Train one model, and audit it on the test rows, which it never saw."""
     flags = {**locals(), **setting_flags, **data_flags}
     from fairdisco_hub.training.settings import check_choices, chosen_settings
 

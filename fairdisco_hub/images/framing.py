@@ -2,13 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import torch
 from PIL import Image
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Squares = TypeVar("Squares", np.ndarray, "Tensor")
 
 CROP_FRACTION = 0.875
 INTERPOLATION = "bilinear"
@@ -51,7 +56,11 @@ class Framing:
         scaled = image.resize((width, height), Image.Resampling[INTERPOLATION.upper()])
         return np.array(scaled.crop((left, top, left + self.side, top + self.side)))
 
-    def test_view(self, squares: torch.Tensor) -> torch.Tensor:
+    def centre(self, squares: Squares) -> Squares:
+        """(B, side, side, 3) to the (B, size, size, 3) that a model sees."""
+        kept = slice(self.margin, self.margin + self.size)
+        return squares[:, kept, kept]
+
+    def test_view(self, squares: "Tensor") -> "Tensor":
         """uint8 (B, side, side, 3) to float (B, 3, size, size) in 0 to 255, channels last in memory."""
-        centre = slice(self.margin, self.margin + self.size)
-        return squares[:, centre, centre].float().permute(0, 3, 1, 2)
+        return self.centre(squares).float().permute(0, 3, 1, 2)

@@ -1,19 +1,24 @@
 """FairDisCo as users hold it: a network that predicts, loads, saves and uploads."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from huggingface_hub import PyTorchModelHubMixin
 
-from fairdisco_hub.models import prediction, storage
+from fairdisco_hub.images.inputs import Pictures
+from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import Network
+from fairdisco_hub.models.precision import autocast
+from fairdisco_hub.models.predictor import Outputs, Predictor, SkinTypes, group_codes
+from fairdisco_hub.models.running import evaluating, group_input, network_input
+from fairdisco_hub.models.saliency import class_position, saliency_maps
 from fairdisco_hub.models.upload import upload
 
 
-class FairDisCo(Network, PyTorchModelHubMixin):
+class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
     """A diagnosis head on a representation z, with a skin-type head and a projection head beside it.
 
     Args:
@@ -29,34 +34,20 @@ class FairDisCo(Network, PyTorchModelHubMixin):
         self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
     ) -> np.ndarray:
         """uint8 squares from `framing` (B, side, side, 3) to probabilities (B, classes)."""
-        codes = prediction.group_codes(self, groups, len(squares))
-        return prediction.probabilities(self, squares, codes, precision)
+        return self._outputs(squares, group_codes(self, groups, len(squares)), precision).probabilities
 
-    def predict(
-        self,
-        images: prediction.Pictures,
-        *,
-        skin_type: prediction.SkinTypes = None,
-        batch_size: int = 32,
-        precision: str = "fp32",
-    ) -> list[dict[str, float]]:
-        """Each image's probability for each class.
-
-        `images` are files, folders (in name order), PIL images, or RGB arrays and tensors of uint8 or of
-        floats from 0 to 1. An unreadable file in a folder is logged and gives an empty dict; one named
-        directly is an error. ATRB needs `skin_type`: one for all the images, or one for each.
-        """
-        found = prediction.answers(prediction.probabilities, self, images, skin_type, batch_size, precision)
-        return [
-            {} if row is None else dict(zip(self.classes, row.tolist(), strict=True))
-            for row in prediction.rows_of(found)
-        ]
+    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> Outputs:
+        with evaluating(self), autocast(self.device, precision):
+            features = self.forward_features(network_input(self, squares))
+            outputs = self.logits_and_z(features, group_input(self, codes))
+        # Copied, since a class token is a view that would keep all its patch tokens alive.
+        return Outputs(*(output.float().cpu().numpy().copy() for output in outputs))
 
     def embed(
         self,
-        images: prediction.Pictures,
+        images: Pictures,
         *,
-        skin_type: prediction.SkinTypes = None,
+        skin_type: SkinTypes = None,
         batch_size: int = 32,
         precision: str = "fp32",
     ) -> np.ndarray:
@@ -64,10 +55,24 @@ class FairDisCo(Network, PyTorchModelHubMixin):
 
         It takes what `predict` takes. An unreadable file in a folder is logged and gives a row of NaN.
         """
-        found = prediction.answers(prediction.representations, self, images, skin_type, batch_size, precision)
-        unread = np.full(self.head_hidden_size, np.nan)
-        rows = [unread if row is None else row for row in prediction.rows_of(found)]
-        return np.array(rows, dtype=np.float32).reshape(len(rows), self.head_hidden_size)
+        rows = self._each(
+            lambda squares, codes: self._outputs(squares, codes, precision).z, images, skin_type, batch_size
+        )
+        return _stacked(rows, (self.head_hidden_size,))
+
+    def explain(
+        self, images: Pictures, *, label: str | None = None, skin_type: SkinTypes = None, batch_size: int = 32
+    ) -> np.ndarray:
+        """Saliency maps (images, size, size): from 0 to 1, how much each part speaks for a class.
+
+        A map covers the central square that the model sees. It is for the class `label`, or else for each
+        image's most probable one. It takes what `predict` takes; an unreadable file in a folder gives NaN.
+        """
+        target, size = class_position(self, label), self.spec.image_size
+        maps = self._each(
+            lambda squares, codes: saliency_maps(self, squares, codes, target), images, skin_type, batch_size
+        )
+        return _stacked(maps, (size, size))
 
     @classmethod
     def from_pretrained(  # type: ignore[override]
@@ -116,3 +121,8 @@ class FairDisCo(Network, PyTorchModelHubMixin):
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             return upload(Path(folder), repo_id, **options)
+
+
+def _stacked(found: Iterable[np.ndarray | None], shape: tuple[int, ...]) -> np.ndarray:
+    rows = [np.full(shape, np.nan) if row is None else row for row in found]
+    return np.array(rows, dtype=np.float32).reshape(len(rows), *shape)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fairdisco_hub.files import check_output, is_ours, may_write, write_file
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS
+from fairdisco_hub.records.familiarity import FAMILIARITY
 from fairdisco_hub.records.operating_point import OPERATING_POINT
 from fairdisco_hub.reports.cards.card import CARD, NOTES_MARK, PLOT, own_notes
 
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 HEADS = "fairdisco/heads.safetensors"
 RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
-ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT)
+ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT, FAMILIARITY)
 
 _CARD_MARK = re.escape(NOTES_MARK).encode()
 _MARKS = {
@@ -25,6 +26,7 @@ _MARKS = {
     HASHES: rb"fairdisco training hashes",
     PLOT: rb"Results by group, with intervals",
     OPERATING_POINT: rb'"weights_digest"',
+    FAMILIARITY: rb'"weights_digest"',
 }
 _NO_MARK = rb"(?!)"
 

@@ -15,13 +15,11 @@ from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
 from fairdisco_hub.models.backbones import Backbone, create_backbone, describe_backbone, stored_backbone
 from fairdisco_hub.models.heads import build_heads, linear_head
 from fairdisco_hub.models.surface import TimmWrapper, prefixed
+from fairdisco_hub.records.familiarity import Familiarity
 from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Record
-
-NO_GROUP = -1
-"""The position of an unknown group."""
 
 
 class Network(TimmWrapper):
@@ -30,6 +28,7 @@ class Network(TimmWrapper):
     __jit_unused_properties__ = [
         *("feature_info", "label_names", "group_names", "needs_group", "stock_form"),
         *("framing", "device", "pretrained_cfg", "default_cfg", "classes", "lineage", "operating_point"),
+        "familiarity",
     ]
 
     def __init__(
@@ -88,6 +87,7 @@ class Network(TimmWrapper):
         self.card_facts: object = None
         """What the attached card was told about the model."""
         self._operating_point: OperatingPoint | None = None
+        self._familiarity: Familiarity | None = None
 
     @property
     def label_names(self) -> list[str]:
@@ -132,6 +132,16 @@ class Network(TimmWrapper):
         self._operating_point = point
 
     @property
+    def familiarity(self) -> Familiarity | None:
+        """The check for unfamiliar pictures, for as long as the weights are those that it was fitted to."""
+        check = self._familiarity
+        return check if check and check.weights_digest == self.weights_digest() else None
+
+    @familiarity.setter
+    def familiarity(self, check: Familiarity | None) -> None:
+        self._familiarity = check
+
+    @property
     def group_names(self) -> list[str]:
         return self.spec.group_names
 
@@ -174,8 +184,14 @@ class Network(TimmWrapper):
         z = self.represent(self.net.forward_head(x, pre_logits=True), groups)
         return z if pre_logits else self.heads.diagnosis(z)
 
+    def logits_and_z(self, features: Tensor, groups: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Both from unpooled features, in one pass."""
+        z, classifier = self.forward_head(features, pre_logits=True, groups=groups), self.get_classifier()
+        # Distilled models have two classifiers, and some others a convolution.
+        return classifier(z) if isinstance(classifier, nn.Linear) else self.forward_head(features), z
+
     def represent(self, pooled: Tensor, groups: Tensor | None = None) -> Tensor:
-        """The backbone's pooled features to z, which every head reads. NO_GROUP adds nothing."""
+        """The backbone's pooled features to z, which every head reads. The group -1 adds nothing."""
         z = self.heads.neck(pooled) if hasattr(self.heads, "neck") else pooled
         if hasattr(self.heads, "group_input"):
             if groups is None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.hub_errors import check_rate_limit, http_error
 from fairdisco_hub.models.network import Network
+from fairdisco_hub.records.familiarity import FAMILIARITY
 from fairdisco_hub.records.licences import publishing_licence
 from fairdisco_hub.records.operating_point import OPERATING_POINT
 from fairdisco_hub.records.result import record_text
@@ -73,6 +75,8 @@ def files_to_send(
         files[storage.RECORD] = record_text(record).encode()
     if about.operating_point:
         files[OPERATING_POINT] = about.operating_point.text().encode()
+    if familiarity := model.familiarity:
+        files[FAMILIARITY] = familiarity.text().encode()
     if include_hashes is None:
         include_hashes = model.lineage.public
     if include_hashes and storage.HASHES in model.attachments:
@@ -81,21 +85,39 @@ def files_to_send(
 
 
 def send(
-    files: Files, repo_id: str, *, private: bool, token: str | None, commit_message: str | None = None
+    files: Files,
+    repo_id: str,
+    *,
+    private: bool,
+    token: str | None,
+    commit_message: str | None = None,
+    repo_type: str = "model",
+    is_ours: Callable[[str], bool] = storage.ATTACHMENTS.__contains__,
+    is_replaceable: Callable[[set[str]], bool] = lambda names: True,
 ) -> Commit:
-    """Make one commit, which also removes the record, hashes and operating point of any earlier weights."""
+    """Make one commit, which also removes what `is_ours` and belonged to earlier weights.
+
+    A repository whose files are not `is_replaceable` is refused.
+    """
     if not (token or get_token()):
         raise FairDiscoError(
             "Publishing needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN."
         )
     api = HfApi(token=token)
     try:
-        api.create_repo(repo_id, private=private, exist_ok=True)
-        before = api.model_info(repo_id)
+        sdk = "gradio" if repo_type == "space" else None
+        api.create_repo(repo_id, private=private, exist_ok=True, repo_type=repo_type, space_sdk=sdk)
+        before = api.space_info(repo_id) if repo_type == "space" else api.model_info(repo_id)
+        present = {file.rfilename for file in before.siblings or []}
+        if not is_replaceable(present):
+            raise FairDiscoError(
+                f"The {repo_type} {repo_id} holds files that fairdisco-hub did not write, and is left as it "
+                "is. Rename it, or choose another name."
+            )
         if bool(before.private) != private:
             state = "private" if before.private else "public"
             log.warning("%s exists and is %s. It stays so; change that in its settings.", repo_id, state)
-        stale = {file.rfilename for file in before.siblings or []} & set(storage.ATTACHMENTS) - set(files)
+        stale = set(filter(is_ours, present)) - set(files)
         commit = api.create_commit(
             repo_id,
             [
@@ -103,7 +125,10 @@ def send(
                 *(CommitOperationDelete(name) for name in sorted(stale)),
             ],
             commit_message=commit_message or "Publish with fairdisco-hub",
+            repo_type=repo_type,
         )
+    except FairDiscoError:
+        raise
     except Exception as error:  # The client and its HTTP library raise many kinds.
         check_rate_limit(error)
         raise _explained(error, repo_id) from error

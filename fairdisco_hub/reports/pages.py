@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800")
+_MAKER = "fairdisco-hub report"
+FIGURE_MARK = _MAKER.encode()
 
 
 def fraction(value: float | None, digits: int = 3) -> str:
@@ -47,6 +49,17 @@ def new_figure(width: float, height: float) -> Iterator["Figure"]:
 
     with house_style(**{"axes.prop_cycle": cycler(color=COLOURS)}):
         yield HouseFigure(figsize=(width, height), layout="constrained")
+
+
+def figure_bytes(figure: "Figure", form: str) -> bytes:
+    """The figure as a file: png, pdf or svg."""
+    from fairdisco_hub.reports.house_figure import house_style
+
+    file = io.BytesIO()
+    # Publishers refuse Matplotlib's default, Type 3 fonts.
+    with house_style(**{"pdf.fonttype": 42}):
+        figure.savefig(file, format=form, dpi=150, metadata={"Creator": _MAKER})
+    return file.getvalue()
 
 
 def svg(figure: "Figure") -> str:

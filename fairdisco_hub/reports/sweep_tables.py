@@ -1,6 +1,8 @@
 """A sweep's tables, as Markdown, CSV and LaTeX."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
 
 import pandas as pd
 
@@ -8,34 +10,93 @@ from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.entries import Entry
+from fairdisco_hub.reports.boards.leaders import Leaders, Values
 from fairdisco_hub.reports.boards.tabular import with_spread
 from fairdisco_hub.reports.cards import caveats
-from fairdisco_hub.reports.cards.figures import TitledTable, markdown_table, markdown_text
-from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.cards.figures import markdown_text, span
+from fairdisco_hub.reports.latex import LATEX_MARK, Cell, LatexTable, how_trained, latex_file
 from fairdisco_hub.tables import spreadsheet_text
 
 MARKS = {
     "tables.md": rb"(?s)\A## .* test images\..*\| Method \| Source \|",
     "tables.csv": rb"\ATable,Method,Source,",
-    "tables.tex": rb"(?s)\A\\begin\{table\}.* test images\..*Method & Source &",
+    "tables.tex": rb"(?s)\A\\begin\{table\}.* test images\..*Method & Source &|" + LATEX_MARK,
 }
-_SHARES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
-MISSES = _SHARES | {"sensitivity_gap": "Sensitivity gap"}
+MISSES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "sensitivity_gap": "Sensitivity gap"}
 OVERALL = {"balanced_accuracy": "Balanced", "pqd": "PQD", "dpm": "DPM", "eom": "EOM", "auc": "AUC"}
 TITLES = MISSES | {"accuracy": "Accuracy"} | OVERALL
 _OWN_COLUMNS = {"Table", "Method", "Source", "Note", *TITLES.values()}
-# pandas escapes what would be markup. These would print as other signs in LaTeX's default font.
-_LATEX_SIGNS = str.maketrans({"±": r"$\pm$", "<": "$<$", ">": "$>$", "|": "$|$"})
+_BOLD = "Bold marks an entry that beats every other in a paired test at 5%"
+
+Row = tuple[str, str]
+"""An entry's name, and whether the figures are ours or the paper's."""
+
+
+@dataclass(frozen=True)
+class _Value:
+    estimate: Estimate
+    spread: float | None = None
+    best: bool = False
+    printed: bool = False
+    """As the paper prints it, with no rounding of ours."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.estimate.value:g}" if self.printed else with_spread(self.estimate.value, self.spread)
+
+    @property
+    def interval(self) -> str:
+        return span(self.estimate.low, self.estimate.high)
+
+
+@dataclass
+class _Results:
+    board: Board
+    label: str
+    title: str
+    note: str = ""
+    columns: dict[str, dict[Row, _Value]] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> list[Row]:
+        """The paper's row follows ours."""
+        filled = {row for column in self.columns.values() for row in column}
+        rows = ((entry.name, source) for entry in self.board.entries for source in ("ours", "paper"))
+        return [row for row in rows if row in filled]
+
+    def add(
+        self,
+        title: str,
+        figure: Callable[[Entry], Estimate],
+        leader: Callable[[Values], str | None],
+        spread_of: str = "",
+    ) -> None:
+        estimates = {entry.name: figure(entry) for entry in self.board.entries}
+        best = leader({name: estimate.value for name, estimate in estimates.items()})
+        self.columns[title] = {
+            (entry.name, "ours"): _Value(
+                estimates[entry.name], entry.spread.get(spread_of), entry.name == best
+            )
+            for entry in self.board.entries
+        }
+
+    def add_overall(self, metrics: Iterable[str], leaders: Leaders) -> None:
+        for name in metrics:
+            # An entry's spread is of the gap between single groups, and this gap is between bands.
+            spread_of = "" if name == "sensitivity_gap" else name
+            self.add(
+                TITLES[name], partial(estimate_of, metric=name), partial(leaders.overall, name), spread_of
+            )
 
 
 def table_files(boards: list[Board], notes: list[str]) -> dict[str, str]:
     """The three files' contents, by name. `notes` go under every table."""
-    pairs = [(_misses_table(board, notes), _accuracy_table(board, notes)) for board in boards]
-    tables = [table for pair in pairs for table in pair if table]
+    by_board = [_tables(board, notes) for board in boards]
+    tables = [table for own in by_board for table in own]
     return {
         "tables.md": "\n".join(map(_markdown, tables)),
-        "tables.csv": _csv(pairs),
-        "tables.tex": "\n".join(map(_latex, tables)),
+        "tables.csv": _csv(by_board),
+        "tables.tex": latex_file(map(_latex, tables)),
     }
 
 
@@ -46,103 +107,119 @@ def estimate_of(entry: Entry, metric: str) -> Estimate:
     return entry.audit.metrics.get(metric, Estimate())
 
 
-def _columns(titles: Iterable[str]) -> list[str]:
-    return [f"{title} (group)" if title in _OWN_COLUMNS else title for title in titles]
+def _tables(board: Board, notes: list[str]) -> list[_Results]:
+    leaders, said = Leaders(board), [*_notes(board), *notes]
+    tables = [_misses_table(board, leaders)] if board.positive else []
+    tables.append(_accuracy_table(board, leaders))
+    for table in tables:
+        table.note = " ".join([*said, table.note])
+    return tables
 
 
 def _notes(board: Board) -> list[str]:
-    notes = [f"{board.n:,} test images.", *board.caveats]
+    notes = [f"{board.n:,} test images.", *[f"The split is {board.data.split}."] * bool(board.data.split)]
+    notes += board.caveats
     if any("test-selected" in entry.flags for entry in board.entries):
         notes.append(caveats.TEST_SELECTED)
-    if any(entry.spread for entry in board.entries):
-        notes.append("± is the standard deviation between seeds.")
-    return notes
+    notes.append(how_trained({entry.name: (run.record for run in entry.runs) for entry in board.entries}))
+    fewest, most = (pick(len(entry.repeats) for entry in board.entries) for pick in (min, max))
+    if most > 1:
+        seeds = most if fewest == most else f"{fewest} to {most}"
+        notes.append(f"Means over {seeds} seeds; ± is the standard deviation between seeds.")
+    else:
+        notes.append("One seed, so the luck of training is not counted.")
+    return [*filter(None, notes), "Ranges are 95% intervals for the test set."]
 
 
-def _misses_table(board: Board, notes: list[str]) -> TitledTable | None:
-    rows = [
-        [entry.name, "ours"]
-        + [with_spread(estimate_of(entry, name).value, entry.spread.get(name)) for name in _SHARES]
-        + [fraction(found.gap.value), *(fraction(found.sensitivities.get(band)) for band in board.bands)]
-        for entry in board.entries
-        if (found := entry.screening)
-    ]
-    if not rows:
-        return None
-    meaning = (
-        f"Each {board.banding.unit}'s column is its sensitivity, and the gap is the highest less the lowest."
+def _column(title: str) -> str:
+    return f"{title} (group)" if title in _OWN_COLUMNS else title
+
+
+def _misses_table(board: Board, leaders: Leaders) -> _Results:
+    table = _Results(board, f"{board.slug}-misses", f"{board.title}: sensitivity for {board.positive}")
+    table.add_overall(MISSES, leaders)
+    for band in board.bands:
+        figure = partial(_band_sensitivity, band=band)
+        table.add(_column(board.banding.heading(band)), figure, partial(leaders.band_sensitivity, band))
+    table.note = (
+        f"Each {board.banding.unit}'s column is its sensitivity, and the gap is the highest less the lowest. "
+        f"{_BOLD}."
     )
-    return TitledTable(
-        f"{board.title}: sensitivity for {board.positive}",
-        ["Method", "Source", *MISSES.values(), *_columns(map(board.banding.heading, board.bands))],
-        rows,
-        " ".join([*_notes(board), meaning, *notes]),
-    )
+    return table
 
 
-def _accuracy_table(board: Board, notes: list[str]) -> TitledTable:
+def _band_sensitivity(entry: Entry, band: str) -> Estimate:
+    return entry.screening.by_group[band].sensitivity if entry.screening else Estimate()
+
+
+def _group_accuracy(entry: Entry, group: str) -> Estimate:
+    return entry.audit.groups[group].accuracy
+
+
+def _accuracy_table(board: Board, leaders: Leaders) -> _Results:
     """The paper's columns. Under one of its protocols, its own row follows each of ours."""
-    titles = _columns(map(board.banding.group_title, board.groups))
-    same = [
-        table
-        for table in paper.TABLES
-        if table.protocol == board.protocol and [f"T{group}" for group in table.groups] == titles
+    table = _Results(board, board.slug, board.title, f"{_BOLD}; DPM and AUC are never marked.")
+    groups = {group: _column(board.banding.group_title(group)) for group in board.groups}
+    table.add_overall(["accuracy"], leaders)
+    for group, title in groups.items():
+        table.add(title, partial(_group_accuracy, group=group), partial(leaders.group_accuracy, group))
+    table.add_overall(OVERALL, leaders)
+    for theirs in paper.TABLES:
+        names = [entry.name for entry in board.entries if entry.name in theirs.rows]
+        same_groups = [f"T{group}" for group in theirs.groups] == list(groups.values())
+        if theirs.protocol == board.protocol and same_groups and names:
+            for name in names:
+                for key, value in theirs.rows[name].items():
+                    printed = _Value(Estimate(value=value), printed=True)
+                    table.columns[(groups | TITLES)[key]][name, "paper"] = printed
+            table.note += f" Rows marked paper are its {theirs.title}, on {theirs.dataset}. {paper.REPORTED}"
+    return table
+
+
+def _markdown(table: _Results) -> str:
+    def cell(value: _Value | None) -> str:
+        if value is None:
+            return ""
+        text = f"**{value.text}**" if value.best else value.text
+        return f"{text} ({value.interval})" if value.interval else text
+
+    header = ["Method", "Source", *map(markdown_text, table.columns)]
+    lines = [header, ["---"] * len(header)]
+    lines += [
+        [*map(markdown_text, row), *(cell(column.get(row)) for column in table.columns.values())]
+        for row in table.rows
     ]
+    grid = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return f"## {markdown_text(table.title)}\n\n{markdown_text(table.note)}\n\n{grid}\n"
+
+
+def _csv(by_board: list[list[_Results]]) -> str:
+    """A board's two tables share their rows here. The intervals' ends come last."""
     rows = []
-    for entry in board.entries:
-        overall = [with_spread(entry.value(name), entry.spread.get(name)) for name in ("accuracy", *OVERALL)]
-        by_group = [fraction(entry.audit.groups[group].accuracy.value) for group in board.groups]
-        rows.append([entry.name, "ours", overall[0], *by_group, *overall[1:]])
-        for printed in (table.rows[entry.name] for table in same if entry.name in table.rows):
-            columns = ["accuracy", *board.groups, *OVERALL]
-            rows.append(
-                [entry.name, "paper", *(f"{printed[key]:g}" if key in printed else "" for key in columns)]
-            )
-    said = [*_notes(board), *notes]
-    if any(row[1] == "paper" for row in rows):
-        said.append(f"Rows marked paper are its {same[0].title}, on {same[0].dataset}. {paper.REPORTED}")
-    header = ["Method", "Source", "Accuracy", *titles, *OVERALL.values()]
-    return TitledTable(board.title, header, rows, " ".join(said))
-
-
-def _markdown(table: TitledTable) -> str:
-    return f"## {markdown_text(table.title)}\n\n{markdown_text(table.note)}\n\n{markdown_table(table)}\n"
-
-
-def _csv(pairs: list[tuple[TitledTable | None, TitledTable]]) -> str:
-    """A board's two tables share their rows here."""
-    rows = []
-    for misses, table in pairs:
-        leading = {}
-        if misses:
-            header = [name if name in _OWN_COLUMNS else f"Sensitivity {name}" for name in misses.header]
-            leading = {(cells[0], cells[1]): _numbers(header, cells) for cells in misses.rows}
-        for cells in table.rows:
-            row = {"Table": table.title, "Method": cells[0], "Source": cells[1]}
-            row |= leading.get((cells[0], cells[1]), {}) | _numbers(table.header, cells)
-            rows.append(row | {"Note": table.note})
+    for *leading, main in by_board:
+        columns = {
+            title if title in _OWN_COLUMNS else f"Sensitivity {title}": column
+            for table in leading
+            for title, column in table.columns.items()
+        } | main.columns
+        for row in main.rows:
+            cells, ends = {"Table": main.title, "Method": row[0], "Source": row[1]}, {}
+            for title, value in ((title, one[row]) for title, one in columns.items() if row in one):
+                cells[title], _, spread = value.text.replace("n/a", "").partition(" ±")
+                cells |= {f"{title} sd": spread} if spread else {}
+                ends[f"{title} low"], _, ends[f"{title} high"] = value.interval.partition(" to ")
+            rows.append(cells | {"Note": main.note} | ends)
     text = pd.DataFrame(rows).fillna("").map(spreadsheet_text).rename(columns=spreadsheet_text)
     return text.to_csv(index=False, lineterminator="\n")
 
 
-def _numbers(header: list[str], cells: list[str]) -> dict[str, str]:
-    """A row's figures by column, each spread in a column of its own."""
-    numbers = {}
-    for column, cell in zip(header[2:], cells[2:], strict=True):
-        numbers[column], _, spread = cell.replace("n/a", "").partition(" ±")
-        numbers |= {f"{column} sd": spread} if spread else {}
-    return numbers
+def _latex(table: _Results) -> LatexTable:
+    def cell(value: _Value | None) -> Cell:
+        return Cell(value.text, value.interval.replace(" to ", "--"), value.best) if value else Cell("")
 
-
-def _latex(table: TitledTable) -> str:
-    caption = pd.DataFrame([f"{table.title}. {table.note}"]).style.format(escape="latex")
-    styled = pd.DataFrame(table.rows, columns=table.header).style.hide()
-    styled.format(escape="latex").format_index(escape="latex", axis="columns")
-    # Plain rules, so that the table needs no package.
-    styled.set_table_styles(
-        [{"selector": f"{at}rule", "props": ":hline;"} for at in ("top", "mid", "bottom")]
+    rows = [
+        [*map(Cell, row), *(cell(column.get(row)) for column in table.columns.values())] for row in table.rows
+    ]
+    return LatexTable(
+        table.label, f"{table.title}. {table.note}", ["Method", "Source", *table.columns], rows, 2
     )
-    return styled.to_latex(
-        caption=caption.hide().hide(axis="columns").to_string().strip(),
-        column_format="ll" + "r" * (len(table.header) - 2),
-    ).translate(_LATEX_SIGNS)

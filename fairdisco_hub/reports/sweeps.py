@@ -1,9 +1,9 @@
 """What a sweep ends with: its tables in three formats, its plots and its leaderboard."""
 
-import io
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -11,12 +11,16 @@ from fairdisco_hub.files import check_output, write_file
 from fairdisco_hub.records.suite import PlannedRun
 from fairdisco_hub.reports.boards.boards import Board, read_boards
 from fairdisco_hub.reports.boards.build import check_site, write_site
-from fairdisco_hub.reports.pages import new_figure
+from fairdisco_hub.reports.pages import FIGURE_MARK, figure_bytes, new_figure
 from fairdisco_hub.reports.sweep_tables import MARKS, TITLES, estimate_of, table_files
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PLOTTED = ("accuracy", "pqd", "dpm", "eom")
 SITE = "leaderboard"
-_PLOT_MARK = rb"Software\x00Matplotlib"
+_FORMS = ("png", "pdf", "svg")
+_PLOT_MARK = rb"Software\x00Matplotlib|" + FIGURE_MARK
 
 
 def check_report(out: Path) -> None:
@@ -43,9 +47,11 @@ def write_report(runs: list[PlannedRun], out: Path, left_out: Collection[Path] =
     notes = [f"Left out, as failed: {len(left_out)} of the sweep's {len(runs)} runs."] if left_out else []
     files: dict[str, str | bytes] = {**table_files(in_suite_order, notes)}
     for board in in_suite_order:
-        files[f"plots/{board.slug}.png"] = _plot_entries(board)
+        figures = {board.slug: _plot_entries(board)}
         for setting, line in _lines(runs).items():
-            files[f"plots/{board.slug}-{setting}.png"] = _plot_setting(board, setting, line)
+            figures[f"{board.slug}-{setting}"] = _plot_setting(board, setting, line)
+        for name, figure in figures.items():
+            files |= {f"plots/{name}.{form}": figure_bytes(figure, form) for form in _FORMS}
     for name in files:
         check_output(out / name, MARKS.get(name, _PLOT_MARK))
     index = write_site(boards, out / SITE)
@@ -66,11 +72,10 @@ def _lines(runs: list[PlannedRun]) -> dict[str, dict[str, float]]:
     return {setting: line for setting, line in longest.items() if len(line) > 1}
 
 
-def _plot(board: Board, labels: dict[str, str], title: str, *, joined: bool) -> bytes:
+def _plot(board: Board, labels: dict[str, str], title: str, *, joined: bool) -> "Figure":
     """Panels for sensitivity and the paper's figures: the entries named in `labels`, with 95% intervals."""
     entries = {entry.name: entry for entry in board.entries}
     shown = [name for name in labels if name in entries]
-    picture = io.BytesIO()
     metrics = ("sensitivity", "sensitivity_gap", *PLOTTED) if board.positive else PLOTTED
     with new_figure(3 + 2 * len(metrics), 3.6 if joined else 1.8 + 0.28 * len(shown)) as figure:
         for axes, metric in zip(figure.subplots(1, len(metrics), sharey=not joined), metrics, strict=True):
@@ -91,15 +96,14 @@ def _plot(board: Board, labels: dict[str, str], title: str, *, joined: bool) -> 
             axes.set_title(TITLES[metric])
         figure.suptitle(f"{board.title}, with 95% intervals")
         figure.supxlabel(" ".join(board.caveats), fontsize=8, wrap=True)
-        figure.savefig(picture, format="png")
-    return picture.getvalue()
+    return figure
 
 
-def _plot_entries(board: Board) -> bytes:
+def _plot_entries(board: Board) -> "Figure":
     return _plot(board, {entry.name: entry.name for entry in board.entries}, "", joined=False)
 
 
-def _plot_setting(board: Board, setting: str, line: dict[str, float]) -> bytes:
+def _plot_setting(board: Board, setting: str, line: dict[str, float]) -> "Figure":
     return _plot(
         board, {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}, setting, joined=True
     )

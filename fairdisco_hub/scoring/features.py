@@ -16,13 +16,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, read_cached, write_cached
 from fairdisco_hub.images import decoding
 from fairdisco_hub.models.network import Network, tensors_digest
 from fairdisco_hub.models.precision import autocast, precision_used
-from fairdisco_hub.models.prediction import evaluating
+from fairdisco_hub.models.running import evaluating
 from fairdisco_hub.progress import progress
 
 log = logging.getLogger(__name__)
@@ -96,23 +97,25 @@ def cached_features(
 ) -> Features:
     """Compute whatever is missing or damaged among the rows at `positions`, and give their reader."""
 
-    def compute(batch: np.ndarray) -> np.ndarray:
-        pixels = model.framing.test_view(torch.from_numpy(prepared.read(batch)).to(model.device))
+    def compute(squares: np.ndarray) -> np.ndarray:
+        pixels = model.framing.test_view(torch.from_numpy(squares).to(model.device))
         with evaluating(model), autocast(model.device, precision):
             return cut.compute(model.normalise(pixels)).float().cpu().numpy()
 
     contents = prepared.rows["content"].tolist()
-    features = Features(features_folder(model, cut, precision), contents, compute(positions[:1]).shape[1:])
+    shape = compute(prepared.read(positions[:1])).shape[1:]
+    features = Features(features_folder(model, cut, precision), contents, shape)
     wanted = {contents[position]: position for position in positions}
     missing = np.array([position for content, position in wanted.items() if not features.stored(content)])
     if not len(missing):
         return features
     log.info("Computing the frozen layers' output for %s images, once.", f"{len(missing):,}")
+    batches = in_batches(missing, _IMAGES_A_PASS)
+    # A short batch is filled up, since a batch's size can change the last bits.
+    filled = read_ahead(lambda batch: prepared.read(np.resize(batch, _IMAGES_A_PASS)), batches)
     with progress("Features", len(missing)) as advance:
-        for start in range(0, len(missing), _IMAGES_A_PASS):
-            batch = missing[start : start + _IMAGES_A_PASS]
-            # A short batch is filled up, since a batch's size can change the last bits.
-            for position, values in zip(batch, compute(np.resize(batch, _IMAGES_A_PASS)), strict=False):
+        for batch, squares in zip(batches, filled, strict=True):
+            for position, values in zip(batch, compute(squares), strict=False):
                 write_cached(features.folder / contents[position], values.tobytes())
             advance(len(batch))
     return features

@@ -6,14 +6,16 @@ from typing import Self
 import numpy as np
 import torch
 
+from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
-from fairdisco_hub.models.prediction import evaluating, group_codes
+from fairdisco_hub.models.predictor import group_codes
+from fairdisco_hub.models.running import evaluating, group_input
 from fairdisco_hub.progress import progress
 from fairdisco_hub.scoring.checkpoints import Checkpoint
-from fairdisco_hub.scoring.features import Features, before_classifier, cached_features
+from fairdisco_hub.scoring.features import before_classifier, cached_features
 
 
 @dataclass(frozen=True)
@@ -43,27 +45,25 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
     features = None
     if isinstance(model, FairDisCo) and checkpoint.frozen:
         features = cached_features(model, prepared, positions, before_classifier(model), precision)
-    batches = []
+    batches, scored = in_batches(positions, compute.batch_size), []
+    read = features.read if features else prepared.read
     with progress(checkpoint.name, len(positions)) as advance:
-        for start in range(0, len(positions), compute.batch_size):
-            batch = positions[start : start + compute.batch_size]
+        for batch, rows in zip(batches, read_ahead(read, batches), strict=True):
             if features and isinstance(model, FairDisCo):
-                batches.append(_from_features(model, features, batch, list(groups[batch]), precision))
+                scored.append(_from_features(model, rows, list(groups[batch]), precision))
             else:
-                batches.append(model.probabilities(prepared.read(batch), list(groups[batch]), precision))
+                scored.append(model.probabilities(rows, list(groups[batch]), precision))
             advance(len(batch))
-    probabilities = np.concatenate(batches)
+    probabilities = np.concatenate(scored)
     if not np.isfinite(probabilities).all():
         raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
     return probabilities
 
 
-def _from_features(
-    model: FairDisCo, features: Features, batch: np.ndarray, groups: list[str], precision: str
-) -> np.ndarray:
-    pooled = torch.from_numpy(features.read(batch)).to(model.device)
+def _from_features(model: FairDisCo, rows: np.ndarray, groups: list[str], precision: str) -> np.ndarray:
+    pooled = torch.from_numpy(rows).to(model.device)
     with evaluating(model), autocast(model.device, precision):
-        z = model.represent(pooled, group_codes(model, groups, len(batch)))
+        z = model.represent(pooled, group_input(model, group_codes(model, groups, len(rows))))
         return model.get_classifier()(z).float().softmax(dim=1).cpu().numpy()
 
 

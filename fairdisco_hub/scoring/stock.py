@@ -9,7 +9,6 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.errors import FairDiscoError, listing, require_extra
 from fairdisco_hub.models import guards
 from fairdisco_hub.models.precision import autocast
 
@@ -120,8 +119,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
 
 
 def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
-    if not find_spec("transformers"):
-        raise FairDiscoError("It is a transformers model. Run `pip install transformers`.")
+    require_extra("transformers", "transformers")
     import transformers
 
     kind = config["model_type"]

@@ -11,7 +11,7 @@ from fairdisco_hub.errors import FairDiscoError, is_out_of_memory
 from fairdisco_hub.methods import method_class
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.deriving import derive
-from fairdisco_hub.models.prediction import evaluating
+from fairdisco_hub.models.running import evaluating
 from fairdisco_hub.records.model import SKIN_TYPES
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.encoders import EndToEnd, encoder_for, linear_classifier

@@ -43,10 +43,8 @@ class EndToEnd(nn.Module):
         return self.from_features(self.model.forward_features(self.images(rows, warps)), groups)
 
     def from_features(self, features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-        z = self.model.forward_head(features, pre_logits=True, groups=groups)
-        classifier = self.model.get_classifier()
-        # Distilled models have two classifiers, and some others a convolution.
-        return z, classifier(z) if isinstance(classifier, nn.Linear) else self.model.forward_head(features)
+        logits, z = self.model.logits_and_z(features, groups)
+        return z, logits
 
     def train(self, mode: bool = True) -> Self:
         """A fixed layer stays in evaluation mode, so that its BatchNorm statistics stay too."""

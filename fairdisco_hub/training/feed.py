@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.limits import MEBIBYTE
 
 Reader = Callable[[np.ndarray, np.ndarray], object]
@@ -42,13 +42,8 @@ class Feed:
             indices = torch.from_numpy(np.concatenate(positions)).to(self.device)
             yield from (self.resident[batch] for batch in indices.split([len(part) for part in positions]))
             return
-        with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(self._on_host, positions[0])
-            for following in [*positions[1:], None]:
-                batch = ahead.result()
-                if following is not None:
-                    ahead = reader.submit(self._on_host, following)
-                yield batch.to(self.device, non_blocking=batch.is_pinned())
+        for batch in read_ahead(self._on_host, positions):
+            yield batch.to(self.device, non_blocking=batch.is_pinned())
 
     def _on_host(self, positions: np.ndarray) -> Tensor:
         pinned = self.device.type == "cuda"
@@ -57,7 +52,3 @@ class Feed:
         batch = torch.empty((len(positions), *self.shape), dtype=self.dtype, pin_memory=pinned)
         self.read(positions, batch.numpy())
         return batch
-
-
-def in_batches(positions: np.ndarray, size: int) -> list[np.ndarray]:
-    return [positions[start : start + size] for start in range(0, len(positions), size)]

@@ -17,6 +17,7 @@ from fairdisco_hub.progress import progress
 from fairdisco_hub.records.result import Probe
 from fairdisco_hub.training import history
 from fairdisco_hub.training.building import round_to_half
+from fairdisco_hub.training.familiar import fit_familiarity
 from fairdisco_hub.training.folder import ResumeState
 from fairdisco_hub.training.loop import Trainer, copied
 
@@ -70,15 +71,24 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
 
 
 def finalise(trainer: Trainer) -> Callable[[Batch, np.ndarray], Probe]:
-    """The method's last step, calibration and rounding. Returns the probe of scored rows at positions."""
+    """The method's last step, calibration, rounding, and the check for unfamiliar pictures.
+
+    Returns the probe of scored rows at positions.
+    """
     model, settings = trainer.model, trainer.settings
     sample = np.sort(np.random.default_rng(settings.seed).permutation(trainer.train_rows)[:MOST_FEATURE_ROWS])
     train = trainer.score(sample, trainer.precision)
     as_classified = trainer.method.finish(model.get_classifier(), train)
-    if settings.calibrate and len(validation := trainer.positions("validation")):
-        _calibrate(model.get_classifier(), trainer.score(validation, trainer.precision))
+    z = train.z.numpy()
+    validation_z = z[:0]
+    if len(validation := trainer.positions("validation")):
+        held_out = trainer.score(validation, trainer.precision)
+        validation_z = held_out.z.numpy()
+        if settings.calibrate:
+            _calibrate(model.get_classifier(), held_out)
     if settings.half_weights:
         round_to_half(model)
+    model.familiarity = fit_familiarity(z, trainer.data_groups[sample], validation_z, model.weights_digest())
 
     def side(scored: Batch, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         z: Tensor = as_classified(scored.z)

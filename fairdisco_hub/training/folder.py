@@ -40,6 +40,14 @@ class ResumeState:
     kept_epoch: int = 0
     tensors: dict[str, dict[str, Tensor]] = field(default_factory=dict)
 
+    def snapshot(self) -> "ResumeState":
+        """A copy on the CPU, which the next epoch cannot change while it is written."""
+        tensors = {
+            part: {name: tensor.detach().to("cpu", copy=True) for name, tensor in held.items()}
+            for part, held in self.tensors.items()
+        }
+        return ResumeState(list(self.history), self.kept_epoch, tensors)
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:

@@ -14,17 +14,17 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor, nn
 
+from fairdisco_hub.background import in_batches
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.augment import draw_warps
 from fairdisco_hub.methods.base import Batch, Method, TrainingRows
 from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision, memory_format
-from fairdisco_hub.models.prediction import evaluating
+from fairdisco_hub.models.running import evaluating
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.codes import row_codes
 from fairdisco_hub.training.encoders import EndToEnd
-from fairdisco_hub.training.feed import in_batches
 from fairdisco_hub.training.objective import Objective
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
 from fairdisco_hub.training.sampling import draw_epoch

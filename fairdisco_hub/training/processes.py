@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +13,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list
 from torch import Tensor, distributed
 
-from fairdisco_hub.errors import FairDiscoError, unknown
+from fairdisco_hub.errors import FairDiscoError, require_extra, unknown
 from fairdisco_hub.models.precision import choose_device
 
 Result = TypeVar("Result")
@@ -28,8 +27,8 @@ def processes(
     """The accelerator, and this process's device: the one asked for, or else accelerate's choice."""
     if tracker and tracker not in TRACKERS:
         raise unknown("tracker", tracker, TRACKERS)
-    if tracker and not find_spec(tracker):
-        raise FairDiscoError(f"The tracker {tracker} is not installed. Run `pip install {tracker}`.")
+    if tracker:
+        require_extra(tracker, tracker)
     several = int(os.environ.get("WORLD_SIZE", "1")) > 1
     asked = None if device in (None, "auto") else choose_device(device)
     if several and asked and (asked.index is not None or asked.type == "mps"):

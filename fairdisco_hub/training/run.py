@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from fairdisco_hub.background import WriteBehind
 from fairdisco_hub.data.several import prepare_several
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.framing import Framing
@@ -94,14 +95,20 @@ def train_model(
             folder.write_split(prepared)
             return folder.load()
 
-        def save_epoch() -> None:
-            folder.save(state)
-            history.write_history(folder.path, state.history)
+        def save(epochs: ResumeState) -> None:
+            folder.save(epochs)
+            history.write_history(folder.path, epochs.history)
 
         state = on_main(accelerator, claim)
+        writes = held.enter_context(WriteBehind())  # After the lock, so that its last write ends under it.
         command = command_line(final, sources, prepared.info.name)
         provenance = Provenance(name or final.method, command, published, len(state.history) or None)
-        fit(trainer, state, lambda: on_main(accelerator, save_epoch))
+        fit(
+            trainer,
+            state,
+            lambda: on_main(accelerator, lambda: writes.start(partial(save, state.snapshot()))),
+        )
+        on_main(accelerator, writes.wait)
         record = conclude(trainer, folder.path, state, provenance)
         on_main(accelerator, lambda: (folder.path / CHECKPOINT).unlink())
         return run_report(record, folder.path)

@@ -36,11 +36,14 @@ def read_suite(name_or_file: str | Path) -> Suite:
         raise invalid(f"The suite {path}", error) from error
 
 
-def plan(suite: Suite, overrides: dict[str, Any]) -> list[PlannedRun]:
+def plan(suite: Suite, overrides: dict[str, Any], seeds: int | None = None) -> list[PlannedRun]:
     """Every run once, each with checked settings. Whole seeds come first, so that a stopped sweep is even."""
     for name in itertools.chain(suite.settings, *suite.method_settings.values(), *suite.vary):
         if name in AXES:
             raise FairDiscoError(f"In a suite, {name} is no setting. List its values under `{AXES[name]}`.")
+    if seeds and "seed" in overrides:
+        raise FairDiscoError("--seeds and --set seed=... contradict each other. Give one.")
+    suite = suite.model_copy(update={"seeds": range(seeds)} if seeds else {})
     suite = suite.model_copy(update={AXES[name]: [overrides[name]] for name in AXES if name in overrides})
     for method in suite.method_settings:
         check_method(method)

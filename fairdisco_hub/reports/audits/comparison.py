@@ -22,7 +22,9 @@ from fairdisco_hub.records.audit import Change, Comparison, PairedMisses, Side
 from fairdisco_hub.reports.audits.comparison_plots import comparison_plots
 from fairdisco_hub.reports.audits.frames import comparison_frame
 from fairdisco_hub.reports.audits.panels import Plot
+from fairdisco_hub.reports.audits.paper_tables import comparison_table
 from fairdisco_hub.reports.audits.shown import Layout, Section, Shown, extent
+from fairdisco_hub.reports.latex import LatexTable
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.reports.text import Grid, why_missing
 
@@ -47,6 +49,10 @@ class ComparisonReport(Shown):
 
     def _plots(self) -> dict[str, Plot]:
         return comparison_plots(self.comparison, self._a, self._b)
+
+    def _latex_tables(self) -> list[LatexTable]:
+        a, b = ([run.read for run in side] for side in (self._a, self._b))
+        return [comparison_table(self.comparison, self._layout(), a, b)]
 
     def _layout(self) -> Layout:
         comparison, first = self.comparison, leading_verdicts(self.comparison)

@@ -1,10 +1,9 @@
 """What an audit's report and a comparison's both do: print, plot, save and show in a notebook."""
 
-import io
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +13,8 @@ from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import PAGE_MARK, check_output, write_file
 from fairdisco_hub.records.audit import Audit, Comparison
 from fairdisco_hub.reports.audits.panels import Plot
-from fairdisco_hub.reports.pages import render
+from fairdisco_hub.reports.latex import LATEX_MARK, LatexTable, latex_file
+from fairdisco_hub.reports.pages import FIGURE_MARK, figure_bytes, render
 from fairdisco_hub.reports.text import DISCLAIMER, Grid, as_text, framed
 from fairdisco_hub.tables import SCALES
 
@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_FOLDED_ROWS = 72
-_MAKER = "fairdisco-hub report"
 _MARKS = {
     ".html": PAGE_MARK,
     ".htm": PAGE_MARK,
     ".json": rb'\A\{\s*"format":\s*1,\s*"n":\s*\d+,\s*"(unknown_group|patients)":',
+    ".tex": LATEX_MARK,
     ".csv": rb"\Ametric,(a,b,)?value,low,high,p_value,",
-} | dict.fromkeys((".png", ".svg", ".pdf"), _MAKER.encode())
+} | dict.fromkeys((".png", ".svg", ".pdf"), FIGURE_MARK)
 
 
 class Section(NamedTuple):
@@ -70,6 +70,9 @@ class Shown(ABC):
     def _plots(self) -> dict[str, Plot]:
         """By name, starting with `overview`."""
 
+    @abstractmethod
+    def _latex_tables(self) -> Iterable[LatexTable]: ...
+
     def plot(self, name: str = "overview") -> "Figure":
         """One of the page's plots as a Matplotlib figure. An unknown name is refused with those there are."""
         plots = self._plots()
@@ -82,30 +85,31 @@ class Shown(ABC):
         overview, *plots = self._plots().values()
         return render("audits/page.html", **self._layout()._asdict(), overview=overview, plots=plots)
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the page (.html), `to_dict()` (.json), `to_frame()` (.csv) or `plot()` (.png, .svg, .pdf).
+    def latex(self) -> str:
+        """Tables for a paper, with booktabs, a label, and a caption that names the data and the settings."""
+        return latex_file(self._latex_tables())
 
-        Only an earlier file of the same kind is replaced.
+    def save(self, path: str | os.PathLike[str], plot: str = "overview") -> Path:
+        """Write the form that the name's suffix asks for. Only an earlier file of the same kind is replaced.
+
+        `.html` is the page, `.tex` is `latex()`, `.json` is `to_dict()`, `.csv` is `to_frame()`, and `.pdf`,
+        `.svg` and `.png` are the plot of this name.
         """
         path = Path(path).expanduser()
-        if (suffix := path.suffix.lower()) not in _MARKS:
-            raise FairDiscoError(
-                f"A report cannot be saved as {path}. End the name in one of {', '.join(_MARKS)}."
-            )
-        check_output(path, _MARKS[suffix])
-        write_file(path, self._contents(suffix))
+        check_output(path, mark_of(path))
+        write_file(path, self._contents(path.suffix.lower(), plot))
         return path
 
-    def _contents(self, suffix: str) -> str | bytes:
+    def _contents(self, suffix: str, plot: str) -> str | bytes:
         if suffix in (".html", ".htm"):
             return self.html()
         if suffix == ".json":
             return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"
         if suffix == ".csv":
             return self.to_frame().to_csv(lineterminator="\n")
-        picture = io.BytesIO()
-        self.plot().savefig(picture, format=suffix[1:], dpi=150, metadata={"Creator": _MAKER})
-        return picture.getvalue()
+        if suffix == ".tex":
+            return self.latex()
+        return figure_bytes(self.plot(plot), suffix[1:])
 
     def __str__(self) -> str:
         layout = self._layout()
@@ -126,6 +130,15 @@ class Shown(ABC):
 
     def _repr_html_(self) -> str:
         return framed(self.html())
+
+
+def mark_of(path: Path) -> bytes:
+    """By which an earlier report under this name is known."""
+    if (suffix := path.suffix.lower()) not in _MARKS:
+        raise FairDiscoError(
+            f"A report cannot be saved as {path}. End the name in one of {', '.join(_MARKS)}."
+        )
+    return _MARKS[suffix]
 
 
 def _parts(sections: Sequence[Section]) -> list[str | Grid]:

@@ -1,5 +1,6 @@
 """What `audit` returns: the figures, shown as JSON, as text or as a page."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -24,8 +25,10 @@ from fairdisco_hub.metrics.figures import RATIOS
 from fairdisco_hub.records.audit import Audit, Cases, Estimate
 from fairdisco_hub.reports.audits.frames import audit_frame
 from fairdisco_hub.reports.audits.panels import Plot
+from fairdisco_hub.reports.audits.paper_tables import audit_tables
 from fairdisco_hub.reports.audits.plots import audit_plots
 from fairdisco_hub.reports.audits.shown import Layout, Section, Shown, extent, without_empty_columns
+from fairdisco_hub.reports.latex import LatexTable
 from fairdisco_hub.reports.text import Grid, why_missing
 
 _DETECTION = ("sensitivity", "specificity", "positive_auc")
@@ -48,6 +51,9 @@ class Report(Shown):
 
     def _plots(self) -> dict[str, Plot]:
         return audit_plots(self.audit, self._coded)
+
+    def _latex_tables(self) -> Iterable[LatexTable]:
+        return audit_tables(self._layout(), self._coded.read)
 
     def _layout(self) -> Layout:
         audit, read = self.audit, self._coded.read

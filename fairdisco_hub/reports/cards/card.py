@@ -40,6 +40,7 @@ class ModelFacts:
     pretraining_data: list[str] = field(default_factory=list)
     lineage: Lineage = field(default_factory=Lineage)
     operating_point: OperatingPoint | None = None
+    flags_unfamiliar: bool = False
 
     @property
     def terms(self) -> Terms:

@@ -1,24 +1,26 @@
 """Arrays and tensors as pictures. A shape or a range that could mean two things is refused."""
 
+from typing import Any
+
 import numpy as np
-import torch
 from PIL import Image
 
 from fairdisco_hub.errors import FairDiscoError
 
-Pixels = np.ndarray | torch.Tensor
+
+def _is_tensor(source: object) -> bool:
+    """Without importing torch, which an exported model does not need."""
+    return hasattr(source, "is_floating_point")
 
 
 def holds_pixels(source: object) -> bool:
     """An array of paths does not."""
-    return isinstance(source, torch.Tensor) or (
-        isinstance(source, np.ndarray) and source.dtype.kind in "buif"
-    )
+    return _is_tensor(source) or (isinstance(source, np.ndarray) and source.dtype.kind in "buif")
 
 
-def pictures_in(pixels: Pixels) -> list[Image.Image]:
+def pictures_in(pixels: Any) -> list[Image.Image]:
     """One picture (H, W), (H, W, C) or (C, H, W), or a batch of either of the last two, in RGB order."""
-    if isinstance(pixels, torch.Tensor):
+    if _is_tensor(pixels):
         pixels = (pixels.detach().cpu().float() if pixels.is_floating_point() else pixels.cpu()).numpy()
     shape = pixels.shape
     if pixels.ndim == 4 and not len(pixels):

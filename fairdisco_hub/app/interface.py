@@ -1,0 +1,141 @@
+"""The app's two tabs, and how it is served."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairdisco_hub import limits
+from fairdisco_hub.app import panels, uploads
+from fairdisco_hub.errors import FairDiscoError, require_extra
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.precision import choose_device
+
+if TYPE_CHECKING:
+    import gradio
+
+LOOPBACK = "127.0.0.1"
+# How often Gradio looks for uploads that were never read, as when a tab is closed, and their greatest age.
+_SWEEP_SECONDS = (60, 300)
+# They carry the names of the flags, which the audit's refusals use.
+_TEXT_OPTIONS = {
+    "label_column": "The column of true classes (--label-column)",
+    "prediction_column": "The column of predicted classes (--prediction-column)",
+    "score_column": "The column of scores (--score-column)",
+    "group_column": "The column of skin types or other groups (--group-column)",
+    "patient_column": "The column of patient ids (--patient-column)",
+    "id_column": "The column of image ids (--id-column)",
+    "positive": "The class that must not be missed (--positive)",
+    "threshold": "The score from which a row is of that class (--threshold)",
+    "where": "Only these rows, as in split=test, seed=0 (--where)",
+    "classes": "Names for the classes 0, 1, 2, with commas between (--class-names)",
+    "encoding": "The text's encoding, such as cp1252 (--encoding)",
+}
+
+
+def build_app(
+    model: FairDisCo | str | os.PathLike[str] | None = None,
+    *,
+    revision: str | None = None,
+    device: str | None = None,
+) -> "gradio.Blocks":
+    """The Gradio app of `fairdisco app`, with analytics off. Start it with `.launch()`.
+
+    One tab gives a model's answer to a photograph, and the other audits a table of predictions. With no
+    model, there is only the audit. It needs the extra `app`.
+
+    Args:
+        model: A loaded model, a folder, a run or a Hub id.
+        revision: A commit, branch or tag on the Hub.
+        device: Such as `cpu` or `cuda:1`; the GPU by default, where there is one. A loaded model stays put.
+    """
+    require_extra("app", "gradio")
+    import gradio
+
+    if not isinstance(model, FairDisCo | None):
+        chosen, source = choose_device(device), model if isinstance(model, str) else Path(model)
+        model = FairDisCo.from_pretrained(source, revision=revision).to(chosen)
+    with gradio.Blocks(title="fairdisco-hub", analytics_enabled=False, delete_cache=_SWEEP_SECONDS) as app:
+        _panel(panels.heading(model))
+        if model is not None:
+            with gradio.Tab("Classify a photograph"):
+                _photograph_tab(model)
+        with gradio.Tab("Audit a table of predictions"):
+            _audit_tab()
+    return app
+
+
+def serve(app: "gradio.Blocks", host: str | None = LOOPBACK, port: int | None = None) -> str:
+    """Start serving in the background, and return the address. A `host` of None is left to Gradio."""
+    try:
+        _, address, _ = app.launch(
+            server_name=host,
+            server_port=port,
+            share=False,
+            max_file_size=max(limits.IMAGE_BYTES, limits.TABLE_BYTES),
+            footer_links=[],
+            run_history=False,
+            enable_monitoring=False,
+            ssr_mode=False,
+            mcp_server=False,
+            quiet=True,
+            prevent_thread_lock=True,
+        )
+    except OSError as error:
+        where = host if port is None else f"{host}, port {port}"
+        raise FairDiscoError(f"The app cannot listen on {where}. Change --host or --port.") from error
+    return str(address)
+
+
+def _panel(html: str = "") -> Any:
+    import gradio
+
+    return gradio.HTML(html, padding=False)
+
+
+def _photograph_tab(model: FairDisCo) -> None:
+    import gradio
+
+    with gradio.Row():
+        with gradio.Column():
+            skin_type = gradio.Dropdown(
+                model.group_names, value=None, label="Skin type", visible=model.needs_group
+            )
+            # A plain file, since Gradio's image box would decode it in place of our decoder.
+            photograph = gradio.File(label="Photograph", height=150)
+            answer = _panel()
+        with gradio.Column():
+            _panel(panels.track_record(model))
+
+    def classify(stored: str | None, group: str | None) -> tuple[None, str]:
+        return None, panels.answer(model, uploads.take(stored), group) if stored else ""
+
+    photograph.upload(classify, [photograph, skin_type], [photograph, answer], api_name="classify")
+
+
+def _audit_tab() -> None:
+    import gradio
+
+    _panel(
+        "<p>Drop a CSV or Excel table with a row for each photograph: its true class, the model's prediction "
+        "or score, and the skin type. The table stays in memory while this page is open, so that you can "
+        "change the options.</p>"
+    )
+    table = gradio.File(label="Table of predictions", height=150)
+    held = gradio.State(None, time_to_live=3600)
+    with gradio.Accordion("Options, for a table with other headers", open=False):
+        with gradio.Row():
+            texts = [gradio.Textbox(label=label, min_width=300) for label in _TEXT_OPTIONS.values()]
+        merged = gradio.Checkbox(label="Use the bands of skin types 1-2, 3-4 and 5-6 (--merge-skin-types)")
+        again = gradio.Button("Audit again")
+    report = _panel()
+
+    def audit_held(upload: uploads.Upload | None, merge_skin_types: bool, *values: str | None) -> str:
+        given = {name: text.strip() for name, text in zip(_TEXT_OPTIONS, values, strict=True) if text}
+        return panels.audit_report(upload, merge_skin_types, given)
+
+    def audit_new(stored: str | None, *options: Any) -> tuple[None, uploads.Upload | None, str]:
+        upload = uploads.take(stored) if stored else None
+        return None, upload, audit_held(upload, *options)
+
+    table.upload(audit_new, [table, merged, *texts], [table, held, report], api_name="audit")
+    again.click(audit_held, [held, merged, *texts], report, api_name="audit_again")

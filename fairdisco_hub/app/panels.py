@@ -1,0 +1,124 @@
+"""What the app shows, as HTML in which anyone's text stays text. Nothing here knows Gradio."""
+
+import base64
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from fairdisco_hub.app.uploads import Upload
+from fairdisco_hub.auditing.selection import chosen_rows
+from fairdisco_hub.errors import FairDiscoError, message_for
+from fairdisco_hub.images.decoding import decode
+from fairdisco_hub.images.overlay import overlay_png
+from fairdisco_hub.models import storage
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.predictor import group_codes
+from fairdisco_hub.models.saliency import class_position, saliency_maps
+from fairdisco_hub.records.result import DatasetResult
+from fairdisco_hub.reports.api import audit
+from fairdisco_hub.reports.cards import caveats, misses
+from fairdisco_hub.reports.pages import templates
+from fairdisco_hub.reports.text import framed
+from fairdisco_hub.tables import SCALES
+
+Arguments = ParamSpec("Arguments")
+_MOST_CLASSES = 8
+
+
+@cache
+def _macros() -> Any:
+    return templates().from_string(Path(__file__).with_name("panels.html").read_text()).module
+
+
+def _data_address(kind: str, contents: bytes) -> str:
+    """A file inside the page, so that the server need not keep one."""
+    return f"data:{kind};base64,{base64.b64encode(contents).decode()}"
+
+
+def _showing_mistakes(panel: Callable[Arguments, str]) -> Callable[Arguments, str]:
+    @wraps(panel)
+    def shown(*arguments: Arguments.args, **options: Arguments.kwargs) -> str:
+        try:
+            return str(panel(*arguments, **options))
+        except Exception as error:
+            if (message := message_for(error)) is None:
+                raise
+            return str(_macros().mistake(message))
+
+    return shown
+
+
+def heading(model: FairDisCo | None) -> str:
+    name = model and (model.record.name if model.record else model.spec.method)
+    return str(_macros().heading(name, model and model.spec.backbone))
+
+
+def track_record(model: FairDisCo) -> str:
+    """The model's measured misses, by dataset and group, and its operating point."""
+    record, point = model.record, model.operating_point
+    parts = (record.datasets or [DatasetResult(data=record.data, audit=record.audit)]) if record else []
+    tests = [
+        {
+            "headline": misses.headline(part.audit, part.data.name),
+            "table": misses.misses_table(part.audit) if part.audit.positive else None,
+            "notes": [SCALES[part.data.scale].direction, *caveats.data_caveats(part.data)],
+            "data": part.data.name,
+        }
+        for part in parts
+    ]
+    warnings = [caveats.TEST_SELECTED] if record and caveats.chosen_on_test(record) else []
+    if record and record.overlap and record.overlap.images:
+        warnings.append("Some test images were trained on, so these figures are too good.")
+    at_point = point and (misses.operating_point_summary(point), misses.operating_point_table(point))
+    licence = storage.about(model).terms.kept
+    return str(_macros().track_record(tests, warnings, at_point, licence, model.lineage.data))
+
+
+@_showing_mistakes
+def answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) -> str:
+    if model.needs_group and not skin_type:
+        raise FairDiscoError("This model needs the skin type. Choose it, and drop the photograph again.")
+    try:
+        squares = model.framing(decode(upload.contents))[None]
+    except FairDiscoError as error:
+        raise FairDiscoError(f"{upload.name} cannot be read: {error}.") from error
+    codes, point = group_codes(model, [skin_type], 1), model.operating_point
+    (found,) = model._assessing("fp32")(squares, codes)
+    label, picture, no_picture = found["label"], None, ""
+    try:
+        (saliency,) = saliency_maps(model, squares, codes, class_position(model, label))
+        picture = _data_address("image/png", overlay_png(model.framing.centre(squares)[0], saliency, label))
+    except FairDiscoError as error:
+        no_picture = str(error)
+    ranked = sorted(found["probabilities"].items(), key=lambda item: -item[1])
+    score = point and sum(list(found["probabilities"].values())[output] for output in point.outputs)
+    return _macros().answer(upload.name, found, ranked[:_MOST_CLASSES], point, score, picture, no_picture)
+
+
+@_showing_mistakes
+def audit_report(upload: Upload | None, merge_skin_types: bool, given: dict[str, str]) -> str:
+    """`given` holds arguments of `audit`, as they were typed."""
+    if upload is None:
+        raise FairDiscoError("Drop a table of predictions first.")
+    options: dict[str, Any] = {"merge_skin_types": merge_skin_types, **given}
+    if "classes" in given:
+        options["classes"] = [name.strip() for name in given["classes"].split(",")]
+    if "where" in given:
+        options["where"] = chosen_rows(given["where"].split(","))
+    if "threshold" in given:
+        # Any other text would be taken for a model's folder on the server.
+        if not re.fullmatch(r"-?\d*[.,]?\d+", given["threshold"]):
+            raise FairDiscoError("The threshold must be a number, such as 0.3.")
+        options["threshold"] = float(given["threshold"].replace(",", "."))
+    # The readers take a path, so the table is on disk for as long as it takes to read it.
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, upload.name)).write_bytes(upload.contents)
+        try:
+            page = audit(path, **options).html().replace(folder + os.sep, "")
+        except FairDiscoError as error:
+            raise FairDiscoError(str(error).replace(folder + os.sep, "")) from error
+    return _macros().report(_data_address("text/html", page.encode()), framed(page))

@@ -1,0 +1,47 @@
+"""Reading and writing in a second thread, so that the device never waits for the disk."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+import numpy as np
+
+Rows = TypeVar("Rows")
+
+
+def in_batches(positions: np.ndarray, size: int) -> list[np.ndarray]:
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
+
+
+def read_ahead(read: Callable[[np.ndarray], Rows], batches: Sequence[np.ndarray]) -> Iterator[Rows]:
+    """What `read` gives for each batch. The next is read while the caller works on this one."""
+    with ThreadPoolExecutor(1) as reader:
+        ahead = reader.map(read, batches[:1])
+        for following in range(1, len(batches) + 1):
+            rows = next(ahead)
+            ahead = reader.map(read, batches[following : following + 1])
+            yield rows
+
+
+class WriteBehind:
+    """One write at a time, in order. A failure is raised by the next `start` or `wait`."""
+
+    def __init__(self) -> None:
+        self._writer = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
+
+    def start(self, write: Callable[[], None]) -> None:
+        self.wait()
+        self._pending = self._writer.submit(write)
+
+    def wait(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Even after Ctrl-C, a write that has begun is finished."""
+        self._writer.shutdown()

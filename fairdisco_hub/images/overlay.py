@@ -1,0 +1,29 @@
+"""A saliency map drawn beside the part of the photograph that the model saw."""
+
+import io
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+OVERLAY_MARK = rb"fairdisco-hub saliency map"
+_SMALLEST_SIDE = 320
+_DIMMEST = 0.25
+# Cyan is no colour of skin, so the map cannot be taken for part of the lesion.
+_TINT, _STRONGEST_TINT = np.array([0, 255, 255]), 0.45
+
+
+def overlay_png(view: np.ndarray, saliency: np.ndarray, label: str) -> bytes:
+    """From uint8 (size, size, 3) and (size, size) in 0 to 1: the view, beside itself lit by the map."""
+    weight = saliency[..., None]
+    lit = view * (_DIMMEST + (1 - _DIMMEST) * weight)
+    lit += (_TINT - lit) * _STRONGEST_TINT * weight
+    side = max(len(view), _SMALLEST_SIDE)
+    both = Image.new("RGB", (2 * side, side))
+    for place, pixels in enumerate((view, lit.round().astype(np.uint8))):
+        both.paste(Image.fromarray(pixels).resize((side, side)), (place * side, 0))
+    notes, encoded = PngInfo(), io.BytesIO()
+    notes.add_text("Software", OVERLAY_MARK.decode())
+    notes.add_itxt("Description", f"The bright parts speak for the class {label}. This is no diagnosis.")
+    both.save(encoded, "PNG", pnginfo=notes)
+    return encoded.getvalue()

@@ -1,0 +1,47 @@
+"""How far a picture's representation lies from those of the training photographs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+FLAGGED = 0.03
+"""The share of unseen photographs of the training kind that lies beyond the limit, on average."""
+FEWEST_HELD_OUT = math.ceil(1 / FLAGGED) - 1
+_MOST_AXES = 64
+_ROWS_AN_AXIS = 4
+
+
+class Cloud(NamedTuple):
+    """A Gaussian with a few long axes, and one variance for all other directions (probabilistic PCA)."""
+
+    centre: np.ndarray
+    axes: np.ndarray
+    variances: np.ndarray
+
+    def distances(self, z: np.ndarray) -> np.ndarray:
+        """The Mahalanobis distance of each row."""
+        offsets = z - self.centre
+        along = offsets @ self.axes.T
+        rest = np.square(offsets - along @ self.axes).sum(axis=1)
+        return np.sqrt((along**2 / self.variances[:-1]).sum(axis=1) + rest / self.variances[-1])
+
+
+def fit_cloud(z: np.ndarray, groups: np.ndarray) -> Cloud:
+    """Every group weighs the same, so that a rare skin type is no stranger than a common one."""
+    from sklearn.utils.extmath import randomized_svd  # Slow to import, and prediction does not need it.
+
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    weights = 1 / (sizes[members] * len(sizes))
+    centre = weights @ z
+    offsets = (z - centre) * np.sqrt(weights)[:, None]
+    count = max(1, min(_MOST_AXES, len(z) // _ROWS_AN_AXIS, z.shape[1] // 2))
+    _, lengths, axes = randomized_svd(offsets, count, random_state=0)
+    total = np.square(offsets).sum()
+    rest = (total - np.square(lengths).sum()) / max(z.shape[1] - count, 1)
+    return Cloud(centre, axes, np.maximum([*lengths**2, rest], 1e-9 * total + 1e-30))
+
+
+def limit_of(distances: np.ndarray) -> float:
+    """The held-out distance that a new one exceeds with a chance of at most `FLAGGED` (split conformal)."""
+    return float(np.sort(distances)[math.ceil((len(distances) + 1) * (1 - FLAGGED)) - 1])

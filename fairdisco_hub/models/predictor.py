@@ -1,0 +1,169 @@
+"""What a model answers about photographs, whichever runtime computes it. It imports no torch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.images.framing import Framing
+from fairdisco_hub.images.inputs import Picture, Pictures, find_pictures, framed_batches
+from fairdisco_hub.metrics.decisions import decide
+from fairdisco_hub.records.familiarity import Familiarity
+from fairdisco_hub.records.operating_point import OperatingPoint
+
+NO_GROUP = -1
+"""The position of an unknown group."""
+SkinTypes = str | int | Sequence[str | int | None] | None
+Assess = Callable[[np.ndarray, np.ndarray | None], list[dict[str, Any]]]
+Value = TypeVar("Value")
+
+
+class Outputs(NamedTuple):
+    logits: np.ndarray
+    z: np.ndarray
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        logits = self.logits
+        if logits.shape[1] == 1:  # A softmax against zero is the sigmoid.
+            logits = np.hstack([np.zeros_like(logits), logits])
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+class Predictor:
+    if TYPE_CHECKING:
+
+        @property
+        def classes(self) -> list[str]: ...
+        @property
+        def group_names(self) -> list[str]: ...
+        @property
+        def needs_group(self) -> bool: ...
+        @property
+        def framing(self) -> Framing: ...
+        @property
+        def operating_point(self) -> OperatingPoint | None: ...
+        @property
+        def familiarity(self) -> Familiarity | None: ...
+
+    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> Outputs:
+        """From uint8 squares (B, side, side, 3), and positions in `group_names` if the model takes them."""
+        raise NotImplementedError
+
+    def predict(
+        self,
+        images: Pictures,
+        *,
+        skin_type: SkinTypes = None,
+        batch_size: int = 32,
+        precision: str = "fp32",
+    ) -> list[dict[str, float]]:
+        """Each image's probability for each class.
+
+        `images` are files, folders (in name order), PIL images, or RGB arrays and tensors of uint8 or of
+        floats from 0 to 1. An unreadable file in a folder is logged and gives an empty dict; one named
+        directly is an error. ATRB needs `skin_type`: one for all the images, or one for each.
+        """
+
+        def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[dict[str, float]]:
+            rows = self._outputs(squares, codes, precision).probabilities.tolist()
+            return [dict(zip(self.classes, row, strict=True)) for row in rows]
+
+        return [row or {} for row in self._each(compute, images, skin_type, batch_size)]
+
+    def assess(
+        self,
+        images: Pictures,
+        *,
+        skin_type: SkinTypes = None,
+        batch_size: int = 32,
+        precision: str = "fp32",
+    ) -> list[dict[str, Any]]:
+        """What `fairdisco predict --json` says of each image. It takes what `predict` takes.
+
+        The keys are `label`, the most probable class; `probabilities`; `above_threshold`, for the model's
+        operating point; and `unfamiliar`, for a picture unlike the training photographs. The last two are
+        None where the model cannot tell.
+        """
+        return [row or {} for row in self._each(self._assessing(precision), images, skin_type, batch_size)]
+
+    def _assessing(self, precision: str) -> Assess:
+        classes, point, familiarity = self.classes, self.operating_point, self.familiarity
+
+        def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[dict[str, Any]]:
+            outputs = self._outputs(squares, codes, precision)
+            chances = outputs.probabilities
+            if not np.isfinite(chances).all():
+                raise FairDiscoError("The model's output is not finite. Check its weights, or use fp32.")
+            unfamiliar = familiarity.is_unfamiliar(outputs.z) if familiarity else None
+            return [
+                {
+                    "label": classes[code],
+                    "probabilities": dict(zip(classes, chances[row].tolist(), strict=True)),
+                    "above_threshold": bool(point.above(chances[row])) if point else None,
+                    "unfamiliar": None if unfamiliar is None else bool(unfamiliar[row]),
+                }
+                for row, code in enumerate(decide(chances))
+            ]
+
+        return compute
+
+    def _each(
+        self,
+        compute: Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray],
+        images: Pictures,
+        skin_type: SkinTypes,
+        batch_size: int,
+    ) -> Iterator[Value | None]:
+        for picture, value in answers(self, compute, list(find_pictures(images)), skin_type, batch_size):
+            picture.check()
+            yield value
+
+
+def answers(
+    model: Predictor,
+    compute: Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray],
+    pictures: list[Picture],
+    skin_type: SkinTypes,
+    batch_size: int,
+) -> Iterator[tuple[Picture, Value | None]]:
+    """Every picture in order, with what `compute` makes of it. An unreadable one has None, and its error."""
+    given = [skin_type] * len(pictures) if isinstance(skin_type, str | int | np.integer) else skin_type
+    codes = group_codes(model, given, len(pictures))
+    for batch in framed_batches(pictures, model.framing, batch_size):
+        squares = {position: square for position, square in batch.items() if square is not None}
+        values: dict[int, Any] = {}
+        if squares:
+            rows = compute(np.stack(list(squares.values())), None if codes is None else codes[list(squares)])
+            values = dict(zip(squares, rows, strict=True))
+        yield from ((pictures[position], values.get(position)) for position in batch)
+
+
+def group_codes(model: Predictor, groups: Sequence[Any] | None, count: int) -> np.ndarray | None:
+    """Positions in the model's groups, for a model that takes them. Type 3 also matches the band 3-4."""
+    if not model.needs_group:
+        return None
+    from pandas import isna  # Slow to import, and only ATRB needs it.
+
+    from fairdisco_hub.tables import band_of, parse_group
+
+    known = model.group_names
+    if groups is None:
+        raise FairDiscoError(
+            f"This ATRB model needs the skin type ({listing(known)}). Pass --skin-type or skin_type=."
+        )
+    if len(groups) != count:
+        raise FairDiscoError(f"There are {count} images and {len(groups)} skin types. Give one, or one each.")
+    codes = []
+    for given in groups:
+        if isna(given):
+            codes.append(NO_GROUP)
+            continue
+        name = parse_group(given)
+        match = next((form for form in (given, name, name and band_of(name)) if form in known), None)
+        if match is None:
+            raise FairDiscoError(f"This model does not know the skin type {given!r}. Use: {listing(known)}.")
+        codes.append(known.index(str(match)))
+    return np.array(codes, np.int64)

@@ -1,0 +1,84 @@
+"""Which parts of a picture speak for a class: HiResCAM (Draelos and Carin, 2020), through Captum.
+
+It is Grad-CAM without the averaging of gradients over the picture, which a transformer's tokens do not bear.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fairdisco_hub.errors import FairDiscoError, unknown
+from fairdisco_hub.models.network import Network
+from fairdisco_hub.models.running import evaluating, group_input, network_input
+
+# The backbone's activations are kept for the gradient, so a batch costs far more memory than in prediction.
+_IMAGES_A_PASS = 4
+
+
+def class_position(model: Network, label: str | None) -> int | None:
+    if label is not None and str(label) not in model.classes:
+        raise unknown("class", label, model.classes)
+    return None if label is None else model.classes.index(str(label))
+
+
+def saliency_maps(
+    model: Network, squares: np.ndarray, codes: np.ndarray | None, target: int | None
+) -> np.ndarray:
+    """(B, size, size), each from 0 to 1. With no `target`, each is for its most probable class."""
+    parts = [slice(start, start + _IMAGES_A_PASS) for start in range(0, len(squares), _IMAGES_A_PASS)]
+    with torch.inference_mode(False), evaluating(model):
+        grids = [
+            _evidence(model, squares[part], None if codes is None else codes[part], target) for part in parts
+        ]
+        maps = functional.interpolate(torch.cat(grids)[:, None], model.spec.image_size, mode="bilinear")
+        return (maps / maps.amax(dim=(2, 3), keepdim=True).clamp(min=1e-30))[:, 0].cpu().numpy()
+
+
+def _evidence(model: Network, squares: np.ndarray, codes: np.ndarray | None, target: int | None) -> Tensor:
+    from captum.attr import LayerGradientXActivation  # Slow to import.
+
+    last_features, groups = nn.Identity(), group_input(model, codes)
+
+    def log_odds(images: Tensor) -> Tensor:
+        """Of the class against the others, so that what raises every logit counts for nothing."""
+        logits = model.forward_head(last_features(model.forward_features(images)), groups=groups).float()
+        if logits.shape[1] == 1:
+            logits = functional.pad(logits, (1, 0))
+        own = logits.argmax(dim=1) if target is None else torch.full((len(logits),), target)
+        chosen = functional.one_hot(own, logits.shape[1]).to(logits.device, torch.bool)
+        return logits[chosen] - logits.masked_fill(chosen, -math.inf).logsumexp(dim=1)
+
+    layers = _before_each_attention(model) or [last_features]
+    images = network_input(model, squares).requires_grad_()
+    products = LayerGradientXActivation(log_odds, layers).attribute(images)
+    return torch.stack([_on_the_grid(model, one.detach().float()).relu() for one in products]).sum(dim=0)
+
+
+def _before_each_attention(model: Network) -> list[nn.Module]:
+    """A class token may gather its evidence in any block, so the last alone can miss it."""
+    if getattr(model.net, "global_pool", None) != "token":
+        return []
+    blocks = list(getattr(model.net, "blocks", [None]))
+    if not all(hasattr(block, "norm1") for block in blocks):
+        raise _unsupported(model)
+    return [block.norm1 for block in blocks]
+
+
+def _on_the_grid(model: Network, products: Tensor) -> Tensor:
+    """(B, rows, columns), summed over the channels of feature maps or of tokens."""
+    if products.ndim == 4:
+        return products.sum(dim=3 if getattr(model.net, "output_fmt", None) == "NHWC" else 1)
+    if products.ndim != 3:
+        raise _unsupported(model)
+    side = math.isqrt(products.shape[1] - getattr(model.net, "num_prefix_tokens", 0))
+    return products.sum(dim=2)[:, -side * side :].unflatten(1, (side, side))
+
+
+def _unsupported(model: Network) -> FairDiscoError:
+    return FairDiscoError(
+        f"{model.spec.backbone} has no single grid of features to draw a saliency map on. "
+        "Use a convolutional backbone, a vision transformer or a Swin."
+    )

@@ -1,0 +1,79 @@
+"""What an exported ONNX file says of itself, in its metadata. See docs/deploy.md."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from fairdisco_hub import limits
+from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.records.familiarity import Familiarity
+from fairdisco_hub.records.operating_point import OperatingPoint
+from fairdisco_hub.records.strict import Strict
+
+EXPORT_FORMAT = 1
+PRODUCER = "fairdisco-hub"
+EXPORT_MARK = rb"(?s)\A.{0,8}" + PRODUCER.encode()
+PIXELS, GROUPS, LOGITS, REPRESENTATION = "pixel_values", "groups", "logits", "representation"
+_TEXT = ("licence", "weights_digest")
+
+
+class Preprocessing(Strict):
+    """RGB; scale the short side to `resize`, crop the central `crop`, and take (pixel / 255 - mean) / std."""
+
+    resize: int
+    crop: int = Field(ge=8, le=2048)
+    interpolation: Literal["bilinear"] = "bilinear"
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class Exported(Strict):
+    fairdisco_format: Literal[1] = 1
+    classes: list[str] = Field(min_length=2, max_length=limits.CLASSES)
+    preprocessing: Preprocessing
+    threshold: float | None = None
+    """The operating point's, repeated for programs that want only the number."""
+    operating_point: OperatingPoint | None = None
+    licence: str
+    trained_on: list[str] = []
+    groups: list[str] = []
+    """Only for a model that takes the group as a second input."""
+    weights_digest: str
+    familiarity: Familiarity | None = None
+
+    @model_validator(mode="after")
+    def _point_fits(self) -> Self:
+        if self.operating_point and max(self.operating_point.outputs) >= len(self.classes):
+            raise ValueError("the operating point names a class that is not there")
+        return self
+
+    def metadata(self) -> dict[str, str]:
+        """ONNX holds only text, so what is not text already is JSON."""
+        return {
+            name: value if name in _TEXT else json.dumps(value, ensure_ascii=False)
+            for name, value in self.model_dump(mode="json").items()
+        }
+
+
+def read_metadata(metadata: Mapping[str, str], path: Path) -> Exported:
+    """Keys that other tools have added are ignored."""
+    if "fairdisco_format" not in metadata:
+        raise FairDiscoError(
+            f"{path} does not say what its classes and preprocessing are. Make it with `fairdisco export`."
+        )
+    if metadata["fairdisco_format"] != str(EXPORT_FORMAT):
+        raise FairDiscoError(
+            f"{path} has export format {metadata['fairdisco_format'][:20]!r}, and this version reads format "
+            f"{EXPORT_FORMAT}. Upgrade fairdisco-hub."
+        )
+    try:
+        own = {name: text for name, text in metadata.items() if name in Exported.model_fields}
+        fields = {name: text if name in _TEXT else json.loads(text) for name, text in own.items()}
+        return Exported.model_validate(fields)
+    except ValidationError as error:
+        raise invalid(f"The metadata of {path}", error) from error
+    except (ValueError, RecursionError) as error:
+        raise FairDiscoError(f"The metadata of {path} is damaged ({error}). Export it again.") from error
