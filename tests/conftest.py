@@ -44,8 +44,7 @@ def cli(capsys):
 
 
 @pytest.fixture
-def page():
-    """A page in headless Chromium. The test fails on any console error, dialog or network request."""
+def browser():
     import shutil
 
     from playwright.sync_api import sync_playwright
@@ -53,14 +52,18 @@ def page():
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("Chromium is not on PATH; install it or set CHROMIUM")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        tab = browser.new_page()
-        faults = []
-        tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        tab.on("pageerror", lambda error: faults.append(str(error)))
-        tab.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
-        tab.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
-        yield tab
-        browser.close()
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as opened:
+        yield opened
+
+
+@pytest.fixture
+def page(browser):
+    """A page in headless Chromium. The test fails on any console error, dialog or network request."""
+    tab = browser.new_page()
+    faults = []
+    tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    tab.on("pageerror", lambda error: faults.append(str(error)))
+    tab.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+    tab.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+    yield tab
     assert faults == []

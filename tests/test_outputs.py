@@ -8,6 +8,7 @@ import pytest
 from fairdisco_hub import FairDisCo, FairDiscoError, audit
 from fairdisco_hub.cli import demo
 from fairdisco_hub.cli.app import COMMANDS
+from tests.support.data_fixtures import picture
 from tests.training.conftest import SMALL
 
 RELEASED = Path(__file__).parent / "released" / "c007734"
@@ -16,16 +17,18 @@ TINY = f"--data {DATA} --backbone test_resnet --no-pretrained --image-size 32 --
 MINE = b"a,b\nmy own,work\n"
 WRITERS = {
     "data": "data {data} --html {out}/page.html --find-duplicates {out}/pairs.csv --exact-only",
-    "audit": "audit {run} --html {out}/page.html",
+    "audit": "audit {run} --html {out}/page.html --save {out}/table.tex --save {out}/plot.pdf",
     "compare": "compare {run} {run} --html {out}/page.html",
     "benchmark": "benchmark {run} --data {data} --out {out}",
     "leaderboard": "leaderboard {run} --out {out}",
     "train": f"train {TINY} --out {{out}} --overwrite",
     "sweep": f"sweep {{suite}} {TINY} --out {{out}}",
     "demo": "demo --out {out}",
+    "export": "export {run} --out {out}/model.onnx",
+    "predict": "predict {run} {photo} --saliency {out}",
 }
 # `threshold` rewrites the model that it is given, and has a test of its own below.
-OTHERS = {"threshold", "predict", "publish"}
+OTHERS = {"threshold", "publish", "app"}
 
 
 def contents(folder):
@@ -64,7 +67,9 @@ def test_a_command_replaces_its_own_outputs_and_nothing_else(cli, tmp_path, monk
     monkeypatch.setattr(demo, "DATA", DATA)
     monkeypatch.setattr(demo, "SETTINGS", SMALL | {"epochs": 1})
     (tmp_path / "suite.yaml").write_text("methods: [base]")
+    picture(1).save(tmp_path / "photo.png")
     places = {
+        "photo": tmp_path / "photo.png",
         "data": DATA,
         "run": RELEASED / "run",
         "suite": tmp_path / "suite.yaml",

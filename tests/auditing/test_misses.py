@@ -7,20 +7,7 @@ from sklearn.metrics import roc_auc_score
 from fairdisco_hub import FairDiscoError, audit, compare
 from fairdisco_hub.auditing.missed import misses
 from fairdisco_hub.records.audit import Audit
-from tests.support.predictions import by_hand, from_cells, simulated
-
-
-def counted(groups):
-    """Rows from {group: (missed, malignant cases, false alarms, benign cases)}."""
-    cells = {}
-    for name, (missed, positives, alarms, negatives) in groups.items():
-        cells |= {
-            (name, "malignant", "benign"): missed,
-            (name, "malignant", "malignant"): positives - missed,
-            (name, "benign", "malignant"): alarms,
-            (name, "benign", "benign"): negatives - alarms,
-        }
-    return from_cells(cells)
+from tests.support.predictions import by_hand, counted, simulated
 
 
 def said(measured):

@@ -12,6 +12,7 @@ FILES = {
     "config.json",
     "model.safetensors",
     "fairdisco/heads.safetensors",
+    "fairdisco/familiarity.json",
     "fairdisco/result.json",
     "fairdisco/results.svg",
     "fairdisco/training-hashes.txt",

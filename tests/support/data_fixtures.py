@@ -71,3 +71,13 @@ def decodes(monkeypatch):
     calls, decode = [], decoding.decode
     monkeypatch.setattr(decoding, "decode", lambda source: calls.append(1) or decode(source))
     return calls
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pictures")
+    rng = np.random.default_rng(0)
+    for index, size in enumerate([(97, 61), (60, 83), (54, 54), (30, 200)]):
+        coarse = Image.fromarray(rng.integers(0, 256, (9, 9, 3), dtype=np.uint8))
+        coarse.resize(size).save(folder / f"{index}.png")
+    return folder

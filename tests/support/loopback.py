@@ -124,11 +124,13 @@ class Handler(BaseHTTPRequestHandler):
             case ["blobs", oid]:
                 hub.blobs[oid] = self.body
                 return self.reply(200)
-            case [_, _, "info", "lfs", "objects", "batch"]:
+            case [*_, "info", "lfs", "objects", "batch"]:
                 objects = json.loads(self.body)["objects"]
                 for item in objects:
                     item["actions"] = {"upload": {"href": f"{hub.url}/blobs/{item['oid']}"}}
                 return self.reply(200, {"objects": objects})
+            case ["api", "spaces", owner, name, *rest]:
+                return self.in_repo(f"spaces/{owner}/{name}", *rest)
             case ["api", "models", owner, name, *rest] | [owner, name, *rest]:
                 return self.in_repo(f"{owner}/{name}", *rest)
         return self.missing("RouteNotFound")
@@ -140,9 +142,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def create(self, asked):
         name, repos = f"{asked['organization']}/{asked['name']}", self.server.repos
+        if asked.get("type") == "space":
+            name = f"spaces/{name}"
+            if asked.get("sdk") != "gradio":
+                return self.reply(400, {"error": "A Space needs its SDK"})
         status = 409 if name in repos else 200
         repos.setdefault(name, Repo(bool(asked.get("private")) or asked.get("visibility") == "private"))
-        self.reply(status, {"url": f"{self.server.url}/{name}"})
+        return self.reply(status, {"url": f"{self.server.url}/{name}"})
 
     def in_repo(self, name, action="revision", revision="main", *path):
         repo = self.server.repos.get(name)

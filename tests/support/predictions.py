@@ -48,3 +48,16 @@ def simulated(rows=600, skill=(2.0, 2.0, 2.0), seed=0, classes=CLASSES):
 
 def values(report):
     return {name: figure.value for name, figure in report.audit.metrics.items()}
+
+
+def counted(groups):
+    """Rows from {group: (missed, malignant cases, false alarms, benign cases)}."""
+    cells = {}
+    for name, (missed, positives, alarms, negatives) in groups.items():
+        cells |= {
+            (name, "malignant", "benign"): missed,
+            (name, "malignant", "malignant"): positives - missed,
+            (name, "benign", "malignant"): alarms,
+            (name, "benign", "benign"): negatives - alarms,
+        }
+    return from_cells(cells)

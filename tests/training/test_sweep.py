@@ -36,6 +36,11 @@ def test_shards_cover_every_run_once(cli):
     assert "from 1 to N" in cli("sweep", "standard", "--dry-run", "--shard", "0/5").err
 
 
+def test_the_papers_suites_take_a_number_of_seeds(cli):
+    runs = planned(cli, "paper-table4", "--seeds", "3")
+    assert sorted(run["settings"]["seed"] for run in runs) == [0] * 6 + [1] * 6 + [2] * 6
+
+
 def test_flags_override_the_suite(cli):
     runs = planned(cli, "standard", "--set", "seed=7", "--set", "protocol=out-domain-a", "--epochs", "2")
     assert [(run["settings"]["seed"], run["settings"]["epochs"]) for run in runs] == [(7, 2)] * 7

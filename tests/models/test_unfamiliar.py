@@ -1,0 +1,56 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from fairdisco_hub import FairDisCo, FairDiscoError, load_dataset
+from fairdisco_hub.training.familiar import fit_familiarity
+from tests.support.makers import edit_json
+
+FILE = "fairdisco/familiarity.json"
+
+
+def test_a_run_flags_a_strange_picture_and_few_of_its_own_kind(run, cli, tmp_path):
+    Image.new("RGB", (50, 50), "blue").save(tmp_path / "blue.png")
+    assert json.loads(cli("predict", run, tmp_path / "blue.png", "--json").out)[0]["unfamiliar"] is True
+    assert "do not rely" in cli("predict", run, tmp_path / "blue.png").out
+    unseen = load_dataset("synthetic:n=200,seed=7", protocol="all")["test"]["image"]
+    assert np.mean([one["unfamiliar"] for one in FairDisCo.from_pretrained(run).assess(list(unseen))]) < 0.1
+    assert "`unfamiliar`" in (run / "model/README.md").read_text()
+
+
+def test_a_released_model_cannot_tell():
+    model = FairDisCo.from_pretrained(Path(__file__).parents[1] / "released/c007734/run")
+    assert model.assess(Image.new("RGB", (50, 50), "blue"))[0]["unfamiliar"] is None
+
+
+def test_the_check_follows_the_weights(model, tmp_path):
+    loaded = FairDisCo.from_pretrained(model)
+    loaded.save_pretrained(tmp_path / "again")
+    assert (tmp_path / "again" / FILE).read_bytes() == (model / FILE).read_bytes()
+    with torch.no_grad():
+        next(loaded.parameters()).add_(1)
+    loaded.save_pretrained(tmp_path / "again")
+    assert loaded.familiarity is None and not (tmp_path / "again" / FILE).exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [({"format": 2}, "Upgrade"), ({"variances": [1.0]}, "variance"), ({"centre": [0.0]}, "as long as")],
+)
+def test_a_damaged_check_is_named(model, change, said):
+    edit_json(model / FILE, **change)
+    with pytest.raises(FairDiscoError, match=f"familiarity.json.*{said}"):
+        FairDisCo.from_pretrained(model)
+
+
+@pytest.mark.parametrize(
+    ("train", "validation", "held_out"), [(500, 150, 150), (500, 20, 100), (70, 0, 35), (42, 6, None)]
+)
+def test_training_rows_top_up_a_small_validation_split(train, validation, held_out):
+    z = np.random.default_rng(0).normal(size=(train + validation, 16))
+    check = fit_familiarity(z[:train], np.zeros(train), z[train:], "digest")
+    assert (check and check.held_out) == held_out

@@ -1,0 +1,58 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import yaml
+from gradio_client import Client, handle_file
+
+from tests.support.loopback import Repo
+
+pytestmark = pytest.mark.slow
+REPO, SPACE = "someone/tiny", "spaces/someone/tiny"
+
+
+def test_the_uploaded_files_run_as_an_app(run, hub, online, tmp_path, pictures):
+    done = online("publish", run, REPO, "--space")
+    assert done.code == 0, done.err
+    files = hub.repos[SPACE].files
+    card = yaml.safe_load(files["README.md"].decode().split("---\n")[1])
+    assert (card["sdk"], card["app_file"], card["models"]) == ("gradio", "app.py", [REPO])
+    assert hub.repos[SPACE].private and not any("hashes.txt" in name for name in files)
+    assert files["model/model.safetensors"] == hub.repos[REPO].files["model.safetensors"]
+    assert b"timm" in files["requirements.txt"] and b"pytest" not in files["requirements.txt"]
+    assert online("publish", run, REPO, "--space").code == 0 and len(hub.repos[SPACE].commits) == 2
+
+    for name, contents in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(contents)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = {"GRADIO_SERVER_NAME": "127.0.0.1", "GRADIO_SERVER_PORT": str(port)}
+    with subprocess.Popen([sys.executable, "app.py"], cwd=tmp_path, env=os.environ | settings) as app:
+        try:
+            while not any(one.status == "LISTEN" for one in psutil.Process(app.pid).net_connections()):
+                assert app.poll() is None
+                time.sleep(0.2)
+            client = Client(f"http://127.0.0.1:{port}", verbose=False, analytics_enabled=False)
+            _, answer = client.predict(handle_file(pictures / "0.png"), None, api_name="/classify")
+            client.close()
+        finally:
+            app.kill()
+    assert "Most probable class" in answer
+
+
+def test_a_dry_run_sends_nothing(run, hub, online):
+    done = online("publish", run, REPO, "--space", "--dry-run", "--json")
+    assert "app.py" in json.loads(done.out)["space"]["files"] and hub.requests == []
+
+
+def test_someone_elses_app_is_not_replaced(run, hub, online):
+    hub.repos[SPACE] = theirs = Repo(private=False)
+    theirs.commit({"app.py": b"mine"})
+    done = online("publish", run, REPO, "--space")
+    assert done.code == 2 and "did not write" in done.err and theirs.files == {"app.py": b"mine"}
