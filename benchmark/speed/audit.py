@@ -75,7 +75,7 @@ def against_fairlearn() -> None:
     )
     print(f"| {ROWS:,} synthetic rows | Seconds |\n|---|---|")
     print(f"| fairlearn's MetricFrame, accuracy, 1,000 resamples | {theirs:.2f} |")
-    print(f"| The full audit | {ours:.3f} |\n\nRatio: {theirs / ours:.0f} (target: at least 20)\n")
+    print(f"| The full audit | {ours:.3f} |\n\nRatio: {theirs / ours:.0f}\n")
 
 
 def at_scale() -> None:
@@ -99,7 +99,7 @@ def at_scale() -> None:
         times.append(taken)
         case = f"{rows:,} rows, {classes} classes" + ", patients" * patients
         print(f"| {case} | {taken:.2f} | {peak / 1e9:.2f} | {'yes' if torch else 'no'} |", flush=True)
-    print(f"\nTen times the rows: {times[1] / times[0]:.1f} times as long (target: at most 12)")
+    print(f"\nTen times the rows: {times[1] / times[0]:.1f} times as long")
 
 
 if __name__ == "__main__":

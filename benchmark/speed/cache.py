@@ -78,9 +78,7 @@ def main(count):
     for case, got in cases.items():
         print(f"{case:26}{got['seconds']:9.2f}{got['decoded']:9,}{got['peak']:10.0f}{got['reads']:16,.0f}")
     single, small, large, again = cases.values()
-    print(
-        f"Ten times the images: {large['seconds'] / small['seconds']:.1f} times the time (target: at most 12)"
-    )
+    print(f"Ten times the images: {large['seconds'] / small['seconds']:.1f} times the time")
     print(f"Ten times the images: {large['peak'] / small['peak']:.2f} times the memory")
     print(f"{cores} cores against one: {single['seconds'] / small['seconds']:.1f} times as fast")
     print(f"A second run: {large['seconds'] / again['seconds']:.0f} times as fast as the first")

@@ -17,5 +17,5 @@ vectors[-1] = vectors[0]
 vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
 positions, _ = nearest(vectors, NEIGHBOURS)
 peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-print(f"{count:,} embeddings of {WIDTH}: peak {peak:,.0f} MiB (target: under 2 GB)")
+print(f"{count:,} embeddings of {WIDTH}: peak {peak:,.0f} MiB")
 print(f"The one planted copy was {'found' if positions[0, 0] == count - 1 else 'missed'}.")

@@ -85,8 +85,8 @@ def command_seconds(*arguments: object) -> float:
     return seconds(lambda: subprocess.run([*COMMAND, *map(str, arguments)], check=True, capture_output=True))
 
 
-def row(what: str, ours: str, against: str, ratio: str, target: str) -> None:
-    print(f"{what:<44}{ours:>10}{against:>10}{ratio:>8}  {target}", flush=True)
+def row(what: str, ours: str, against: str, ratio: str) -> None:
+    print(f"{what:<44}{ours:>10}{against:>10}{ratio:>8}", flush=True)
 
 
 def main() -> None:
@@ -101,20 +101,20 @@ def main() -> None:
         for model in models:
             FairDisCo("resnet18", label_names=CLASSES).save_pretrained(model)
 
-        row("ResNet-18, 224 pixels, synthetic images", "Measured", "Against", "Ratio", "Target")
+        row("ResNet-18, 224 pixels, synthetic images", "Measured", "Against", "Ratio")
         for precision in dict.fromkeys(["fp32", fastest_precision(choose_device())]):
             ours, bare = scoring_rates(models[0], precision)
             what = f"Images a second, {precision}: scoring / bare"
-            row(what, f"{ours:.1f}", f"{bare:.1f}", f"{ours / bare:.2f}", "0.80 or more")
+            row(what, f"{ours:.1f}", f"{bare:.1f}", f"{ours / bare:.2f}")
 
         few, many = peak_megabytes(models[:2], folder / "few"), peak_megabytes(models, folder / "many")
-        row(f"Peak MiB: {MODELS} models / 2", f"{many:.0f}", f"{few:.0f}", f"{many / few:.2f}", "about 1")
+        row(f"Peak MiB: {MODELS} models / 2", f"{many:.0f}", f"{few:.0f}", f"{many / few:.2f}")
 
         write_made_up_records(read_record(next((folder / "few").glob("*.json"))), folder / "records")
         board = command_seconds("leaderboard", folder / "records", "--out", folder / "site")
         demo = command_seconds("demo", "--out", folder / "demo") if with_demo else float("nan")
         what = f"Seconds: board of {ENTRIES} entries / the demo"
-        row(what, f"{board:.1f}", f"{demo:.1f}", f"{board / demo:.2f}", "under 1")
+        row(what, f"{board:.1f}", f"{demo:.1f}", f"{board / demo:.2f}")
 
 
 if __name__ == "__main__":
