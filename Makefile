@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # One thread in each of two test processes is faster than two threads in one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: demo leaderboard test test-slow lint
+.PHONY: demo leaderboard site report-picture test test-slow lint
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -16,6 +16,13 @@ demo: $(VENV)/.installed
 
 leaderboard: $(VENV)/.installed
 	$(BIN)/python benchmark/build_site.py
+
+site: $(VENV)/.installed
+	$(BIN)/mkdocs build --strict
+	$(BIN)/python benchmark/build_site.py --out site/board $(if $(MODELS_URL),--models-url "$(MODELS_URL)")
+
+report-picture: $(VENV)/.installed
+	$(BIN)/python docs/report_picture.py
 
 test: $(VENV)/.installed
 	$(PYTEST) -m "not slow"

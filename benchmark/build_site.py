@@ -24,8 +24,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models-url", help="where model_cards/ is served; by default, in this checkout")
     parser.add_argument("--root", type=Path, default=Path(__file__).resolve().parents[1], help="the checkout")
+    parser.add_argument("--out", type=Path, help="the folder; benchmark/leaderboard by default")
     arguments = parser.parse_args()
-    site, models = arguments.root / "benchmark/leaderboard", arguments.root / "model_cards"
+    site, models = arguments.out or arguments.root / "benchmark/leaderboard", arguments.root / "model_cards"
     address = arguments.models_url or Path(os.path.relpath(models, site)).as_posix()
     try:
         boards = boards_or_refusal(arguments.root / "benchmark/results")

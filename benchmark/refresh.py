@@ -26,7 +26,7 @@ def check_entries(folder: Path, boards: list[Board]) -> None:
     submitted: dict[tuple[str | None, str | None], Path] = {}
     for path in sorted(path for path in folder.rglob("*") if path.is_file() and path.name != "README.md"):
         if path.suffix not in SUFFIXES:
-            raise FairDiscoError(f"{path} is not an entry. Entries are YAML files; see docs/benchmark.md.")
+            raise FairDiscoError(f"{path} is not an entry. Entries are YAML files; see the README there.")
         entry = read_submission(path)
         if (first := submitted.setdefault((entry.hub_id, entry.revision), path)) != path:
             raise FairDiscoError(f"{first} and {path} submit the same checkpoint. Remove one.")

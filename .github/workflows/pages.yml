@@ -1,11 +1,10 @@
-# Builds the leaderboard from benchmark/results/, and serves it.
+# Builds the manual from docs/ and the leaderboard from benchmark/results/, and serves them.
 # Once, under Settings > Pages, set the source to "GitHub Actions".
 name: Pages
 
 on:
   push:
     branches: [main]
-    paths: ["benchmark/**", "fairdisco_hub/**", "model_cards/**", ".github/workflows/pages.yml"]
   workflow_dispatch:
 
 permissions:
@@ -28,12 +27,9 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: pip install .
-      - run: >-
-          python benchmark/build_site.py
-          --models-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/tree/$GITHUB_SHA/model_cards"
+      - run: make site MODELS_URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/tree/$GITHUB_SHA/model_cards"
       - uses: actions/upload-pages-artifact@v5
         with:
-          path: benchmark/leaderboard
+          path: site
       - id: deployment
         uses: actions/deploy-pages@v5

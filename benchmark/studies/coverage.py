@@ -2,7 +2,7 @@
 
     python benchmark/studies/coverage.py [--only TABLE] [--repeats N] [--seed N]
 
-prints the tables on the ratios and on comparisons in docs/metrics.md; coverage_misses.py prints the others.
+prints the tables on the ratios and on comparisons in docs/coverage.md; coverage_misses.py prints the others.
 Everything here is simulated.
 """
 

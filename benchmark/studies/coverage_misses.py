@@ -2,7 +2,7 @@
 
     python benchmark/studies/coverage_misses.py [--only TABLE] [--repeats N] [--seed N]
 
-prints its tables in docs/metrics.md. Everything here is simulated. Seed 1 was used to design the methods.
+prints its tables in docs/coverage.md. Everything here is simulated. Seed 1 was used to design the methods.
 """
 
 import argparse

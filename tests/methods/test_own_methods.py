@@ -128,7 +128,7 @@ def test_a_mistyped_method_is_refused_before_torch_is_imported():
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/own-methods.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/add-a-method.md").read_text()
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     monkeypatch.chdir(tmp_path)
     names = {}

@@ -1,0 +1,77 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+from PIL import Image
+
+import fairdisco_hub
+from fairdisco_hub.cli.app import app
+
+ROOT = Path(__file__).resolve().parents[1]
+README = (ROOT / "README.md").read_text()
+SHRUNK = ["--backbone", "test_resnet", "--no-pretrained", "--image-size", "32", "--epochs", "1"]
+
+
+def commands_in(page):
+    return [shlex.split(line, comments=True) for line in re.findall(r"^fairdisco (.*)$", page, re.MULTILINE)]
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+
+
+def test_the_examples_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (60, 40), "tan").save("photo.jpg")
+    filled = README.replace("DATA", "synthetic").replace("CLINIC", "synthetic:n=60,seed=1")
+    commands = commands_in(filled)
+    assert len(commands) > 5
+    for words in commands:
+        result = cli(*words, *(SHRUNK if words[0] == "train" else []))
+        assert result.code == 0, result.err
+    assert Path("board/index.html").exists()
+
+
+@pytest.mark.skipif(not any(ROOT.glob("model_cards/*/model.safetensors")), reason="the weights are absent")
+def test_the_shipped_model_classifies_a_photograph(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (60, 40), "tan").save("photo.jpg")
+    Path("model_cards").symlink_to(ROOT / "model_cards")
+    exec(python_blocks(README)[0], {})
+    assert "'malignant': 0." in capsys.readouterr().out
+
+
+def test_the_readme_lists_every_page():
+    pages = {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")}
+    assert set(re.findall(r"\]\((docs/[^)#]*\.md)", README)) == pages
+
+
+def test_the_reference_has_every_public_name_and_every_flag_has_help():
+    listed = re.findall(r"^::: fairdisco_hub\.(\w+)$", (ROOT / "docs/reference/python.md").read_text(), re.M)
+    assert sorted(listed) == fairdisco_hub.__all__
+    commands = typer.main.get_command(app).commands
+    assert [(name, one.name) for name in commands for one in commands[name].params if not one.help] == []
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_to_its_end(cli, hub, online, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tutorial = (ROOT / "docs/tutorial.md").read_text()
+    exec(python_blocks(tutorial)[0], {})
+    # The app never ends, and has tests of its own.
+    for words in (words for words in commands_in(tutorial) if words[0] != "app"):
+        if words[0] == "publish":
+            result = online("publish", tmp_path / words[1], *words[2:])
+        else:
+            result = cli(*words, *(SHRUNK if words[0] == "train" else []))
+        assert result.code == 0, result.err
+    assert "fairdisco/operating-point.json" in hub.repos["OWNER/clinic-model"].files
+    fetched = online("predict", "OWNER/clinic-model", tmp_path / "clinic/images/0001.jpg")
+    assert "the threshold for malignant" in fetched.out
+
+    Image.open("clinic/images/0001.jpg").resize((90, 61)).save("photo.jpg")
+    exec(python_blocks((ROOT / "docs/deploy.md").read_text())[-1], by_hand := {})
+    (expected,) = fairdisco_hub.FairDisCo.from_pretrained("runs/adjusted").predict("photo.jpg")
+    assert by_hand["probabilities"] == pytest.approx(expected, abs=1e-4)
