@@ -20,11 +20,16 @@ class Cloud(NamedTuple):
     variances: np.ndarray
 
     def distances(self, z: np.ndarray) -> np.ndarray:
-        """The Mahalanobis distance of each row."""
-        offsets = z - self.centre
+        """The Mahalanobis distance of each row's direction."""
+        offsets = _directions(z) - self.centre
         along = offsets @ self.axes.T
         rest = np.square(offsets - along @ self.axes).sum(axis=1)
         return np.sqrt((along**2 / self.variances[:-1]).sum(axis=1) + rest / self.variances[-1])
+
+
+def _directions(z: np.ndarray) -> np.ndarray:
+    """With the lengths kept, the darkest skin type was flagged twice as often as the others."""
+    return z / np.maximum(np.linalg.norm(z.astype(float), axis=1, keepdims=True), 1e-30)
 
 
 def fit_cloud(z: np.ndarray, groups: np.ndarray) -> Cloud:
@@ -33,13 +38,14 @@ def fit_cloud(z: np.ndarray, groups: np.ndarray) -> Cloud:
 
     _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     weights = 1 / (sizes[members] * len(sizes))
+    z = _directions(z)
     centre = weights @ z
     offsets = (z - centre) * np.sqrt(weights)[:, None]
     count = max(1, min(_MOST_AXES, len(z) // _ROWS_AN_AXIS, z.shape[1] // 2))
     _, lengths, axes = randomized_svd(offsets, count, random_state=0)
     total = np.square(offsets).sum()
     rest = (total - np.square(lengths).sum()) / max(z.shape[1] - count, 1)
-    return Cloud(centre, axes, np.maximum([*lengths**2, rest], 1e-9 * total + 1e-30))
+    return Cloud(centre, axes, np.maximum([*lengths**2, rest], 1e-12))
 
 
 def limit_of(distances: np.ndarray) -> float:

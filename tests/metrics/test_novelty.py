@@ -12,7 +12,7 @@ def test_the_distance_is_mahalanobis():
     axes = np.linalg.qr(random.normal(size=(6, 2)))[0].T
     centre, z = random.normal(size=6), random.normal(size=(5, 6))
     covariance = axes.T @ np.diag([9 - 0.5, 4 - 0.5]) @ axes + 0.5 * np.eye(6)
-    expected = [mahalanobis(row, centre, np.linalg.inv(covariance)) for row in z]
+    expected = [mahalanobis(row / np.sqrt(row @ row), centre, np.linalg.inv(covariance)) for row in z]
     assert Cloud(centre, axes, np.array([9, 4, 0.5])).distances(z) == pytest.approx(expected)
 
 
@@ -21,7 +21,7 @@ def test_a_rare_group_is_no_stranger_than_a_common_one():
 
     def draw(common, rare):
         groups = np.repeat([0, 1], [common, rare])
-        return random.normal(size=(len(groups), 20)) + 6 * np.eye(20)[0] * groups[:, None], groups
+        return random.normal(size=(len(groups), 20)) + 6 * np.eye(20)[groups], groups
 
     cloud = fit_cloud(*draw(9000, 450))
     limit = limit_of(cloud.distances(draw(4000, 200)[0]))
@@ -39,5 +39,5 @@ def test_at_most_three_in_a_hundred_lie_beyond_the_limit_of_the_others(count, se
 
 def test_identical_rows_give_finite_distances():
     cloud = fit_cloud(np.ones((40, 8)), np.zeros(40))
-    near, far = cloud.distances(np.array([[1.0] * 8, [2.0] * 8]))
+    near, far = cloud.distances(np.array([[1.0] * 8, [0.0] * 8]))
     assert near < far < np.inf
