@@ -1,6 +1,6 @@
 """How often a run's check calls unseen skin photographs unfamiliar, by dataset and group, and other pictures.
 
-    python benchmark/studies/unfamiliar.py RUN --data DATA [--data DATA ...] [--split NAMES] [--elsewhere CLINIC]
+    python benchmark/studies/unfamiliar.py RUN --data DATA... [--split NAMES] [--elsewhere CLINIC]
 
 The test rows of fold 0 are scored, so give a run of fold 0 and the data and split that it had.
 """
