@@ -8,6 +8,7 @@ Everything here is simulated.
 
 import argparse
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 from coverage_scenarios import TEST_SETS, Model, Sample
@@ -186,11 +187,12 @@ def false_alarms(repeats: int, seed: int) -> None:
         print_row(name, f"{len(alarms):,}", together, " / ".join(alone))
 
 
-def main() -> None:
-    parts = {"audits": audits, "comparisons": comparisons, "false-alarms": false_alarms}
-    parser = argparse.ArgumentParser(description=__doc__)
+def print_tables(description: str | None, parts: dict[str, Callable[[int, int], None]]) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", choices=parts, help="print this table alone")
-    parser.add_argument("--repeats", type=int, default=300, help="test sets for each audit; half for compare")
+    parser.add_argument(
+        "--repeats", type=int, default=300, help="test sets for each audit; others in proportion"
+    )
     parser.add_argument("--seed", type=int, default=2027)
     asked = parser.parse_args()
     for name in [asked.only] if asked.only else parts:
@@ -199,4 +201,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, {"audits": audits, "comparisons": comparisons, "false-alarms": false_alarms})

@@ -5,12 +5,11 @@
 prints its tables in docs/coverage.md. Everything here is simulated. Seed 1 was used to design the methods.
 """
 
-import argparse
 from collections import defaultdict
 
 import numpy as np
 import pandas as pd
-from coverage import covers, defined, percent, print_row
+from coverage import covers, defined, percent, print_row, print_tables
 from coverage_scenarios import SMALL_GROUPS, TEST_SETS, WITHIN_PATIENT, Model, Sample
 from scipy.special import expit, ndtr, ndtri
 
@@ -171,22 +170,6 @@ def comparisons(repeats: int, seed: int) -> None:
         print_row(name, "; ".join(gaps), *map(percent, np.mean(found, axis=0)))
 
 
-def main() -> None:
-    parts = {
-        "audits": audits,
-        "false-alarms": false_alarms,
-        "scores": scored_groups,
-        "comparisons": comparisons,
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, help="print this table alone")
-    parser.add_argument("--repeats", type=int, default=300, help="test sets a row; more for the cheap tables")
-    parser.add_argument("--seed", type=int, default=2027)
-    asked = parser.parse_args()
-    for name in [asked.only] if asked.only else parts:
-        parts[name](asked.repeats, asked.seed)
-        print()
-
-
 if __name__ == "__main__":
-    main()
+    parts = {"audits": audits, "false-alarms": false_alarms, "scores": scored_groups}
+    print_tables(__doc__, parts | {"comparisons": comparisons})

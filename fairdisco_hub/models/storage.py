@@ -23,7 +23,7 @@ from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.models.model_folder import ATTACHMENTS, HASHES, HEADS, RECORD, check_free, write_card
 from fairdisco_hub.models.network import Network, preprocessing
 from fairdisco_hub.models.surface import PREFIX
-from fairdisco_hub.records.familiarity import FAMILIARITY, read_familiarity
+from fairdisco_hub.records.familiarity import FAMILIARITY, Familiarity
 from fairdisco_hub.records.model import MODEL_FORMAT, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, record_text
@@ -228,7 +228,7 @@ def _load_attachments(model: Network, folder: Path) -> None:
     model.operating_point = read_operating_point(folder, digest)
     if (path := folder / FAMILIARITY).is_file():
         limits.check_size(path, limits.RECORD_BYTES, "check for unfamiliar pictures")
-        model.familiarity = read_familiarity(path.read_bytes(), path)
+        model.familiarity = Familiarity.read_versioned(path.read_bytes(), path, "Copy the model again.")
     # With no record to give them away, weights that were edited on disk show only against the lineage.
     if not stored.stages or stored.stages[-1].weights_digest == digest:
         model.card_facts = about(model)

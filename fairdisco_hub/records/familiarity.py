@@ -1,18 +1,16 @@
 """The check for pictures unlike the training photographs, stored beside the weights that it was fitted to."""
 
-import json
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, PositiveInt, ValidationError, model_validator
+from pydantic import Field, FiniteFloat, PositiveInt, model_validator
 
-from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.metrics.novelty import Cloud
 from fairdisco_hub.records.strict import Strict
 
 FAMILIARITY = "fairdisco/familiarity.json"
 """Its place in a model's folder."""
-FAMILIARITY_FORMAT = 1
 
 
 class Familiarity(Strict):
@@ -43,21 +41,3 @@ class Familiarity(Strict):
 
     def text(self) -> str:
         return self.model_dump_json() + "\n"
-
-
-def read_familiarity(contents: str | bytes, place: object) -> Familiarity:
-    remedy = "Copy the model again."
-    try:
-        fields = json.loads(contents)
-    except (ValueError, RecursionError) as error:
-        raise FairDiscoError(f"{place} is not valid JSON ({error}). {remedy}") from error
-    found = fields.get("format") if isinstance(fields, dict) else None
-    if found != FAMILIARITY_FORMAT:
-        raise FairDiscoError(
-            f"{place} has format {found!r}, and this version reads format {FAMILIARITY_FORMAT}. "
-            "Upgrade fairdisco-hub."
-        )
-    try:
-        return Familiarity.model_validate(fields)
-    except ValidationError as error:
-        raise FairDiscoError(f"{invalid(place, error)} {remedy}") from error

@@ -1,15 +1,13 @@
 """A threshold chosen for a sensitivity, stored beside the weights that it was chosen for."""
 
-import json
 import logging
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, ValidationError
+from pydantic import Field, NonNegativeInt
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.records.audit import Cases, Estimate
 from fairdisco_hub.records.strict import Strict
 
@@ -17,7 +15,6 @@ log = logging.getLogger(__name__)
 
 OPERATING_POINT = "fairdisco/operating-point.json"
 """Its place in a model's folder."""
-OPERATING_POINT_FORMAT = 1
 
 
 class Detection(Cases):
@@ -80,20 +77,7 @@ def read_operating_point(folder: Path, weights_digest: str) -> OperatingPoint | 
         return None
     limits.check_size(path, limits.RECORD_BYTES, "operating point")
     remedy = "Delete it, and run `fairdisco threshold` again."
-    try:
-        contents = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FairDiscoError(f"{path} is not valid JSON ({error}). {remedy}") from error
-    found = contents.get("format") if isinstance(contents, dict) else None
-    if found != OPERATING_POINT_FORMAT:
-        raise FairDiscoError(
-            f"{path} has format {found!r}, and this version reads format {OPERATING_POINT_FORMAT}. "
-            "Upgrade fairdisco-hub."
-        )
-    try:
-        point = OperatingPoint.model_validate(contents)
-    except ValidationError as error:
-        raise FairDiscoError(f"{invalid(path, error)} {remedy}") from error
+    point = OperatingPoint.read_versioned(path.read_bytes(), path, remedy)
     if point.weights_digest != weights_digest:
         log.warning("%s was chosen for other weights, and is not used. %s", path, remedy)
         return None
