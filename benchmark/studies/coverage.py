@@ -190,9 +190,7 @@ def false_alarms(repeats: int, seed: int) -> None:
 def print_tables(description: str | None, parts: dict[str, Callable[[int, int], None]]) -> None:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", choices=parts, help="print this table alone")
-    parser.add_argument(
-        "--repeats", type=int, default=300, help="test sets for each audit; others in proportion"
-    )
+    parser.add_argument("--repeats", type=int, default=300, help="test sets for each audit")
     parser.add_argument("--seed", type=int, default=2027)
     asked = parser.parse_args()
     for name in [asked.only] if asked.only else parts:
