@@ -16,6 +16,7 @@ from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.overlay import overlay_png
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.overlays import explained_class
 from fairdisco_hub.models.predictor import group_codes
 from fairdisco_hub.models.saliency import class_position, saliency_maps
 from fairdisco_hub.records.result import DatasetResult
@@ -61,14 +62,18 @@ def track_record(model: FairDisCo) -> str:
     """The model's measured misses, by dataset and group, and its operating point."""
     record, point = model.record, model.operating_point
     parts = (record.datasets or [DatasetResult(data=record.data, audit=record.audit)]) if record else []
+    tested = [(part, caveats.data_caveats(part.data)) for part in parts]
+    if later := model.later_tests:
+        tested += [(test, caveats.later_test_caveats(test)) for test in later.results]
     tests = [
         {
             "headline": misses.headline(part.audit, part.data.name),
             "table": misses.misses_table(part.audit) if part.audit.positive else None,
-            "notes": [SCALES[part.data.scale].direction, *caveats.data_caveats(part.data)],
+            "notes": [SCALES[part.data.scale].direction, *notes],
             "data": part.data.name,
+            "by_threshold": part.audit.threshold is not None,
         }
-        for part in parts
+        for part, notes in tested
     ]
     warnings = [caveats.TEST_SELECTED] if record and caveats.chosen_on_test(record) else []
     if record and record.overlap and record.overlap.images:
@@ -88,7 +93,7 @@ def answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) -> st
         raise FairDiscoError(f"{upload.name} cannot be read: {error}.") from error
     codes, point = group_codes(model, [skin_type], 1), model.operating_point
     (found,) = model._assessing("fp32")(squares, codes)
-    label, picture, no_picture = found["label"], None, ""
+    label, picture, no_picture = explained_class(found, point), None, ""
     try:
         (saliency,) = saliency_maps(model, squares, codes, class_position(model, label))
         picture = _data_address("image/png", overlay_png(model.framing.centre(squares)[0], saliency, label))
@@ -96,7 +101,8 @@ def answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) -> st
         no_picture = str(error)
     ranked = sorted(found["probabilities"].items(), key=lambda item: -item[1])
     score = point and sum(list(found["probabilities"].values())[output] for output in point.outputs)
-    return _macros().answer(upload.name, found, ranked[:_MOST_CLASSES], point, score, picture, no_picture)
+    shown = ranked[:_MOST_CLASSES]
+    return _macros().answer(upload.name, found, shown, point, score, label, picture, no_picture)
 
 
 @_showing_mistakes

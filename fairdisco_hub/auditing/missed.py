@@ -24,6 +24,14 @@ def misses(audit: Audit) -> list[str]:
     return [overall, *_most_missed(audit), *_verdict(audit), *_unseen(audit, cases)]
 
 
+def cases_without_group(audit: Audit) -> Cases | None:
+    """What the overall counts hold beyond the groups'. None where every row has a group, or none has."""
+    groups = [group.cases for group in audit.groups.values() if group.cases]
+    if not (audit.cases and audit.unknown_group and groups):
+        return None
+    return Cases(**{name: total - sum(getattr(one, name) for one in groups) for name, total in audit.cases})
+
+
 def about_misses(audit: Audit) -> list[str]:
     """What follows them: false alarms, the likely cause of a gap, and what the counts could have shown."""
     if audit.positive is None or audit.cases is None:
@@ -114,6 +122,8 @@ def _unseen(audit: Audit, cases: str) -> Iterator[str]:
     }
     if none := [name for name, size in sizes.items() if not size]:
         yield f"With no {cases} in {listing(none, 6)}, no gap or ratio says how often they are missed there."
+    if (untyped := cases_without_group(audit)) and untyped.positives:
+        yield f"Where the {audit.attribute} is unknown, it missed {missed(untyped)}. No gap counts those."
     least = audit.min_group_size or 1
     if few := [f"{name} ({size:,})" for name, size in sizes.items() if 0 < size < least]:
         yield f"Left out of the sensitivity gap, with under {least:,} {cases}: {listing(few, 6)}."
@@ -133,7 +143,8 @@ def _false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
     if len(set(shares.values())) > 1:
         worst = (name for name, share in shares.items() if share == max(shares.values()))
         each = (f"{group_phrase(audit, name)}: {rate(groups[name])}" for name in worst)
-        where = f", most often in {listing(each, 3)}"
+        lead = f". Where the {audit.attribute} is known, it did so" if audit.unknown_group else ","
+        where = f"{lead} most often in {listing(each, 3)}"
     yield f"Among the other cases, it raised a false alarm for {rate(overall)}{where}."
 
 
@@ -165,12 +176,10 @@ def _power(audit: Audit, cases: str) -> Iterator[str]:
         )
         if points(found[0][0]) == points(found[-1][0]) and not blind:
             sizes = f"{points(found[0][0])} for any group"
-        text = (
-            f"The smallest gap in sensitivity that these counts would detect four times in five is {sizes}."
-        )
-        text += f" No gap would be detected that often for {listing(blind, 4)}." * bool(blind)
+        text = f"The smallest gap in sensitivity that these counts have an 80% chance to detect is {sizes}."
+        text += f" No gap has that chance for {listing(blind, 4)}." * bool(blind)
     else:
-        text = "These counts are too few to detect any gap in sensitivity four times in five."
+        text = "These counts are too few for an 80% chance to detect any gap in sensitivity."
     if power.cases_needed is not None:
         rates = f"{percent(power.sensitivity)} from {percent(power.sensitivity - power.gap)}"
         text += f" Telling {rates} takes about {power.cases_needed:,} {cases} in each of two groups."

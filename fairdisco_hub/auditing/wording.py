@@ -11,7 +11,7 @@ TITLES = (
         "positive_auc": "AUC of the positive class",
     }
     | {name: figure.title for name, figure in FIGURES.items()}
-    | {"auc": "AUC", "calibration_error": "Calibration error"}
+    | {"auc": "Macro AUC", "calibration_error": "Calibration error"}
 )
 
 MEANINGS = {

@@ -40,6 +40,9 @@ def benchmark(
     keep_columns: Annotated[
         bool, typer.Option("--keep-columns", help="Copy the table's columns into the predictions.")
     ] = False,
+    add_to_card: Annotated[
+        bool, typer.Option("--add-to-card", help="Store the result with the model, and show it on its card.")
+    ] = False,
     *,
     scoring_flags: scoring_options.ScoringFlags,
     data_flags: options.DataFlags,
@@ -59,6 +62,7 @@ def benchmark(
         label_map=read_class_map(label_map or [], "label map"),
         threshold=threshold,
         keep_columns=keep_columns,
+        add_to_card=add_to_card,
         **flags,
     )
     if json:

@@ -92,7 +92,7 @@ def _cells(result: dict[str, Any], point: "OperatingPoint | None") -> list[str]:
         ", ".join(f"{name} {chances[name]:.3f}" for name in ranked[:3]),
     ]
     if point:
-        side = "above" if result["above_threshold"] else "below"
+        side = "FLAGGED: above" if result["above_threshold"] else "below"
         cells.append(f"{side} the threshold for {point.positive} ({point.threshold:.3g})")
     if result["unfamiliar"]:
         cells.append("unfamiliar: unlike the training photographs, so do not rely on this answer")

@@ -17,8 +17,9 @@ def _probe_line(probe: Probe) -> str:
     if probe.linear is None:
         return f"There is no skin-type probe: {probe.reason}."
     return (
-        f"Skin type read from z, within each class: {fraction(probe.linear)} by a linear probe and "
-        f"{fraction(probe.nonlinear)} by a non-linear one; chance is {fraction(probe.chance)}."
+        f"Skin type can be read from the model's features, within each class, with a balanced accuracy of "
+        f"{fraction(probe.linear)} by a linear classifier and {fraction(probe.nonlinear)} by a non-linear "
+        f"one; chance is {fraction(probe.chance)}."
     )
 
 
@@ -49,6 +50,6 @@ def side_by_side(records: Sequence[Record]) -> str:
         [title, *(with_interval(one.metrics[name]) for one in audits)] for name, title in METRICS.items()
     ]
     probes = [record.probe or Probe() for record in records]
-    title = f"Skin type read from z (chance {fraction(probes[0].chance)})"
+    title = f"Skin type read from the features (chance {fraction(probes[0].chance)})"
     rows.append([title, *(fraction(probe.linear) for probe in probes)])
     return as_text([Grid(["", *(record.name for record in records)], rows)])

@@ -97,9 +97,9 @@ def _on_cells(summary: Summary) -> list[str]:
     cells = listing(
         (f"{cell.label} in {names[cell.group]} ({cell.test_images})" for cell in summary.small_cells), 6
     )
-    remedies = ["pool the five folds"] if summary.fold is not None else []
+    remedies = ["train each --fold from 0 to 4 and audit them together"] if summary.fold is not None else []
     unmerged = summary.scale == "fitzpatrick" and any(map(str.isdigit, summary.groups))
-    remedies += ["merge skin types into 1-2, 3-4 and 5-6"] if unmerged else []
+    remedies += ["audit with --merge-skin-types"] if unmerged else []
     return [
         f"Cells too small to support a claim (under {SMALL_CELL} test images): {cells}. "
         f"{', or '.join(remedies or ['add images']).capitalize()}."

@@ -11,7 +11,7 @@ from fairdisco_hub.tables.group_values import group_values
 
 
 def dataset_groups(columns: Columns, entry: Entry | None) -> Grouping:
-    table, chosen = columns.table, _group_columns(columns, entry)
+    table, chosen = columns.table, group_columns(columns, entry)
     if not chosen:
         return Grouping(pd.Series([None] * len(table), dtype=object), "group", "categories", {}, None, [])
     if entry is None:
@@ -26,7 +26,7 @@ def dataset_groups(columns: Columns, entry: Entry | None) -> Grouping:
     return grouping
 
 
-def _group_columns(columns: Columns, entry: Entry | None) -> list[str]:
+def group_columns(columns: Columns, entry: Entry | None) -> list[str]:
     table, options = columns.table, columns.options
     if given := options.group_columns:
         return [table.require("skin type", [], given=name, flag="--group-column") for name in given]

@@ -8,10 +8,10 @@ import pandas as pd
 from fairdisco_hub.data import protocols
 from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, Entry
 from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES, LABEL_ALIASES, Columns
-from fairdisco_hub.data.grouping import dataset_groups
+from fairdisco_hub.data.grouping import dataset_groups, group_columns
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.data.splitting import SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, read_table
 
@@ -30,6 +30,8 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
     """`name` is for a table that the catalogue does not know."""
     table, options = columns.table, columns.options
     _check_classes(options.classes, entry)
+    if not entry:
+        _refuse_missing_columns(columns)
     image = "" if entry else _own_image_column(columns)
     groups = dataset_groups(columns, entry)
     source = entry.read(columns) if entry else _own(columns, image)
@@ -74,6 +76,7 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
         group_names=groups.names,
         table=pd.DataFrame({column: by_row(table.text(column)) for column in distinct}),
         notes=[*guesses, *source.notes, *groups.notes, *_on_links(table, rows, entry)],
+        read_as="" if entry else _read_as(columns, image, patient),
     )
 
 
@@ -89,6 +92,47 @@ def _check_classes(count: int | None, entry: Entry | None) -> None:
     raise FairDiscoError(
         f"{entry.about.name} can be read in {counts} classes, not {count}. Change --classes."
     )
+
+
+def _refuse_missing_columns(columns: Columns) -> None:
+    """Name all that are missing at once. One alone has its own message."""
+    table, options = columns.table, columns.options
+    found = {
+        "image (--image-column)": options.image_column or table.matching([*IMAGE_ALIASES, *ID_ALIASES]),
+        "label (--label-column)": options.label_column or table.matching(LABEL_ALIASES) or _in_folders(table),
+        "skin type (--group-column)": options.group_columns
+        or options.keep_unknown_groups
+        or table.matching(GROUP_ALIASES),
+    }
+    if len(missing := [role for role, column in found.items() if not column]) > 1:
+        raise FairDiscoError(
+            f"{table.name} has no column that we know for the {' or the '.join(missing)}. "
+            f"Name each with its flag. Its columns are: {listing(table.columns, 30)}."
+        )
+
+
+def _in_folders(table: Table) -> bool:
+    """An imagefolder may give its classes as the names of folders."""
+    return Path(table.name).stem == "metadata"
+
+
+def _read_as(columns: Columns, image: str, patient: str | None) -> str:
+    table, options = columns.table, columns.options
+    has_labels = options.label_column or table.matching(LABEL_ALIASES)
+    roles = {
+        "images": [image],
+        "classes": [columns.label_column(LABEL_ALIASES)] if has_labels else [],
+        "groups": group_columns(columns, None),
+        "patients": [patient] if patient else [],
+    }
+    read = ", ".join(f"{role} from {' and '.join(map(repr, own))}" for role, own in roles.items() if own)
+    used = {column for own in roles.values() for column in own}
+    used |= set(table.matching([*ID_ALIASES, *SPLIT_ALIASES, *_SOURCE_ALIASES]))
+    unused = [repr(column) for column in table.columns if column not in used]
+    sentences = [f"Read {read}.", *[f"Not used: {listing(unused, 12)}."] * bool(unused)]
+    if unused and not patient:
+        sentences.append("If one of them names the patient, give it as --patient-column.")
+    return " ".join(sentences)
 
 
 def _own_image_column(columns: Columns) -> str:
@@ -108,9 +152,8 @@ def _own(columns: Columns, image: str) -> Source:
     )
     rows["id"] = table.ids(own_id).str.replace("\\", "/")
     has_labels = columns.options.label_column or table.matching(LABEL_ALIASES)
-    if Path(table.name).stem == "metadata" and not has_labels:
+    if _in_folders(table) and not has_labels:
         folders = rows["image"].str.extract(r"([^/\\]+)[/\\][^/\\]+$")[0]
-        # An imagefolder may give its classes as the names of folders.
         if folders.nunique() > 1 and not folders.str.lower().isin(SPLIT_SPELLINGS).any():
             columns = replace(columns, table=table.with_column("label", folders))
     rows["label"] = columns.labels(*LABEL_ALIASES)

@@ -151,6 +151,8 @@ def _info(found: Survey, rows: pd.DataFrame) -> DataInfo:
 def report(found: Survey, info: DataInfo, heading: str = "") -> None:
     sizes = ", ".join(f"{count:,} {split}" for split, count in info.sizes.items())
     log.info("%s, %s: %s.", info.name, info.protocol, sizes)
+    if found.source.read_as:
+        log.info("%s%s", heading, found.source.read_as)
     for reason, cells in info.left_out.items():
         by_class = {label: sum(groups.values()) for label, groups in cells.items()}
         by_group = pd.DataFrame(cells).sum(axis="columns").sort_index()

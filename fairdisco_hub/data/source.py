@@ -42,6 +42,8 @@ class Source:
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The table's columns as text, row for row with `rows`."""
     notes: list[str] = field(default_factory=list)
+    read_as: str = ""
+    """Which columns of a user's own table were taken for what. It is printed, and kept out of records."""
     given_by: str = "split column"
     duplicates: Path | None = None
     searched: str = ""

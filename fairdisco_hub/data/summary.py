@@ -44,6 +44,7 @@ def summarise(found: Survey, *, among_several: bool = False) -> Summary:
         associations=_associations(known if used.empty else used),
         crossing=found.crossings(),
         listed_pairs=_listed_pairs(found),
+        read_as=found.source.read_as,
         lopsided=lopsided_losses(found),
         notes=[*found.notes(), *([missing] if missing else [])],
         obstacles=obstacles(found, may_have_one_class=among_several),

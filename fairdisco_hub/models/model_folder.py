@@ -7,6 +7,7 @@ from pathlib import Path
 from fairdisco_hub.files import check_output, is_ours, may_write, write_file
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS
 from fairdisco_hub.records.familiarity import FAMILIARITY
+from fairdisco_hub.records.later_tests import LATER_TESTS
 from fairdisco_hub.records.operating_point import OPERATING_POINT
 from fairdisco_hub.reports.cards.card import CARD, NOTES_MARK, PLOT, own_notes
 
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 HEADS = "fairdisco/heads.safetensors"
 RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
-ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT, FAMILIARITY)
+ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT, FAMILIARITY, LATER_TESTS)
 
 _CARD_MARK = re.escape(NOTES_MARK).encode()
 _MARKS = {
@@ -27,6 +28,7 @@ _MARKS = {
     PLOT: rb"Results by group, with intervals",
     OPERATING_POINT: rb'"weights_digest"',
     FAMILIARITY: rb'"weights_digest"',
+    LATER_TESTS: rb'"weights_digest"',
 }
 _NO_MARK = rb"(?!)"
 

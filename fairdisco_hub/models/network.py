@@ -16,6 +16,7 @@ from fairdisco_hub.models.backbones import Backbone, create_backbone, describe_b
 from fairdisco_hub.models.heads import build_heads, linear_head
 from fairdisco_hub.models.surface import TimmWrapper, prefixed
 from fairdisco_hub.records.familiarity import Familiarity
+from fairdisco_hub.records.later_tests import LaterTests
 from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
 from fairdisco_hub.records.operating_point import OperatingPoint
@@ -28,7 +29,7 @@ class Network(TimmWrapper):
     __jit_unused_properties__ = [
         *("feature_info", "label_names", "group_names", "needs_group", "stock_form"),
         *("framing", "device", "pretrained_cfg", "default_cfg", "classes", "lineage", "operating_point"),
-        "familiarity",
+        *("familiarity", "later_tests"),
     ]
 
     def __init__(
@@ -88,6 +89,7 @@ class Network(TimmWrapper):
         """What the attached card was told about the model."""
         self._operating_point: OperatingPoint | None = None
         self._familiarity: Familiarity | None = None
+        self._later_tests: LaterTests | None = None
 
     @property
     def label_names(self) -> list[str]:
@@ -140,6 +142,16 @@ class Network(TimmWrapper):
     @familiarity.setter
     def familiarity(self, check: Familiarity | None) -> None:
         self._familiarity = check
+
+    @property
+    def later_tests(self) -> LaterTests | None:
+        """What `benchmark --add-to-card` stored, for as long as the weights are those that were tested."""
+        tests = self._later_tests
+        return tests if tests and tests.weights_digest == self.weights_digest() else None
+
+    @later_tests.setter
+    def later_tests(self, tests: LaterTests | None) -> None:
+        self._later_tests = tests
 
     @property
     def group_names(self) -> list[str]:

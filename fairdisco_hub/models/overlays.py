@@ -10,7 +10,8 @@ from fairdisco_hub.files import check_output
 from fairdisco_hub.images.overlay import OVERLAY_MARK, overlay_png
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.predictor import Assess
-from fairdisco_hub.models.saliency import saliency_maps
+from fairdisco_hub.models.saliency import class_position, saliency_maps
+from fairdisco_hub.records.operating_point import OperatingPoint
 
 
 def overlay_paths(images: list[Path], folder: Path) -> dict[Path, Path]:
@@ -34,14 +35,27 @@ def overlay_paths(images: list[Path], folder: Path) -> dict[Path, Path]:
     return paths
 
 
+def explained_class(answer: dict[str, Any], point: OperatingPoint | None) -> str:
+    """What a map should speak for: the class that was flagged, or else the most probable."""
+    if not (point and answer["above_threshold"]):
+        return str(answer["label"])
+    chances = answer["probabilities"]
+    return str(max((list(chances)[output] for output in point.outputs), key=chances.__getitem__))
+
+
 def with_overlays(model: FairDisCo, assess: Assess) -> Assess:
-    """`assess`, adding to each answer a PNG under `saliency`, for the most probable class."""
+    """`assess`, adding to each answer a PNG under `saliency`."""
+    point = model.operating_point
 
     def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[dict[str, Any]]:
-        views, maps = model.framing.centre(squares), saliency_maps(model, squares, codes, None)
-        return [
-            one | {"saliency": overlay_png(view, saliency, one["label"])}
-            for one, view, saliency in zip(assess(squares, codes), views, maps, strict=True)
-        ]
+        answers, views = assess(squares, codes), model.framing.centre(squares)
+        labels = np.array([explained_class(answer, point) for answer in answers])
+        for label in map(str, np.unique(labels)):
+            rows = np.flatnonzero(labels == label)
+            own_codes = None if codes is None else codes[rows]
+            maps = saliency_maps(model, squares[rows], own_codes, class_position(model, label))
+            for row, saliency in zip(rows, maps, strict=True):
+                answers[row]["saliency"] = overlay_png(views[row], saliency, label)
+        return answers
 
     return compute

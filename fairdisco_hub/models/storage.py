@@ -24,6 +24,7 @@ from fairdisco_hub.models.model_folder import ATTACHMENTS, HASHES, HEADS, RECORD
 from fairdisco_hub.models.network import Network, preprocessing
 from fairdisco_hub.models.surface import PREFIX
 from fairdisco_hub.records.familiarity import FAMILIARITY, Familiarity
+from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.model import MODEL_FORMAT, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, record_text
@@ -62,7 +63,7 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
 
 
 def about(model: Network) -> ModelFacts:
-    spec = model.spec
+    spec, tests = model.spec, model.later_tests
     return ModelFacts(
         backbone=spec.backbone,
         method=spec.method,
@@ -75,6 +76,7 @@ def about(model: Network) -> ModelFacts:
         lineage=spec.lineage,
         operating_point=model.operating_point,
         flags_unfamiliar=model.familiarity is not None,
+        later_tests=tests.results if tests else [],
     )
 
 
@@ -94,11 +96,32 @@ def attach(model: Network, record: Record, training_hashes: bytes) -> None:
 def store_operating_point(model: Network, folder: Path, point: OperatingPoint) -> None:
     """Add an operating point to the folder that `model` was loaded from, and show it on the card there."""
     model.operating_point = point
+    _store_with_card(model, folder, OPERATING_POINT)
+
+
+def store_later_test(model: Network, folder: Path, record: Record) -> None:
+    """Add a benchmark's result to the folder that `model` was loaded from, and show it on the card there."""
+    tests = model.later_tests or LaterTests(weights_digest=model.weights_digest())
+    model.later_tests = tests.with_result(record)
+    _store_with_card(model, folder, LATER_TESTS)
+
+
+def _store_with_card(model: Network, folder: Path, changed: str) -> None:
     check_free(folder)
     attachments = _current_attachments(model, model.weights_digest())
-    for name in attachments.keys() & {OPERATING_POINT, PLOT}:
+    for name in attachments.keys() & {changed, PLOT}:
         write_file(folder / name, attachments[name])
     write_card(folder / CARD, attachments[CARD])
+
+
+def files_of_these_weights(model: Network) -> dict[str, bytes]:
+    """The threshold, the check for unfamiliar pictures and the later tests, where they still hold."""
+    stored = {
+        OPERATING_POINT: model.operating_point,
+        FAMILIARITY: model.familiarity,
+        LATER_TESTS: model.later_tests,
+    }
+    return {name: form.text().encode() for name, form in stored.items() if form}
 
 
 def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes]:
@@ -109,11 +132,7 @@ def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes
         notes = own_notes(files.get(CARD, b""))
         files |= card_files(model.record if unchanged else None, facts)
         files[CARD] += notes
-    if facts.operating_point:
-        files[OPERATING_POINT] = facts.operating_point.text().encode()
-    if familiarity := model.familiarity:
-        files[FAMILIARITY] = familiarity.text().encode()
-    return files
+    return files | files_of_these_weights(model)
 
 
 def tensor_bytes(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
@@ -229,6 +248,9 @@ def _load_attachments(model: Network, folder: Path) -> None:
     if (path := folder / FAMILIARITY).is_file():
         limits.check_size(path, limits.RECORD_BYTES, "check for unfamiliar pictures")
         model.familiarity = Familiarity.read_versioned(path.read_bytes(), path, "Copy the model again.")
+    if (path := folder / LATER_TESTS).is_file():
+        limits.check_size(path, limits.RECORD_BYTES, "list of test results")
+        model.later_tests = LaterTests.read_versioned(path.read_bytes(), path, "Copy the model again.")
     # With no record to give them away, weights that were edited on disk show only against the lineage.
     if not stored.stages or stored.stages[-1].weights_digest == digest:
         model.card_facts = about(model)

@@ -14,9 +14,7 @@ from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.hub_errors import check_rate_limit, http_error
 from fairdisco_hub.models.network import Network
-from fairdisco_hub.records.familiarity import FAMILIARITY
 from fairdisco_hub.records.licences import publishing_licence
-from fairdisco_hub.records.operating_point import OPERATING_POINT
 from fairdisco_hub.records.result import record_text
 from fairdisco_hub.reports.cards.card import NOTES_MARK, card_files, own_notes
 
@@ -73,10 +71,7 @@ def files_to_send(
     files |= cards
     if record:
         files[storage.RECORD] = record_text(record).encode()
-    if about.operating_point:
-        files[OPERATING_POINT] = about.operating_point.text().encode()
-    if familiarity := model.familiarity:
-        files[FAMILIARITY] = familiarity.text().encode()
+    files |= storage.files_of_these_weights(model)
     if include_hashes is None:
         include_hashes = model.lineage.public
     if include_hashes and storage.HASHES in model.attachments:

@@ -85,6 +85,7 @@ class Summary(BaseModel):
     duplicates: DuplicateSearch | None = None
     listed_pairs: ListedPairs | None
     lopsided: list[Lopsided]
+    read_as: str = ""
     findings: list[str] = []
     notes: list[str]
     obstacles: list[str]

@@ -100,9 +100,10 @@ def _part(summary: Summary, *, searched: bool) -> Part:
     scale = [SCALES[summary.scale].direction] if summary.scale in ("monk", "milk10k") else []
     leading = [
         Section("Training would not start", _shortened(stops), warns=True),
+        Section("How the table was read", [summary.read_as] if summary.read_as else []),
         Section("Findings", summary.findings),
         Section("Duplicates", _on_search(summary.duplicates)),
-        Section("Notes", [*summary.notes, *scale], warns=bool(summary.notes)),
+        Section("Notes", [*summary.notes, *scale]),
         Section("Unreadable images, skipped", _shortened(skipped), warns=True),
     ]
     return Part(headline, _filled(leading), _counts(summary), _filled(_closing(summary, searched)), summary)
@@ -211,9 +212,7 @@ def _plots(summary: Summary) -> dict[str, str]:
     plots = {}
     if shown := summary.usable or summary.table:
         rows = "usable images" if summary.usable else "table's rows"
-        caption = (
-            f"Each group's classes, among the {rows}. Unlike bars make the group a shortcut to the class."
-        )
+        caption = f"Each group's classes, among the {rows}. Differing bars let a model guess by group."
         plots[caption] = data_plots.class_shares(_grid(summary, shown))
     if "test" in summary.splits:
         caption = f"Test images in each cell. Orange cells have fewer than {SMALL_CELL}."

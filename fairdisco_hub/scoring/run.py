@@ -14,6 +14,8 @@ from fairdisco_hub.auditing.predictions import write_predictions
 from fairdisco_hub.auditing.single import audit_scored
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.models import storage
+from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import precision_used
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.records.outcomes import write_outcomes
@@ -21,6 +23,7 @@ from fairdisco_hub.records.result import Record, library_versions, write_record
 from fairdisco_hub.scoring import labels, outputs, provenance
 from fairdisco_hub.scoring.checkpoints import (
     Checkpoint,
+    CheckpointAddress,
     CheckpointError,
     blaming_the_checkpoint,
     load_checkpoint,
@@ -55,6 +58,7 @@ class _Job:
     positive: str | None
     threshold: float | str | None
     keep_columns: bool
+    add_to_card: bool
 
 
 def run_benchmark(
@@ -68,6 +72,7 @@ def run_benchmark(
     positive: str | None = None,
     threshold: float | str | None = None,
     keep_columns: bool = False,
+    add_to_card: bool = False,
     device: str | None = None,
     precision: str = "fp32",
     batch_size: int = 32,
@@ -83,6 +88,7 @@ def run_benchmark(
         positive: The class that misses and the threshold are about; `malignant` unless given.
         threshold: The probability from which a row counts as positive, or `"stored"` for each model's own.
         keep_columns: Copy the columns of the data's table into the predictions.
+        add_to_card: Also store the result with the model, and show it on its card. Ours only.
         data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
     """
     job = _Job(
@@ -94,6 +100,7 @@ def run_benchmark(
         positive,
         parse_threshold(threshold),
         keep_columns,
+        add_to_card,
     )
     given = [models] if isinstance(models, str | Path) else list(models)
     given = list(dict.fromkeys([*given, *(tagged_models() if from_hub else [])]))
@@ -124,6 +131,18 @@ def _score(model: str | Path, job: _Job) -> BenchmarkResult:
     with blaming_the_checkpoint():
         address = parse_address(model)
         checkpoint = load_checkpoint(address)
+    network = checkpoint.classifier
+    if job.add_to_card and (checkpoint.info.hub_id or not isinstance(network, FairDisCo)):
+        raise CheckpointError("--add-to-card needs one of our models, in a folder on this computer.")
+    result = _result(str(model), address, checkpoint, job)
+    if job.add_to_card and result.record and isinstance(network, FairDisCo):
+        storage.store_later_test(network, checkpoint.folder, result.record)
+        log.info("The result is on the card in %s.", checkpoint.folder)
+    return result
+
+
+def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
+    with blaming_the_checkpoint():
         rule = Rule.for_model(checkpoint, job.positive, job.threshold)
     prepared = job.data.framed_by(checkpoint.classifier.framing)
     with blaming_the_checkpoint():
@@ -153,7 +172,7 @@ def _score(model: str | Path, job: _Job) -> BenchmarkResult:
     # No digest covers the table's other columns, so a finished table may not hold them as they are now.
     if not job.keep_columns and (finished := outputs.finished(path, facts)):
         log.info("%s is already scored in %s.", name, path)
-        return BenchmarkResult(str(model), finished, path, reused=True)
+        return BenchmarkResult(model, finished, path, reused=True)
     outputs.check_outputs(path, [job.data.data, job.data.options.split])
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
@@ -161,7 +180,7 @@ def _score(model: str | Path, job: _Job) -> BenchmarkResult:
         probabilities = matching.merge(score_split(checkpoint, prepared, "test", job.compute))
     decision = {"positive": positive, "threshold": rule.threshold}
     record = _write(path, facts, prepared, probabilities, matching.classes, decision, job.keep_columns)
-    return BenchmarkResult(str(model), record, path)
+    return BenchmarkResult(model, record, path)
 
 
 def _write(

@@ -196,3 +196,12 @@ def test_the_shared_cases(shared):
     assert masked["sensitivity_gap"].p_value < 1e-6
     assert equal["sensitivity_gap"].p_value > 0.9
     assert perfect["equalized_odds_gap"].high > 0.2
+
+
+def test_misses_with_no_skin_type_are_said_and_tabled():
+    table = counted({"1": (2, 10, 1, 10), "5": (3, 10, 1, 10), "6": (7, 9, 4, 5)})
+    table["group"] = table["group"].replace("6", "")
+    report = audit(table)
+    assert "Where the skin type is unknown, it missed 7 of 9." in said(report.audit)
+    (row,) = (line for line in str(report).splitlines() if line.startswith("(unknown)"))
+    assert "7 of 9" in row and "4 of 5" in row

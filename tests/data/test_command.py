@@ -164,3 +164,19 @@ def test_the_page_keeps_text_as_text_and_fits_a_phone(folder, rows, cli, page, t
     assert page.locator("tbody tr").first.inner_text().split("\t") == [label, *"555555", "30"]
     assert (page.locator("svg").count(), page.locator("img").count()) == (2, 0)
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_the_columns_that_were_read_and_left_are_named(folder, rows, cli):
+    rows = rows.set_axis(["image", "diagnosis", "skin_type"], axis="columns")
+    rows.assign(MRN=rows.index // 2).to_csv(folder / "table.csv", index=False)
+    said = " ".join(cli("data", folder).out.split())
+    assert "Read images from 'image', classes from 'diagnosis', groups from 'skin_type'." in said
+    assert "Not used: 'MRN'. If one of them names the patient, give it as --patient-column." in said
+    said = " ".join(cli("data", folder, "--patient-column", "MRN").out.split())
+    assert "patients from 'MRN'" in said and "Not used" not in said
+
+
+def test_every_missing_column_is_named_at_once(folder, rows, cli):
+    rows.set_axis(["Foto", "Befund", "Hauttyp"], axis="columns").to_csv(folder / "table.csv", index=False)
+    done = cli("data", folder)
+    assert done.code == 2 and all(f"--{role}-column" in done.err for role in ("image", "label", "group"))

@@ -1,5 +1,6 @@
 import copy
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 from torch.nn import functional
 
 from fairdisco_hub import FairDisCo, FairDiscoError
+from fairdisco_hub.models.overlays import explained_class
 from tests.models.conftest import tiny
 
 SIZE, SIDE, CUE = 64, 73, 16
@@ -88,3 +90,10 @@ def test_photographs_of_one_name_get_a_map_each(run, cli, tmp_path):
     plain = json.loads(cli("predict", run, tmp_path / "in", "--json").out)
     assert [one["probabilities"] for one in results] == [one["probabilities"] for one in plain]
     assert all(Image.open(one["saliency"]).format == "PNG" for one in results)
+
+
+def test_a_flagged_photograph_is_explained_for_the_flagged_class():
+    answer = {"label": "benign", "probabilities": {"benign": 0.7, "bcc": 0.1, "melanoma": 0.2}}
+    point = SimpleNamespace(outputs=[1, 2])
+    assert explained_class(answer | {"above_threshold": True}, point) == "melanoma"
+    assert explained_class(answer | {"above_threshold": False}, point) == "benign"

@@ -194,3 +194,36 @@ def test_overlap_counts_the_images_of_an_ancestor(frozen_run, photos, tmp_path):
     (scored,) = run_benchmark(tmp_path / "tuned", data=own, protocol="all", out=tmp_path / "out")
     assert scored.record.overlap.images == (pd.read_csv(run / "split.csv")["split"] != "test").sum()
     assert scored.record.settings["trained_on"] == ["own", "clinic"] and not scored.record.origin.external
+
+
+def test_an_external_result_goes_on_the_card_and_follows_the_weights(frozen_run, pad, tmp_path, cli):
+    folder = shutil.copytree(frozen_run[0] / "model", tmp_path / "model")
+    flags = ["--data", pad, "--protocol", "all", "--keep-unknown-groups", "--out", tmp_path / "out"]
+    for _ in range(2):
+        assert cli("benchmark", folder, *flags, "--add-to-card").code == 0
+    table = pd.read_csv(next((tmp_path / "out").glob("*.csv")))
+    lost = (table["label"] == "malignant") & (table["prediction"] != "malignant")
+    untyped = table["group"].isna() & (table["label"] == "malignant")
+    card = (folder / "README.md").read_text()
+    assert card.count(f"On the test images of PAD-UFES-20, it missed {lost.sum()} of 40") == 1
+    assert "says nothing about dark skin: types 5 and 6 have none" in card.partition("## Intended use")[0]
+    assert f"| Unknown | {(lost & untyped).sum()} of {untyped.sum()} |" in card
+
+    cli("benchmark", folder, *flags, "--add-to-card", "--threshold", 0)
+    card = (folder / "README.md").read_text()
+    assert "it missed 0 of 40 malignant cases at the threshold 0" in card
+    assert card.count("## External test on PAD-UFES-20") == 2
+
+    model = FairDisCo.from_pretrained(folder)
+    model.save_pretrained(tmp_path / "copy")
+    assert (tmp_path / "copy/README.md").read_text() == card
+    model.get_classifier().bias.data += 1
+    model.save_pretrained(folder)
+    assert "PAD-UFES-20" not in (folder / "README.md").read_text()
+    assert not (folder / "fairdisco/tests.json").exists()
+
+
+def test_a_stock_checkpoint_has_no_card_of_ours_to_add_to(pad, tmp_path):
+    stock = timm_checkpoint(tmp_path / "stock", CLASSES)
+    (result,) = run_benchmark([stock], data=pad, protocol="all", out=tmp_path / "out", add_to_card=True)
+    assert "needs one of our models" in result.error and not list((tmp_path / "out").iterdir())

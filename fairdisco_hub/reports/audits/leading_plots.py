@@ -42,8 +42,8 @@ def overview(audit: Audit, coded: Coded) -> Plot:
     groups, note = shown_groups(coded)
     rule = "the model's decisions" if audit.threshold is None else f"the threshold {audit.threshold:.3g}"
     curves = (
-        " Each line shows what other thresholds on the score would give. Marks apart on lines that agree "
-        "point to the threshold; a lower line is a worse ranking."
+        " Each line shows what other thresholds on the score would give. Where the lines agree and the "
+        "marks do not, the threshold is the cause. A lower line means that the scores rank cases worse."
     )
     return Plot(
         f"Missed cases by {audit.attribute}",

@@ -83,7 +83,9 @@ def _by_group(audit: Audit, coded: Coded) -> dict[str, Plot]:
             "Rows and accuracy by source" if "source" in coded.read.rows else "Rows and accuracy",
             [Panel("", partial(_sources, coded=coded), width=4.6, height=tall + 0.4)],
             "After Figure 2a of the FairDisCo paper, with test rows where the paper counts training rows. "
-            "Bars are rows and lines are accuracy. A gap between groups can be a gap between sources.",
+            "Bars are rows and lines are accuracy."
+            + " A gap between groups can be a gap between sources."
+            * ("source" in coded.read.rows),
         ),
         "counts": Plot(
             "Truth, predictions and hits",

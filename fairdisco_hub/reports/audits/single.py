@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairdisco_hub.auditing.coded import Coded
 from fairdisco_hub.auditing.findings import headline
+from fairdisco_hub.auditing.missed import cases_without_group
 from fairdisco_hub.auditing.wording import (
     MEANINGS,
     TITLES,
@@ -91,6 +92,8 @@ class Report(Shown):
             row(group_title(audit, name), group.cases, [getattr(group, one) for one in _DETECTION])
             for name, group in audit.groups.items()
         ]
+        if untyped := cases_without_group(audit):
+            rows.append(row("(unknown)", untyped, [None] * len(_DETECTION)))
         rows.append(row("(all)", audit.cases, [audit.metrics[one] for one in _DETECTION]))
         header = [heading(audit.attribute), "Missed", "Sensitivity", "False alarms", "Specificity", "AUC"]
         grid, cases = without_empty_columns(Grid(header, rows)), cases_of(str(audit.positive))

@@ -8,6 +8,7 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from fairdisco_hub.auditing.wording import TITLES, group_phrase
 from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.records.later_tests import LaterTest
 from fairdisco_hub.records.licences import ALL_TERMS, Terms, licence_metadata
 from fairdisco_hub.records.lineage import Lineage, Stage
 from fairdisco_hub.records.model import LOCAL_WEIGHTS
@@ -41,6 +42,7 @@ class ModelFacts:
     lineage: Lineage = field(default_factory=Lineage)
     operating_point: OperatingPoint | None = None
     flags_unfamiliar: bool = False
+    later_tests: list[LaterTest] = field(default_factory=list)
 
     @property
     def terms(self) -> Terms:
@@ -77,6 +79,7 @@ def card_files(
         tables=result_tables,
         misses=misses,
         scope=caveats.data_caveats,
+        doubts=caveats.later_test_caveats,
         scales=SCALES,
         metadata=_metadata(record, parts, about, shown_licence, repo_id),
         record=record,
@@ -142,20 +145,23 @@ def _metadata(
         link = f"https://huggingface.co/{about.base_model}"
     else:
         link = f"https://huggingface.co/{repo_id}#licence" if repo_id else f"{CARD}#licence"
+    # The Hub's metadata has no place for a threshold or an overlap, and needs a name for the model.
+    plain = [one for one in about.later_tests if one.external and one.audit.threshold is None]
+    tested = [*parts, *plain] if record else []
     return ModelCardData(
         library_name="timm" if about.stock_form else "fairdisco-hub",
         pipeline_tag="image-classification",
         base_model=about.base_model,
         tags=[TAG, "dermatology", "skin-type-audit", *(["timm", "transformers"] if about.stock_form else [])],
         model_name=_one_line(record.name) or about.method if record else None,
-        eval_results=[result for part in parts for result in _eval_results(part)] or None,
+        eval_results=[result for part in tested for result in _eval_results(part)] or None,
         **licence_metadata(licence, link),  # type: ignore[arg-type]
     ).to_yaml()
 
 
 def _eval_results(part: DatasetResult) -> Iterator[EvalResult]:
     data, audit = part.data, part.audit
-    names = ("sensitivity", "specificity", "sensitivity_gap", *METRICS)
+    names = ("sensitivity", "specificity", "sensitivity_gap", "positive_auc", *METRICS)
     figures: list[tuple[str, str | None, Estimate | None]]
     figures = [(name, None, audit.metrics.get(name)) for name in names]
     for key, group in audit.groups.items():

@@ -10,7 +10,7 @@ METRICS = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
     "macro_f1": "Macro F1",
-    "auc": "AUC",
+    "auc": "Macro AUC",
     "worst_group_accuracy": "Worst group's accuracy",
     "pqd": "PQD",
     "dpm": "DPM",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairdisco_hub.auditing.missed import cases_without_group
 from fairdisco_hub.auditing.wording import cases_of, group_title, heading, missed, percent
 from fairdisco_hub.metrics.cells import wilson
 from fairdisco_hub.records.audit import Audit, Cases, Estimate, Group
@@ -71,7 +72,10 @@ def headline(audit: Audit, dataset: str) -> str | None:
     rates = {"sensitivity": rows[0].sensitivity.value, "specificity": rows[0].specificity.value}
     shares = ", ".join(f"{name} {percent(rate)}" for name, rate in rates.items() if rate is not None)
     cases = f"{missed(rows[0].cases)} {cases_of(audit.positive)}"
-    return f"On the test images of {dataset}, it missed {cases} ({shares})."
+    if (area := audit.metrics.get("positive_auc")) and area.value is not None:
+        shares += f", AUC {area.value:.2f}"
+    rule = "" if audit.threshold is None else f" at the threshold {audit.threshold:.3g}"
+    return f"On the test images of {dataset}, it missed {cases}{rule} ({shares})."
 
 
 def misses_table(audit: Audit) -> TitledTable:
@@ -83,6 +87,10 @@ def misses_table(audit: Audit) -> TitledTable:
     if gap and gap.value is not None:
         note += f" The highest group's sensitivity less the lowest's is {with_span(gap)}."
     rows = [row.cells for row in misses_of(audit)]
+    if untyped := cases_without_group(audit):
+        sensitivity = _share_right(audit, untyped.missed, untyped.positives)
+        specificity = _share_right(audit, untyped.false_alarms, untyped.negatives)
+        rows.append(Misses("Unknown", untyped, sensitivity, specificity).cells)
     return TitledTable(
         f"Missed {cases_of(audit.positive or '')}", [heading(audit.attribute), *_RATES], rows, note
     )

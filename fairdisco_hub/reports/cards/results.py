@@ -8,7 +8,7 @@ import textwrap
 
 from fairdisco_hub.auditing.wording import TITLES, cases_of, group_title, heading
 from fairdisco_hub.metrics.figures import RATIOS
-from fairdisco_hub.records.audit import Audit, Estimate
+from fairdisco_hub.records.audit import Audit, Chance, Estimate
 from fairdisco_hub.records.result import DatasetResult, Probe
 from fairdisco_hub.reports.cards.caveats import data_caveats
 from fairdisco_hub.reports.cards.figures import METRICS, TitledTable, span, with_span
@@ -61,7 +61,7 @@ def _overall(audit: Audit) -> TitledTable:
     for metric, title in METRICS.items():
         estimate = audit.metrics.get(metric, Estimate())
         chance = estimate.chance
-        rows.append([title, with_span(estimate), span(chance.low, chance.high) if chance else ""])
+        rows.append([title, with_span(estimate), _equal_treatment(chance) if chance else ""])
         if estimate.value is None and estimate.reason:
             notes.append(f"{title} is undefined: {estimate.reason.rstrip('.')}.")
         if estimate.perfect is not None:
@@ -70,11 +70,16 @@ def _overall(audit: Audit) -> TitledTable:
             )
     meaning = (
         "PQD, DPM and EOM divide the lowest group's accuracy, prediction rates and recalls by the highest's. "
-        "The chance range is what equal treatment would score on this test set: a ratio inside it is "
-        "no evidence of a gap, and does not rule one out."
+        "Equal treatment is what a model that treats all groups alike scores here 19 times in 20: a ratio in "
+        "that range is no evidence of a gap, and does not rule one out."
     )
-    header = ["Metric", "Value (95% interval)", "Chance range"]
+    header = ["Metric", "Value (95% interval)", "Equal treatment"]
     return TitledTable("Overall", header, rows, " ".join([meaning, *notes]))
+
+
+def _equal_treatment(chance: Chance) -> str:
+    """An early record has no one-sided limit."""
+    return span(chance.low, chance.high) if chance.floor is None else f"{chance.floor:.3f} or more"
 
 
 def _by_group(audit: Audit) -> TitledTable:
@@ -118,7 +123,7 @@ def _panels(audit: Audit) -> list[tuple[str, list[tuple[str, Estimate]]]]:
         groups = [(group_title(audit, key), group.balanced_accuracy) for key, group in audit.groups.items()]
         panels = [(f"Balanced accuracy {by}", groups)]
     ratios = [(TITLES[name], audit.metrics.get(name, Estimate())) for name in RATIOS]
-    return [*panels, ("Ratios; grey is the chance range", ratios)]
+    return [*panels, ("Ratios; grey is what equal treatment scores", ratios)]
 
 
 def _shortened(label: str) -> str:
