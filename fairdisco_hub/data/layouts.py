@@ -98,16 +98,15 @@ def _refuse_missing_columns(columns: Columns) -> None:
     """Name all that are missing at once. One alone has its own message."""
     table, options = columns.table, columns.options
     found = {
-        "image (--image-column)": options.image_column or table.matching([*IMAGE_ALIASES, *ID_ALIASES]),
-        "label (--label-column)": options.label_column or table.matching(LABEL_ALIASES) or _in_folders(table),
-        "skin type (--group-column)": options.group_columns
-        or options.keep_unknown_groups
-        or table.matching(GROUP_ALIASES),
+        "image": options.image_column or table.matching([*IMAGE_ALIASES, *ID_ALIASES]),
+        "label": options.label_column or table.matching(LABEL_ALIASES) or _in_folders(table),
+        "group": options.group_columns or options.keep_unknown_groups or table.matching(GROUP_ALIASES),
     }
     if len(missing := [role for role, column in found.items() if not column]) > 1:
+        roles = " or ".join(missing).replace("group", "skin type")
         raise FairDiscoError(
-            f"{table.name} has no column that we know for the {' or the '.join(missing)}. "
-            f"Name each with its flag. Its columns are: {listing(table.columns, 30)}."
+            f"{table.name} has no {roles} column. Its columns are: {listing(table.columns, 30)}. "
+            f"Name them with {' and '.join(f'--{role}-column' for role in missing)}."
         )
 
 

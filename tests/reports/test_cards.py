@@ -51,12 +51,12 @@ def test_the_hub_client_reads_the_metadata(record):
 def test_results_come_with_intervals_sizes_and_chance(record):
     text = card(record())
     # 1, 1, 2, 2, 3 and 5 of each type's 10 are missed, and as many of its 10 benign are called malignant.
-    assert "missed 14 of 60 malignant cases (sensitivity 77%, specificity 88%)" in text.partition("\n## ")[0]
+    assert "missed 14 of 60 malignant cases (sensitivity 77%, specificity 88%, " in text.partition("\n## ")[0]
     assert text.index("### Missed malignant") < text.index("### AUC by skin type") < text.index("### Overall")
     interval = r"\(0\.\d+ to [01]\.\d+\)"
     assert re.search(rf"\| 6 \| 5 of 10 \| 0\.500 {interval} \| 0\.750 {interval} \|", text)
     assert re.search(rf"\| 6 \| 30 \| 0\.500 {interval} \| 0\.500 {interval} \|", text)
-    assert re.search(rf"\| EOM \| 0\.556 {interval} \| 0\.\d+ to 0\.\d+ \|", text)
+    assert re.search(rf"\| EOM \| 0\.556 {interval} \| 0\.\d+ or more \|", text)
     assert text.count("n=10") == 18
     assert "fairdisco train --data DATA --out RUN --seed 0" in text
     assert "not a medical device" in text and "hf-hub:" not in text
