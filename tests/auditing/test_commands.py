@@ -98,7 +98,7 @@ def test_the_page_shows_labels_as_text_and_fits_a_phone(command, headings, cli, 
     assert set(headings) <= set(page.locator("h2").all_inner_texts())
     assert page.locator("script, b, i, a").count() == 0
     assert "<script>" in "".join(page.locator("svg text").all_text_contents())
-    assert "<b>" in page.locator("td").all_text_contents()
+    assert "<b>" in page.locator("tbody th").all_text_contents()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load, save
 
 from tests.support.makers import DATA, edit_json, timm_checkpoint, transformers_checkpoint
@@ -137,7 +138,8 @@ def test_push_to_hub_keeps_the_card_until_the_weights_change(run, hub, online):
     assert repo.private and set(repo.files) == FILES and b"model-index" in repo.files["README.md"]
     changed = f"{loading}model.net.fc.bias.data += 1; model.push_to_hub({REPO!r}, licence='mit')"
     assert online(python=changed).code == 0
-    assert set(repo.files) == FILES - {"fairdisco/result.json", "fairdisco/results.svg"}
+    of_the_old_weights = {"fairdisco/result.json", "fairdisco/results.svg", "fairdisco/familiarity.json"}
+    assert set(repo.files) == FILES - of_the_old_weights
     assert b"model-index" not in repo.files["README.md"]
 
 
@@ -155,9 +157,11 @@ def test_published_found_benchmarked_and_ranked(run, hub, online, tmp_path):
     assert entry["record"]["model"]["revision"] == pinned
     assert vit["record"]["model"]["revision"] == hub.repos["someone/vit"].head
     assert ours["record"]["overlap"] == {"images": 0} and vit["record"]["overlap"] is None
-    assert (
-        ours["record"]["audit"]["groups"] == json.loads((run / "result.json").read_text())["audit"]["groups"]
-    )
+    for name, trained in json.loads((run / "result.json").read_text())["audit"]["groups"].items():
+        scored = ours["record"]["audit"]["groups"][name]
+        # A batch's size changes the last bits of a probability.
+        assert scored.pop("calibration_error") == pytest.approx(trained.pop("calibration_error"), abs=1e-4)
+        assert scored == trained
 
     ranked = online("leaderboard", tmp_path / "results", "--out", tmp_path / "site", "--json")
     (board,) = json.loads(ranked.out)["boards"]
@@ -181,6 +185,7 @@ def test_a_rate_limit_is_named(run, hub, online, tmp_path):
     hub.add("someone/timm", timm_checkpoint(tmp_path / "timm"))
     hub.limited = True
     training = ["train", "--data", DATA, "--out", tmp_path / "run", "--backbone", "hf-hub:someone/timm"]
-    for command in (["publish", run, REPO], ["predict", "someone/timm", "photo.jpg"], training):
+    Image.new("RGB", (40, 30)).save(photo := tmp_path / "photo.jpg")
+    for command in (["publish", run, REPO], ["predict", "someone/timm", photo], training):
         done = online(*command)
         assert done.code == 2 and "limiting your requests (HTTP 429)" in done.err, done.err
