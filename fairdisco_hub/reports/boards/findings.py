@@ -26,12 +26,14 @@ def in_sentence(title: str) -> str:
 
 
 def misses_in_brief(board: Board, found: Screening) -> str:
-    """Two sentences, to follow "It": who is missed, and at what price."""
+    """Sentences to follow "It": who is missed, and at what price."""
     overall = found.overall
     text = f"misses {overall.missed} {board.cases} ({_failed(overall.sensitivity)})"
     if found.most_missed:
+        banded = sum(one.cases.positives for one in found.by_group.values()) == overall.cases.positives
+        text += "," if banded else f". Where the {board.banding.attribute} is known, it does so"
         text += (
-            f", most often in {_named(board, found.most_missed)}: {_failed_range(found.lowest.sensitivity)}"
+            f" most often in {_named(board, found.most_missed)}: {_failed_range(found.lowest.sensitivity)}"
         )
     alarms = f" It raises a false alarm on {_failed(overall.specificity)} of the other images."
     return f"{text}.{alarms if overall.cases.negatives else ''}"

@@ -34,7 +34,7 @@ METRICS = {
     "pqd": "PQD",
     "dpm": "DPM",
     "eom": "EOM",
-    "auc": "AUC",
+    "auc": "Macro AUC",
 }
 
 _AS_IN_AN_AUDIT = ("sensitivity", "specificity", "auc")
