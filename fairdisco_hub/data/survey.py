@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from fairdisco_hub.auditing.classes import look_alikes
 from fairdisco_hub.data import class_mapping
 from fairdisco_hub.data.catalog import SHARED_CLASSES
 from fairdisco_hub.data.locating import URL
@@ -131,6 +132,8 @@ class Survey:
         unchanged = [label for label in in_order(used["label"]) if label not in targets]
         notes += class_mapping.described(self.class_map, unchanged)
         notes += class_mapping.on_unused_pairs(self.options.class_map, self.source.labels)
+        if not self.source.about.public:  # A published dataset's classes are no slips of the hand.
+            notes += look_alikes(in_order(used["label"]))
         if untyped := int(used["group"].isna().sum()):
             notes.append(
                 f"Rows with no {self.source.attribute} that are kept: {untyped:,} of {len(used):,}. "

@@ -180,3 +180,9 @@ def test_every_missing_column_is_named_at_once(folder, rows, cli):
     rows.set_axis(["Foto", "Befund", "Hauttyp"], axis="columns").to_csv(folder / "table.csv", index=False)
     done = cli("data", folder)
     assert done.code == 2 and all(f"--{role}-column" in done.err for role in ("image", "label", "group"))
+
+
+def test_a_class_that_looks_like_a_slip_is_named(folder, rows, cli):
+    rows.loc[0, "label"] = "benign."
+    rows.to_csv(folder / "table.csv", index=False)
+    assert "they look alike: 'benign' and 'benign.'" in " ".join(cli("data", folder).out.split())
