@@ -1,4 +1,4 @@
-# The recipe `best`, on the fold that any single checkpoint can join. Its fairdisco run is the shipped model.
+# The recipe `best`, on the fold that any single checkpoint can join.
 format: 1
 label: DINOv2-S
 methods: [fairdisco, base]

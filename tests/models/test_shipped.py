@@ -8,7 +8,7 @@ from tests.models.conftest import stock_answers
 
 SHIPPED = Path(__file__).resolve().parents[2] / "model_cards/fairdisco-dinov2-small"
 # Stock timm's answer for the picture below.
-PINNED = pytest.approx({"benign": 0.68106, "malignant": 0.10189, "non-neoplastic": 0.21705}, abs=1e-4)
+PINNED = pytest.approx({"benign": 0.88321, "malignant": 0.00825, "non-neoplastic": 0.10854}, abs=1e-4)
 
 pytestmark = pytest.mark.skipif(
     not (SHIPPED / "model.safetensors").exists(), reason="the source distribution has no weights"
