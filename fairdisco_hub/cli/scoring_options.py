@@ -15,5 +15,8 @@ LabelMap = Annotated[
 class ScoringFlags(TypedDict, total=False):
     positive: Annotated[str | None, Option(help="The class that must not be missed; malignant by default.")]
     device: Device
-    precision: Annotated[str | None, Option(help="The number format: fp32 (default), bf16, fp16 or auto.")]
+    precision: Annotated[
+        str | None,
+        Option(help="fp32, bf16, fp16, or auto for the fastest. Default: auto, but fp32 for a threshold."),
+    ]
     batch_size: Annotated[int | None, Option(help="Images scored at once; 32 unless given.")]

@@ -8,27 +8,30 @@ import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from timm.models.vision_transformer import Block, VisionTransformer
+from torch import Tensor, nn
 
 from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, read_cached, write_cached
 from fairdisco_hub.images import decoding
+from fairdisco_hub.models.backbones import without_classifier
 from fairdisco_hub.models.network import Network, tensors_digest
 from fairdisco_hub.models.precision import autocast, precision_used
-from fairdisco_hub.models.running import evaluating
+from fairdisco_hub.models.running import evaluating, network_input
 from fairdisco_hub.progress import progress
 
 log = logging.getLogger(__name__)
 
-_IMAGES_A_PASS = 16
+_MOST_IMAGES_A_PASS = 64
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,30 @@ class Features:
 def before_classifier(model: Network) -> Cut:
     """The whole backbone but its classifier: its pooled features, which `model.represent` reads."""
     net = model.net
-    classifiers = found if isinstance(found := net.get_classifier(), tuple) else (found,)
-    trained = {id(tensor) for classifier in classifiers for tensor in classifier.parameters()}
-    names = [name for name, tensor in net.state_dict(keep_vars=True).items() if id(tensor) not in trained]
-    return Cut(
-        "pooled", names, lambda images: net.forward_head(model.forward_features(images), pre_logits=True)
-    )
+    # Not a subclass, which may read more: a distilled one reads a second token.
+    reads_class_token = type(net) is VisionTransformer and net.global_pool == "token"
+    last = net.blocks[-1] if reads_class_token else None
+
+    def pooled(images: Tensor) -> Tensor:
+        with _class_token_alone(last.mlp) if type(last) is Block else nullcontext():
+            return net.forward_head(model.forward_features(images), pre_logits=True)
+
+    return Cut("pooled", list(without_classifier(net)), pooled)
+
+
+@contextmanager
+def _class_token_alone(last_mlp: nn.Module) -> Iterator[None]:
+    """Nothing reads the patches after the last MLP, which is two thirds of its block's work."""
+    with last_mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
+        yield
+
+
+def images_a_pass(device: torch.device, precision: str) -> int:
+    """A CPU is fastest while a pass fits its cache. Below fp32, a pass must repay casting the weights."""
+    if device.type != "cpu":
+        return _MOST_IMAGES_A_PASS
+    a_thread = 4 if precision_used(device, precision) == "fp32" else 16
+    return min(a_thread * torch.get_num_threads(), _MOST_IMAGES_A_PASS)
 
 
 def features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
@@ -98,9 +119,8 @@ def cached_features(
     """Compute whatever is missing or damaged among the rows at `positions`, and give their reader."""
 
     def compute(squares: np.ndarray) -> np.ndarray:
-        pixels = model.framing.test_view(torch.from_numpy(squares).to(model.device))
         with evaluating(model), autocast(model.device, precision):
-            return cut.compute(model.normalise(pixels)).float().cpu().numpy()
+            return cut.compute(network_input(model, squares)).float().cpu().numpy()
 
     contents = prepared.rows["content"].tolist()
     shape = compute(prepared.read(positions[:1])).shape[1:]
@@ -109,10 +129,11 @@ def cached_features(
     missing = np.array([position for content, position in wanted.items() if not features.stored(content)])
     if not len(missing):
         return features
-    log.info("Computing the frozen layers' output for %s images, once.", f"{len(missing):,}")
-    batches = in_batches(missing, _IMAGES_A_PASS)
+    used, size = precision_used(model.device, precision), images_a_pass(model.device, precision)
+    log.info("Computing the frozen layers' output for %s images, once, in %s.", f"{len(missing):,}", used)
+    batches = in_batches(missing, size)
     # A short batch is filled up, since a batch's size can change the last bits.
-    filled = read_ahead(lambda batch: prepared.read(np.resize(batch, _IMAGES_A_PASS)), batches)
+    filled = read_ahead(lambda batch: prepared.read(np.resize(batch, size)), batches)
     with progress("Features", len(missing)) as advance:
         for batch, squares in zip(batches, filled, strict=True):
             for position, values in zip(batch, compute(squares), strict=False):

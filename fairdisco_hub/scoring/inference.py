@@ -50,7 +50,7 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
     with progress(checkpoint.name, len(positions)) as advance:
         for batch, rows in zip(batches, read_ahead(read, batches), strict=True):
             if features and isinstance(model, FairDisCo):
-                scored.append(_from_features(model, rows, list(groups[batch]), precision))
+                scored.append(_from_features(model, rows, list(groups[batch])))
             else:
                 scored.append(model.probabilities(rows, list(groups[batch]), precision))
             advance(len(batch))
@@ -60,9 +60,10 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
     return probabilities
 
 
-def _from_features(model: FairDisCo, rows: np.ndarray, groups: list[str], precision: str) -> np.ndarray:
+def _from_features(model: FairDisCo, rows: np.ndarray, groups: list[str]) -> np.ndarray:
+    """The head runs in fp32 at any precision, as it does in training."""
     pooled = torch.from_numpy(rows).to(model.device)
-    with evaluating(model), autocast(model.device, precision):
+    with evaluating(model):
         z = model.represent(pooled, group_input(model, group_codes(model, groups, len(rows))))
         return model.get_classifier()(z).float().softmax(dim=1).cpu().numpy()
 

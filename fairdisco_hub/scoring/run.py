@@ -74,7 +74,7 @@ def run_benchmark(
     keep_columns: bool = False,
     add_to_card: bool = False,
     device: str | None = None,
-    precision: str = "fp32",
+    precision: str = "auto",
     batch_size: int = 32,
     **data_options: Any,
 ) -> list[BenchmarkResult]:
@@ -89,6 +89,7 @@ def run_benchmark(
         threshold: The probability from which a row counts as positive, or `"stored"` for each model's own.
         keep_columns: Copy the columns of the data's table into the predictions.
         add_to_card: Also store the result with the model, and show it on its card. Ours only.
+        precision: `fp32`, `bf16`, `fp16`, or `auto` for the fastest on this device. The record says which.
         data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
     """
     job = _Job(

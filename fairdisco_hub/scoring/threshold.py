@@ -62,6 +62,7 @@ def choose_threshold(
         merge_skin_types: The groups are the bands 1-2, 3-4 and 5-6.
         positive: The class that is looked for; `malignant` unless given.
         out: A new folder for a copy of the model with its threshold. The model itself is then left as it is.
+        precision: fp32 unless given, since `predict` applies the threshold to scores in fp32.
         data_options: As `load_dataset` takes them. On the model's own data, the defaults are its run's.
     """
     target = Target(sensitivity, confidence, every_group)

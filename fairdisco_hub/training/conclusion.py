@@ -49,7 +49,8 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
     model, prepared = trainer.model, trainer.prepared
     probe = finalise(trainer)
     test_rows = trainer.positions("test")
-    # In fp32, so that the record describes what `predict` and the stock loaders give.
+    # In fp32, so that the record describes what `predict` and the stock loaders give. Cached features
+    # are read as they are: over five folds every row is tested, so each would be computed twice.
     test = trainer.score(test_rows, "fp32")
 
     def write() -> Record:
@@ -137,7 +138,7 @@ def _training_info(trainer: Trainer, state: ResumeState, command: str) -> Traini
         selected_on=selected_on or "last epoch",
         kept_epoch=state.kept_epoch,
         augmentation=trainer.encoder.augments,
-        precision=precision_used(device, trainer.precision),
+        precision=precision_used(device, trainer.backbone_precision),
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         processes=trainer.accelerator.num_processes,
         seconds=round(seconds, 2),

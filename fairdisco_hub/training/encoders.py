@@ -30,7 +30,7 @@ class EndToEnd(nn.Module):
         self.model, self.settings = model, settings
         self.augments = True
 
-    def feed(self, prepared: Prepared) -> Feed:
+    def feed(self, prepared: Prepared, precision: str) -> Feed:
         shape = self.model.framing.shape
         return Feed(prepared.read, len(prepared.rows), shape, torch.uint8, self.model.device)
 
@@ -74,7 +74,7 @@ class LastLayers(EndToEnd):
 
 
 class Frozen(EndToEnd):
-    """The backbone is fixed. Its output is cached, in fp32, or else computed from augmented images."""
+    """The backbone is fixed. Its output is cached, or else computed from augmented images."""
 
     def __init__(self, model: FairDisCo, settings: Settings) -> None:
         super().__init__(model, settings)
@@ -90,10 +90,10 @@ class Frozen(EndToEnd):
     def cut_backbone(self) -> Cut:
         return before_classifier(self.model)
 
-    def feed(self, prepared: Prepared) -> Feed:
+    def feed(self, prepared: Prepared, precision: str) -> Feed:
         if self.augments:
-            return super().feed(prepared)
-        features = cached_features(self.model, prepared, np.arange(len(prepared.rows)), self.cut)
+            return super().feed(prepared, precision)
+        features = cached_features(self.model, prepared, np.arange(len(prepared.rows)), self.cut, precision)
         return Feed(features.read, len(prepared.rows), features.shape, torch.float32, self.model.device)
 
     def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:

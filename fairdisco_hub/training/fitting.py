@@ -40,7 +40,7 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
     log.info(
         "Training %s on %s images: %s, %d process(es) on %s, %s.",
         *(settings.method, f"{len(trainer.train_rows):,}", settings.backbone),
-        *(accelerator.num_processes, trainer.device.type, trainer.precision),
+        *(accelerator.num_processes, trainer.device.type, trainer.backbone_precision),
     )
     if first:
         log.info("Resuming after epoch %d.", first)

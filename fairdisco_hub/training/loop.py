@@ -39,7 +39,10 @@ class Trainer:
     def __init__(self, accelerator: Accelerator, encoder: EndToEnd, prepared: Prepared) -> None:
         self.accelerator, self.encoder, self.prepared = accelerator, encoder, prepared
         self.model, self.settings, self.device = encoder.model, encoder.settings, encoder.model.device
-        self.precision = _precision(self.settings, self.device)
+        self.backbone_precision = _precision(self.settings, self.device)
+        # On cached features, casting costs more than a head's small products save.
+        head_alone = self.settings.trainable_blocks == 0 and self.settings.cache_features
+        self.precision = "fp32" if head_alone else self.backbone_precision
         self.codes = row_codes(prepared, self.model, with_conditions=self.settings.condition_weight > 0)
         # Out of domain, the model knows only some of these.
         self.data_groups = pd.Index(prepared.groups, dtype=object).get_indexer(prepared.rows["group"])
@@ -54,7 +57,7 @@ class Trainer:
         _lay_out_convolutions(self.model, memory_format(self.device))
         torch.backends.cudnn.benchmark = True  # Every batch has one shape.
         with accelerator.local_main_process_first():
-            self.feed = encoder.feed(prepared)
+            self.feed = encoder.feed(prepared, self.backbone_precision)
         self._size_lazy_layers()
         self.objective = accelerator.prepare_model(objective, device_placement=False)
         self.optimiser, self.parameters = build_optimiser(
@@ -242,8 +245,7 @@ def _precision(settings: Settings, device: torch.device) -> str:
         return settings.precision
     if (launched_with := os.environ.get("ACCELERATE_MIXED_PRECISION")) in DTYPES:
         return str(launched_with)
-    # On cached features, casting costs more than the small products save.
-    return "fp32" if settings.trainable_blocks == 0 and settings.cache_features else fastest_precision(device)
+    return fastest_precision(device)
 
 
 def _check_finite(steps: list[dict[str, float]], epoch: int) -> None:

@@ -1,15 +1,23 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
-from fairdisco_hub import FairDisCo
+from fairdisco_hub import FairDisCo, run_benchmark, train_model
 from fairdisco_hub.data.prepare import prepare
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images import decoding
+from fairdisco_hub.models import precision as precisions
 from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.scoring.features import Cut, before_classifier, cached_features, features_folder
+from fairdisco_hub.scoring.features import (
+    Cut,
+    before_classifier,
+    cached_features,
+    features_folder,
+    images_a_pass,
+)
 
 
 @pytest.fixture
@@ -73,4 +81,45 @@ def test_only_missing_and_damaged_entries_are_computed_and_to_the_same_bits(net)
     sizes.clear()
     np.testing.assert_array_equal(cached_features(net, prepared, everything, cut).read(everything), first)
     cached_features(net, prepared, everything, cut)
-    assert sizes == [1, 16, 1]  # One image tells the shape.
+    assert sizes == [1, images_a_pass(net.device, "fp32"), 1]  # One image tells the shape.
+
+
+@pytest.mark.parametrize(
+    "backbone", ["test_vit", "test_vit2", "test_vit3", "deit_tiny_distilled_patch16_224", "test_convnext"]
+)
+def test_pooled_features_are_timms_however_it_pools_and_the_network_is_left_as_it_was(backbone):
+    model, images = FairDisCo(backbone, image_size=32).eval(), torch.randn(3, 3, 32, 32)
+    with torch.no_grad():
+        tokens = model.net.forward_features(images)
+        expected = model.net.forward_head(tokens, pre_logits=True)
+        torch.testing.assert_close(before_classifier(model).compute(images), expected)
+        assert torch.equal(model.net.forward_features(images), tokens)
+
+
+@pytest.mark.parametrize(
+    ("device", "threads", "precision", "images"),
+    [("cpu", 2, "fp32", 8), ("cpu", 2, "bf16", 32), ("cpu", 96, "fp32", 64), ("cuda", 1, "fp16", 64)],
+)
+def test_a_pass_fits_the_device(monkeypatch, device, threads, precision, images):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    assert images_a_pass(torch.device(device), precision) == images
+
+
+@pytest.mark.parametrize(("asked", "used"), [("auto", "bf16"), ("fp32", "fp32")])
+def test_training_and_a_benchmark_share_features_in_the_hardwares_precision(
+    monkeypatch, tmp_path, asked, used
+):
+    monkeypatch.setattr(precisions, "_cpu_gains_from_bf16", lambda: True)
+    monkeypatch.setenv("FAIRDISCO_CACHE", str(tmp_path / "cache"))
+    how = {"device": "cpu"} | ({} if asked == "auto" else {"precision": asked})
+    tiny = {"backbone": "test_vit", "pretrained": False, "image_size": 32, "epochs": 1}
+    run = train_model("synthetic:n=120", tmp_path / "run", recipe="frozen", **tiny, **how)
+    (scored,) = run_benchmark(tmp_path / "run", data="synthetic:n=120", out=tmp_path / "scored", **how)
+
+    assert run.training.precision == scored.record.settings["scoring_precision"] == used
+    model = FairDisCo.from_pretrained(tmp_path / "run" / "model")
+    assert list((tmp_path / "cache" / "features-v2").iterdir()) == [folder_of(model, used)]
+    trained, benchmarked = (
+        pd.read_csv(next(tmp_path.glob(f"{at}/*predictions.csv"))) for at in ("run", "scored")
+    )
+    pd.testing.assert_frame_equal(trained, benchmarked, atol=1e-5)

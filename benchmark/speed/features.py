@@ -1,0 +1,60 @@
+"""Filling the feature cache, against the bare forward pass, on synthetic images and random weights.
+
+python benchmark/speed/features.py [BACKBONE ...]
+"""
+
+import argparse
+import shutil
+import time
+
+import numpy as np
+import torch
+
+from fairdisco_hub import FairDisCo
+from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision, memory_format
+from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.scoring.features import before_classifier, cached_features, features_folder, images_a_pass
+
+SIZE, ROUNDS = 224, 3
+
+
+def rates(backbone: str, precision: str, images: int) -> tuple[float, float]:
+    """Images a second into an empty cache, and of the network alone on a batch that is already in place."""
+    device = choose_device()
+    layout, size = memory_format(device), images_a_pass(device, precision)
+    model = FairDisCo(backbone, image_size=SIZE).eval().requires_grad_(False).to(device, memory_format=layout)
+    prepared = prepare(f"synthetic:n={images}", DataOptions(protocol="all"), model.framing)
+    cut, batch = before_classifier(model), torch.randn(size, 3, SIZE, SIZE).to(device, memory_format=layout)
+    folder, passes = features_folder(model, cut, precision), -(-images // size)
+
+    def one_round() -> tuple[float, float]:
+        started = time.perf_counter()
+        cached_features(model, prepared, np.arange(images), cut, precision)
+        cached = time.perf_counter()
+        with torch.no_grad(), autocast(device, precision):
+            for _ in range(passes):
+                logits = model.net(batch)
+        logits.cpu()
+        finished = time.perf_counter()
+        shutil.rmtree(folder)
+        return images / (cached - started), passes * size / (finished - cached)
+
+    ours, bare = np.max([one_round() for _ in range(ROUNDS)], axis=0)
+    return ours, bare
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("backbones", nargs="*", default=["vit_small_patch14_dinov2"])
+    parser.add_argument("--images", type=int, default=192)
+    arguments = parser.parse_args()
+    precision = fastest_precision(choose_device())
+    print(f"{'Images a second, ' + precision:<36}{'Cached':>10}{'Bare':>10}{'Ratio':>8}")
+    for backbone in arguments.backbones:
+        ours, bare = rates(backbone, precision, arguments.images)
+        print(f"{backbone:<36}{ours:>10.1f}{bare:>10.1f}{ours / bare:>8.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
