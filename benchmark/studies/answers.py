@@ -19,6 +19,7 @@ from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics.figures import FIGURES
 from fairdisco_hub.metrics.intervals import Measured, difference, difference_from_errors
 from fairdisco_hub.metrics.resampling import Resampled
+from fairdisco_hub.metrics.scores import Scored, auc, score_difference
 from fairdisco_hub.records.runs import read_runs
 from fairdisco_hub.reports.boards.boards import Board, boards_of
 from fairdisco_hub.reports.boards.entries import Entry
@@ -79,6 +80,19 @@ def probe_difference(a: Entry, b: Entry, kind: str) -> str:
     return shown((second - first).mean(), *ttest_rel(second, first).confidence_interval())
 
 
+def auc_change(board: Board, a: Entry, b: Entry) -> str:
+    """Over all rows."""
+    rows = a.outcomes[0]
+    positive = (rows.label == rows.classes.index(board.positive)).astype(int)
+
+    def areas(entry: Entry) -> list[Scored]:
+        return [auc(positive, np.stack([-seed.score, seed.score], axis=1), 1) for seed in entry.outcomes]
+
+    if any(seed.score is None for seed in (*a.outcomes, *b.outcomes)):
+        return "n/a"
+    return shown(*score_difference(areas(a), areas(b), rows.patient)[:3])
+
+
 def screening_tables(board: Board, a: Entry, others: list[Entry]) -> Iterator[TitledTable]:
     bands = ["All", *map(board.banding.heading, board.bands)]
     gap = f"{bands[1]} less {board.banding.short(board.bands[-1])}"
@@ -98,6 +112,7 @@ def screening_tables(board: Board, a: Entry, others: list[Entry]) -> Iterator[Ti
         rows += [[f"{b.name}, less A", *changes(board, figure, *resampled(board, a, b))] for b in others]
         yield TitledTable(figure.capitalize(), ["Entry", *bands, gap], rows)
     rows = [[name, *(with_span(one.positive_auc) for one in each)] for name, each in finds.items()]
+    rows += [[f"{b.name}, less A", auc_change(board, a, b), *[""] * len(board.bands)] for b in others]
     yield TitledTable(f"AUC for {board.positive}", ["Entry", *bands], rows)
 
 
