@@ -88,7 +88,10 @@ def finalise(trainer: Trainer) -> Callable[[Batch, np.ndarray], Probe]:
             _calibrate(model.get_classifier(), held_out)
     if settings.half_weights:
         round_to_half(model)
-    model.familiarity = fit_familiarity(z, trainer.data_groups[sample], validation_z, model.weights_digest())
+    datasets = [np.isin(validation, part.positions) for part in trainer.prepared.parts]
+    model.familiarity = fit_familiarity(
+        z, trainer.data_groups[sample], validation_z, model.weights_digest(), datasets
+    )
 
     def side(scored: Batch, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         z: Tensor = as_classified(scored.z)

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 from fairdisco_hub import FairDisCo, FairDiscoError, load_dataset
+from fairdisco_hub.metrics.novelty import Cloud
 from fairdisco_hub.training.familiar import fit_familiarity
 from tests.support.makers import edit_json
 
@@ -54,3 +55,22 @@ def test_training_rows_top_up_a_small_validation_split(train, validation, held_o
     z = np.random.default_rng(0).normal(size=(train + validation, 16))
     check = fit_familiarity(z[:train], np.zeros(train), z[train:], "digest")
     assert (check and check.held_out) == held_out
+
+
+def test_the_limit_holds_in_the_most_varied_dataset_unless_that_has_too_few_rows():
+    random = np.random.default_rng(0)
+
+    def photographs(spread, count):
+        return 10 + random.normal(scale=spread, size=(count, 16))
+
+    train = np.concatenate([photographs(1, 500), photographs(3, 500)])
+    validation, varied = np.concatenate([photographs(1, 899), photographs(3, 100)]), np.arange(999) >= 899
+
+    def flagged(*datasets):
+        check = fit_familiarity(train, np.zeros(1000), validation, "digest", datasets)
+        cloud = Cloud(*map(np.array, (check.centre, check.axes, check.variances)))
+        return (cloud.distances(validation[varied]) > check.limit + 1e-4).sum()
+
+    # The limit is the 970th of 999 distances, or the 98th of 100.
+    assert flagged() == flagged(varied & (np.arange(999) < 998)) == 29
+    assert flagged(~varied, varied) == 2
