@@ -52,7 +52,7 @@ def benchmark(
     from fairdisco_hub.records.class_maps import read_class_map
     from fairdisco_hub.scoring.run import run_benchmark
 
-    flags: dict[str, Any] = {**scoring_flags, **data_flags}
+    flags: dict[str, Any] = {"precision": "auto", **scoring_flags, **data_flags}
     results = run_benchmark(
         models or [],
         data=data,

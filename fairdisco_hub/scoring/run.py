@@ -74,7 +74,7 @@ def run_benchmark(
     keep_columns: bool = False,
     add_to_card: bool = False,
     device: str | None = None,
-    precision: str = "auto",
+    precision: str = "fp32",
     batch_size: int = 32,
     **data_options: Any,
 ) -> list[BenchmarkResult]:
@@ -171,7 +171,7 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
     if overlap and overlap.images:
         log.warning("%s trained on %s of these test images, so it gets no rank.", name, f"{overlap.images:,}")
     # No digest covers the table's other columns, so a finished table may not hold them as they are now.
-    if not job.keep_columns and (finished := outputs.finished(path, facts)):
+    if not job.keep_columns and (finished := _finished(path, facts, job.compute)):
         log.info("%s is already scored in %s.", name, path)
         return BenchmarkResult(model, finished, path, reused=True)
     outputs.check_outputs(path, [job.data.data, job.data.options.split])
@@ -182,6 +182,15 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
     decision = {"positive": positive, "threshold": rule.threshold}
     record = _write(path, facts, prepared, probabilities, matching.classes, decision, job.keep_columns)
     return BenchmarkResult(model, record, path)
+
+
+def _finished(path: Path, facts: dict[str, Any], compute: Compute) -> Record | None:
+    """`auto` asks for speed, so it never replaces a result in fp32 by a rougher one."""
+    record = outputs.finished(path, facts)
+    if record or compute.precision != "auto":
+        return record
+    in_full = facts["settings"] | {"scoring_precision": precision_used(compute.device, "fp32")}
+    return outputs.finished(path, facts | {"settings": in_full})
 
 
 def _write(

@@ -1,5 +1,6 @@
 """A model scored on data that is not its own."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 from fairdisco_hub import FairDisCo, audit, run_benchmark, train_model
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.models import precision
 from fairdisco_hub.records.outcomes import read_outcomes
 from fairdisco_hub.scoring.labels import match_labels
 from tests.support.makers import CLASSES, edit_json, timm_checkpoint, transformers_checkpoint
@@ -165,6 +167,23 @@ def test_a_released_record_is_not_scored_again(tmp_path):
     out = shutil.copytree(released / "benchmark", tmp_path / "out")
     (scored,) = run_benchmark(released / "run", data=released / "synthetic.zip", protocol="all", out=out)
     assert scored.reused
+
+
+def test_the_command_scores_in_the_hardwares_precision_and_keeps_a_result_in_fp32(
+    cli, monkeypatch, photos, tmp_path
+):
+    monkeypatch.setattr(precision, "_cpu_gains_from_bf16", lambda: True)
+    folder = timm_checkpoint(tmp_path / "timm")
+
+    def scored(*flags):
+        where = ("--data", photos, "--out", tmp_path / "out", "--device", "cpu")
+        (result,) = json.loads(cli("benchmark", folder, *where, "--json", *flags).out)
+        return result["record"]["settings"]["scoring_precision"], result["reused"]
+
+    assert scored() == ("bf16", False)
+    assert scored("--precision", "fp32") == ("fp32", False)
+    assert scored() == ("fp32", True)
+    assert scored("--precision", "bf16") == ("bf16", False)
 
 
 def test_a_users_file_is_kept_and_a_damaged_record_is_made_again(photos, tmp_path):

@@ -111,7 +111,7 @@ def test_training_and_a_benchmark_share_features_in_the_hardwares_precision(
 ):
     monkeypatch.setattr(precisions, "_cpu_gains_from_bf16", lambda: True)
     monkeypatch.setenv("FAIRDISCO_CACHE", str(tmp_path / "cache"))
-    how = {"device": "cpu"} | ({} if asked == "auto" else {"precision": asked})
+    how = {"device": "cpu", "precision": asked}
     tiny = {"backbone": "test_vit", "pretrained": False, "image_size": 32, "epochs": 1}
     run = train_model("synthetic:n=120", tmp_path / "run", recipe="frozen", **tiny, **how)
     (scored,) = run_benchmark(tmp_path / "run", data="synthetic:n=120", out=tmp_path / "scored", **how)
