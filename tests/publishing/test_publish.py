@@ -151,7 +151,8 @@ def test_published_found_benchmarked_and_ranked(run, hub, online, tmp_path):
     hub.add("someone/vit", transformers_checkpoint(tmp_path / "vit", kind="vit"))
     (tmp_path / "entry.yaml").write_text(f"hub_id: someone/timm\nrevision: '{pinned}'\nname: Submitted\n")
     models = [tmp_path / "entry.yaml", "someone/vit@main", "someone/absent", "--from-hub"]
-    done = online("benchmark", *models, "--data", DATA, "--out", tmp_path / "results", "--json")
+    flags = ["--data", DATA, "--precision", "fp32", "--json"]
+    done = online("benchmark", *models, *flags, "--out", tmp_path / "results")
     entry, vit, absent, ours = json.loads(done.out)
     assert done.code == 2 and "Hub gave no model" in absent["error"]
     assert entry["record"]["model"]["revision"] == pinned

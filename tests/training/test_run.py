@@ -43,9 +43,9 @@ def test_every_method_trains_saves_loads_and_predicts(tmp_path, method):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"trainable_blocks": 0, "feature_dropout": 0.2, "method": "atrb"},
+        {"trainable_blocks": 0, "feature_dropout": 0.2, "method": "atrb", "precision": "fp32"},
         {"backbone": "test_vit", "trainable_blocks": 2, "feature_dropout": 0.5, "layer_decay": 0.8}
-        | {"averaging": 0.9, "calibrate": True, "half_weights": True},
+        | {"averaging": 0.9, "calibrate": True, "half_weights": True, "precision": "fp32"},
         {"precision": "fp16", "backbone": "test_vit"},
         {"trainable_blocks": 0, "cache_features": False, "device": "cpu"},
     ],
