@@ -184,3 +184,10 @@ def test_the_study_gives_the_gap_and_paired_differences(tmp_path, monkeypatch, c
     a, _, change = ([cell.strip("* ").split()[0] for cell in row.split("|")[2:-1]] for row in rows)
     assert a == ["0.733", "0.900", "0.800", "0.500", "+0.400"]
     assert change == ["+0.100", "-0.100", "+0.000", "+0.400", "-0.500"]
+
+
+@pytest.mark.parametrize(("recorded", "asked"), [("fp32", "fp32"), ("tf32", "fp32"), ("bf16", "bf16")])
+def test_the_scoring_command_repeats_the_precision_on_any_hardware(tmp_path, recorded, asked):
+    write_result(tmp_path, "scored", kind="benchmark", settings={"scoring_precision": recorded})
+    (board,) = read_boards(tmp_path)
+    assert f" --precision {asked} " in scoring_command(board.entries[0])

@@ -68,4 +68,6 @@ def scoring_command(entry: Entry) -> str | None:
         words += ["--positive", str(settings["positive"])]
     if "threshold" in settings:
         words += ["--threshold", "stored" if "threshold_target" in settings else str(settings["threshold"])]
+    if precision := settings.get("scoring_precision"):
+        words += ["--precision", "fp32" if precision == "tf32" else str(precision)]
     return shlex.join(["fairdisco", "benchmark", *words, "--name", record.name, "--out", "RESULTS"])
