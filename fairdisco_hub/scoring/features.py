@@ -75,7 +75,7 @@ def before_classifier(model: Network) -> Cut:
     last = net.blocks[-1] if reads_class_token else None
 
     def pooled(images: Tensor) -> Tensor:
-        with _class_token_alone(last.mlp) if type(last) is Block else nullcontext():
+        with _class_token_alone(last.mlp) if last and type(last) is Block else nullcontext():
             return net.forward_head(model.forward_features(images), pre_logits=True)
 
     return Cut("pooled", list(without_classifier(net)), pooled)

@@ -88,7 +88,7 @@ def finalise(trainer: Trainer) -> Callable[[Batch, np.ndarray], Probe]:
             _calibrate(model.get_classifier(), held_out)
     if settings.half_weights:
         round_to_half(model)
-    datasets = [np.isin(validation, part.positions) for part in trainer.prepared.parts]
+    datasets = [np.isin(validation, np.asarray(part.positions)) for part in trainer.prepared.parts]
     model.familiarity = fit_familiarity(
         z, trainer.data_groups[sample], validation_z, model.weights_digest(), datasets
     )
