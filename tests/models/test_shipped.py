@@ -6,13 +6,21 @@ from PIL import Image, ImageDraw
 from fairdisco_hub import FairDisCo
 from tests.models.conftest import stock_answers
 
-SHIPPED = Path(__file__).resolve().parents[2] / "model_cards/fairdisco-dinov2-small"
-# Stock timm's answer for the picture below.
-PINNED = pytest.approx({"benign": 0.88321, "malignant": 0.00825, "non-neoplastic": 0.10854}, abs=1e-4)
+SHIPPED = Path(__file__).resolve().parents[2] / "model_cards"
+CLASSES = ("benign", "malignant", "non-neoplastic")
+# Stock timm's answers for the picture below.
+PINNED = {
+    "fairdisco-dinov2-small": (0.88321, 0.00825, 0.10854),
+    "fairdisco-resnet18": (0.09207, 0.00108, 0.90684),
+}
 
 pytestmark = pytest.mark.skipif(
-    not (SHIPPED / "model.safetensors").exists(), reason="the source distribution has no weights"
+    not any(SHIPPED.glob("*/model.safetensors")), reason="the source distribution has no weights"
 )
+
+
+def pinned(name):
+    return pytest.approx(dict(zip(CLASSES, PINNED[name], strict=True)), abs=1e-4)
 
 
 @pytest.fixture
@@ -23,13 +31,21 @@ def spot(tmp_path):
     return tmp_path
 
 
-def test_our_loader_gives_the_pinned_answer(spot):
-    model = FairDisCo.from_pretrained(SHIPPED)
-    assert model.predict(spot) == [PINNED]
+@pytest.mark.parametrize("name", PINNED)
+def test_our_loader_gives_the_pinned_answer(spot, name):
+    model = FairDisCo.from_pretrained(SHIPPED / name)
+    assert model.predict(spot) == [pinned(name)]
     assert model.record.model.weights_digest == model.weights_digest()
-    assert (SHIPPED / "model.safetensors").stat().st_size < 50e6
+    assert model.assess(Image.new("RGB", (320, 280)))[0]["unfamiliar"]
+
+
+def test_every_model_is_pinned_and_the_weights_stay_small():
+    sizes = {path.parent.name: path.stat().st_size for path in SHIPPED.glob("*/model.safetensors")}
+    assert sizes.keys() == PINNED.keys()
+    assert max(sizes.values()) < 50e6 and sum(sizes.values()) < 100e6
 
 
 @pytest.mark.slow
-def test_timm_and_transformers_give_the_pinned_answer(spot):
-    assert stock_answers(spot, SHIPPED) == [[[PINNED], [PINNED]]]
+def test_timm_and_transformers_give_the_pinned_answers(spot):
+    answers = stock_answers(spot, *(SHIPPED / name for name in PINNED))
+    assert answers == [[[pinned(name)], [pinned(name)]] for name in PINNED]
