@@ -6,14 +6,18 @@ Run it with a release on the path, once, and never edit what it wrote:
 """
 
 import inspect
+import io
 import json
 import shutil
 import sys
+import tempfile
 import zipfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import typer
+from PIL import Image
 
 import fairdisco_hub
 from fairdisco_hub.cli.app import app
@@ -38,15 +42,19 @@ ENTRY = f'hub_id: owner/name\nrevision: "{"0123456789" * 4}"\nname: A model\nlab
 
 
 def write_data(path):
-    """The pictures are stored, since another Pillow may encode them to other bytes."""
-    lines = ["image,label,skin_type,patient"]
+    """The pictures are stored, since another Pillow may encode them to other bytes.
+
+    Some rows have no skin type, some pictures are there twice, and `MRN` joins rows: all of which a later
+    release may split otherwise.
+    """
+    lines = ["image,label,skin_type,MRN"]
     with zipfile.ZipFile(path, "w") as archive:
         for number in range(144):
             label, skin_type = number % 3, number // 6 % 6 + 1
-            picture = draw(np.random.default_rng(number), label, skin_type).resize((36, 36))
+            picture = draw(np.random.default_rng(number % 108), label, skin_type).resize((36, 36))
             with archive.open(f"{number}.jpg", "w") as file:
                 picture.save(file, "JPEG", quality=80)
-            lines.append(f"{number}.jpg,{CLASSES[label]},{skin_type},p{number // 2}")
+            lines.append(f"{number}.jpg,{CLASSES[label]},{skin_type if number % 13 else ''},p{number // 2}")
         archive.writestr("table.csv", "\n".join(lines) + "\n")
 
 
@@ -64,6 +72,12 @@ def stop_after_one_epoch(data, out):
         RunFolder.save = save
 
 
+def board(results):
+    with tempfile.TemporaryDirectory() as site, redirect_stdout(io.StringIO()) as printed:
+        app(["leaderboard", str(results), "--out", site, "--json"], standalone_mode=False)
+    return json.loads(printed.getvalue())["boards"]
+
+
 def parameters(function):
     return [
         {"name": one.name, "kind": one.kind.name}
@@ -75,6 +89,7 @@ def parameters(function):
 def surface():
     model = fairdisco_hub.FairDisCo
     methods = ["predict", "from_pretrained", "save_pretrained", "push_to_hub", "forward", "forward_features"]
+    methods += ["assess", "embed", "explain"]
     methods += ["forward_head", "get_classifier", "reset_classifier", "probabilities", "weights_digest"]
     functions = {name: getattr(fairdisco_hub, name) for name in fairdisco_hub.__all__ if name[0].islower()}
     functions |= {f"FairDisCo.{name}": getattr(model, name) for name in ["__init__", *methods]}
@@ -101,7 +116,16 @@ def main(out):
     assert unbroken.training
     fairdisco_hub.run_benchmark(out / "run", data=data, out=out / "benchmark", protocol="all")
     (table,) = (out / "benchmark").glob("*.csv")
-    documents = {"audit": fairdisco_hub.audit(table).to_dict(), "surface": surface()}
+    fairdisco_hub.choose_threshold(out / "run", data, 0.8)
+    fairdisco_hub.run_benchmark(
+        out / "run", data=data, out=out / "tested", threshold="stored", add_to_card=True
+    )
+    fairdisco_hub.export_model(out / "run", out / "model.onnx")
+    with zipfile.ZipFile(data) as archive:
+        pictures = [Image.open(archive.open(f"{number}.jpg")) for number in range(12)]
+        assessed = fairdisco_hub.OnnxModel(out / "model.onnx").assess(pictures)
+    documents = {"audit": fairdisco_hub.audit(table).to_dict(), "surface": surface(), "assessed": assessed}
+    documents["board"] = board(out / "tested")
     for name, document in documents.items():
         (out / f"{name}.json").write_text(json.dumps(document, separators=(",", ":")) + "\n")
     (out / "suite.yaml").write_text(SUITE)
