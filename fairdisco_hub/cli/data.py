@@ -13,8 +13,13 @@ from fairdisco_hub.files import PAGE_MARK, check_output, write_output
 
 def data(
     data: Annotated[list[str], Argument(help=f"{options.DATA_HELP} Several are checked together.")],
-    find_duplicates: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the pairs of exact and near copies to this CSV file.")
+    pairs_file: Annotated[
+        Path | None,
+        Option(
+            "--find-duplicates",
+            metavar="FILE",
+            help="Write the pairs of exact and near copies to this CSV file.",
+        ),
     ] = None,
     exact_only: Annotated[
         bool, Option("--exact-only", help="Look only for identical files, which needs no model.")
@@ -30,9 +35,9 @@ def data(
     """Count a dataset by class and skin type, and show what is missing, too small, lopsided or copied."""
     from fairdisco_hub.records.data_options import DataOptions
 
-    if exact_only and not find_duplicates:
+    if exact_only and not pairs_file:
         raise FairDiscoError("--exact-only is for a search. Add --find-duplicates FILE.")
-    if html and find_duplicates and html.resolve() == find_duplicates.resolve():
+    if html and pairs_file and html.resolve() == pairs_file.resolve():
         raise FairDiscoError(f"--html and --find-duplicates both name {html}. Give each its own file.")
     chosen = DataOptions.from_arguments(**data_flags)
     inputs = [*data, chosen.split, chosen.images, *(data_flags.get("class_map") or [])]
@@ -43,19 +48,19 @@ def data(
     from fairdisco_hub.data.sources import DUPLICATES
     from fairdisco_hub.reports import data_check as report
 
-    if find_duplicates:
+    if pairs_file:
         from fairdisco_hub.duplicates import search
 
-        search.check_replaceable(find_duplicates, inputs=inputs)
+        search.check_replaceable(pairs_file, inputs=inputs)
     check = DataCheck(data, chosen)
-    if find_duplicates:
+    if pairs_file:
         pairs = check.within_scales(search.find_duplicates(check.rows, exact_only=exact_only, device=device))
-        search.write_duplicates(pairs, find_duplicates)
-        if find_duplicates.name == DUPLICATES:  # It may lie beside the table, and so change the split.
+        search.write_duplicates(pairs, pairs_file)
+        if pairs_file.name == DUPLICATES:  # It may lie beside the table, and so change the split.
             check = DataCheck(data, chosen)
     summary = check.summary()
-    if find_duplicates:
-        summary.duplicates = check.summarise_search(pairs, str(find_duplicates))
+    if pairs_file:
+        summary.duplicates = check.summarise_search(pairs, str(pairs_file))
     if html:
         write_output(html, report.summary_page(summary), PAGE_MARK, inputs=inputs)
     if json:

@@ -59,9 +59,20 @@ SkipUnreadable = Annotated[
 KeepUnknownGroups = Annotated[
     bool | None,
     Option(
-        "--keep-unknown-groups",
-        help="Keep rows with no skin type. They count overall, and for nothing by group.",
+        "--keep-unknown-groups/--drop-unknown-groups",
+        help="Rows with no skin type are kept: they count overall, and in no group. "
+        "The paper-* and out-domain-* protocols drop them.",
         rich_help_panel="Data",
+        show_default=False,
+    ),
+]
+FindDuplicates = Annotated[
+    bool | None,
+    Option(
+        " /--no-find-duplicates",
+        help="Split without looking for copies of a photograph, which may then land on both sides.",
+        rich_help_panel="Data",
+        show_default=False,
     ),
 ]
 
@@ -80,6 +91,7 @@ class SourceFlags(TypedDict, total=False):
     encoding: Encoding
     skip_unreadable: SkipUnreadable
     keep_unknown_groups: KeepUnknownGroups
+    find_duplicates: FindDuplicates
 
 
 class DataFlags(SourceFlags, total=False):

@@ -1,5 +1,6 @@
 """Copies of one photograph in two datasets, found with no model: by digest, and by look."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +13,16 @@ from fairdisco_hub.images.hashing import MOST_FLIPPED_BITS, look_of
 _SIDE = 16
 # Among millions of pairs, looks agree by chance. A copy also has nearly the same thumbnail.
 _MOST_DIFFERENCE = 4.0
+
+
+def find_copies(contents: Sequence[str], cache: ImageCache) -> pd.DataFrame:
+    """Pair the positions `a` < `b` in `contents` that show one photograph, and say which are `exact`.
+
+    The pairs join every set of copies, and need not list each two of a set.
+    """
+    first = pd.Series(range(len(contents))).groupby(list(contents)).transform("first")
+    pairs = pd.DataFrame({"a": first, "b": first.index, "exact": True})
+    return pairs[pairs["a"] != pairs["b"]]
 
 
 def copies_across(rows: pd.DataFrame, cache: ImageCache) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from fairdisco_hub.data.prepare import Prepared
@@ -36,8 +37,11 @@ def training_hashes(prepared: Prepared) -> bytes:
     return "\n".join([HEADER, *lines, ""]).encode()
 
 
-def count_overlap(stored: bytes, prepared: Prepared, split: str = "test") -> int:
-    """How many images of `split` are in the `stored` list. `prepared` must be framed as in that training."""
+def find_trained_on(stored: bytes, prepared: Prepared, split: str = "test") -> np.ndarray:
+    """Mark, among all rows, those of `split` that are in the `stored` list.
+
+    `prepared` must be framed as in that training.
+    """
     header, *lines = stored.decode(errors="replace").splitlines() or [""]
     matches = [match for line in lines if (match := _LINE.fullmatch(line))]
     if header != HEADER or len(matches) != len(lines):
@@ -49,10 +53,12 @@ def count_overlap(stored: bytes, prepared: Prepared, split: str = "test") -> int
     looks = defaultdict(list)
     for match in matches:
         looks[match[1]].append(match[3] or "")
-    return sum(
+    seen = (prepared.rows["split"] == split).to_numpy(copy=True)
+    seen[seen] = [
         image.contents in contents or any(alike(image.look, look) for look in looks.get(image.id, ()))
         for image in _hashes(prepared, prepared.rows["split"] == split, looks)
-    )
+    ]
+    return seen
 
 
 def _hashes(prepared: Prepared, wanted: pd.Series, only: Container[str] | None = None) -> Iterator[_Hashes]:

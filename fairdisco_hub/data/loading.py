@@ -28,7 +28,8 @@ def load_dataset(
     group_column: str | list[str] | None = None,
     patient_column: str | None = None,
     skip_unreadable: bool = False,
-    keep_unknown_groups: bool = False,
+    keep_unknown_groups: bool | None = None,
+    find_duplicates: bool = True,
     class_map: Mapping[str, str] | str | os.PathLike[str] | list[str] | None = None,
     encoding: str | None = None,
 ) -> datasets.DatasetDict:

@@ -145,7 +145,16 @@ def _info(found: Survey, rows: pd.DataFrame) -> DataInfo:
         digest=hashlib.sha256(everything.encode()).hexdigest(),
         test_digest=rows_digest(*(test[name].tolist() for name in ("id", "label", "group"))),
         pool_digest=pool_digest if has_folds else None,
+        pictures_digest=None if about.public else digest_pictures(test),
+        pool_pictures_digest=digest_pictures(rows) if has_folds and not about.public else None,
     )
+
+
+def digest_pictures(rows: pd.DataFrame) -> str:
+    """Digest which file each id stands for, whatever the order of the rows."""
+    return hashlib.sha256(
+        json.dumps(sorted(zip(rows["id"], rows["content"], strict=True))).encode()
+    ).hexdigest()
 
 
 def report(found: Survey, info: DataInfo, heading: str = "") -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from fairdisco_hub.data.class_mapping import on_unused_pairs
 from fairdisco_hub.data.copies import copies_across, on_copies
 from fairdisco_hub.data.meeting import meet
-from fairdisco_hub.data.prepare import Prepared, obstacles, prepare, prepared_from, report
+from fairdisco_hub.data.prepare import Prepared, digest_pictures, obstacles, prepare, prepared_from, report
 from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.data.sharing import open_several
 from fairdisco_hub.data.sources import Data
@@ -53,6 +53,15 @@ def prepare_several(datas: Sequence[Data], options: DataOptions, scaler: Scaler 
     for note in notes:
         log.warning("%s", note)
     return whole
+
+
+def leave_out(prepared: Prepared, unwanted: np.ndarray, reason: str) -> Prepared:
+    """Leave out the rows that `unwanted` marks, and count them under `reason`. No other row moves."""
+    if prepared.survey is None:
+        return _joined([leave_out(part, unwanted[part.positions], reason) for part in prepared.parts])
+    rows = prepared.survey.rows.copy()
+    rows.loc[rows["id"].isin(prepared.rows["id"][unwanted]), "split"] = reason
+    return prepared_from(replace(prepared.survey, rows=rows), prepared.cache)
 
 
 def on_the_whole(surveys: Sequence[Survey], options: DataOptions, cache: ImageCache) -> list[str]:
@@ -132,11 +141,12 @@ def _joined_info(infos: list[DataInfo], rows: pd.DataFrame) -> DataInfo:
                     }
                 )
     test, has_folds = rows[rows["split"] == "test"], all(info.fold is not None for info in infos)
+    public = all(info.public for info in infos)
     return DataInfo(
         name=" + ".join(info.name for info in infos),
         licence=strictest_licence(info.licence for info in infos),
         credit=" ".join(f"{info.name}: {info.credit}" for info in infos if info.credit) or None,
-        public=all(info.public for info in infos),
+        public=public,
         synthetic=any(info.synthetic for info in infos),
         partial=any(info.partial for info in infos),
         protocol=infos[0].protocol,
@@ -154,4 +164,6 @@ def _joined_info(infos: list[DataInfo], rows: pd.DataFrame) -> DataInfo:
         digest=hashlib.sha256(json.dumps([[info.name, info.digest] for info in infos]).encode()).hexdigest(),
         test_digest=rows_digest(test["id"], test["label"], test["group"]),
         pool_digest=rows_digest(rows["id"], rows["label"], rows["group"]) if has_folds else None,
+        pictures_digest=None if public else digest_pictures(test),
+        pool_pictures_digest=digest_pictures(rows) if has_folds and not public else None,
     )

@@ -8,6 +8,8 @@ from fairdisco_hub.records.strict import Strict
 from fairdisco_hub.tables import ScaleName, band_of
 
 UNKNOWN_GROUP = "unknown group"
+TRAINED_ON = "trained on"
+"""Why a test row is left out: the model or an ancestor of it has seen the photograph."""
 
 CellCounts = dict[str, dict[str, int]]
 """Rows by class, then by group."""
@@ -51,9 +53,13 @@ class DataInfo(Strict):
     digest: str
     """Of the ids, labels, groups, splits and image contents of all rows used."""
     test_digest: str
-    """Of the test rows' ids, labels and groups: a rescaled copy is the same test set."""
+    """Of the test rows' ids, labels and groups. A rescaled copy of a public dataset is the same test set."""
     pool_digest: str | None = None
     """The same over all five folds' test rows, where the protocol has folds."""
+    pictures_digest: str | None = None
+    """Of the test rows' files, which tell private test sets apart. None if public, or stored without it."""
+    pool_pictures_digest: str | None = None
+    """The same over all five folds' test rows."""
 
     @property
     def unknown_groups_dropped(self) -> int:

@@ -37,7 +37,9 @@ class DataOptions(BaseModel):
     """Several columns are crossed."""
     patient_column: str | None = None
     skip_unreadable: bool = False
-    keep_unknown_groups: bool = False
+    keep_unknown_groups: bool = True
+    """Unless it is given, the `paper-*` and `out-domain-*` protocols leave such rows out."""
+    find_duplicates: bool = True
     class_map: dict[str, str] = {}
     """From a class of the data to the class that it counts as. A blank one leaves its rows out."""
     encoding: str | None = None
@@ -53,6 +55,13 @@ class DataOptions(BaseModel):
             return cls(**{name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:
             raise invalid("An option", error) from error
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rows_of_the_protocol(cls, given: Any) -> Any:
+        if isinstance(given, dict) and str(given.get("protocol")).startswith(("paper-", "out-domain-")):
+            return {"keep_unknown_groups": False, **given}
+        return given
 
     @field_validator("split", "images", mode="before")
     @classmethod

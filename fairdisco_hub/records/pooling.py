@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 Part = TypeVar("Part")
 
-# These say which repeat a run is, or where its files lay, and not what was tried.
-_NOT_THE_EXPERIMENT = ("seed", "fold", "images")
+# These say which repeat a run is, where its files lay, or which rows it had, and not what was tried.
+_NOT_THE_EXPERIMENT = ("seed", "fold", "images", "keep_unknown_groups", "find_duplicates")
 
 
 def experiment_of(record: Record) -> dict[str, str]:

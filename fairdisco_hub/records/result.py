@@ -14,12 +14,12 @@ from fairdisco_hub.files import write_file
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.lineage import Lineage
+from fairdisco_hub.records.migrations import migrate_command, migrate_settings
 from fairdisco_hub.records.origin import Origin
-from fairdisco_hub.records.settings import with_defaults
 from fairdisco_hub.records.strict import Strict
 
-RECORD_FORMAT = 2
-"""Format 2 only adds fields, whose defaults say what format 1 meant."""
+RECORD_FORMAT = 3
+"""Later formats add fields, whose defaults say what the earlier ones meant."""
 
 
 class ModelInfo(Strict):
@@ -66,6 +66,9 @@ class Overlap(Strict):
     """How many test images the model trained on."""
 
     images: int
+    """Those that are in the figures, which are then too good."""
+    left_out: int = 0
+    """Those that were left out of the figures."""
 
 
 class DatasetResult(Strict):
@@ -129,5 +132,7 @@ def read_record(path: Path) -> Record:
     except ValidationError as error:
         raise invalid(f"The record {path}", error) from error
     if record.training:
-        record.settings = with_defaults(record.settings)
+        record.settings = migrate_settings(record.settings)
+        if found < 3:
+            record.training.command = migrate_command(record.training.command, record.settings)
     return record

@@ -59,11 +59,3 @@ class Settings(DataOptions):
         if self.init_from and Path(self.init_from).expanduser().exists():
             values["init_from"] = "MODEL"
         return values | {"backbone": published_backbone(self.backbone)}
-
-
-def with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
-    """Stored settings, with those that their release did not have.
-
-    So a new setting's default must be what earlier releases did, and no default may ever change.
-    """
-    return Settings().published() | stored

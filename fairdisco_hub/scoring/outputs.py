@@ -9,9 +9,9 @@ from typing import Any
 from fairdisco_hub.auditing.predictions import PREDICTIONS_MARK
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import check_output, is_ours, slug
+from fairdisco_hub.records.migrations import migrate_settings
 from fairdisco_hub.records.outcomes import OUTCOMES_MARK, outcomes_path
 from fairdisco_hub.records.result import Record, read_record
-from fairdisco_hub.records.settings import with_defaults
 
 _RECORD_MARK = rb'"kind":\s*"benchmark"'
 
@@ -48,7 +48,7 @@ def _work(facts: dict[str, Any]) -> tuple[object, ...]:
     """Only what decides the figures: a field that a later release adds is no reason to score again."""
     model, data = facts["model"], facts["data"]
     return (
-        (facts["name"], facts["training"], facts["overlap"], with_defaults(facts["settings"])),
+        (facts["name"], facts["training"], facts["overlap"], migrate_settings(facts["settings"])),
         (model.weights_digest, model.hub_id, model.revision),
         (data.name, data.digest, data.protocol, data.fold, data.split, data.sizes, data.table_rows),
     )

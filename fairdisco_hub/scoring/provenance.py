@@ -1,6 +1,6 @@
 """What a model may have seen of the rows that it is scored on, in training or in pretraining."""
 
-from fairdisco_hub.data.hashes import count_overlap
+from fairdisco_hub.data.hashes import find_trained_on
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import listing
 from fairdisco_hub.models.backbone_cards import may_include
@@ -13,7 +13,9 @@ from fairdisco_hub.scoring.checkpoints import Checkpoint
 
 def overlap_of(checkpoint: Checkpoint, prepared: Prepared) -> Overlap | None:
     """Counted with the model's hashes, which hold its ancestors' too. None is unknown."""
-    return Overlap(images=count_overlap(checkpoint.hashes, prepared)) if checkpoint.hashes else None
+    return (
+        Overlap(images=int(find_trained_on(checkpoint.hashes, prepared).sum())) if checkpoint.hashes else None
+    )
 
 
 def training_data(checkpoint: Checkpoint) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fairdisco_hub.data.hashes import count_overlap
+from fairdisco_hub.data.hashes import find_trained_on
 from fairdisco_hub.data.prepare import Prepared, prepare
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data import DataInfo
@@ -103,7 +103,7 @@ def _doubts(checkpoint: Checkpoint, prepared: Prepared) -> list[str]:
         return [
             f"The model does not list its training images, so it may have trained on these rows of {name}."
         ]
-    if seen := count_overlap(checkpoint.hashes, prepared, "validation"):
+    if seen := int(find_trained_on(checkpoint.hashes, prepared, "validation").sum()):
         return [
             f"{seen:,} of the {prepared.info.sizes['validation']:,} validation rows of {name} were among the "
             "model's training or validation images. If it trained on them, the threshold is too high for "

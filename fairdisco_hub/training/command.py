@@ -14,6 +14,11 @@ FLAGS = {
     *("method", "recipe", "seed", "backbone", "image_size", "epochs", "batch_size", "lr", "alpha", "beta"),
     "init_from",
 }
+_OPPOSITES = {
+    "pretrained": "--no-pretrained",
+    "keep_unknown_groups": "--drop-unknown-groups",
+    "find_duplicates": "--no-find-duplicates",
+}
 
 
 def command_line(settings: Settings, sources: Sequence[object], dataset: str) -> str:
@@ -36,8 +41,8 @@ def command_line(settings: Settings, sources: Sequence[object], dataset: str) ->
 
 def _words(name: str, value: Any) -> Iterator[str]:
     flag = "--" + name.replace("_", "-")
-    if name == "pretrained":
-        yield flag if value else "--no-pretrained"
+    if name in _OPPOSITES:
+        yield flag if value else _OPPOSITES[name]
     elif name not in FLAGS or value is None or value is False:
         yield from ("--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}")
     elif value is True:

@@ -10,7 +10,7 @@ import torch
 
 from fairdisco_hub.auditing.predictions import write_predictions
 from fairdisco_hub.auditing.single import audit_scored
-from fairdisco_hub.data.hashes import count_overlap, training_hashes
+from fairdisco_hub.data.hashes import find_trained_on, training_hashes
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import inference_parameters
@@ -110,7 +110,7 @@ def _write_test_split(folder: Path, prepared: Prepared, probabilities: np.ndarra
 
 def _overlap_with_ancestors(trainer: Trainer, prepared: Prepared) -> Overlap | None:
     hashes = trainer.model.attachments.get(storage.HASHES)
-    return Overlap(images=count_overlap(hashes, prepared)) if hashes else None
+    return Overlap(images=int(find_trained_on(hashes, prepared).sum())) if hashes else None
 
 
 def _model_info(trainer: Trainer) -> ModelInfo:

@@ -21,7 +21,7 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import write_file
 from fairdisco_hub.limits import CONFIG_BYTES, check_size
 from fairdisco_hub.models.storage import tensor_bytes
-from fairdisco_hub.records.settings import with_defaults
+from fairdisco_hub.records.migrations import migrate_settings
 from fairdisco_hub.tables import spreadsheet_text
 from fairdisco_hub.training import folder_contents as contents
 from fairdisco_hub.training.folder_contents import CHECKPOINT, IDENTITY, MODEL, RECORD
@@ -145,7 +145,7 @@ class RunFolder:
             raise FairDiscoError(f"{self.path} has run format {found_format!r}. Upgrade fairdisco-hub.")
         changes = [
             f"{name} was {value!r} and is now {settings.get(name)!r}"
-            for name, value in with_defaults(before).items()
+            for name, value in migrate_settings(before).items()
             if value != settings.get(name)
         ]
         if digest_before != data_digest and not changes:

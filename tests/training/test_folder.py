@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.records.settings import with_defaults
+from fairdisco_hub.records.migrations import migrate_settings
 from fairdisco_hub.training.folder import CHECKPOINT, ResumeState, RunFolder
 
 RELEASED = Path(__file__).parents[1] / "released" / "c007734"
@@ -85,9 +85,9 @@ def test_a_run_without_its_model_is_not_finished_and_begins_again(run, lost):
     assert not run.is_finished()
     identity = json.loads((run.path / "run.json").read_text())
     with pytest.raises(FairDiscoError, match="Cannot resume"):
-        run.begin(with_defaults(identity["settings"]), "other data", overwrite=False)
+        run.begin(migrate_settings(identity["settings"]), "other data", overwrite=False)
     assert (run.path / "result.json").exists()
-    run.begin(with_defaults(identity["settings"]), identity["data_digest"], overwrite=False)
+    run.begin(migrate_settings(identity["settings"]), identity["data_digest"], overwrite=False)
     assert listed(run.path) == {"run.json"}
 
 
