@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fairdisco_hub.app.interface import build_app
     from fairdisco_hub.data.loading import load_dataset
     from fairdisco_hub.evaluate_modules import load_metric
+    from fairdisco_hub.images.cache_contents import CacheContents, clear_cache, list_cache
     from fairdisco_hub.methods.base import Method
     from fairdisco_hub.methods.registry import register_method
     from fairdisco_hub.models.classifier import FairDisCo
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 __version__ = version("fairdisco-hub")
 __all__ = [
+    "CacheContents",
     "FairDisCo",
     "FairDiscoError",
     "Method",
@@ -38,8 +40,10 @@ __all__ = [
     "build_app",
     "build_leaderboard",
     "choose_threshold",
+    "clear_cache",
     "compare",
     "export_model",
+    "list_cache",
     "load_dataset",
     "load_metric",
     "load_run",
@@ -49,6 +53,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CacheContents": "images.cache_contents",
+    "clear_cache": "images.cache_contents",
+    "list_cache": "images.cache_contents",
     "FairDisCo": "models.classifier",
     "Method": "methods.base",
     "OnnxModel": "publishing.onnx_model",

@@ -6,11 +6,13 @@ A file of ours is known by its mark, a regular expression that every file of its
 
 import os
 import re
+import stat
 import unicodedata
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +25,33 @@ PARTIAL_SUFFIX = ".partial"
 PAGE_MARK = rb"<footer[^>]*>\s*Made by fairdisco-hub"
 _MARK_WINDOW = 2 * limits.MEBIBYTE
 _CHECKSUM_BYTES = 4
+_OWNER_ONLY = 0o700
+# The cache's folders, and the paths of their entries. A user's own folder may be called images-v2 too.
+_CACHE_PARTS = {
+    r"images-v\d+": r"(.+/)?[0-9a-f]{2}/[0-9a-f]{64}",
+    r"embedded-v\d+": r"[0-9a-f]{2}/[0-9a-f]{64}",
+    r"converted-v\d+": r"[0-9a-f]{64}\.png",
+    r"features(-v\d+)?": r"[0-9a-f]{32}[^/]*/.+",
+    r"archives-v\d+": r"\.?[0-9a-f]{32}(\.lock|(\.partial)?/.+)",
+    r"synthetic-v\d+": r"\d+/\d+-\d-\d\.png",
+}
+_SCRATCH = rf"(.+/)?\.[0-9a-f]{{32}}\{PARTIAL_SUFFIX}"
 
 
 class _SafeLoader(yaml.SafeLoader):
-    """Reads `1e-3` as a number, as JSON and YAML 1.2 do."""
+    """Reads `1e-3` as a number, as JSON and YAML 1.2 do, and refuses a name that is given twice."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        mapping = super().compose_mapping_node(anchor)
+        seen = set()
+        for key in (key for key, _ in mapping.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                line = key.start_mark.line + 1
+                raise yaml.YAMLError(
+                    f"{key.value!r} is given a second time on line {line}. Keep one of them."
+                )
+            seen.add(key.value)
+        return mapping
 
 
 _SafeLoader.add_implicit_resolver(
@@ -35,9 +60,72 @@ _SafeLoader.add_implicit_resolver(
 
 
 def cache_folder() -> Path:
-    """Where scaled images, features and unpacked archives are kept. It is safe to delete."""
+    """Where scaled images, features and unpacked archives are kept. What is there becomes its owner's alone."""
+    folder = _cache_location()
+    with suppress(OSError):  # It may be missing, or read-only.
+        _close_cache(folder.absolute(), folder.stat().st_ctime_ns)
+    return folder
+
+
+def _cache_location() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("FAIRDISCO_CACHE") or home / "fairdisco-hub")
+
+
+def cache_parts(folder: Path) -> list[Path]:
+    """The folders in `folder` that are the cache's: by their names, and by holding entries or nothing."""
+    named = (path for path in sorted(folder.glob("*")) if _entry_pattern(path.name) and path.is_dir())
+    return [part for part in named if any(cache_entries(part)) or not any(_files_below(part))]
+
+
+def cache_entries(part: Path) -> Iterator[Path]:
+    """The files that this package wrote in one of the cache's folders."""
+    pattern = re.compile(f"{_entry_pattern(part.name)}|{_SCRATCH}", re.DOTALL)
+    return (path for path in _files_below(part) if pattern.fullmatch(path.relative_to(part).as_posix()))
+
+
+def _entry_pattern(name: str) -> str | None:
+    return next((entry for part, entry in _CACHE_PARTS.items() if re.fullmatch(part, name)), None)
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
+@lru_cache(maxsize=1)
+def _close_cache(folder: Path, changed_at: int) -> None:
+    """Close the cache's folders to other users, and `folder` too unless it holds other things.
+
+    `changed_at` makes this run again once the folder has changed, and not for every picture.
+    """
+    parts = cache_parts(folder)
+    is_shared = folder.stat().st_mode & stat.S_ISVTX or set(folder.iterdir()) - set(parts)
+    for path in parts if is_shared else [folder, *parts]:
+        with suppress(OSError):  # Another user's. Writing there is refused.
+            _close_folder(path)
+
+
+def _close_folder(folder: Path) -> None:
+    if (mode := folder.stat().st_mode) & (stat.S_IRWXG | stat.S_IRWXO):
+        folder.chmod(mode & _OWNER_ONLY)
+
+
+def _make_private_if_cached(path: Path) -> None:
+    """Before an entry of the cache is written, see that only its owner can enter its folder."""
+    folder, path = _cache_location().absolute(), path.absolute()
+    names = path.relative_to(folder).parts if path.is_relative_to(folder) else ()
+    if len(names) < 2 or not _entry_pattern(names[0]):
+        return
+    part = folder / names[0]
+    for needed in (folder, part):
+        needed.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
+    try:
+        _close_folder(part)
+    except PermissionError as error:
+        raise FairDiscoError(
+            f"The cache {part} would hold photographs, and cannot be closed to other users. "
+            "Set FAIRDISCO_CACHE to a folder of your own."
+        ) from error
 
 
 @contextmanager
@@ -48,6 +136,7 @@ def whole_file(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """
     scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     with writing(path):
+        _make_private_if_cached(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
