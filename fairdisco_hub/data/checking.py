@@ -7,15 +7,14 @@ import pandas as pd
 
 from fairdisco_hub.data.meeting import meet
 from fairdisco_hub.data.protocols import clusters
-from fairdisco_hub.data.several import LOOKING_SIZE, on_the_whole
+from fairdisco_hub.data.several import on_the_whole
 from fairdisco_hub.data.sharing import open_several
 from fairdisco_hub.data.sources import Data, open_source
 from fairdisco_hub.data.summary import summarise
-from fairdisco_hub.data.survey import survey
+from fairdisco_hub.data.survey import survey_together
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache
-from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.records.data_options import SPLITS, DataOptions
 from fairdisco_hub.records.data_summary import DuplicateSearch, JointSummary, Summary
 
@@ -23,11 +22,10 @@ from fairdisco_hub.records.data_summary import DuplicateSearch, JointSummary, Su
 class DataCheck:
     def __init__(self, datas: Sequence[Data], options: DataOptions) -> None:
         self._options, self._several, self._obstacles = options, len(datas) > 1, []
-        self._cache = ImageCache(Framing(LOOKING_SIZE) if self._several else None)
         opened = (
             open_several(datas, options) if self._several else [(open_source(datas[0], options), options)]
         )
-        self._surveys = [survey(source, own, self._cache) for source, own in opened]
+        self._surveys = survey_together(opened, ImageCache(None))
         if self._several:
             try:
                 self._surveys = meet(self._surveys)
@@ -52,7 +50,7 @@ class DataCheck:
             name=" + ".join(part.name for part in parts),
             classes=self._surveys[0].shared,
             datasets=parts,
-            notes=on_the_whole(self._surveys, self._options, self._cache),
+            notes=on_the_whole(self._surveys, self._options),
             obstacles=self._obstacles,
         )
 

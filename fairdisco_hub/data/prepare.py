@@ -61,10 +61,15 @@ class Prepared:
         return self.cache.read(self._contents[np.asarray(positions, dtype=int)].tolist(), out)
 
 
-def prepare(data: Data, options: DataOptions, scaler: Scaler | None = None) -> Prepared:
-    """Whatever is wrong with the data is raised here, before any training."""
+def prepare(
+    data: Data, options: DataOptions, scaler: Scaler | None = None, *, stored_split: pd.Series | None = None
+) -> Prepared:
+    """Whatever is wrong with the data is raised here, before any training.
+
+    `stored_split` is an earlier run's split by id. Exactly its rows are then used, in its splits.
+    """
     cache = ImageCache(scaler)
-    found = survey(open_source(data, options), options, cache)
+    found = survey(open_source(data, options), options, cache, stored_split)
     if problems := obstacles(found):
         raise FairDiscoError("\n".join(problems))
     prepared = prepared_from(found, cache)
@@ -100,10 +105,15 @@ def obstacles(found: Survey, *, may_have_one_class: bool = False) -> list[str]:
     classes = in_order(used["label"][used["split"] == "train"])
     if empty := [split for split in needed if split not in sizes]:
         left_out = found.rows["split"][~found.rows["split"].isin(SPLITS)].value_counts()
+        largest = used["unit"].value_counts().max() if len(used) else 0
+        joined = (
+            f"; joined as one patient or photograph: {largest:,}" if largest > max(1, len(used) / 5) else ""
+        )
         problems.append(
             f"The {' and '.join(empty)} split{'s are' if len(empty) > 1 else ' is'} empty under "
             f"{options.protocol}. {len(used):,} of {len(found.rows):,} rows are in use"
             + "".join(f"; {reason}: {count:,}" for reason, count in left_out.items())
+            + joined
             + ". Add images or patients, change --protocol or --split, or only test with --protocol all."
         )
     # An external test set of one class can still be scored.

@@ -22,6 +22,7 @@ from fairdisco_hub.tables import band_of, label_key
 # A row that a protocol leaves out has its reason in place of a split.
 ONE_SIDED = "condition on one side only"
 REACHES_TEST = "patient or duplicate on the test side"
+REACHES_VALIDATION = "patient or duplicate on the validation side"
 
 
 def rows_digest(ids: Iterable[object], labels: Iterable[object], groups: Iterable[object]) -> str:
@@ -94,6 +95,15 @@ def hold_out_validation(rows: pd.DataFrame, splits: np.ndarray) -> np.ndarray:
     return moved
 
 
+def keep_apart(rows: pd.DataFrame, splits: np.ndarray) -> np.ndarray:
+    """Of a unit in several splits, keep the test rows, or else the validation rows. No row moves."""
+    kept = splits.copy()
+    for side, reason in (("test", REACHES_TEST), ("validation", REACHES_VALIDATION)):
+        reaches = rows["unit"].isin(rows["unit"][kept == side]).to_numpy()
+        kept[reaches & (kept != side) & ((kept == "train") | (kept == "validation"))] = reason
+    return kept
+
+
 def deal(rows: pd.DataFrame, parts: int) -> np.ndarray:
     """Deal whole units into parts that are alike in class and group.
 
@@ -159,6 +169,4 @@ def _out_domain(rows: pd.DataFrame, protocol: str) -> np.ndarray:
     splits[~rows["condition"].isin(shared).to_numpy()] = ONE_SIDED
     if protocol.startswith("paper-"):
         return splits
-    reaches_test = rows["unit"].isin(rows["unit"][splits == "test"]).to_numpy()
-    splits[reaches_test & (splits == "train")] = REACHES_TEST
-    return hold_out_validation(rows, splits)
+    return hold_out_validation(rows, keep_apart(rows, splits))

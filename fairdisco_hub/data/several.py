@@ -1,4 +1,4 @@
-"""Several datasets as one. Each keeps its own split, patients and scale, and a group is (dataset, value)."""
+"""Several datasets as one. Each keeps its own scale, and a group is (dataset, value)."""
 
 import hashlib
 import json
@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.data.class_mapping import on_unused_pairs
-from fairdisco_hub.data.copies import copies_across, on_copies
 from fairdisco_hub.data.meeting import meet
 from fairdisco_hub.data.prepare import Prepared, digest_pictures, obstacles, prepare, prepared_from, report
 from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.data.sharing import open_several
 from fairdisco_hub.data.sources import Data
-from fairdisco_hub.data.survey import Survey, survey
+from fairdisco_hub.data.survey import Survey, survey_together
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache, Scaler
-from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.records.data import CellCounts, DataInfo
 from fairdisco_hub.records.data_options import SPLITS, DataOptions
 from fairdisco_hub.records.licences import conflicting_licences, strictest_licence
@@ -27,18 +26,25 @@ from fairdisco_hub.tables import shown_group
 
 log = logging.getLogger(__name__)
 
-LOOKING_SIZE = 32
-"""The side of the pixels that are cached where only the search for copies needs any."""
 
+def prepare_several(
+    datas: Sequence[Data],
+    options: DataOptions,
+    scaler: Scaler | None = None,
+    *,
+    stored_split: pd.Series | None = None,
+) -> Prepared:
+    """`prepare` for one dataset. For more, their rows one after another, with each one's own in `parts`.
 
-def prepare_several(datas: Sequence[Data], options: DataOptions, scaler: Scaler | None = None) -> Prepared:
-    """`prepare` for one dataset. For more, their rows one after another, with each one's own in `parts`."""
+    `stored_split` is an earlier run's split, by the ids that `rows` has.
+    """
     if not datas:
         raise FairDiscoError("There is no data. Give a dataset with --data.")
     if len(datas) == 1:
-        return prepare(datas[0], options, scaler)
-    cache = ImageCache(scaler or Framing(LOOKING_SIZE))
-    surveys = [survey(source, own, cache) for source, own in open_several(datas, options)]
+        return prepare(datas[0], options, scaler, stored_split=stored_split)
+    cache, opened = ImageCache(scaler), open_several(datas, options)
+    stored = [_own_part(stored_split, source.about.name) for source, _ in opened]
+    surveys = survey_together(opened, cache, stored)
     _refuse_obstacles(surveys)
     met = meet(surveys)
     _refuse_obstacles(met)
@@ -46,7 +52,7 @@ def prepare_several(datas: Sequence[Data], options: DataOptions, scaler: Scaler 
     if len({part.info.digest for part in parts}) < len(parts):
         raise FairDiscoError("The same dataset is given twice. Give each once.")
     whole = _joined(parts)
-    notes = on_the_whole(met, options, cache)
+    notes = on_the_whole(met, options)
     whole.info.notes += notes
     for found, part in zip(met, parts, strict=True):
         report(found, part.info, f"{part.info.name}: ")
@@ -55,24 +61,60 @@ def prepare_several(datas: Sequence[Data], options: DataOptions, scaler: Scaler 
     return whole
 
 
+def _own_part(stored_split: pd.Series | None, name: str) -> pd.Series | None:
+    if stored_split is None:
+        return None
+    prefix = f"{slug(name)}/"
+    own = stored_split[stored_split.index.str.startswith(prefix)]
+    return own.set_axis(own.index.str.removeprefix(prefix))
+
+
 def leave_out(prepared: Prepared, unwanted: np.ndarray, reason: str) -> Prepared:
-    """Leave out the rows that `unwanted` marks, and count them under `reason`. No other row moves."""
+    """Leave out the rows that `unwanted` marks, and count them under `reason`.
+
+    No other row moves, and a class that loses all its rows stays a class.
+    """
+    unwanted = np.asarray(unwanted, dtype=bool)
     if prepared.survey is None:
-        return _joined([leave_out(part, unwanted[part.positions], reason) for part in prepared.parts])
-    rows = prepared.survey.rows.copy()
-    rows.loc[rows["id"].isin(prepared.rows["id"][unwanted]), "split"] = reason
-    return prepared_from(replace(prepared.survey, rows=rows), prepared.cache)
+        derived = _notes_of([part.info for part in prepared.parts])
+        rest = _joined([leave_out(part, unwanted[part.positions], reason) for part in prepared.parts])
+    else:
+        derived, rows = prepared.survey.notes(), prepared.survey.rows.copy()
+        rows.loc[rows["id"].isin(prepared.rows["id"][unwanted]), "split"] = reason
+        found = replace(prepared.survey, rows=rows)
+        if found.classes != prepared.classes:
+            found = found.among(prepared.classes)
+        rest = prepared_from(found, prepared.cache)
+    rest.info.notes += [note for note in prepared.info.notes if note not in derived]
+    return rest
 
 
-def on_the_whole(surveys: Sequence[Survey], options: DataOptions, cache: ImageCache) -> list[str]:
+def on_the_whole(surveys: Sequence[Survey], options: DataOptions) -> list[str]:
     """The notes that belong to no one dataset."""
     rows = pd.concat([found.used.assign(dataset=found.source.about.name) for found in surveys])
     labels = [label for found in surveys for label in found.source.labels]
     licences = {found.source.about.name: found.source.about.licence for found in surveys}
     return [
         *on_unused_pairs(options.class_map, labels),
-        *on_copies(rows, copies_across(rows, cache)),
+        *_on_shared(rows),
         *_on_licences(licences),
+    ]
+
+
+def _on_shared(rows: pd.DataFrame) -> list[str]:
+    units = rows.groupby("unit").agg(
+        datasets=("dataset", "nunique"), splits=("split", "nunique"), images=("id", "size")
+    )
+    shared = units[units["datasets"] > 1]
+    kinds = {
+        "on one side of the split: {}.": shared[shared["splits"] == 1],
+        "in more than one split: {}. Scores may be too high.": shared[shared["splits"] > 1],
+    }
+    return [
+        "Patients or photographs that the datasets share, "
+        + ending.format(f"{len(found):,}, with {found['images'].sum():,} images")
+        for ending, found in kinds.items()
+        if len(found)
     ]
 
 
@@ -110,8 +152,8 @@ def _joined(parts: list[Prepared]) -> Prepared:
         rows, names = part.rows, {group: _group_name(part.info, group) for group in part.groups}
         groups = pd.Series([names.get(group) for group in rows["group"]], dtype=object)
         rows = rows.assign(id=f"{part.slug}/" + rows["id"], group=groups, dataset=part.info.name)
-        if "patient" in rows:
-            rows["patient"] = rows["patient"].mask(rows["patient"] != "", f"{part.slug}/" + rows["patient"])
+        if "patient" in rows and part.survey:
+            rows["patient"] = part.rows["id"].map(part.survey.rows.set_index("id")["shared_patient"])
         frames.append(rows)
     rows = pd.concat(frames, ignore_index=True).fillna({"patient": "", "source": ""})
     info = _joined_info([part.info for part in parts], rows)
@@ -127,6 +169,10 @@ def _joined(parts: list[Prepared]) -> Prepared:
         parts=parts,
         positions=None,
     )
+
+
+def _notes_of(infos: list[DataInfo]) -> list[str]:
+    return [f"{info.name}: {note}" for info in infos for note in info.notes]
 
 
 def _joined_info(infos: list[DataInfo], rows: pd.DataFrame) -> DataInfo:
@@ -160,7 +206,7 @@ def _joined_info(infos: list[DataInfo], rows: pd.DataFrame) -> DataInfo:
         table_rows=sum(info.table_rows for info in infos),
         left_out=left_out,
         unknown_groups_kept=sum(info.unknown_groups_kept for info in infos),
-        notes=[f"{info.name}: {note}" for info in infos for note in info.notes],
+        notes=_notes_of(infos),
         digest=hashlib.sha256(json.dumps([[info.name, info.digest] for info in infos]).encode()).hexdigest(),
         test_digest=rows_digest(test["id"], test["label"], test["group"]),
         pool_digest=rows_digest(rows["id"], rows["label"], rows["group"]) if has_folds else None,

@@ -1,6 +1,7 @@
 """A source's rows split by a protocol, a named split, a split file or the table's own column."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -58,6 +59,8 @@ class Splitting:
     """The source's rows with `split` (or the reason for having none) and `cluster` (equal for duplicates)."""
     name: str | None = None
     has_folds: bool = False
+    fixed: bool = False
+    """A named or `paper-*` split keeps every row where it is, whatever crosses it."""
     knows_duplicates: bool = False
     pairs: list[tuple[str, str]] | None = None
     """Those of `duplicates.csv`; None if a named split's clusters took their place."""
@@ -65,7 +68,8 @@ class Splitting:
     notes: list[str] = field(default_factory=list)
 
 
-def split_rows(source: Source, options: DataOptions) -> Splitting:
+def split_rows(source: Source, options: DataOptions, linked: Sequence[tuple[str, str]] = ()) -> Splitting:
+    """Split the table. `linked` has pairs of ids that stay together, beside those that the table gives."""
     rows = source.rows.copy()
     name = _named_split(source, options)
     named = _read_named(name) if name else None
@@ -75,12 +79,10 @@ def split_rows(source: Source, options: DataOptions) -> Splitting:
     links += pairs or []
     ids = rows["id"].tolist()
     rows["cluster"] = protocols.clusters(ids, links)
-    rows["unit"] = (
-        protocols.clusters(ids, links + protocols.links(rows["id"], rows["patient"]))
-        if "patient" in rows
-        else rows["cluster"]
-    )
+    patients = protocols.links(rows["id"], rows["patient"]) if "patient" in rows else []
+    rows["unit"] = protocols.clusters(ids, [*links, *patients, *linked])
     result = Splitting(rows, name, has_folds=options.protocol == "in-domain", pairs=pairs)
+    result.fixed = named is not None or options.protocol.startswith("paper-")
     result.knows_duplicates = has_clusters or source.duplicates is not None
     reasons = _reasons_to_leave_out(result, source, options)
     known = rows[reasons == ""]
@@ -181,10 +183,7 @@ def _by_name(
         splits = protocols.assign(known, options.protocol, stratify_paper=source.about.stratify_paper)
     unlisted = listed["fold"].isna().to_numpy()
     splits[unlisted] = NOT_IN_SPLIT
-    if untyped := int(known["group"][unlisted].isna().sum()):
-        result.notes.append(
-            f"A named split never changes, so {untyped:,} rows with no group that it does not list stay out."
-        )
+    splits[unlisted & known["group"].isna().to_numpy()] = UNKNOWN_GROUP
     return splits
 
 
@@ -205,7 +204,9 @@ def _as_given(result: Splitting, known: pd.DataFrame, source: Source, options: D
     splits = given.to_numpy(dtype=object, copy=True)
     if options.protocol == "all":
         splits[splits != NOT_IN_SPLIT] = "test"
-    if "validation" in splits or "train" not in splits:
+    validates = "validation" in splits
+    splits = protocols.keep_apart(known, splits)
+    if validates or "train" not in splits:
         return splits
     result.notes.append(
         f"The {result.name} has no validation rows, so an eighth of its training rows validate."

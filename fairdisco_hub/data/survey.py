@@ -8,7 +8,9 @@ import pandas as pd
 from fairdisco_hub.auditing.classes import look_alikes
 from fairdisco_hub.data import class_mapping
 from fairdisco_hub.data.catalog import SHARED_CLASSES
+from fairdisco_hub.data.linking import split_linked
 from fairdisco_hub.data.locating import URL
+from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splitting import Splitting, split_rows
 from fairdisco_hub.errors import listing
@@ -19,6 +21,7 @@ from fairdisco_hub.records.data_options import SPLITS, DataOptions
 NO_IMAGE = "no image"
 UNREADABLE = "unreadable"
 CLASS_LEFT_OUT = "class with no counterpart"
+NOT_IN_RUN = "not in the run's split"
 UNLABELLED = "unlabelled"
 
 
@@ -78,7 +81,7 @@ class Survey:
         gone = {label for label, target in self.class_map.items() if not target}
         changes = {label: to for label, to in mapping.items() if to != label and label not in gone}
         rows, targets = self.rows.copy(), self.rows["label"].map(changes).astype(object)
-        called_for = rows["split"].isin([*SPLITS, NO_IMAGE, UNREADABLE])
+        called_for = rows["split"].isin([*SPLITS, NO_IMAGE, UNREADABLE, NOT_IN_RUN])
         rows.loc[called_for & (targets == class_mapping.LEFT_OUT), "split"] = CLASS_LEFT_OUT
         rows["label"] = targets.where(targets.notna() & (targets != ""), rows["label"])
         before = {own: self.class_map.get(own, own) for own in sorted(self.source.labels)}
@@ -112,7 +115,7 @@ class Survey:
         return dict(zip(names, rows["fault"], strict=True))
 
     def crossings(self) -> dict[str, list[list[str]]]:
-        """The ids of each patient, duplicate cluster and set of identical files in several splits."""
+        """The ids of each patient, duplicate cluster and set of copies that is in several splits."""
         used, found = self.used, {}
         for kind, column in {
             "patients": "patient",
@@ -123,6 +126,9 @@ class Survey:
                 shared = used[(used[column] != "") & used[column].duplicated(keep=False)]
                 crossing = shared[shared.groupby(column)["split"].transform("nunique") > 1]
                 found[kind] = sorted(sorted(ids) for _, ids in crossing.groupby(column)["id"])
+        if self.options.find_duplicates:
+            varied = used.groupby("copy")[["content", "split"]].transform("nunique").gt(1).all(axis="columns")
+            found["copies"] = sorted(sorted(ids) for _, ids in used[varied].groupby("copy")["id"])
         return found
 
     def notes(self) -> list[str]:
@@ -134,7 +140,13 @@ class Survey:
         notes += class_mapping.on_unused_pairs(self.options.class_map, self.source.labels)
         if not self.source.about.public:  # A published dataset's classes are no slips of the hand.
             notes += look_alikes(in_order(used["label"]))
-        if untyped := int(used["group"].isna().sum()):
+        untyped = int(used["group"].isna().sum())
+        if untyped and untyped == len(used):
+            notes.append(
+                f"No row has a {self.source.attribute}, so nothing is measured by group. "
+                "If a column has it, name that with --group-column."
+            )
+        elif untyped:
             notes.append(
                 f"Rows with no {self.source.attribute} that are kept: {untyped:,} of {len(used):,}. "
                 "They count overall, and for nothing by group."
@@ -175,18 +187,68 @@ class Survey:
         ) + (f" {remedy}" if self.source.about.obtain and self.used.empty else "")
 
 
-def survey(source: Source, options: DataOptions, cache: ImageCache) -> Survey:
-    """Split the table, then check the image of each row that the split uses."""
-    splitting = split_rows(source, options)
-    rows = splitting.rows.assign(content="", fault="")
-    wanted = rows["split"].isin(SPLITS)
+def survey(
+    source: Source, options: DataOptions, cache: ImageCache, stored: pd.Series | None = None
+) -> Survey:
+    return survey_together([(source, options)], cache, [stored])[0]
+
+
+def survey_together(
+    opened: Sequence[tuple[Source, DataOptions]],
+    cache: ImageCache,
+    stored: Sequence[pd.Series | None] | None = None,
+) -> list[Survey]:
+    """Split each table, check the images that it calls for, and keep patients and copies on one side.
+
+    `stored` gives each dataset's splits in an earlier run, by id. They overrule all else.
+    """
+    runs = stored or [None] * len(opened)
+    opened = [(_as_in_run(source, run), options) for (source, options), run in zip(opened, runs, strict=True)]
+    splittings = [split_rows(source, options) for source, options in opened]
+    for splitting, run in zip(splittings, runs, strict=True):
+        splitting.rows = _with_contents(splitting.rows, cache, run)
+    splittings = split_linked(opened, splittings, cache)
+    return [
+        _classed(source, splitting, _with_fates(splitting.rows, run), options)
+        for (source, options), splitting, run in zip(opened, splittings, runs, strict=True)
+    ]
+
+
+def _as_in_run(source: Source, run: pd.Series | None) -> Source:
+    """Drop a split of the data's own that the run did not follow, since the run then had folds."""
+    if run is None or "given" not in source.rows:
+        return source
+    rows = source.rows[source.rows["id"].isin(run.index)]
+    if ((rows["given"] == "test") == (rows["id"].map(run) == "test")).all():
+        return source
+    return replace(source, rows=source.rows.drop(columns="given"))
+
+
+def _with_contents(rows: pd.DataFrame, cache: ImageCache, run: pd.Series | None) -> pd.DataFrame:
+    # A row that is left out for its patient is looked at too, since its copy shows the same patient.
+    wanted = rows["split"].isin([*SPLITS, REACHES_TEST, REACHES_VALIDATION])
+    if run is not None:
+        wanted |= rows["id"].isin(run.index)
+    rows = rows.assign(content="", fault="")
     present = wanted & rows["path"].notna()
     if present.any():
         checked = cache.fill(rows["path"][present].tolist())
         rows.loc[present, "content"] = [image.content for image in checked]
         rows.loc[present, "fault"] = [image.fault for image in checked]
-    rows.loc[wanted & ~present, "split"] = NO_IMAGE
-    rows.loc[rows["fault"] != "", "split"] = UNREADABLE
+    return rows
+
+
+def _with_fates(rows: pd.DataFrame, run: pd.Series | None) -> pd.DataFrame:
+    splits = rows["split"].astype(object)
+    if run is not None:
+        in_run = rows["id"].isin(run.index) & rows["label"].notna()
+        splits = splits.mask(splits.isin(SPLITS), NOT_IN_RUN).mask(in_run, rows["id"].map(run))
+    wanted = splits.isin([*SPLITS, NOT_IN_RUN])
+    splits = splits.mask(wanted & rows["path"].isna(), NO_IMAGE)
+    return rows.assign(split=splits.mask(wanted & (rows["fault"] != ""), UNREADABLE))
+
+
+def _classed(source: Source, splitting: Splitting, rows: pd.DataFrame, options: DataOptions) -> Survey:
     asked = class_mapping.asked_mapping(source.labels, options.class_map)
     found = Survey(source, splitting, rows, options).relabelled(asked)
     coarsens = options.classes == len(SHARED_CLASSES) and options.label_column is None
