@@ -1,7 +1,9 @@
 """Each image decoded and scaled once, into a file named by the image's content.
 
-An entry is H x W x 3 raw bytes and a checksum, put in place by a rename, so runs that share a cache need no
-lock. `fill` checks each entry, once in a run, so that `read` need not in every epoch.
+An entry is H x W x 3 raw bytes, two thumbnails of the whole frame (as shown and as stored), a mark and a
+checksum. It is put in place by a rename, so runs that share a cache need no lock. `fill` checks each entry,
+once in a run, so that `read` need not in every epoch. Thumbnails share the entry because a file of their own
+would cost more than making them.
 """
 
 import hashlib
@@ -18,9 +20,13 @@ from PIL import Image
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, read_cached, write_cached, write_file
 from fairdisco_hub.images import decoding
+from fairdisco_hub.images.fingerprints import THUMBNAIL_SHAPE, make_thumbnail
 from fairdisco_hub.progress import progress
 
 _STORED = "embedded-v1"
+# Embeddings lie in folders beside the pixels, and end in no thumbnail.
+_MARK = b"thumbnails 1"
+_TAIL_BYTES = 2 * math.prod(THUMBNAIL_SHAPE) + len(_MARK)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,18 +50,19 @@ class Checked(NamedTuple):
 
 
 class ImageCache:
-    """Without a scaler, entries are empty and say only that the image decodes."""
+    """Without a scaler, an entry holds only the thumbnails."""
 
     def __init__(self, scaler: Scaler | None) -> None:
         self.scaler = scaler
         self.shape = scaler.shape if scaler else (0, 0, 3)
         self.root = cache_folder().absolute() / f"images-v{decoding.DECODER_VERSION}"
         self.folder = self.root / (scaler.key if scaler else "checked")
+        self._thumbnails: dict[str, bytes] = {}
 
     def fill(self, paths: Sequence[Path]) -> list[Checked]:
         """Hash every file, and decode those that have no sound entry yet."""
         # An image that was decoded for any scaler needs no second check.
-        folders = [self.folder] if self.scaler else list(self.root.glob("*"))
+        folders = [self.folder] if self.scaler else sorted(self.root.glob("*/"))
         return list(on_every_core("Checking images", lambda path: self._add(path, folders), paths))
 
     def read(self, contents: Sequence[str], out: np.ndarray | None = None) -> np.ndarray:
@@ -75,6 +82,17 @@ class ImageCache:
                 )
         return pixels
 
+    def read_thumbnails(self, contents: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Give the thumbnails of images that `fill` has seen, and the position in `contents` of each.
+
+        An image that the decoder turned or recoloured has two. They are the same for every scaler.
+        """
+        joined = b"".join(self._thumbnails[content] for content in contents)
+        both = np.frombuffer(joined, dtype=np.uint8).reshape(-1, 2, *THUMBNAIL_SHAPE)
+        distinct = np.ones((len(both), 2), dtype=bool)
+        distinct[:, 1] = (both[:, 0] != both[:, 1]).any(axis=(1, 2, 3))
+        return both[distinct], distinct.nonzero()[0]
+
     def _add(self, path: Path, folders: list[Path]) -> Checked:
         try:
             decoding.check_bytes(path.stat().st_size)
@@ -85,19 +103,27 @@ class ImageCache:
         except OSError as error:
             return Checked(fault=error.strerror or str(error))
         content = hashlib.sha256(encoded).hexdigest()
-        if not any(self._holds(folder, content) for folder in folders):
+        thumbnails = self._find_thumbnails(content, folders)
+        if thumbnails is None:
             try:
                 image = decoding.decode(encoded)
+                shown = make_thumbnail(image)
+                thumbnails = shown + image.info.get(decoding.THUMBNAIL_AS_STORED, shown)
                 pixels = self.scaler(image).tobytes() if self.scaler else b""
             except FairDiscoError as error:
                 return Checked(fault=str(error))
-            write_cached(Path(_entry(self.folder, content)), pixels)
+            write_cached(Path(_entry(self.folder, content)), b"".join([pixels, thumbnails, _MARK]))
+        self._thumbnails[content] = thumbnails
         return Checked(content)
 
-    def _holds(self, folder: Path, content: str) -> bool:
-        if self.scaler is None:
-            return os.path.isfile(_entry(folder, content))  # noqa: PTH113
-        return len(read_cached(_entry(folder, content)) or b"") == math.prod(self.shape)
+    def _find_thumbnails(self, content: str, folders: list[Path]) -> bytes | None:
+        """Take them from the first sound entry, if there is one."""
+        for folder in folders:
+            entry = read_cached(_entry(folder, content)) or b""
+            fits = self.scaler is None or len(entry) == math.prod(self.shape) + _TAIL_BYTES
+            if fits and entry.endswith(_MARK):
+                return entry[-_TAIL_BYTES : -len(_MARK)]
+        return None
 
 
 def _entry(folder: Path, content: str) -> str:

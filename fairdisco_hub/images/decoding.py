@@ -17,11 +17,17 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.depth import TIFF_STARTS, TOO_LARGE, deep_tiff, eight_bits
+from fairdisco_hub.images.fingerprints import make_thumbnail
 
 log = logging.getLogger(__name__)
 
-DECODER_VERSION = 2
+DECODER_VERSION = 3
 """Part of every cache key. Raise it when a file would decode to other pixels."""
+
+THUMBNAIL_AS_STORED = "thumbnail_as_stored"
+"""The key in a decoded image's `info` of its thumbnail before any turn or change of colour, if it had one.
+
+Many programs drop the profile and the EXIF as they save, and their copy then looks like this."""
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
@@ -170,6 +176,7 @@ def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
     to_srgb = _colour_transform(profile, image.mode) if isinstance(profile, bytes) else None
+    as_stored = make_thumbnail(image.convert("RGB")) if to_srgb or turn is not None else None
     if to_srgb:
         image = to_srgb.apply(image)
     elif borrowed or image.mode != "RGB":
@@ -177,7 +184,8 @@ def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
     if alpha is not None:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     upright = image if turn is None else image.transpose(turn)
-    upright.info = {}  # So that decoding the result again changes nothing.
+    # The rest goes, so that decoding the result again changes nothing.
+    upright.info = {THUMBNAIL_AS_STORED: as_stored} if as_stored else {}
     return upright
 
 
