@@ -5,6 +5,8 @@ from scipy.stats import chi2_contingency
 
 from fairdisco_hub import limits
 from fairdisco_hub.auditing.findings import SMALL_CELL
+from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION
+from fairdisco_hub.data.splitting import NAMED_SPLITS
 from fairdisco_hub.data.survey import Survey
 from fairdisco_hub.errors import listing
 from fairdisco_hub.records.data import UNKNOWN_GROUP
@@ -28,7 +30,7 @@ def lopsided_losses(found: Survey) -> list[Lopsided]:
     called_for = found.used.index.union(found.lost.index)
     no_image = ~rows["split"][called_for].isin(SPLITS)
     losses = [_lopsided("image", by, cells[called_for], no_image) for by, cells in values.items()]
-    if (rows["split"] == UNKNOWN_GROUP).any():
+    if rows["group"].isna().any():
         losses.append(_lopsided("group", "class", rows["label"], rows["group"].isna()))
     return [loss for loss in losses if loss]
 
@@ -50,7 +52,35 @@ def _lopsided(lacking: str, by: str, values: pd.Series, lost: pd.Series) -> Lops
 
 
 def findings(summary: Summary) -> list[str]:
-    return [*_on_losses(summary), *_on_pairs(summary), *_on_cells(summary), *_on_associations(summary)]
+    return [
+        *_on_leaks(summary),
+        *_on_losses(summary),
+        *_on_copies(summary),
+        *_on_pairs(summary),
+        *_on_cells(summary),
+        *_on_associations(summary),
+    ]
+
+
+def _count_left_out(summary: Summary, reason: str) -> int:
+    return sum(sum(cells.values()) for cells in summary.left_out.get(reason, {}).values())
+
+
+def _on_leaks(summary: Summary) -> list[str]:
+    return [
+        f"Rows that share a patient or a photograph with a {side} row are left out ({count:,})."
+        for side, reason in (("test", REACHES_TEST), ("validation", REACHES_VALIDATION))
+        if (count := _count_left_out(summary, reason))
+    ]
+
+
+def _on_copies(summary: Summary) -> list[str]:
+    if not summary.copies:
+        return []
+    return [
+        f"Photographs with identical, re-saved or resized copies: {len(summary.copies):,}, in "
+        f"{sum(map(len, summary.copies)):,} files, such as {listing(summary.copies[0], 3)}."
+    ]
 
 
 def _on_losses(summary: Summary) -> list[str]:
@@ -67,10 +97,16 @@ def _on_losses(summary: Summary) -> list[str]:
             f"Missing photographs are lopsided, so those here are no random sample. "
             f"Missing {'; '.join(images)}."
         )
-    if untyped := sum(sum(cells.values()) for cells in summary.left_out.get(UNKNOWN_GROUP, {}).values()):
-        uneven = [f", unevenly: {span(loss)}" for loss in summary.lopsided if loss.lacking == "group"]
-        remedy = "" if "out-domain" in summary.protocol else " --keep-unknown-groups keeps them."
-        lines.append(f"Rows with no {summary.attribute} are left out ({untyped:,}){''.join(uneven)}.{remedy}")
+    uneven = "".join(f", unevenly: {span(loss)}" for loss in summary.lopsided if loss.lacking == "group")
+    if untyped := _count_left_out(summary, UNKNOWN_GROUP):
+        cannot_keep = "out-domain" in summary.protocol or summary.split in NAMED_SPLITS
+        remedy = "" if cannot_keep else " --keep-unknown-groups keeps them."
+        lines.append(f"Rows with no {summary.attribute} are left out ({untyped:,}){uneven}.{remedy}")
+    elif uneven:
+        lines.append(
+            f"Some rows have no {summary.attribute}{uneven}. The figures by group therefore cover another "
+            "mix of classes than the overall ones."
+        )
     return lines
 
 

@@ -40,8 +40,8 @@ def load_dataset(
     flags: `split` is a named split or a file of `id,split`.
 
     The columns are `id`, `image` (upright sRGB), `label` (a `ClassLabel`), `group` (text, such as "3" or
-    "1-2"; None in a row that `keep_unknown_groups` kept), and `patient` and `source` where the data has
-    them. What was left out is logged, and each split's `info.description` repeats the warnings.
+    "1-2"; None if unknown), and `patient` and `source` where the data has them. What was left out is
+    logged, and each split's `info.description` repeats the warnings.
     """
     options = DataOptions.from_arguments(
         **{name: value for name, value in locals().items() if name != "data"}

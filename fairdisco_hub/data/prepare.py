@@ -172,6 +172,13 @@ def report(found: Survey, info: DataInfo, heading: str = "") -> None:
     log.info("%s, %s: %s.", info.name, info.protocol, sizes)
     if found.source.read_as:
         log.info("%s%s", heading, found.source.read_as)
+    if copies := found.copies():
+        log.info(
+            "%sPhotographs with copies: %s, in %s files.",
+            heading,
+            f"{len(copies):,}",
+            f"{sum(map(len, copies)):,}",
+        )
     for reason, cells in info.left_out.items():
         by_class = {label: sum(groups.values()) for label, groups in cells.items()}
         by_group = pd.DataFrame(cells).sum(axis="columns").sort_index()

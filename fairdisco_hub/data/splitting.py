@@ -228,7 +228,7 @@ def _check_listed(result: Splitting, known: pd.DataFrame, ids: pd.Series) -> Non
     if absent:
         result.partial = True
         result.notes.append(
-            f"{absent:,} of the split's {len(ids):,} ids have no row with a known group in the table."
+            f"{absent:,} of the split's {len(ids):,} ids have no row in the table that can be used."
         )
 
 

@@ -11,13 +11,15 @@ from fairdisco_hub.data.findings import findings, lopsided_losses
 from fairdisco_hub.data.prepare import obstacles
 from fairdisco_hub.data.splitting import duplicate_pairs
 from fairdisco_hub.data.survey import Survey, cell_counts, in_order
+from fairdisco_hub.records.data import UNKNOWN_GROUP
 from fairdisco_hub.records.data_options import SPLITS
 from fairdisco_hub.records.data_summary import Association, ListedPairs, SmallCell, Summary
 
 
 def summarise(found: Survey, *, among_several: bool = False) -> Summary:
     rows, used, options = found.rows, found.used, found.options
-    known = rows[rows["label"].notna() & (rows["group"].notna() | options.keep_unknown_groups)]
+    kept = (rows["split"] != UNKNOWN_GROUP) & options.keep_unknown_groups
+    known = rows[rows["label"].notna() & (rows["group"].notna() | kept)]
     missing = "" if used.empty else found.advice_on_missing()  # With no image at all, it is an obstacle.
     summary = Summary(
         name=found.source.about.name,
@@ -43,6 +45,7 @@ def summarise(found: Survey, *, among_several: bool = False) -> Summary:
         small_cells=_small_cells(used, options.protocol),
         associations=_associations(known if used.empty else used),
         crossing=found.crossings(),
+        copies=found.copies(),
         listed_pairs=_listed_pairs(found),
         read_as=found.source.read_as,
         lopsided=lopsided_losses(found),

@@ -17,6 +17,7 @@ from fairdisco_hub.errors import listing
 from fairdisco_hub.images.cache import ImageCache, is_stored
 from fairdisco_hub.records.data import CellCounts
 from fairdisco_hub.records.data_options import SPLITS, DataOptions
+from fairdisco_hub.records.data_summary import COPIES
 
 NO_IMAGE = "no image"
 UNREADABLE = "unreadable"
@@ -114,6 +115,13 @@ class Survey:
         ]
         return dict(zip(names, rows["fault"], strict=True))
 
+    def copies(self) -> list[list[str]] | None:
+        """The ids of each set of copies among the rows in use; None if they were not looked for."""
+        if not self.options.find_duplicates:
+            return None
+        copied = self.used[self.used["copy"].duplicated(keep=False)]
+        return sorted(sorted(ids) for _, ids in copied.groupby("copy")["id"])
+
     def crossings(self) -> dict[str, list[list[str]]]:
         """The ids of each patient, duplicate cluster and set of copies that is in several splits."""
         used, found = self.used, {}
@@ -128,7 +136,7 @@ class Survey:
                 found[kind] = sorted(sorted(ids) for _, ids in crossing.groupby(column)["id"])
         if self.options.find_duplicates:
             varied = used.groupby("copy")[["content", "split"]].transform("nunique").gt(1).all(axis="columns")
-            found["copies"] = sorted(sorted(ids) for _, ids in used[varied].groupby("copy")["id"])
+            found[COPIES] = sorted(sorted(ids) for _, ids in used[varied].groupby("copy")["id"])
         return found
 
     def notes(self) -> list[str]:

@@ -5,6 +5,9 @@ from pydantic import BaseModel
 from fairdisco_hub.records.data import CellCounts
 from fairdisco_hub.tables import ScaleName
 
+COPIES = "re-saved or resized copies"
+"""Their key in `Summary.crossing`, which has it only if they were looked for."""
+
 
 class SmallCell(BaseModel):
     label: str
@@ -74,7 +77,7 @@ class Summary(BaseModel):
     attribute: str
     group_names: dict[str, str]
     table: CellCounts
-    """Every row with a known group, with or without an image: the paper's Table 1. Unknown ones if kept."""
+    """Every labelled row, with or without an image: the paper's Table 1. Untyped ones only if kept."""
     usable: CellCounts
     splits: dict[str, CellCounts]
     left_out: dict[str, CellCounts]
@@ -82,6 +85,8 @@ class Summary(BaseModel):
     small_cells: list[SmallCell]
     associations: list[Association]
     crossing: dict[str, list[list[str]]]
+    copies: list[list[str]] | None = None
+    """The ids of each set of identical, re-saved or resized files in use; None if not looked for."""
     duplicates: DuplicateSearch | None = None
     listed_pairs: ListedPairs | None
     lopsided: list[Lopsided]

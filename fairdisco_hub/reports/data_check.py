@@ -8,7 +8,7 @@ import pandas as pd
 from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.errors import listing
 from fairdisco_hub.records.data import CellCounts
-from fairdisco_hub.records.data_summary import DuplicateSearch, JointSummary, Summary
+from fairdisco_hub.records.data_summary import COPIES, DuplicateSearch, JointSummary, Summary
 from fairdisco_hub.reports import data_plots, pages
 from fairdisco_hub.tables import SCALES, shown_group
 
@@ -65,7 +65,7 @@ def _parts(summary: Summary | JointSummary) -> list[Part]:
     if isinstance(summary, Summary):
         return [_part(summary, searched=summary.duplicates is not None)]
     together = [f"They meet in the classes {listing(summary.classes, 12)}."] if summary.classes else []
-    if summary.duplicates is None:
+    if summary.duplicates is None and summary.datasets[0].copies is not None:
         together.append(
             "Identical files and rescaled copies were looked for across them. "
             "--find-duplicates FILE also finds crops and look-alikes."
@@ -119,7 +119,8 @@ def _on_search(search: DuplicateSearch | None, *, several: bool = False) -> list
     if search is None:
         return []
     use = (
-        f"{search.across_datasets:,} lie across two datasets; remove one image of each from its table."
+        f"{search.across_datasets:,} lie across two datasets. Where such a pair crosses the split, "
+        "remove one image from its table."
         if several
         else "Beside the table as duplicates.csv, that file keeps each cluster on one side."
     )
@@ -144,7 +145,8 @@ def _closing(summary: Summary, searched: bool) -> list[Section]:
         for kind, sets in summary.crossing.items()
     ]
     if not searched and "duplicate clusters" not in summary.crossing:
-        crossing.append("Near-copies were not checked. Look for them with --find-duplicates FILE.")
+        unchecked = "Crops and look-alikes" if COPIES in summary.crossing else "Near-copies"
+        crossing.append(f"{unchecked} were not checked. Look for them with --find-duplicates FILE.")
     counted = summary.usable or summary.table
     classes = [f"{label} ({sum(counted.get(label, {}).values()):,})" for label in summary.classes]
     return [

@@ -20,9 +20,14 @@ def test_json_has_the_counts_and_the_faults(folder, rows, cli):
     assert result.code == 0
     assert summary["table"] == {label: dict.fromkeys("123456", 5) for label in ("benign", "malignant")}
     assert summary["splits"]["test"] == {"benign": {"6": 4}, "malignant": {"6": 5}}
-    assert summary["left_out"] == {"no image": {"malignant": {"1": 1}}, "unreadable": {"benign": {"6": 1}}}
+    assert summary["left_out"] == {
+        "no image": {"malignant": {"1": 1}},
+        "unreadable": {"benign": {"6": 1}},
+        "patient or duplicate on the test side": {"benign": {"1": 1}},
+    }
+    assert summary["findings"][0].endswith("with a test row are left out (1).")
     assert summary["unreadable"] == {str(folder / "images/050.png"): "the file is empty"}
-    assert summary["crossing"] == {"patients": [["000.png", "059.png"]], "identical files": []}
+    assert summary["crossing"] == {"patients": [], "identical files": [], "re-saved or resized copies": []}
     assert summary["small_cells"][0] == {"label": "benign", "group": "1", "test_images": 0}
     strengths = {" and ".join(pair["between"]): pair["cramers_v"] for pair in summary["associations"]}
     assert strengths == pytest.approx({"class and group": 0, "class and source": 1, "group and source": 0})
@@ -36,7 +41,7 @@ def test_cramers_v_by_hand():
 
 
 def test_the_table_alone_prints_the_papers_table_1(shared, cli):
-    result = cli("data", shared / "reference/fitzpatrick17k-2021.csv")
+    result = cli("data", shared / "reference/fitzpatrick17k-2021.csv", "--drop-unknown-groups")
     lines = [" ".join(line.replace(",", "").split()) for line in result.out.splitlines()]
     start = lines.index("Rows of the table with a known group") + 1
     assert lines[start : start + 5] == [
@@ -74,12 +79,24 @@ def test_findings_come_before_the_counts(folder, rows, cli):
     assert summary["lopsided"][0] == {
         "lacking": "image",
         "by": "class",
-        "most": {"value": "malignant", "lacking": 15, "rows": 29},
-        "least": {"value": "benign", "lacking": 0, "rows": 29},
+        "most": {"value": "malignant", "lacking": 15, "rows": 30},
+        "least": {"value": "benign", "lacking": 0, "rows": 30},
     }
     text = " ".join(cli("data", folder).out.split())
-    places = [text.index(part) for part in ("52% of malignant (15 of 29)", "lists 4 pairs", "Rows in use")]
+    places = [text.index(part) for part in ("50% of malignant (15 of 30)", "lists 4 pairs", "Rows in use")]
     assert places == sorted(places)
+
+
+def test_untyped_rows_are_kept_and_an_uneven_lack_is_a_finding(folder, rows, cli):
+    rows.loc[0:38:2, "skin_type"] = ""
+    rows.to_csv(folder / "table.csv", index=False)
+    uneven = "unevenly: 67% of benign (20 of 30) against 0% of malignant (0 of 30)."
+    kept = json.loads(cli("data", folder, "--json").out)
+    assert (kept["usable_rows"], kept["left_out"], kept["table"]["benign"]["unknown"]) == (60, {}, 20)
+    assert kept["findings"][0].startswith(f"Some rows have no skin type, {uneven}")
+    dropped = json.loads(cli("data", folder, "--drop-unknown-groups", "--json").out)
+    assert dropped["left_out"] == {"unknown group": {"benign": {"unknown": 20}}}
+    assert dropped["findings"][0].startswith(f"Rows with no skin type are left out (20), {uneven}")
 
 
 def test_even_losses_are_not_called_lopsided(folder, cli):
@@ -178,7 +195,7 @@ def test_the_columns_that_were_read_and_left_are_named(folder, rows, cli):
 
 def test_every_missing_column_is_named_at_once(folder, rows, cli):
     rows.set_axis(["Foto", "Befund", "Hauttyp"], axis="columns").to_csv(folder / "table.csv", index=False)
-    done = cli("data", folder)
+    done = cli("data", folder, "--drop-unknown-groups")
     assert done.code == 2 and all(f"--{role}-column" in done.err for role in ("image", "label", "group"))
 
 

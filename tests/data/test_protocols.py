@@ -90,6 +90,15 @@ def test_out_domain_drops_what_would_leak_or_cannot_be_learnt():
     assert assign(rows, "paper-out-domain-a")[-3:].tolist() == ["train", "test", protocols.ONE_SIDED]
 
 
+@given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from(SPLITS)), min_size=1, max_size=30))
+def test_a_given_split_keeps_only_the_latest_side_of_each_unit(cells):
+    rows = pd.DataFrame(cells, columns=["unit", "split"])
+    kept = protocols.keep_apart(rows, rows["split"].to_numpy(dtype=object))
+    for (unit, split), fate in zip(cells, kept, strict=True):
+        latest = max((side for other, side in cells if other == unit), key=SPLITS.index)
+        assert fate == (split if split == latest else f"patient or duplicate on the {latest} side")
+
+
 def test_protocols_that_cannot_apply_say_why():
     with pytest.raises(FairDiscoError, match="splits by skin type, and the groups are female, male"):
         assign(table([("a", "female", 0), ("a", "male", 1)]), "out-domain-a")
@@ -163,7 +172,8 @@ def test_paper_out_domain_sizes(shared, letter, train, test):
     "options", [*({"fold": fold} for fold in range(5)), *({"protocol": f"out-domain-{x}"} for x in "abc")]
 )
 def test_the_named_split_is_the_plain_rule_on_the_photographs(shared, tmp_path, options):
-    plain = prepare(shared / "fitzpatrick17k", DataOptions(**options))
+    as_named = {"keep_unknown_groups": False, "find_duplicates": False}
+    plain = prepare(shared / "fitzpatrick17k", DataOptions(**as_named, **options))
     named = prepare(shared / "fitzpatrick17k", DataOptions(split="fitz-third-v1", **options))
     assert named.info.digest == plain.info.digest
     assert named.info.partial
@@ -184,7 +194,7 @@ def test_the_named_split_is_the_plain_rule_on_the_photographs(shared, tmp_path, 
 
 @pytest.mark.slow
 def test_the_photographs_classes_and_gaps_are_counted(shared):
-    prepared = prepare(shared / "fitzpatrick17k", DataOptions(classes=114))
+    prepared = prepare(shared / "fitzpatrick17k", DataOptions(classes=114, keep_unknown_groups=False))
     assert (len(prepared.rows), len(prepared.classes)) == (5489, 96)
     assert any(note.startswith("Classes with no image (18)") for note in prepared.info.notes)
     assert prepared.taxonomy["melanoma"] == ["malignant melanoma", "malignant"]

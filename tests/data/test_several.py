@@ -123,7 +123,7 @@ def test_load_dataset_takes_a_list(milk, pad):
     assert test["group"][:].count(None) == 8
 
 
-def test_copies_across_datasets_are_found_and_those_that_cross_are_noted(tmp_path, cli):
+def test_copies_across_datasets_leave_the_training_rows_of_a_given_split(tmp_path, cli):
     def photograph(number):
         coarse = np.random.default_rng(number).integers(0, 256, (8, 8, 3), dtype=np.uint8)
         return Image.fromarray(coarse).resize((96, 96), Image.Resampling.BICUBIC)
@@ -141,12 +141,17 @@ def test_copies_across_datasets_are_found_and_those_that_cross_are_noted(tmp_pat
     photograph(2).save(folders[1] / "2.png")  # In training on both sides.
     result = cli("data", *folders, "--find-duplicates", tmp_path / "pairs.csv", "--exact-only", "--json")
     summary = json.loads(result.out)
-    note = "Pairs of copies in data and 2-data that cross the split: 2 (1 of identical files;"
-    assert summary["notes"][0].startswith(note)
+    assert summary["datasets"][0]["left_out"] == {
+        "patient or duplicate on the test side": {"a": {"1": 1}, "b": {"1": 1}}
+    }
+    assert summary["datasets"][1]["left_out"] == {}
+    assert summary["notes"] == [
+        "Patients or photographs that the datasets share, on one side of the split: 1, with 2 images."
+    ]
     assert prepare_several(folders, DataOptions()).info.notes == summary["notes"]
-    assert (summary["duplicates"]["across_datasets"], summary["duplicates"]["across_splits"]) == (2, 1)
+    assert summary["duplicates"]["across_splits"] == 0
     pairs = pd.read_csv(tmp_path / "pairs.csv")[["a", "b"]]
-    assert sorted(pairs.values.tolist()) == [["2-data/2", "data/2"], ["2-data/8", "data/0"]]
+    assert ["2-data/2", "data/2"] in pairs.values.tolist()
 
 
 def test_the_check_reports_classes_that_do_not_meet(milk, folder, rows, cli):
