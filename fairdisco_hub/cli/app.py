@@ -10,6 +10,7 @@ import typer
 
 from fairdisco_hub import __version__
 from fairdisco_hub.cli.flag_sets import with_flag_sets
+from fairdisco_hub.cli.repeated_flags import OneValueCommand
 from fairdisco_hub.errors import message_for
 from fairdisco_hub.progress import STDERR
 
@@ -27,13 +28,14 @@ COMMANDS = (
     "publish",
     "export",
     "app",
+    "cache",
 )
 _MODULES = {"app": "web_app"}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _name in COMMANDS:
     _command = getattr(importlib.import_module(f"fairdisco_hub.cli.{_MODULES.get(_name, _name)}"), _name)
-    app.command(_name)(with_flag_sets(_command))
+    app.command(_name, cls=OneValueCommand)(with_flag_sets(_command))
 
 
 def _print_version(asked: bool) -> None:

@@ -69,8 +69,20 @@ def given_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
                 f"Cannot read --set {assignment}: {name} has no parts here. Write {name}=VALUE, or "
                 "method_options.NAME=VALUE for one of the method's own."
             )
-        settings[name] = {**settings.get(name, {}), option: value} if dot else value
+        _assign(settings, name, {option: value} if dot else value, assignment)
     return settings
+
+
+def _assign(settings: dict[str, Any], name: str, value: Any, assignment: str) -> None:
+    """Set `name`, unless a flag or another --set gave it another value."""
+    earlier = settings.setdefault(name, value)
+    if name == "method_options" and isinstance(earlier, dict) and isinstance(value, dict):
+        for option, part in value.items():
+            _assign(earlier, option, part, assignment)
+    elif earlier is not value and earlier != value:
+        raise FairDiscoError(
+            f"--set {assignment} contradicts {name}={earlier}, which was also given. Give one of them."
+        )
 
 
 def stop_and_say_how_to_go_on(*extra: str) -> typer.Exit:
