@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, invalid
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 OUTCOMES_SUFFIX = ".outcomes"
-OUTCOMES_MARK = rb'\A\{\s*"format":\s*1,\s*"n":'
+OUTCOMES_MARK = rb'\A\{\s*"format":\s*[12],\s*"n":'
 UNKNOWN = -1
 _LARGEST_LOGIT, _STEPS_A_LOGIT = 16, 256
 
@@ -39,7 +39,7 @@ class Outcomes:
     prediction: np.ndarray
     patient: np.ndarray | None = None
     score: np.ndarray | None = None
-    """The probability of the audit's positive class, with its logit rounded to 1/256."""
+    """The probability of the audit's positive class. Format 1 rounded its logit to 1/256."""
 
     def __len__(self) -> int:
         return len(self.label)
@@ -48,7 +48,7 @@ class Outcomes:
 class _Stored(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1]
+    format: Literal[1, 2]
     n: int = Field(ge=1, le=limits.TABLE_ROWS)
     classes: list[str] = Field(min_length=1)
     groups: list[str]
@@ -86,7 +86,7 @@ def write_outcomes(
         codes, known = pd.factorize(ordered["patient"].replace("", None))
         patient = _pack(np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes))
     stored = _Stored(
-        format=1,
+        format=2,
         n=len(ordered),
         classes=names,
         groups=list(groups),
@@ -94,7 +94,7 @@ def write_outcomes(
         group=_pack(pd.Index(groups, dtype=object).get_indexer(ordered["group"])),
         prediction=_pack(pd.Index(names).get_indexer(ordered["prediction"])),
         patient=patient,
-        score=None if scores is None else _pack_scores(np.asarray(scores, dtype=float)[order]),
+        score=None if scores is None else _pack_numbers(np.asarray(scores, dtype="<f8")[order]),
     )
     write_file(outcomes_path(record_path), stored.model_dump_json(exclude_none=True) + "\n")
 
@@ -119,34 +119,42 @@ def read_outcomes(record_path: Path) -> Outcomes:
             group=_unpack(stored.group, n, range(UNKNOWN, len(stored.groups))),
             prediction=_unpack(stored.prediction, n, classes),
             patient=None if stored.patient is None else _unpack(stored.patient, n, range(n)),
-            score=None if stored.score is None else _unpack_scores(stored.score, n),
+            score=None if stored.score is None else _unpack_scores(stored.score, n, stored.format),
         )
     except (ValueError, zlib.error) as error:
         raise FairDiscoError(f"{path} is damaged ({error}). Score the model again.") from error
 
 
-def _pack(codes: np.ndarray) -> str:
-    """Base64 of zlib of int32 codes, one byte plane after another: the high planes cost almost nothing."""
-    planes = (codes - UNKNOWN).astype("<i4").view(np.uint8).reshape(-1, 4).T
+def _pack_numbers(numbers: np.ndarray) -> str:
+    """Base64 of zlib of the bytes, one plane after another: planes that seldom vary cost almost nothing."""
+    planes = numbers.view(np.uint8).reshape(len(numbers), -1).T
     return base64.b64encode(zlib.compress(planes.tobytes(), 9)).decode()
 
 
-def _unpack(text: str, n: int, allowed: range) -> np.ndarray:
-    raw = zlib.decompressobj().decompress(base64.b64decode(text, validate=True), 4 * n + 1)
-    if len(raw) != 4 * n:
+def _unpack_numbers(text: str, n: int, dtype: str) -> np.ndarray:
+    width = np.dtype(dtype).itemsize
+    raw = zlib.decompressobj().decompress(base64.b64decode(text, validate=True), width * n + 1)
+    if len(raw) != width * n:
         raise ValueError(f"a column does not hold {n} rows")
-    planes = np.frombuffer(raw, np.uint8).reshape(4, n)
-    codes = planes.T.copy().view("<i4").ravel().astype(np.int64) + UNKNOWN
+    return np.frombuffer(raw, np.uint8).reshape(width, n).T.copy().view(dtype).ravel()
+
+
+def _pack(codes: np.ndarray) -> str:
+    return _pack_numbers((codes - UNKNOWN).astype("<i4"))
+
+
+def _unpack(text: str, n: int, allowed: range) -> np.ndarray:
+    codes = _unpack_numbers(text, n, "<i4").astype(np.int64) + UNKNOWN
     if codes.min() < allowed.start or codes.max() >= allowed.stop:
         raise ValueError("a code is out of range")
     return codes
 
 
-def _pack_scores(scores: np.ndarray) -> str:
-    logits = logit(scores.clip(0, 1)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
-    return _pack(np.rint((logits + _LARGEST_LOGIT) * _STEPS_A_LOGIT).astype(np.int64))
-
-
-def _unpack_scores(text: str, n: int) -> np.ndarray:
-    steps = _unpack(text, n, range(2 * _LARGEST_LOGIT * _STEPS_A_LOGIT + 1))
-    return expit(steps / _STEPS_A_LOGIT - _LARGEST_LOGIT)
+def _unpack_scores(text: str, n: int, version: int) -> np.ndarray:
+    if version == 1:
+        steps = _unpack(text, n, range(2 * _LARGEST_LOGIT * _STEPS_A_LOGIT + 1))
+        return expit(steps / _STEPS_A_LOGIT - _LARGEST_LOGIT)
+    scores = _unpack_numbers(text, n, "<f8")
+    if not ((scores >= 0) & (scores <= 1 + 1e-6)).all():
+        raise ValueError("a score is not a probability")
+    return scores

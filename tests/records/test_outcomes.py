@@ -50,7 +50,7 @@ def test_a_thousand_rows_take_under_two_kilobytes(stored):
         ({"n": 10}, "does not hold 10 rows"),
         ({"classes": ["a"]}, "out of range"),
         ({"label": "not base64"}, "damaged"),
-        ({"format": 2}, "format"),
+        ({"format": 3}, "format"),
     ],
 )
 def test_damage_is_refused(stored, change, message):
@@ -59,9 +59,11 @@ def test_damage_is_refused(stored, change, message):
         read_outcomes(stored)
 
 
-def test_scores_follow_their_rows_to_within_a_thousandth(tmp_path):
+def test_scores_follow_their_rows_exactly(tmp_path):
     rows = pd.DataFrame({"id": list("dcba"), "label": "x", "group": ["1", None, "1", "1"]})
-    write_outcomes(tmp_path / "r.json", rows, list("xxxx"), ["x"], ["1"], np.array([0, 0.3, 0.9, 1 + 1e-7]))
+    write_outcomes(
+        tmp_path / "r.json", rows, list("xxxx"), ["x"], ["1"], np.array([1e-300, 0.3, 1 - 1e-15, 1 + 1e-7])
+    )
     read = read_outcomes(tmp_path / "r.json")
-    assert read.score == pytest.approx([1, 0.9, 0.3, 0], abs=1e-3)
+    assert read.score.tolist() == [1 + 1e-7, 1 - 1e-15, 0.3, 1e-300]
     assert read.group.tolist() == [0, 0, -1, 0]
