@@ -57,7 +57,10 @@ def as_classes(classes: Any) -> list[Any] | None:
             return [classes[number] for number in sorted(numbers)]
         return sorted(classes, key=classes.__getitem__) if set(classes.values()) == numbers else list(classes)
     if isinstance(classes, set | frozenset):
-        return natural_order(map(str, classes))
+        names = natural_order(map(str, classes))
+        if all(isinstance(name, str) for name in classes) and names != sorted(classes):
+            raise FairDiscoError("classes= is a set, whose order is in doubt. Give a list.")
+        return names
     return None if classes is None else as_column("classes", classes)
 
 

@@ -85,7 +85,7 @@ class Pair:
         ):
             return undefined
         labels = self.shared.label[rows]
-        change = self.by_scores(lambda run: auc(labels, np.asarray(run.probabilities)[rows], positive), rows)
+        change = self.by_scores(lambda run: auc(labels, run.ranking[rows], positive), rows)
         if np.bincount(labels == positive).min() < FEWEST_FOR_AUC:
             reason = f"under {FEWEST_FOR_AUC} rows are positive, or under {FEWEST_FOR_AUC} are not"
             return Change(a=change.a, b=change.b, reason=reason)

@@ -37,6 +37,18 @@ class Coded:
         return self.label == self.prediction
 
     @cached_property
+    def ranking(self) -> np.ndarray:
+        """[rows, classes]: what an AUC or a ROC curve ranks. It needs `probabilities`."""
+        read = self.read
+        if read.ranking is None:
+            return np.asarray(self.probabilities)
+        if self.classes == read.classes:
+            return read.ranking.values
+        values = np.zeros((len(self.label), len(self.classes)))
+        values[:, _places(read.classes, self.classes)] = read.ranking.values
+        return values
+
+    @cached_property
     def counts(self) -> Counts:
         return tally(self.label, self.prediction, self.group, self.shape)
 
@@ -63,7 +75,7 @@ def merged_skin_types(read: Predictions) -> Predictions:
 def encode(read: Predictions, classes: Sequence[str] | None = None) -> Coded:
     """`classes` may add to the table's own, in any spelling, so that two models share their codes."""
     rows, names = read.rows, list(classes or read.classes)
-    own = pd.Index(map(label_key, names)).get_indexer([label_key(name) for name in read.classes])
+    own = _places(read.classes, names)
     groups = natural_order(rows["group"].dropna().unique())
     probabilities = read.probabilities
     if probabilities is not None and names != read.classes:
@@ -80,6 +92,10 @@ def encode(read: Predictions, classes: Sequence[str] | None = None) -> Coded:
         probabilities=probabilities,
         confidence=rows["confidence"].to_numpy() if "confidence" in rows else None,
     )
+
+
+def _places(own: Sequence[str], names: Sequence[str]) -> np.ndarray:
+    return pd.Index(map(label_key, names)).get_indexer([label_key(name) for name in own])
 
 
 def _patient_codes(patients: pd.Series) -> np.ndarray:

@@ -35,7 +35,9 @@ _LIKELY_IDS = (
 )
 SOURCES = ("source", "atlas")
 _LINKS = ("lesion_id", "case_id")
-_WEIGHT = re.compile(r"\w*weights?|w|wt|ipw|count|freq|frequency")
+WEIGHT = re.compile(r"\w*weights?|w|wt|ipw")
+NO_COLUMN = "none"
+"""In place of a column's name, it says that no column plays the role."""
 
 USUAL_HEADERS = (*LABELS, *PREDICTIONS, *GROUPS, *IDS)
 KNOWN_KEYS = frozenset(
@@ -62,11 +64,12 @@ class Asked:
     scale: str | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
     encoding: str | None = None
+    count: str | None = None
 
     @property
     def columns(self) -> list[str]:
         named = (self.label, self.prediction, *self.groups, self.patient, self.id, *self.scores, *self.where)
-        return [name for name in named if name]
+        return [name for name in (*named, self.count) if name]
 
 
 def is_ours(table: Table) -> bool:
@@ -113,13 +116,33 @@ def first_of(table: Table, aliases: Sequence[str]) -> str | None:
 
 def unit_column(table: Table, asked: Asked) -> tuple[str | None, str]:
     """The column whose rows are resampled together, and which of `UNITS` it holds."""
-    if is_ours(table) and not asked.patient:
+    if asked.patient:
+        column = None if asked.patient == NO_COLUMN else named(table, "patient", asked.patient)
+    elif is_ours(table):
         column = next((unit for unit in UNITS if unit in table.columns), None)
     else:
-        column = table.find(
-            "patient", PATIENT_ALIASES, given=asked.patient, flag="--patient-column", required=False
+        column = _linking_column(table, asked)
+    return column, _unit_of(column or "")
+
+
+def _unit_of(column: str) -> str:
+    return next((unit for unit in UNITS if unit in header_key(column)), UNITS[0])
+
+
+def _linking_column(table: Table, asked: Asked) -> str | None:
+    """The patients' column, else that of lesions or cases, if some rows share one."""
+    found = [one for one in table.matching((*PATIENT_ALIASES, *_LINKS)) if one not in asked.columns]
+    if patients := [one for one in found if _unit_of(one) == UNITS[0]]:
+        # A patient's id and their record number tell the same rows apart, and either will do.
+        alike = (
+            len(patients) == 1 or len({pd.factorize(table.text(one))[0].tobytes() for one in patients}) == 1
         )
-    return column, next((unit for unit in UNITS if unit in header_key(column or "")), UNITS[0])
+        return patients[0] if alike else table.find("patient", patients, flag="--patient-column")
+    for column in sorted(found, key=lambda one: UNITS.index(_unit_of(one))):
+        links = table.text(column)
+        if links[links != ""].duplicated().any():
+            return column
+    return None
 
 
 def id_column(table: Table, asked: Asked, labels: pd.Series) -> tuple[str | None, bool]:
@@ -154,19 +177,9 @@ def is_row_count(ids: pd.Series) -> bool:
     )
 
 
-def unused_columns(table: Table, used: Sequence[str], *, clustered: bool) -> list[str]:
+def unused_columns(table: Table, used: Sequence[str]) -> list[str]:
     """Notes on the columns that a reader might think had counted."""
-    if is_ours(table):
+    weights = [one for one in table.columns if WEIGHT.fullmatch(header_key(one)) and one not in used]
+    if is_ours(table) or not weights:
         return []
-    notes = []
-    if weights := [one for one in table.columns if _WEIGHT.fullmatch(header_key(one)) and one not in used]:
-        notes.append(f"The column {listing(map(repr, weights))} is not used: every row counts once.")
-    for column in () if clustered else table.matching(_LINKS):
-        if column not in used and table.columns.count(column) == 1:
-            links = table.text(column)
-            if links[links != ""].duplicated().any():
-                notes.append(
-                    f"Some rows share a {column!r}, and count as independent. "
-                    f"To keep them together in the intervals, give --patient-column {column}."
-                )
-    return notes
+    return [f"The column {listing(map(repr, weights))} is not used: every row counts once."]

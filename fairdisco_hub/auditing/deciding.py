@@ -24,6 +24,11 @@ def place_of(classes: list[str], name: str) -> int:
     return digits.index(DIGITS.get(key, key)) if DIGITS.get(key, key) in digits else int(key)
 
 
+def sums_to_one(probabilities: np.ndarray) -> np.ndarray:
+    """For each row, whether it does so within rounding."""
+    return abs(probabilities.sum(axis=1) - 1) <= max(0.011, ROUNDING * min(probabilities.shape[1], 10))
+
+
 def with_probabilities(read: Predictions, probabilities: np.ndarray, threshold: float | None) -> Predictions:
     rows = read.rows
     if threshold is not None or "prediction" not in rows:
@@ -31,7 +36,7 @@ def with_probabilities(read: Predictions, probabilities: np.ndarray, threshold: 
         read = replace(saying_what_changed(read, new, threshold), threshold=threshold)
         rows = rows.assign(prediction=pd.Series(new, dtype=object))
     predicted = pd.Index(read.classes).get_indexer(rows["prediction"])
-    if read.threshold is None and _at_odds(probabilities, predicted):
+    if read.threshold is None and at_odds(probabilities, predicted):
         read = read.noting(
             "Most predictions are not the likeliest class. "
             f"Check that the probabilities are for: {listing(read.classes)}."
@@ -40,7 +45,7 @@ def with_probabilities(read: Predictions, probabilities: np.ndarray, threshold: 
     return replace(read, rows=rows.assign(confidence=confidence), probabilities=probabilities)
 
 
-def _at_odds(probabilities: np.ndarray, predicted: np.ndarray) -> bool:
+def at_odds(probabilities: np.ndarray, predicted: np.ndarray) -> bool:
     """Whether most predictions are not the likeliest class, and no threshold would explain that."""
     if np.mean(decide(probabilities) == predicted) >= 0.5:
         return False

@@ -71,7 +71,7 @@ class Detection:
         labels, patients = coded.label[rows], None if coded.patient is None else coded.patient[rows]
         if reason := why_one_sided(labels, self._code, self._positive).get("positive_auc"):
             return Estimate(reason=reason)
-        area = scores.auc(labels, coded.probabilities[rows], only=self._code)
+        area = scores.auc(labels, coded.ranking[rows], only=self._code)
         sizes = self._sizes[:, -1 if group is None else group]
         return estimate(*scores.class_auc_interval(area, patients, *sizes))
 

@@ -98,7 +98,7 @@ def why_unscored(coded: Coded) -> dict[str, str | None]:
 
 def scored(name: str, coded: Coded) -> scores.Scored:
     if name == "auc":
-        return scores.auc(coded.label, np.asarray(coded.probabilities))
+        return scores.auc(coded.label, coded.ranking)
     return scores.calibration_error(coded.correct, np.asarray(coded.confidence))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.auditing.coded import Coded
-from fairdisco_hub.auditing.predictions import Predictions
+from fairdisco_hub.auditing.predictions import Predictions, Ranking
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.outcomes import Outcomes
 from fairdisco_hub.tables.scales import scale_named
@@ -28,11 +28,11 @@ def one_against_rest(outcomes: Outcomes, positive: str) -> Coded:
         label=is_positive[outcomes.label],
         prediction=is_positive[outcomes.prediction],
     )
-    score = outcomes.score
-    return _coded(both, None if score is None else np.stack([1 - score, score], axis=1))
+    return _coded(both, outcomes.score)
 
 
-def _coded(outcomes: Outcomes, probabilities: np.ndarray | None) -> Coded:
+def _coded(outcomes: Outcomes, score: np.ndarray | None) -> Coded:
+    probabilities = None if score is None else np.column_stack([1 - score, score])
     classes, groups = np.array(outcomes.classes), np.array([*outcomes.groups, None])
     rows = {"label": classes[outcomes.label], "prediction": classes[outcomes.prediction]}
     read = Predictions(
@@ -41,6 +41,7 @@ def _coded(outcomes: Outcomes, probabilities: np.ndarray | None) -> Coded:
         classes=outcomes.classes,
         rows=pd.DataFrame(rows | {"group": groups[outcomes.group]}),
         probabilities=probabilities,
+        ranking=None if score is None else Ranking(np.column_stack([-score, score]), "one score"),
         why_no_probabilities="the outcomes hold no scores",
         scale="categories",
     )

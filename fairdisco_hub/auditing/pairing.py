@@ -16,6 +16,11 @@ _REMEDY = "Score both models on one test set, or audit each alone."
 
 def in_order_of(first: Predictions, other: Predictions) -> Predictions:
     """`other` with its rows in the order of `first`'s, which must be the same images, labels and groups."""
+    if counted := [read.name for read in (first, other) if read.from_counts]:
+        raise FairDiscoError(
+            f"{counted[0]} is a table of counts, which does not say which cases both models missed. "
+            "Give tables with a row for each image, or audit each alone."
+        )
     apart = f"{first.name} and {other.name} are different test sets"
     if first.scale != other.scale and "categories" not in (first.scale, other.scale):
         raise FairDiscoError(

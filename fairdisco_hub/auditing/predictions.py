@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,14 @@ POSITIVE, THRESHOLD = "positive_class", "decision_threshold"
 STATED_COLUMNS = (SCALE, ATTRIBUTE, GROUP_NAME, POSITIVE, THRESHOLD)
 """In these a table of ours states what a reader would otherwise have to guess."""
 LEADING_COLUMNS = ("id", "label", "group", "prediction")
+
+
+class Ranking(NamedTuple):
+    """[rows, classes] in the order of the scores as given, which making probabilities of them would blur."""
+
+    values: np.ndarray
+    kind: str
+    """Their units. Only rankings of one kind can be put end to end."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +69,19 @@ class Predictions:
 
     one_seed: str = ""
     """Where this is one of a table's several seeds, the flags that choose the first."""
+    ranking: Ranking | None = None
+    """None where `probabilities` are the scores as given."""
+    from_counts: bool = False
+    """The rows were made from a table of counts, so their order means nothing."""
 
     def noting(self, *notes: str) -> "Predictions":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
     def taking(self, positions: np.ndarray) -> "Predictions":
         probabilities = None if self.probabilities is None else self.probabilities[positions]
-        return replace(
-            self, rows=self.rows.iloc[positions].reset_index(drop=True), probabilities=probabilities
-        )
+        ranking = self.ranking._replace(values=self.ranking.values[positions]) if self.ranking else None
+        rows = self.rows.iloc[positions].reset_index(drop=True)
+        return replace(self, rows=rows, probabilities=probabilities, ranking=ranking)
 
 
 def pooled(name: str, folds: Sequence[Predictions]) -> Predictions:
@@ -97,6 +109,7 @@ def pooled(name: str, folds: Sequence[Predictions]) -> Predictions:
         classes=classes,
         rows=rows,
         probabilities=np.concatenate(scores) if len(scores) == len(folds) else None,
+        ranking=_pool_rankings(folds) if len(scores) == len(folds) else None,
         why_no_probabilities=unscored.why_no_probabilities if unscored else "the folds' scores are not alike",
         group_names={key: spelt for fold in folds for key, spelt in fold.group_names.items()},
         bands=None
@@ -105,6 +118,13 @@ def pooled(name: str, folds: Sequence[Predictions]) -> Predictions:
         threshold=thresholds.pop() if len(thresholds) == 1 else None,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _pool_rankings(folds: Sequence[Predictions]) -> Ranking | None:
+    rankings = [fold.ranking for fold in folds if fold.ranking]
+    if len(rankings) < len(folds) or len({one.kind for one in rankings}) > 1:
+        return None
+    return Ranking(np.concatenate([one.values for one in rankings]), rankings[0].kind)
 
 
 def natural_order(names: Iterable[str]) -> list[str]:

@@ -10,12 +10,13 @@ from typing import TypeAlias
 import pandas as pd
 
 from fairdisco_hub import limits
-from fairdisco_hub.auditing import columns, predictions, selection
+from fairdisco_hub.auditing import columns, counted, predictions, selection
 from fairdisco_hub.auditing.classes import look_alikes, name_classes
 from fairdisco_hub.auditing.columns import Asked, is_ours
 from fairdisco_hub.auditing.one_hot import one_hot_truth
+from fairdisco_hub.auditing.positives import join_positives, positives_against_rest
 from fairdisco_hub.auditing.predictions import Predictions, positive_class
-from fairdisco_hub.auditing.probabilities import with_scores
+from fairdisco_hub.auditing.probabilities import check_threshold, with_scores
 from fairdisco_hub.auditing.repeats import kind_of_repeat, split_repeats
 from fairdisco_hub.auditing.score_columns import (
     ScoreColumns,
@@ -63,8 +64,12 @@ def read_predictions(
     roles["sources"] = [atlas] if atlas else []
 
     used = [column for names in roles.values() for column in names]
+    if count := counted.count_column(table, rows, asked, used):
+        rows["count"] = counted.read_counts(table, count, len(read.classes))
+        roles["counts"] = [count]
+        used.append(count)
     table.release(*used)
-    notes += [*read.notes, *grouping.notes, *columns.unused_columns(table, used, clustered=bool(patient))]
+    notes += [*read.notes, *grouping.notes, *columns.unused_columns(table, used)]
     read = replace(
         read,
         rows=rows,
@@ -77,7 +82,8 @@ def read_predictions(
         notes=tuple(notes),
         origin=_origin(table, all_rows, roles, [one for one in all_columns if one not in used]),
     )
-    return split_repeats(read, table, identifier, used, trust_ids=bool(asked.id))
+    seeds = split_repeats(read, table, identifier, used, trust_ids=bool(asked.id))
+    return [counted.one_row_a_case(seed, count) for seed in seeds] if count else seeds
 
 
 def _opened(source: PredictionsInput, asked: Asked) -> Table:
@@ -95,9 +101,9 @@ def _opened(source: PredictionsInput, asked: Asked) -> Table:
     return read_table(source, expected=expected, encoding=asked.encoding, wanted=wanted)
 
 
-def _keys(table: Table, column: str) -> set[str]:
-    """Of a column's classes. More values than this cannot be classes, and are refused later."""
-    return set(map(label_key, table.text(column).unique()[: 20 * limits.CLASSES]))
+def _spellings(table: Table, column: str | None) -> set[str]:
+    """A column's classes as written. More values than this cannot be classes, and are refused later."""
+    return set(table.text(column).unique()[: 20 * limits.CLASSES]) if column else set()
 
 
 def _stated(table: Table, column: str) -> str | None:
@@ -125,7 +131,8 @@ def _classes_and_scores(
     if label is None:
         raise columns.lacking(table, "label")
 
-    labels, predicted = _keys(table, label), _keys(table, prediction) if prediction else None
+    true, said_to_be = _spellings(table, label), _spellings(table, prediction)
+    labels, predicted = set(map(label_key, true)), set(map(label_key, said_to_be)) if prediction else None
     if labels & BLANKS:
         table.labels(label)  # Refuses them by row, before they can pass for a class that has no score.
     asked, notes = _with_known_classes(table, asked, labels)
@@ -144,13 +151,15 @@ def _classes_and_scores(
     if scores:
         title = scores.title
         try:
-            table, scores, said = one_column_each(table, scores, labels, predicted or set(), asked.classes)
+            table, scores, said = one_column_each(
+                table, scores, labels, predicted or set(), asked.classes, true | said_to_be
+            )
             notes += said
         except FairDiscoError:
             if needed:
                 raise
             scores = None
-            why = f"the lists in {title} do not match the classes; list those with --class-names"
+            why = f"the lists in {title} may be in any order; list their classes with --class-names"
 
     scored = scores.classes or [] if scores else []
     known = (predicted or set()) | set(map(label_key, (*scored, *(asked.classes or ()))))
@@ -165,14 +174,25 @@ def _classes_and_scores(
     table.release(*roles["labels"], prediction)
     classes = name_classes(table.name, rows, asked.classes, scored)
     read = Predictions(table.name, "", classes, rows, notes=(*notes, *said, *look_alikes(classes)))
-    read = _with_positive(replace(read, why_no_probabilities=why or read.why_no_probabilities), table, asked)
+    read = replace(read, why_no_probabilities=why or read.why_no_probabilities)
+    several = asked.positive if isinstance(asked.positive, list) else None
+    if not several:
+        read = _with_positive(read, table, asked)
+    elif scores and len(scores.columns) == 1 and not scores.classes and (scores.asked or not prediction):
+        read, several = positives_against_rest(read, several), None
     if scores:
         try:
-            read = with_scores(read, table, scores, asked.threshold)
+            read = with_scores(read, table, scores, None if several else asked.threshold)
         except FairDiscoError:
             if needed:
                 raise
-            read = replace(read, why_no_probabilities=f"{scores.title} is not a probability in every row")
+            why = f"{scores.title} is not a probability in every row"
+            if scores.order_guessed:
+                why = f"the scores in {scores.title} do not fit the classes; list those with --class-names"
+            read = replace(read, why_no_probabilities=why)
+    if several:
+        check_threshold(asked.threshold, logits=False)
+        read = join_positives(read, several, asked.threshold)
     _check_decided(read, table, asked)
     if prediction and read.probabilities is None and "confidence" not in read.rows:
         roles["scores"] = []

@@ -53,6 +53,8 @@ class ScoreColumns:
     """They are headed by the classes alone, as one-hot truth is too."""
     typed_as: str = ""
     """The argument or the column of lists that they came from."""
+    order_guessed: bool = False
+    """Nothing says which column is which class, so `classes` are in sorted order."""
 
     @property
     def is_array(self) -> bool:
@@ -182,11 +184,17 @@ def _real(labels: set[str]) -> set[str]:
 
 
 def one_column_each(
-    table: Table, scores: ScoreColumns, labels: set[str], predicted: set[str], given: Sequence[Any] | None
+    table: Table,
+    scores: ScoreColumns,
+    labels: set[str],
+    predicted: set[str],
+    given: Sequence[Any] | None,
+    spellings: Collection[str],
 ) -> tuple[Table, ScoreColumns, list[str]]:
     """With lists spread over columns, and a class for each of several columns, and any note on that.
 
-    Where no header says, the classes are as given, else by number, else in sorted order.
+    Where no header says, the classes are as given, else by number, else in sorted order. `spellings` are the
+    labels and predictions as the table writes them.
     """
     if len(scores.columns) == 1 and (values := table.lists(column := scores.columns[0])) is not None:
         places = [f"{column}[{place}]" for place in range(values.shape[1])]
@@ -205,7 +213,23 @@ def one_column_each(
             f"{scores.title} has {count} scores a row, and the classes are {listing(names)}. "
             "Give the class of each, in order, with classes= or --class-names."
         )
+    if given or by_number:
+        return table, replace(scores, classes=names), []
+    _refuse_two_orders(scores, names, spellings)
     note = (
         f"The scores in {scores.title} are read in the order {listing(names)}; --class-names gives another."
     )
-    return table, replace(scores, classes=names), [] if given or by_number or scores.is_array else [note]
+    return table, replace(scores, classes=names, order_guessed=True), [] if scores.is_array else [note]
+
+
+def _refuse_two_orders(scores: ScoreColumns, names: list[str], spellings: Collection[str]) -> None:
+    """Python and scikit-learn sort "class_10" before "class_2", and "Nevus" before "melanoma"."""
+    if all(name.lstrip("-").isdecimal() for name in names):
+        theirs = sorted(names, key=int)
+    else:
+        theirs = [key for key in dict.fromkeys(map(label_key, sorted(spellings))) if key in names]
+    if theirs != names:
+        raise FairDiscoError(
+            f"The order of the classes in {scores.title} could be {listing(names)} or, as in scikit-learn, "
+            f"{listing(theirs)}. Give the class of each score, in order, with classes= or --class-names."
+        )

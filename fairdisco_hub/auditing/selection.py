@@ -33,12 +33,28 @@ def _rows_with(text: pd.Series, keys: Mapping[str, str], wanted: Collection[str]
     return text.isin([value for value, key in keys.items() if key in wanted])
 
 
+def _listed(given: Any) -> list[Any]:
+    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+
+
+def narrow_rows(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """The rows for one side of a comparison, whose `own` choice must lie within that for both."""
+    for column in shared.keys() & own.keys():
+        both, one = _listed(shared[column]), _listed(own[column])
+        if not set(map(label_key, one)) <= set(map(label_key, both)):
+            raise FairDiscoError(
+                f"--where asks for the rows whose {column!r} is {listing(both)}, and --where-a or --where-b "
+                f"for {listing(one)}. Give that column with --where-a and --where-b alone."
+            )
+    return {**shared, **own}
+
+
 def asked_rows(table: Table, where: Mapping[str, Any]) -> tuple[Table, list[str]]:
     """The rows that have, in every column of `where`, the value given or one of those listed."""
     notes = []
     for name, given in where.items():
         column = named(table, "", name, flag="--where")
-        values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+        values = _listed(given)
         text, keys = keys_of(table, column)
         absent = [repr(value) for value in values if label_key(value) not in keys.values()]
         if absent or not values:

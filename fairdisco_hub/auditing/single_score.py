@@ -1,26 +1,28 @@
 """What a single score for each row is the score of."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fairdisco_hub.auditing.deciding import ROUNDING, place_of, saying_what_changed, with_probabilities
-from fairdisco_hub.auditing.predictions import Predictions, decided, positive_class
+from fairdisco_hub.auditing.predictions import Predictions, Ranking, decided, positive_class
 from fairdisco_hub.auditing.score_columns import ScoreColumns
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.tables import header_key
+from fairdisco_hub.tables import header_key, label_key
 
 DEFAULT_THRESHOLD = 0.5
 _OF_THE_PREDICTION = ("predictionprobability", "confidence", "conf", "maxprob")
 _OF_ONE_CLASS = ("yscore", "yscores", "yprob", "yproba", "yprobs")
+_FINDING = re.compile(r"yes|pos|positive|(malignant-)?melanoma|mel|(skin-)?cancer|malignancy|bcc|scc")
 
 
 def with_single_score(
-    read: Predictions, scores: ScoreColumns, score: np.ndarray, threshold: float | None
+    read: Predictions, scores: ScoreColumns, score: np.ndarray, given: Ranking, threshold: float | None
 ) -> Predictions:
-    """The predicted class's probability or, with two classes, one class's score."""
+    """The predicted class's probability or, with two classes, one class's score, made from `given`."""
     deciding, fractions = threshold is not None or "prediction" not in read.rows, score.max() <= 1
     may_be_confidence = fractions and score.min() >= 1 / len(read.classes) - ROUNDING
     if len(read.classes) != 2:
@@ -43,15 +45,22 @@ def with_single_score(
         second = (read.rows["prediction"] == read.classes[1]).to_numpy()
         read = read.noting(f"The score in {scores.title} is read as the probability of the predicted class.")
         return with_probabilities(read, _two_classes(np.where(second, score, 1 - score), 1), threshold)
-    place, read = _class_of_score(read, scores, score)
+    place, read = _class_of_score(read, scores, score, given.values)
     if place is None:
         return _without_probabilities(read, scores, fractions)
     name = read.classes[place]
+    both = np.column_stack([-given.values, given.values] if place else [given.values, -given.values])
+    read = replace(read, ranking=given._replace(values=both))
     if (
         deciding
         and positive_class(read.classes, read.positive) is None
         and (threshold is not None or not scores.is_array)
     ):
+        if not _is_plainly_positive(read.classes, place):
+            raise FairDiscoError(
+                f"In {read.name}, it is unclear which of {listing(map(repr, read.classes))} must not be "
+                f"missed. Name that class with {_flag(scores)}."
+            )
         read = replace(read, positive=name)
     if not fractions:
         return _with_ranks(read, scores, score, place, threshold)
@@ -64,6 +73,18 @@ def with_single_score(
     return with_probabilities(read, _two_classes(score, place), threshold)
 
 
+def _is_plainly_positive(classes: list[str], place: int) -> bool:
+    """Whether, of two classes, a reader would take this one for what the model looks for."""
+    if usual := positive_class(classes, None):
+        return usual == classes[place]
+    findings = [name for name in classes if _FINDING.fullmatch(label_key(name))]
+    return findings == [classes[place]]
+
+
+def _flag(scores: ScoreColumns) -> str:
+    return "positive=" if scores.is_array else "--positive"
+
+
 def _without_probabilities(read: Predictions, scores: ScoreColumns, fractions: bool) -> Predictions:
     why = (
         f"it is unclear which class {scores.title} is for; head it prob_<class>, "
@@ -74,14 +95,14 @@ def _without_probabilities(read: Predictions, scores: ScoreColumns, fractions: b
     )
 
 
-def _class_above(read: Predictions, score: np.ndarray) -> int | None:
+def _class_above(read: Predictions, score: np.ndarray, given: np.ndarray) -> int | None:
     """The class that is predicted wherever the score is high, if some threshold gives the predictions."""
     second = (read.rows["prediction"] == read.classes[1]).to_numpy()
     if second.all() or not second.any():
         return int(not second[0]) if score.max() <= DEFAULT_THRESHOLD else None
     sides = ((1, second), (0, ~second))
     return next(
-        (place for place, rows in sides if np.ptp(score) and score[rows].min() >= score[~rows].max()), None
+        (place for place, rows in sides if np.ptp(given) and given[rows].min() >= given[~rows].max()), None
     )
 
 
@@ -90,7 +111,7 @@ def _is_confidence(read: Predictions, scores: ScoreColumns, score: np.ndarray) -
     header = header_key(scores.columns[0])
     if scores.is_array or scores.logits:
         return False
-    if _class_above(read, score) is None:
+    if _class_above(read, score, score) is None:
         return header not in _OF_ONE_CLASS or read.rows["prediction"].nunique() > 1
     rows, second = len(score), int((read.rows["prediction"] == read.classes[1]).sum())
     # Confidences sort the two predictions apart like this in 2 of so many orders.
@@ -101,19 +122,20 @@ def _is_confidence(read: Predictions, scores: ScoreColumns, score: np.ndarray) -
 
 
 def _class_of_score(
-    read: Predictions, scores: ScoreColumns, score: np.ndarray
+    read: Predictions, scores: ScoreColumns, score: np.ndarray, given: np.ndarray
 ) -> tuple[int | None, Predictions]:
     if scores.classes:
         return place_of(read.classes, scores.classes[0]), read
     has_predictions, array = "prediction" in read.rows, scores.is_array
-    shown = _class_above(read, score) if has_predictions and not array else None
+    shown = _class_above(read, score, given) if has_predictions and not array else None
     if read.positive is not None and (scores.asked or not has_predictions):
         place = read.classes.index(read.positive)
         if shown in (None, place):
             return place, read
-        return place, read.noting(
-            f"The score in {scores.title} is read as that of {read.positive!r}, "
-            "though the predictions say otherwise."
+        raise FairDiscoError(
+            f"In {read.name}, the score in {scores.title} is high where {read.classes[1 - place]!r} is "
+            f"predicted, and --positive is {read.positive!r}. Head the column prob_<class> or "
+            "<class>_score, with the class that it is for."
         )
     if shown is not None:
         return shown, read.noting(
@@ -122,22 +144,19 @@ def _class_of_score(
         )
     if has_predictions and not scores.asked:
         return None, read
-    unsure = positive_class(read.classes, None) == read.classes[0]
-    if not array and (
-        unsure
-        or (
-            header_key(scores.columns[0]) in _OF_THE_PREDICTION
-            and not scores.asked
-            and score.min() >= DEFAULT_THRESHOLD
-        )
-    ):
+    may_be_confidence = (
+        header_key(scores.columns[0]) in _OF_THE_PREDICTION
+        and not scores.asked
+        and score.min() >= DEFAULT_THRESHOLD
+    )
+    if may_be_confidence or not _is_plainly_positive(read.classes, 1):
         raise FairDiscoError(
             f"In {read.name}, it is unclear which of {listing(map(repr, read.classes))} the score in "
-            f"{scores.title} is for. Name that class with --positive."
+            f"{scores.title} is for. Name that class with {_flag(scores)}."
         )
     note = (
         f"The score in {scores.title} is read as that of the second class, {read.classes[1]!r}; "
-        f"{'positive=' if array else '--positive'} names another."
+        f"{_flag(scores)} names another."
     )
     return 1, read.noting(note)
 

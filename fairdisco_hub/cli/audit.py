@@ -32,7 +32,10 @@ class AuditFlags(TypedDict, total=False):
     merge_skin_types: Annotated[
         bool | None, Option("--merge-skin-types", help="Join the skin types into the bands 1-2, 3-4 and 5-6.")
     ]
-    positive: Annotated[str | None, Option(help="The class that must not be missed; malignant by default.")]
+    positive: Annotated[
+        list[str] | None,
+        Option(help="The class that must not be missed; malignant by default. Several count as one class."),
+    ]
     threshold: Annotated[
         str | None,
         Option(
@@ -57,6 +60,9 @@ class AuditFlags(TypedDict, total=False):
     ]
     patient_column: options.PatientColumn
     id_column: Annotated[str | None, table_option("The column that names each image.")]
+    count_column: Annotated[
+        str | None, table_option("The column that says how many cases each row stands for, or 'none'.")
+    ]
     class_names: Annotated[str | None, table_option("Names for the classes 0, 1, 2..., with commas between.")]
     where: Annotated[
         list[str] | None, table_option("Read only these rows, as in split=val. Repeatable.", "COLUMN=VALUE")

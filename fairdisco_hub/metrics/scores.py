@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.special import expit, logit, logsumexp
 
 from fairdisco_hub.metrics.cells import Z_95, wilson
 from fairdisco_hub.metrics.counts import divide
@@ -50,6 +50,19 @@ def auc(labels: np.ndarray, probabilities: np.ndarray, only: int | None = None) 
             positive, (beaten[ranks] - one) / positive.sum(), (beating[ranks] - one) / (~positive).sum()
         )
     return Scored(np.array([area / len(present)]), sparse.csr_array(influence[:, None] / len(present)))
+
+
+def log_odds(logits: np.ndarray) -> np.ndarray:
+    """log(p / (1 - p)) of the softmax of [rows, classes]: the same order, and no ties at 0 or 1."""
+    if logits.shape[1] == 2:
+        return logits - logits[:, ::-1]
+    top = np.arange(len(logits)), logits.argmax(axis=1)
+    below = logits - logits[top][:, None]
+    below[top] = -np.inf
+    shares = np.exp(below)
+    odds = below - np.log1p(shares.sum(axis=1, keepdims=True) - shares)
+    odds[top] = -logsumexp(below, axis=1)
+    return odds
 
 
 def calibration_error(correct: np.ndarray, confidence: np.ndarray) -> Scored:

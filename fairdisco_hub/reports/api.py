@@ -8,9 +8,11 @@ from typing import Any
 from fairdisco_hub.auditing.arrays import as_classes, from_arrays
 from fairdisco_hub.auditing.columns import Asked
 from fairdisco_hub.auditing.comparison import compare_predictions
+from fairdisco_hub.auditing.positives import as_positive, join_positives
 from fairdisco_hub.auditing.predictions import Predictions
 from fairdisco_hub.auditing.reading import PredictionsInput
 from fairdisco_hub.auditing.runs import read_seeds
+from fairdisco_hub.auditing.selection import narrow_rows
 from fairdisco_hub.auditing.single import audit_predictions
 from fairdisco_hub.auditing.stored import with_threshold
 from fairdisco_hub.errors import FairDiscoError
@@ -42,6 +44,7 @@ def audit(
     group_scale: str | None = None,
     patient_column: str | None = None,
     id_column: str | None = None,
+    count_column: str | None = None,
     where: Mapping[str, Any] | None = None,
     encoding: str | None = None,
 ) -> Report:
@@ -56,18 +59,20 @@ def audit(
             likeliest class.
         groups: Skin types in any usual spelling, or another attribute. None and "" are unknown, and so is
             -1 among skin types. A DataFrame's columns are crossed, as are several in `group_column`.
-        probabilities, logits: [rows, classes], or [rows] for `positive`, else for the second of two classes.
+        probabilities, logits: [rows, classes], or [rows] for `positive`.
         classes: The class of each number and of each column of probabilities. Sorted by default.
         patients: With these, patients are resampled in place of rows.
         sources: Where each image came from, for the page's plot by source.
         ids: For pairing rows when the report is passed to `compare`.
         merge_skin_types: Audit the bands 1-2, 3-4 and 5-6.
         positive: The class for sensitivity and specificity; malignant by default, where there is one.
+            The classes in a list count as one.
         threshold: Decide each row anew: `positive` from this probability on. A model's folder stands for
             its operating point, and "stored" for that of the run that is audited.
         min_group_size: Compare only groups with this many rows; for the sensitivity gap, positive cases.
         detect_gap: Say how many cases it takes to find this gap in sensitivity.
         group_scale: "fitzpatrick", "monk", "milk10k" or "categories", where the header does not tell.
+        count_column: The column that says how many cases each row stands for, or "none".
         where: Read only some rows, as in `{"split": "val", "seed": 0}`. A list allows several values.
         encoding: The file's text encoding, in place of a guess.
     """
@@ -83,7 +88,12 @@ def audit(
         label_column, prediction_column, score_column, group_column, patient_column, id_column, where
     )
     asked = replace(
-        asked, classes=as_classes(classes), positive=positive, scale=group_scale, encoding=encoding
+        asked,
+        classes=as_classes(classes),
+        positive=as_positive(positive),
+        scale=group_scale,
+        encoding=encoding,
+        count=count_column,
     )
     if table is None:
         asked, notes = with_threshold(asked, threshold)
@@ -123,6 +133,7 @@ def compare(
     group_scale: str | None = None,
     patient_column: str | None = None,
     id_column: str | None = None,
+    count_column: str | None = None,
     where: Mapping[str, Any] | None = None,
     where_a: Mapping[str, Any] | None = None,
     where_b: Mapping[str, Any] | None = None,
@@ -139,20 +150,29 @@ def compare(
         label_column, prediction_column, score_column, group_column, patient_column, id_column, where
     )
     asked = replace(
-        asked, classes=as_classes(classes), positive=positive, scale=group_scale, encoding=encoding
+        asked,
+        classes=as_classes(classes),
+        positive=as_positive(positive),
+        scale=group_scale,
+        encoding=encoding,
+        count=count_column,
     )
 
     def seeds(side: PredictionsInput | Report, own_rows: Mapping[str, Any] | None) -> list[Predictions]:
         if not isinstance(side, Report):
-            return read_seeds(side, replace(asked, where={**asked.where, **_rows(own_rows)}), threshold)
+            return read_seeds(
+                side, replace(asked, where=narrow_rows(asked.where, _rows(own_rows))), threshold
+            )
         if threshold is not None or own_rows or asked.where:
             raise FairDiscoError(
                 "A report's rows are already chosen and decided. Pass threshold= and where= to audit()."
             )
-        return [side._coded.read]
+        read = side._coded.read
+        return [join_positives(read, asked.positive) if isinstance(asked.positive, list) else read]
 
     first, second = seeds(a, where_a), seeds(b, where_b)
-    if positive is None:
+    positive = asked.positive
+    if positive is None or isinstance(positive, list):
         positive = first[0].positive or second[0].positive
     return ComparisonReport(
         *compare_predictions(

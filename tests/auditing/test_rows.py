@@ -124,7 +124,6 @@ def test_a_choice_of_rows_that_matches_none_is_refused(cli, tmp_path):
 def test_columns_that_did_not_count_are_named():
     found = read(BINARY.assign(**{"Sample Weight": 2, "lesion_id": np.arange(ROWS) // 2, "age": 1}))
     assert "'Sample Weight' is not used" in notes(found)
-    assert "--patient-column lesion_id" in notes(found)
     assert "labels from 'y_true'" in found.origin
     assert "'age'" in found.origin
 
@@ -222,9 +221,11 @@ def test_a_single_score_is_the_positive_classes_or_the_seconds():
     assert arrays({"positive": "melanoma"}, labels=labels, probabilities=SCORE).probabilities[
         :, 0
     ] == pytest.approx(SCORE)
-    unsaid = arrays(labels=labels, probabilities=SCORE)
+    with pytest.raises(FairDiscoError, match=r"unclear.*positive="):
+        arrays(labels=labels, probabilities=SCORE)
+    unsaid = arrays(probabilities=SCORE)
     assert unsaid.probabilities[:, 1] == pytest.approx(SCORE)
-    assert "second class, 'nevus'" in notes(unsaid)
+    assert "second class, '1'" in notes(unsaid)
 
 
 def test_series_and_dicts_are_matched_by_their_keys():
