@@ -52,7 +52,7 @@ def test_a_methods_options_add_up():
 def test_a_label_maps_to_one_class(tmp_path):
     (path := tmp_path / "map.yaml").write_text("bcc: malignant\nno: benign\n")
     assert read_class_map([path, "bcc=malignant"]) == {"bcc": "malignant", "no": "benign"}
-    (twice := tmp_path / "twice.yaml").write_text("bcc: malignant\nbcc: benign\n")
+    (twice := tmp_path / "twice.yaml").write_text("bcc: malignant\nBCC: benign\n")
     for given in (["a=b", "a=c"], [path, "BCC="], [twice]):
         with pytest.raises(FairDiscoError, match="to both"):
             read_class_map(given)

@@ -19,7 +19,7 @@ def read_class_map(given: Iterable[str | Path], kind: str = "class map") -> dict
             source, _, target = str(item).rpartition("=")
             pairs.append((source.strip(), target.strip()))
         else:
-            pairs += _read_pairs(Path(item), kind)
+            pairs += _read_pairs(Path(item), kind).items()
     target_of: dict[str, str] = {}
     for source, target in pairs:
         earlier = target_of.setdefault(label_key(source), target)
@@ -30,12 +30,10 @@ def read_class_map(given: Iterable[str | Path], kind: str = "class map") -> dict
     return dict(pairs)
 
 
-def _read_pairs(path: Path, kind: str) -> list[tuple[str, str]]:
-    if not read_mapping(path, kind):
-        return []
+def _read_pairs(path: Path, kind: str) -> dict[str, str]:
+    read_mapping(path, kind)
     # Again, with every value as text: to plain YAML, the labels `no` and `01` are False and 1.
-    nodes = yaml.compose(path.read_bytes(), yaml.BaseLoader).value
-    pairs = [(source.value, target.value) for source, target in nodes]
-    if not all(isinstance(target, str) for _, target in pairs):
+    pairs = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+    if not all(isinstance(target, str) for target in pairs.values()):
         raise FairDiscoError(f"The {kind} {path} must give one class for each label, as `LABEL: CLASS`.")
     return pairs
