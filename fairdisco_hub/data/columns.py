@@ -26,6 +26,8 @@ IMAGE_ALIASES = (
 )
 ID_ALIASES = ("id", "image_id", "img_id", "isic_id", "md5hash", "DDI_ID")
 LABEL_ALIASES = ("label", "labels", "class", "diagnosis", "diagnostic", "dx", "target")
+NO_COLUMN = "none"
+"""What --patient-column or --group-column is given to go without one."""
 
 
 @dataclass(frozen=True)

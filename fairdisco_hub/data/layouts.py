@@ -5,18 +5,25 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data import protocols
 from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, Entry
 from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES, LABEL_ALIASES, Columns
 from fairdisco_hub.data.grouping import dataset_groups, group_columns
+from fairdisco_hub.data.linking import (
+    Link,
+    catalogued_links,
+    headed_links,
+    refuse_unknown_ids,
+    shared_keys,
+    unit_names,
+)
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.data.splitting import SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, read_table
+from fairdisco_hub.tables.links import LINK_KINDS
 
 _SOURCE_ALIASES = ("source", "atlas")
-_LINK_ALIASES = ("lesion", "lesion_id", "case", "case_id")
 
 
 def read_data_table(path: Path, options: DataOptions) -> Table:
@@ -44,14 +51,14 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
     for column in ("stratum", "condition"):
         if column not in rows:
             rows[column] = rows["label"]
-    patient = table.find(
-        "patient", PATIENT_ALIASES, given=options.patient_column, flag="--patient-column", required=False
-    )
-    links: list[tuple[str, ...]] = [(patient,)] if patient else []
-    links += [link for link in (entry.links if entry else ()) if all(map(columns.has, link))]
-    keys = [by_row(_key(table, link)) for link in links] + ([rows.pop("link")] if "link" in rows else [])
-    if keys:
-        rows["patient"] = _units(rows["id"], keys)
+    taken = _columns_in_use(columns, entry)
+    links = headed_links(columns, ["patient"] if entry else LINK_KINDS, taken)
+    links += catalogued_links(columns, entry.links if entry else ())
+    if not entry:
+        refuse_unknown_ids(columns, links, [*taken, image])
+        rows["links"] = by_row(shared_keys(links, len(table)))
+    if keys := [by_row(link.keys) for link in links] + ([rows.pop("link")] if "link" in rows else []):
+        rows["patient"] = unit_names(rows["id"], keys)
     if "source" not in rows and len(found := table.matching(_SOURCE_ALIASES)) == 1:
         rows["source"] = by_row(table.text(found[0]))
     if options.protocol == "in-domain" and options.split is None:
@@ -75,8 +82,8 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
         attribute=groups.attribute,
         group_names=groups.names,
         table=pd.DataFrame({column: by_row(table.text(column)) for column in distinct}),
-        notes=[*guesses, *source.notes, *groups.notes, *_on_links(table, rows, entry)],
-        read_as="" if entry else _read_as(columns, image, patient),
+        notes=[*guesses, *source.notes, *groups.notes, *_on_absent_links(table, rows, entry)],
+        read_as="" if entry else _read_as(columns, image, links),
     )
 
 
@@ -115,21 +122,28 @@ def _in_folders(table: Table) -> bool:
     return Path(table.name).stem == "metadata"
 
 
-def _read_as(columns: Columns, image: str, patient: str | None) -> str:
+def _columns_in_use(columns: Columns, entry: Entry | None) -> list[str]:
+    """List the columns that give classes, groups or sources, and so link no rows."""
+    table, label = columns.table, columns.options.label_column
+    labels = table.matching([label] if label else LABEL_ALIASES)
+    return [*labels, *group_columns(columns, entry), *table.matching(_SOURCE_ALIASES)]
+
+
+def _read_as(columns: Columns, image: str, links: list[Link]) -> str:
     table, options = columns.table, columns.options
     has_labels = options.label_column or table.matching(LABEL_ALIASES)
     roles = {
         "images": [image],
         "classes": [columns.label_column(LABEL_ALIASES)] if has_labels else [],
         "groups": group_columns(columns, None),
-        "patients": [patient] if patient else [],
+        **{f"{kind}s": [link.column for link in links if link.kind == kind] for kind in LINK_KINDS},
     }
     read = ", ".join(f"{role} from {' and '.join(map(repr, own))}" for role, own in roles.items() if own)
     used = {column for own in roles.values() for column in own}
     used |= set(table.matching([*ID_ALIASES, *SPLIT_ALIASES, *_SOURCE_ALIASES]))
     unused = [repr(column) for column in table.columns if column not in used]
     sentences = [f"Read {read}.", *[f"Not used: {listing(unused, 12)}."] * bool(unused)]
-    if unused and not patient:
+    if unused and not links and not columns.options.patient_column:
         sentences.append("If one of them names the patient, give it as --patient-column.")
     return " ".join(sentences)
 
@@ -159,40 +173,8 @@ def _own(columns: Columns, image: str) -> Source:
     return Source(rows)
 
 
-def _key(table: Table, headers: tuple[str, ...]) -> pd.Series:
-    """The columns' values as one text, which is blank if any of them is."""
-    first, *rest = (
-        table.identifiers(table.require(header, [], given=header, flag="")).str.casefold()
-        for header in headers
-    )
-    for part in rest:
-        first = (first + "/" + part).mask((first == "") | (part == ""), "")
-    return first
-
-
-def _units(ids: pd.Series, keys: list[pd.Series]) -> pd.Series:
-    """One name for the rows that any key joins: the patient's where there is one. Blank joins nothing."""
-    names = keys[0]
-    for key in keys[1:]:
-        names = names.mask(names == "", key)
-    joined = protocols.clusters(ids.tolist(), [link for key in keys for link in protocols.links(ids, key)])
-    return names.set_axis(ids).loc[joined].reset_index(drop=True)
-
-
-def _on_links(table: Table, rows: pd.DataFrame, entry: Entry | None) -> list[str]:
-    """Notes on what joins rows in the dataset and plays no part in its split."""
-    if entry:
-        absent = [companion.file for companion in entry.companions if not table.matching(companion.marks)]
-        if absent and "patient" not in rows:
-            return [f"{absent[0]} was not found, so images of one lesion may be in more than one split."]
-        return []
-    units = rows["patient"].mask(rows["patient"] == "", rows["id"]) if "patient" in rows else rows["id"]
-    notes = []
-    for column in table.matching(_LINK_ALIASES):
-        key = table.text(column) if table.columns.count(column) == 1 else None
-        if key is not None and (units[key != ""].groupby(key).nunique() > 1).any():
-            notes.append(
-                f"The column {column!r} was not used, so rows that share its value may be in more than one "
-                f"split. Keep them together with --patient-column {column}."
-            )
-    return notes
+def _on_absent_links(table: Table, rows: pd.DataFrame, entry: Entry | None) -> list[str]:
+    absent = [one.file for one in (entry.companions if entry else ()) if not table.matching(one.marks)]
+    if absent and "patient" not in rows:
+        return [f"{absent[0]} was not found, so images of one lesion may be in more than one split."]
+    return []

@@ -30,7 +30,8 @@ class Source:
     (the finest label that protocols use), `image` (as the table names it) and `path` (None if there is no
     such file). Where the data has them: `patient` (equal for the rows of a patient, lesion or case),
     `source`, `kind` (of photograph) and `diagnosis` (finer than `condition`), each '' if unknown; `given`
-    (the table's own split); and `excluded` (why a row, which may then have no label, cannot be used).
+    (the user's own split); `excluded` (why a row, which may then have no label, cannot be used); and, unless
+    the dataset is public, `links` (a tuple of keys such as `patient:abc`, which another table may share).
     """
     about: About = field(default_factory=lambda: About(""))
     taxonomy: dict[str, list[str]] = field(default_factory=dict)

@@ -11,7 +11,7 @@ import pandas as pd
 from fairdisco_hub.data import arrow_datasets
 from fairdisco_hub.data.archives import unpack
 from fairdisco_hub.data.catalog import Entry
-from fairdisco_hub.data.columns import Columns
+from fairdisco_hub.data.columns import NO_COLUMN, Columns
 from fairdisco_hub.data.folders import tables_at, tables_in
 from fairdisco_hub.data.grouping import regroup
 from fairdisco_hub.data.joining import Neighbours, recognise
@@ -55,7 +55,8 @@ class Located:
         return self.sheets[0].entry if self.sheets else None
 
     def has(self, column: str) -> bool:
-        return any(sheet.table.matching([column]) for sheet in self.sheets)
+        """Tell whether a column flag with this value can be meant for this dataset."""
+        return any(column.lower() == NO_COLUMN or sheet.table.matching([column]) for sheet in self.sheets)
 
     def read(self, options: DataOptions) -> Source:
         if not self.sheets:

@@ -2,17 +2,19 @@
 
 from fairdisco_hub.tables.formats import TABLE_SUFFIXES, read_table
 from fairdisco_hub.tables.grouping import Grouping, read_groups
+from fairdisco_hub.tables.links import PATIENT_ALIASES
 from fairdisco_hub.tables.scales import SCALES, ScaleName, shown_group
 from fairdisco_hub.tables.spellings import (
     BANDS,
     BLANKS,
     band_of,
     header_key,
+    header_words,
     label_key,
     parse_group,
     spreadsheet_text,
 )
-from fairdisco_hub.tables.table import GROUP_ALIASES, PATIENT_ALIASES, Table, recoded
+from fairdisco_hub.tables.table import GROUP_ALIASES, Table, recoded
 
 __all__ = [
     "BANDS",
@@ -26,6 +28,7 @@ __all__ = [
     "Table",
     "band_of",
     "header_key",
+    "header_words",
     "label_key",
     "parse_group",
     "read_groups",

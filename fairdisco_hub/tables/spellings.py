@@ -63,6 +63,11 @@ def header_key(name: object) -> str:
     return re.sub(r"[\W_]+", "", label_key(name))
 
 
+def header_words(name: str) -> list[str]:
+    """Split a header, or a file's name, into words in lower case: "isTest_2" gives is, test and 2."""
+    return re.findall(r"[^\W\d_]+|\d+", label_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
 def number_of(text: str) -> float | None:
     """The value of lower-case text such as "0.5", "0,5" or "50%"; None if it is no number."""
     if not _NUMBER.fullmatch(text):

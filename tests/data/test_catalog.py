@@ -160,15 +160,6 @@ def test_an_isic_challenge_offers_its_columns_and_links_its_lesions(tmp_path, na
     assert ready(folder, keep_unknown_groups=True).info.unknown_groups_kept == 20
 
 
-def test_another_table_keeps_its_split_and_hears_of_its_lesions(folder, rows):
-    before = ready(folder)
-    rows.assign(lesion_id=rows.index // 2).to_csv(folder / "table.csv", index=False)
-    after = ready(folder)
-    assert after.info.digest == before.info.digest
-    assert "'lesion_id' was not used" in after.info.notes[0]
-    assert ready(folder, patient_column="lesion_id").info.notes == []
-
-
 @pytest.mark.slow
 def test_the_real_milk10k_and_its_named_split(shared):
     folder = shared / "milk10k"
