@@ -8,7 +8,7 @@ import pandas as pd
 from fairdisco_hub.auditing.classes import look_alikes
 from fairdisco_hub.data import class_mapping
 from fairdisco_hub.data.catalog import SHARED_CLASSES
-from fairdisco_hub.data.linking import split_linked
+from fairdisco_hub.data.crossing import split_linked
 from fairdisco_hub.data.locating import URL
 from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION
 from fairdisco_hub.data.source import Source

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from fairdisco_hub import FairDiscoError, load_dataset
-from fairdisco_hub.data.linking import _links_between_tables
+from fairdisco_hub.data.crossing import _links_between_tables
 from fairdisco_hub.data.several import prepare_several
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.data.splitting import _read_named
@@ -178,3 +178,14 @@ def test_a_named_split_keeps_its_rows_and_a_clinics_copies_follow_them(tmp_path)
 
 def test_the_synthetic_pictures_are_no_copies_of_one_another():
     assert ready("synthetic").info == ready("synthetic", find_duplicates=False).info
+
+
+def test_lesions_join_exports_only_where_no_patient_tells_them_apart(tmp_path):
+    first = export(tmp_path / "a", range(20), patient=[f"a{row}" for row in range(20)], lesion_id=range(20))
+    named = export(
+        tmp_path / "b", range(20, 40), patient=[f"b{row}" for row in range(20)], lesion_id=range(20)
+    )
+    assert ready(first, named).rows["patient"].nunique() == 40
+    rows = ready(first, export(tmp_path / "c", range(40, 60), lesion_id=range(19, -1, -1))).rows
+    assert rows["patient"].nunique() == 20
+    assert rows["split"][:20].tolist() == rows["split"][20:].tolist()[::-1]
