@@ -197,10 +197,12 @@ class Network(TimmWrapper):
         return z if pre_logits else self.heads.diagnosis(z)
 
     def logits_and_z(self, features: Tensor, groups: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Both from unpooled features, in one pass."""
-        z, classifier = self.forward_head(features, pre_logits=True, groups=groups), self.get_classifier()
-        # Distilled models have two classifiers, and some others a convolution.
-        return classifier(z) if isinstance(classifier, nn.Linear) else self.forward_head(features), z
+        """Compute both from unpooled features."""
+        z = self.forward_head(features, pre_logits=True, groups=groups)
+        if not self.stock_form:
+            return self.heads.diagnosis(z), z
+        # Not the classifier on z: some of timm's heads have a norm before it, or a second classifier.
+        return self.forward_head(features), z
 
     def represent(self, pooled: Tensor, groups: Tensor | None = None) -> Tensor:
         """The backbone's pooled features to z, which every head reads. The group -1 adds nothing."""

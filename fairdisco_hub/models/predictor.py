@@ -25,7 +25,7 @@ class Outputs(NamedTuple):
 
     @property
     def probabilities(self) -> np.ndarray:
-        logits = self.logits
+        logits = self.logits.astype(float)  # In float32, confident answers would all be 1.
         if logits.shape[1] == 1:  # A softmax against zero is the sigmoid.
             logits = np.hstack([np.zeros_like(logits), logits])
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))

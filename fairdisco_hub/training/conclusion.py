@@ -12,10 +12,12 @@ from fairdisco_hub.auditing.predictions import write_predictions
 from fairdisco_hub.auditing.single import audit_scored
 from fairdisco_hub.data.hashes import find_trained_on, training_hashes
 from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import inference_parameters
 from fairdisco_hub.models.precision import precision_used
 from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.records.data import TRAINED_ON
 from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import (
     DatasetResult,
@@ -26,9 +28,9 @@ from fairdisco_hub.records.result import (
     library_versions,
     write_record,
 )
-from fairdisco_hub.training import history
+from fairdisco_hub.training import history, round_trip
 from fairdisco_hub.training.fitting import finalise, selection_split
-from fairdisco_hub.training.folder import RECORD, ResumeState
+from fairdisco_hub.training.folder import RECORD, ResumeState, RunFolder
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.processes import on_main
 
@@ -68,12 +70,6 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
             audit=_write_test_split(out, prepared, probabilities),
             versions=library_versions(),
         )
-        if record.overlap and record.overlap.images:
-            log.warning(
-                "The model that this run began with trained on %s of its test images, so the figures are "
-                "too high and the run gets no rank.",
-                f"{record.overlap.images:,}",
-            )
         trained_on = [part.info.name for part in prepared.parts]
         apart = []
         for part in prepared.parts:
@@ -88,6 +84,11 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
         record.datasets = apart
         storage.attach(model, record, training_hashes(prepared))
         model.save_pretrained(out / "model")
+        try:
+            round_trip.check_saved(trainer.encoder, out / "model", *trainer.pictures_of(test_rows))
+        except FairDiscoError:
+            RunFolder(out).clear()  # Neither the model nor its figures may be taken for a result.
+            raise
         history.write_history(out, state.history)
         history.plot_history(out, state.history, state.kept_epoch)
         write_record(record, out / RECORD)  # Last, because a run with a record counts as finished.
@@ -109,8 +110,12 @@ def _write_test_split(folder: Path, prepared: Prepared, probabilities: np.ndarra
 
 
 def _overlap_with_ancestors(trainer: Trainer, prepared: Prepared) -> Overlap | None:
-    hashes = trainer.model.attachments.get(storage.HASHES)
-    return Overlap(images=int(find_trained_on(hashes, prepared).sum())) if hashes else None
+    """Only a run that an earlier release began can still have such photographs among its test rows."""
+    if not (hashes := trainer.model.attachments.get(storage.HASHES)):
+        return None
+    cells = prepared.info.left_out.get(TRAINED_ON, {})
+    left_out = sum(count for groups in cells.values() for count in groups.values())
+    return Overlap(images=int(find_trained_on(hashes, prepared).sum()), left_out=left_out)
 
 
 def _model_info(trainer: Trainer) -> ModelInfo:

@@ -1,5 +1,6 @@
 """The path from a cached row to z and logits, by how much of the backbone is trained."""
 
+from contextlib import ExitStack
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.augment import warp
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import memory_format
+from fairdisco_hub.models.running import evaluating
 from fairdisco_hub.models.surface import PREFIX
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.scoring.features import Cut, before_classifier, cached_features
@@ -41,6 +43,10 @@ class EndToEnd(nn.Module):
 
     def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
         return self.from_features(self.model.forward_features(self.images(rows, warps)), groups)
+
+    def logits_of_pictures(self, squares: Tensor, groups: Tensor) -> Tensor:
+        """Compute the logits of uint8 squares by the path that training takes, with no cache."""
+        return self.forward(squares, groups)[1]
 
     def from_features(self, features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         logits, z = self.model.logits_and_z(features, groups)
@@ -101,6 +107,9 @@ class Frozen(EndToEnd):
             with torch.no_grad():
                 rows = self.cut.compute(self.images(rows, warps))
         return self.after_the_cut(rows, groups)
+
+    def logits_of_pictures(self, squares: Tensor, groups: Tensor) -> Tensor:
+        return self.after_the_cut(self.cut.compute(self.images(squares, None)), groups)[1]
 
     def after_the_cut(self, rows: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         kept = functional.dropout(rows, self.settings.feature_dropout, self.training)
@@ -175,9 +184,25 @@ def encoder_for(model: FairDisCo, settings: Settings) -> EndToEnd:
 
 def linear_classifier(model: FairDisCo, needed_by: str) -> nn.Linear:
     classifier = model.get_classifier()
-    if not isinstance(classifier, nn.Linear):
+    if not isinstance(classifier, nn.Linear) or _layers_after_z(model) != {classifier}:
         raise FairDiscoError(
-            f"{needed_by} needs one linear classifier, and {model.spec.backbone} has none. "
+            f"{needed_by} needs one linear classifier, and {model.spec.backbone} has another kind of head. "
             "Choose another --backbone."
         )
     return classifier
+
+
+def _layers_after_z(model: FairDisCo) -> set[nn.Module]:
+    """Find the layers with weights that the logits pass through, and z does not."""
+    if not model.stock_form:
+        return {model.get_classifier()}
+    size, ran = model.spec.image_size, set[nn.Module]()
+    with ExitStack() as hooks, evaluating(model):
+        features = model.forward_features(torch.zeros(1, 3, size, size, device=model.device))
+        for layer in model.net.modules():
+            if list(layer.parameters(recurse=False)):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda layer, _: ran.add(layer)))
+        model.forward_head(features, pre_logits=True)
+        before_z = set(ran)
+        model.forward_head(features)
+    return ran - before_z

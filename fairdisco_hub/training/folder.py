@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -22,13 +24,16 @@ from fairdisco_hub.files import write_file
 from fairdisco_hub.limits import CONFIG_BYTES, check_size
 from fairdisco_hub.models.storage import tensor_bytes
 from fairdisco_hub.records.migrations import migrate_settings
-from fairdisco_hub.tables import spreadsheet_text
+from fairdisco_hub.records.strict import Strict
+from fairdisco_hub.tables import read_table, spreadsheet_text
 from fairdisco_hub.training import folder_contents as contents
 from fairdisco_hub.training.folder_contents import CHECKPOINT, IDENTITY, MODEL, RECORD
 
 log = logging.getLogger(__name__)
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+"""Format 1 has the same fields. Its rows were chosen by other rules, so they are read from its split.csv."""
+SPLIT = "split.csv"
 _START_AGAIN = "start again with --overwrite"
 
 
@@ -47,6 +52,21 @@ class ResumeState:
             for part, held in self.tensors.items()
         }
         return ResumeState(list(self.history), self.kept_epoch, tensors)
+
+
+class _Identity(Strict):
+    format: int = RUN_FORMAT
+    settings: dict[str, Any]
+    data_digest: str
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    """How an earlier release chose a run's rows, which the run keeps when it is resumed."""
+
+    settings: dict[str, Any]
+    split: pd.Series | None
+    """Each id's split. None if the run has no split.csv."""
 
 
 class RunFolder:
@@ -115,40 +135,57 @@ class RunFolder:
     def begin(self, settings: dict[str, Any], data_digest: str, *, overwrite: bool) -> None:
         """Start a run, or make sure that the one that is here is the same."""
         if overwrite or not (self.path / IDENTITY).exists():
-            self._clear()
-            identity = {"format": RUN_FORMAT, "settings": settings, "data_digest": data_digest}
-            write_file(self.path / IDENTITY, json.dumps(identity, indent=1) + "\n")
+            self.clear()
+            identity = _Identity(settings=settings, data_digest=data_digest)
+            write_file(self.path / IDENTITY, identity.model_dump_json(indent=1) + "\n")
             return
         self.check_same(settings, data_digest)
         if (self.path / RECORD).exists() and not self.is_finished():
             log.warning("The model of %s is gone, so the run is trained again.", self.path)
-            self._clear()
+            self.clear()
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         for path in contents.written(self.path):
             path.unlink()
             with suppress(OSError):  # A folder that holds anything else stays.
                 for folder in path.relative_to(self.path).parents[:-1]:
                     (self.path / folder).rmdir()
 
-    def check_same(self, settings: dict[str, Any], data_digest: str) -> None:
+    def _identity(self) -> _Identity:
         path = self.path / IDENTITY
         check_size(path, CONFIG_BYTES, "run description")
         try:
-            identity = json.loads(path.read_bytes())
-            found_format, before, digest_before = (
-                identity[key] for key in ("format", "settings", "data_digest")
-            )
-        except (ValueError, KeyError, TypeError) as error:
+            identity = _Identity.model_validate_json(path.read_bytes())
+        except ValidationError as error:
             raise FairDiscoError(f"{path} is damaged, so {_START_AGAIN}.") from error
-        if found_format != RUN_FORMAT:
-            raise FairDiscoError(f"{self.path} has run format {found_format!r}. Upgrade fairdisco-hub.")
+        if identity.format not in range(1, RUN_FORMAT + 1):
+            raise FairDiscoError(f"{self.path} has run format {identity.format!r}. Upgrade fairdisco-hub.")
+        return identity.model_copy(update={"settings": migrate_settings(identity.settings)})
+
+    def earlier_run(self) -> EarlierRun | None:
+        """Read how the run that is here chose its rows, if an earlier release began it."""
+        if not contents.is_run(self.path) or (identity := self._identity()).format == RUN_FORMAT:
+            return None
+        settings = {name: identity.settings[name] for name in ("keep_unknown_groups", "find_duplicates")}
+        if not (self.path / SPLIT).is_file():
+            return EarlierRun(settings, None)
+        table = read_table(self.path / SPLIT)
+        return EarlierRun(settings, table.text("split").set_axis(table.ids("id")))
+
+    def check_same(self, settings: dict[str, Any], data_digest: str) -> None:
+        identity = self._identity()
+        if identity.format == 1 and (identity.settings["patient_column"], settings["patient_column"]) == (
+            None,
+            "none",
+        ):
+            # A table that such a run read with no question may now need this answer.
+            settings = settings | {"patient_column": None}
         changes = [
             f"{name} was {value!r} and is now {settings.get(name)!r}"
-            for name, value in migrate_settings(before).items()
+            for name, value in identity.settings.items()
             if value != settings.get(name)
         ]
-        if digest_before != data_digest and not changes:
+        if identity.data_digest != data_digest and not changes:
             changes.append("the data has changed (its rows, labels, groups, split or image files)")
         if changes:
             raise FairDiscoError(
@@ -158,7 +195,7 @@ class RunFolder:
 
     def write_split(self, prepared: Prepared) -> None:
         table = prepared.rows[["id", "split"]].map(spreadsheet_text)
-        write_file(self.path / "split.csv", table.to_csv(index=False, lineterminator="\n"))
+        write_file(self.path / SPLIT, table.to_csv(index=False, lineterminator="\n"))
 
     def save(self, checkpoint: ResumeState) -> None:
         """One file, replaced whole, so that a kill leaves either this epoch or the one before."""

@@ -23,6 +23,7 @@ from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision, memory_format
 from fairdisco_hub.models.running import evaluating
 from fairdisco_hub.records.settings import Settings
+from fairdisco_hub.training import round_trip
 from fairdisco_hub.training.codes import row_codes
 from fairdisco_hub.training.encoders import EndToEnd
 from fairdisco_hub.training.objective import Objective
@@ -79,7 +80,15 @@ class Trainer:
         cells.index_put_((train.labels[known], train.groups[known]), torch.ones(1), accumulate=True)
         method = method_class(settings.method)(cells, settings.alpha, settings.beta, settings.method_options)
         method.setup(self.model, train)
+        if not type(method).__module__.startswith("fairdisco_hub."):
+            # Now, before a network that it has changed is trained, or fills the shared cache of features.
+            round_trip.check_saves(self.encoder, *self.pictures_of(self.train_rows))
         return method
+
+    def pictures_of(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Read a few of these rows' pictures and groups, spread over them, for a check of the model."""
+        few = positions[:: max(1, len(positions) // round_trip.PICTURES)][: round_trip.PICTURES]
+        return self.prepared.read(few), self.codes[1, few]
 
     def _size_lazy_layers(self) -> None:
         """A layer such as `nn.LazyLinear` has no parameters to optimise until it has seen a batch."""

@@ -10,9 +10,7 @@ from typing import Any
 import torch
 
 from fairdisco_hub.background import WriteBehind
-from fairdisco_hub.data.several import prepare_several
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.models.backbones import describe_backbone
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.reports.runs import RunReport, run_report
@@ -24,6 +22,7 @@ from fairdisco_hub.training.fitting import fit
 from fairdisco_hub.training.folder import CHECKPOINT, RECORD, ResumeState, RunFolder
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.processes import on_main, processes
+from fairdisco_hub.training.rows import prepare_rows
 from fairdisco_hub.training.settings import check_choices, chosen_settings, resolve
 
 log = logging.getLogger(__name__)
@@ -75,8 +74,10 @@ def train_model(
                 "processes. Make --batch-size a multiple of that."
             )
         on_main(accelerator, check_free)
+        if earlier := on_main(accelerator, folder.earlier_run) if resume else None:
+            chosen = earlier.settings | chosen
         with accelerator.local_main_process_first():
-            prepared = prepare_several(sources, wanted, Framing(wanted.image_size))
+            prepared = prepare_rows(sources, resolve(chosen), parent, earlier)
         final = resolve(chosen, prepared.info.name)
         # A path says nothing of the weights at it.
         published = final.published() | ({"parent_weights": parent.weights_digest()[:16]} if parent else {})

@@ -45,7 +45,7 @@ def test_a_parent_with_a_neck_keeps_it(tmp_path):
 
 
 def test_one_command_fine_tunes_on_new_classes_with_untyped_rows(cli, tmp_path, finished, clinic):
-    flags = ["--init-from", finished / "model", "--keep-unknown-groups", "--epochs", "1", "--json"]
+    flags = ["--init-from", finished / "model", "--epochs", "1", "--json"]
     record = json.loads(cli("train", "--data", clinic, "--out", tmp_path, *flags).out)
     assert sum(record["data"]["sizes"].values()) == 120
     table = pd.read_csv(tmp_path / "predictions.csv")
@@ -60,14 +60,23 @@ def test_one_command_fine_tunes_on_new_classes_with_untyped_rows(cli, tmp_path, 
 
 @pytest.mark.parametrize("method", ["atrb", "erasure", "dfr", "groupdro"])
 def test_methods_that_index_by_group_take_untyped_rows(tmp_path, clinic, method):
-    record = small_run(tmp_path, data=clinic, method=method, keep_unknown_groups=True, epochs=1)
+    record = small_run(tmp_path, data=clinic, method=method, epochs=1)
     assert record.audit.n == record.audit.unknown_group + sum(one.n for one in record.audit.groups.values())
 
 
-def test_test_images_that_the_parent_trained_on_are_counted(tmp_path, finished):
-    record = train_model(DATA, tmp_path, init_from=finished, fold=1, **STILL)
-    seen = pd.read_csv(finished / "split.csv").query("split != 'test'")["id"]
-    assert record.overlap.images == record.predictions["id"].isin(seen).sum() > 0
+def test_test_images_that_the_parent_trained_on_are_left_out(tmp_path, finished):
+    splits = pd.read_csv(finished / "split.csv")
+    moved = splits.query("split == 'train'").index[:5]
+    splits.loc[moved, "split"] = "test"
+    splits.to_csv(tmp_path / "moved.csv", index=False)
+    run = train_model(DATA, tmp_path / "run", init_from=finished, split=tmp_path / "moved.csv", **STILL)
+    assert (run.overlap.images, run.overlap.left_out) == (0, 5)
+    assert set(run.predictions["id"]) == set(splits.drop(moved).query("split == 'test'")["id"])
+
+
+def test_a_fold_that_the_parent_trained_on_whole_is_refused(tmp_path, finished):
+    with pytest.raises(FairDiscoError, match="trained on every test photograph"):
+        train_model(DATA, tmp_path, init_from=finished, fold=1, **STILL)
 
 
 def test_what_contradicts_the_parent_is_refused(tmp_path, finished):
