@@ -25,7 +25,6 @@ GROUP_ALIASES = (
     "fst",
     "phototype",
 )
-PATIENT_ALIASES = ("patient", "patient_id", "subject", "subject_id")
 
 _SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 
