@@ -11,6 +11,7 @@ import pandas as pd
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from fairdisco_hub.data.columns import NO_COLUMN
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import cache_folder, write_file
@@ -48,7 +49,7 @@ def synthetic_source(text: str, options: DataOptions) -> Source:
     except ValidationError as error:
         raise invalid(f"{text!r} (its settings are n, seed, link and test_link)", error) from error
     for name in ("images", "image_column", "label_column", "group_column", "patient_column"):
-        if getattr(options, name) is not None:
+        if getattr(options, name) not in (None, NO_COLUMN):
             raise FairDiscoError(f"synthetic has no table or folder. Leave out --{name.replace('_', '-')}.")
     if options.classes not in (None, len(CLASSES)):
         raise FairDiscoError("synthetic has three classes. Leave out --classes.")

@@ -187,10 +187,10 @@ def test_the_columns_that_were_read_and_left_are_named(folder, rows, cli):
     rows = rows.set_axis(["image", "diagnosis", "skin_type"], axis="columns")
     rows.assign(MRN=rows.index // 2).to_csv(folder / "table.csv", index=False)
     said = " ".join(cli("data", folder).out.split())
-    assert "Read images from 'image', classes from 'diagnosis', groups from 'skin_type'." in said
-    assert "Not used: 'MRN'. If one of them names the patient, give it as --patient-column." in said
-    said = " ".join(cli("data", folder, "--patient-column", "MRN").out.split())
-    assert "patients from 'MRN'" in said and "Not used" not in said
+    assert "from 'image', classes from 'diagnosis', groups from 'skin_type', patients from 'MRN'." in said
+    assert "Not used" not in said
+    said = " ".join(cli("data", folder, "--patient-column", "none").out.split())
+    assert "Not used: 'MRN'." in said and "patients from" not in said
 
 
 def test_every_missing_column_is_named_at_once(folder, rows, cli):

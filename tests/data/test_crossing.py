@@ -128,6 +128,8 @@ def test_two_exports_keep_their_patients_and_copies_together(tmp_path):
         assert found[80:].tolist() == splits(other, fold=fold).tolist()
         tested += found == "test"
     assert (tested == 1).all()
+    unlinked = {"patient_column": "none", "find_duplicates": False}
+    assert splits(first, second, **unlinked)[40:].tolist() == splits(second, **unlinked).tolist()
     assert pd.factorize(whole.rows["patient"])[0].tolist() == pd.factorize(people)[0].tolist()
     assert whole.info.notes == [
         "Patients or photographs that the datasets share, on one side of the split: 18, with 56 images."
@@ -177,7 +179,7 @@ def test_a_named_split_keeps_its_rows_and_a_clinics_copies_follow_them(tmp_path)
 
 
 def test_the_synthetic_pictures_are_no_copies_of_one_another():
-    assert ready("synthetic").info == ready("synthetic", find_duplicates=False).info
+    assert ready("synthetic").info == ready("synthetic", find_duplicates=False, patient_column="none").info
 
 
 def test_lesions_join_exports_only_where_no_patient_tells_them_apart(tmp_path):

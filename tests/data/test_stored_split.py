@@ -32,7 +32,7 @@ def both(tmp_path_factory):
 
 
 def test_the_flags_give_the_split_of_872c28b():
-    options = DataOptions(find_duplicates=False, keep_unknown_groups=False)
+    options = DataOptions(find_duplicates=False, keep_unknown_groups=False, patient_column="none")
     prepared = prepare_several([RELEASED / "872c28b/synthetic.zip"], options)
     assert splits_of(prepared).to_dict() == read_split("872c28b").to_dict()
 
