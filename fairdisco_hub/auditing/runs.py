@@ -1,10 +1,11 @@
 """A table, a run, a benchmark or a folder of them, as one set of predictions for each seed, folds pooled."""
 
-import logging
 import os
 from dataclasses import replace
+from itertools import combinations, product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairdisco_hub.auditing.columns import Asked
@@ -12,10 +13,10 @@ from fairdisco_hub.auditing.predictions import Predictions, pooled
 from fairdisco_hub.auditing.reading import PredictionsInput, read_predictions
 from fairdisco_hub.auditing.stored import files_in, read_file, record_beside, with_threshold
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.records.identity import Identities, differ_in_pictures
+from fairdisco_hub.records.leaks import count_rows_left_out
 from fairdisco_hub.records.pooling import by_seed, differing_settings
 from fairdisco_hub.records.result import Record
-
-log = logging.getLogger(__name__)
 
 
 def read_seeds(
@@ -33,6 +34,7 @@ def read_seeds(
     files = files_in(Path(source))
     records = {str(file): record for file in files if (record := record_beside(file))}
     _check_one_model_and_dataset(source, records)
+    _check_one_pool(source, records)
     runs = []
     for file in files:
         own, notes = with_threshold(asked, threshold, file, records.get(str(file)))
@@ -54,7 +56,7 @@ def read_seeds(
         )
     seeds = {name: record.training.seed for name, record in records.items() if record.training}
     repeats, left_over = by_seed(runs, lambda run: frozenset(run.rows["id"]), lambda run: seeds.get(run.name))
-    _check_one_recipe(source, list(records.values()), several_seeds=len(repeats) > 1)
+    notes = _check_one_recipe(source, list(records.values()), several_seeds=len(repeats) > 1)
     if left_over:
         raise FairDiscoError(
             f"The folds in {source} have different numbers of runs ({examples}). Finish the missing runs, "
@@ -62,7 +64,11 @@ def read_seeds(
         )
     origin = f"Read {len(files)} tables in {source}, such as this. {runs[0].origin}"
     return [
-        replace(pooled(str(source), parts), origin=origin, records=sum((one.records for one in parts), ()))
+        replace(
+            pooled(str(source), parts).noting(*notes),
+            origin=origin,
+            records=sum((one.records for one in parts), ()),
+        )
         for parts in repeats
     ]
 
@@ -83,11 +89,65 @@ def _check_one_model_and_dataset(folder: object, records: dict[str, Record]) -> 
             )
 
 
-def _check_one_recipe(folder: object, records: list[Record], *, several_seeds: bool) -> None:
+def _check_one_pool(folder: object, records: dict[str, Record]) -> None:
+    """Two clinics' tables may have one name, and even the same ids."""
+    identities = Identities(record.data for record in records.values())
+    for (file, one), (other_file, other) in combinations(records.items(), 2):
+        pools = [identities.of_pool(record.data) for record in (one, other)]
+        if one.data.test_digest == other.data.test_digest:
+            apart = differ_in_pictures(one.data, other.data)
+        elif _lacks_a_pool(one) or _lacks_a_pool(other):
+            apart = one.data.table_rows != other.data.table_rows or one.data.protocol == "all"
+        else:
+            apart = pools[0] != pools[1]
+        if apart:
+            raise FairDiscoError(
+                f"{folder} holds runs on different test sets named {one.data.name}, which are not folds of "
+                f"one dataset: {file} and {other_file}. Give the table or the folder of one."
+            )
+
+
+def _lacks_a_pool(record: Record) -> bool:
+    """A user's own folds are each a given split, and rows left out for one model change its pool's digest."""
+    return bool(record.data.split and record.data.fold is None) or count_rows_left_out(record) > 0
+
+
+def keep_shared_rows(
+    a: list[Predictions], b: list[Predictions]
+) -> tuple[list[Predictions], list[Predictions]]:
+    """Reduce two models' seeds to the rows that neither trained on. Other photographs are refused."""
+    seeds, names = [*a, *b], f"{a[0].name} and {b[0].name}"
+    for one, other in product(a[0].records, b[0].records):
+        if differ_in_pictures(one.data, other.data):
+            raise FairDiscoError(
+                f"{names} are different test sets: their rows are alike, and their photographs are not. "
+                "Score both models on one copy of the data, or audit each alone."
+            )
+    left_out = [sum(map(count_rows_left_out, seed.records)) for seed in seeds]
+    test_sets = {frozenset(record.data.test_digest for record in seed.records) for seed in seeds}
+    if not any(left_out) or len(test_sets) == 1:
+        return a, b
+    if not all("id" in seed.rows and seed.sure_of_ids for seed in seeds):
+        raise FairDiscoError(
+            f"{names} are different test sets, since the images that each model trained on are left out. "
+            "To compare them on the rest, give each one's predictions.csv, which has the ids."
+        )
+    ids = [set(seed.rows["id"]) for seed in seeds]
+    shared, everything = set.intersection(*ids), set.union(*ids)
+    if not shared or any(len(everything) - len(own) > most for own, most in zip(ids, left_out, strict=True)):
+        return a, b  # More differs than was left out, and pairing says what.
+    note = f"Of {len(everything):,} rows, the {len(shared):,} that neither model had seen are compared."
+    kept = [seed.taking(np.flatnonzero(seed.rows["id"].isin(shared))).noting(note) for seed in seeds]
+    return kept[: len(a)], kept[len(a) :]
+
+
+def _check_one_recipe(folder: object, records: list[Record], *, several_seeds: bool) -> list[str]:
+    """Refuse seeds that differ in their settings. Folds may, as when each is tuned alone, and get a note."""
     if differing := differing_settings(records):
         if several_seeds:
             raise FairDiscoError(
                 f"The runs in {folder} differ in {listing(differing)}, so they are not seeds of one model. "
                 "Give the folder of one."
             )
-        log.warning("The folds in %s differ in %s, and are pooled.", folder, listing(differing))
+        return [f"The folds differ in {listing(differing)}, and are pooled."]
+    return []

@@ -15,6 +15,7 @@ from fairdisco_hub.auditing.columns import Asked
 from fairdisco_hub.auditing.predictions import ATTRIBUTE, SCALE, Predictions
 from fairdisco_hub.auditing.reading import read_predictions
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.leaks import describe_left_out
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.outcomes import OUTCOMES_SUFFIX, outcomes_path, read_outcomes
 from fairdisco_hub.records.result import Record, read_record
@@ -71,6 +72,11 @@ def record_beside(file: Path) -> Record | None:
     try:
         return read_record(path) if path.is_file() else None
     except FairDiscoError as error:
+        if outcomes_path(path).is_file():
+            raise FairDiscoError(
+                f"{error} Only that record says whether the model trained on these images. Restore it, or "
+                f"copy {file.name} to another folder to audit it alone."
+            ) from error
         log.warning("%s The predictions are read without it.", error)
         return None
 
@@ -83,6 +89,7 @@ def read_file(file: Path, record: Record | None, asked: Asked) -> list[Predictio
         seeds = read_predictions(file, asked)
     if record is None:
         return seeds
+    seeds = [read.noting(*describe_left_out(record.overlap)) for read in seeds]
     named = [replace(read, model=record.name, data=record.data.name, records=(record,)) for read in seeds]
     if asked.groups or asked.scale or record.data.scale == "fitzpatrick":
         return named

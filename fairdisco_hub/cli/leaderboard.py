@@ -31,7 +31,7 @@ def leaderboard(
     if json:
         described = [
             {"title": board.title, "test_digest": board.digest, "n": board.n, "caveats": board.caveats}
-            | {"scale": board.data.scale, "findings": board_findings(board)}
+            | {"scale": board.data.scale, "findings": board_findings(board), "test_set": board.identity}
             | {"entries": [entry_fields(entry) for entry in board.entries]}
             for board in boards
         ]
@@ -40,7 +40,12 @@ def leaderboard(
         return
     parts: list[str | Grid] = []
     for board in boards:
-        parts += ["\n".join([board.title, *board.caveats, *board_findings(board)]), board_grid(board)]
+        parts += [
+            "\n".join(
+                list(dict.fromkeys([*board.leaks, board.title, *board.caveats, *board_findings(board)]))
+            ),
+            board_grid(board),
+        ]
     if view:
         parts.append("\n".join(["Across datasets", *answer(view)]))
     print(as_text([*parts, f"Open {index.resolve().as_uri()}"]))

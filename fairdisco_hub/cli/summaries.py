@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fairdisco_hub.auditing.wording import cases_of, missed, with_interval
 from fairdisco_hub.records.audit import Cases
+from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks
 from fairdisco_hub.records.result import Probe, Record
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.cards import caveats
@@ -25,8 +26,6 @@ def _probe_line(probe: Probe) -> str:
 
 def run_summary(record: Record, out: Path) -> str:
     lines = [_probe_line(record.probe or Probe()), *caveats.data_caveats(record.data)]
-    if caveats.chosen_on_test(record):
-        lines.append(caveats.TEST_SELECTED)
     if training := record.training:
         lines.append(
             f"Kept epoch {training.kept_epoch}; trained at {training.images_per_second:,.0f} images/s."
@@ -52,4 +51,5 @@ def side_by_side(records: Sequence[Record]) -> str:
     probes = [record.probe or Probe() for record in records]
     title = f"Skin type read from the features (chance {fraction(probes[0].chance)})"
     rows.append([title, *(fraction(probe.linear) for probe in probes)])
-    return as_text([Grid(["", *(record.name for record in records)], rows)])
+    leaks = attribute_sentences({record.name: describe_leaks([record]) for record in records})
+    return as_text(["\n".join(leaks), Grid(["", *(record.name for record in records)], rows)])

@@ -1,7 +1,10 @@
 """Results that a model earned after its training, stored beside the weights that earned them."""
 
+import json
+from contextlib import suppress
 from typing import Literal, Self
 
+from fairdisco_hub.records.identity import Identities
 from fairdisco_hub.records.result import DatasetResult, Overlap, Record
 from fairdisco_hub.records.strict import Strict
 
@@ -15,16 +18,25 @@ class LaterTest(DatasetResult):
     """Whether the dataset is known to be none that the weights were trained on."""
     notes: list[str]
 
-    @property
-    def key(self) -> tuple[object, ...]:
-        """A new result takes the place of one with the same key."""
-        return self.data.name, self.data.protocol, self.data.fold, self.audit.threshold is None
+    def key(self, identities: Identities) -> tuple[object, ...]:
+        """A new result takes the place only of one with the same test set and the same decision."""
+        data, audit = self.data, self.audit
+        return identities.of_test_set(data), data.protocol, data.fold, audit.positive, audit.threshold
 
 
 class LaterTests(Strict):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
+    """Format 2 adds the digests of a test's pictures, and the count of images that were left out."""
     weights_digest: str
     results: list[LaterTest] = []
+
+    @classmethod
+    def read_versioned(cls, contents: bytes, place: object, remedy: str) -> Self:
+        """Read either format. The defaults of the later one's fields say what the earlier one meant."""
+        with suppress(ValueError, RecursionError, TypeError, KeyError):
+            if (fields := json.loads(contents))["format"] == 1:
+                contents = json.dumps(fields | {"format": 2}).encode()
+        return super().read_versioned(contents, place, remedy)
 
     def with_result(self, record: Record) -> Self:
         new = LaterTest(
@@ -34,7 +46,8 @@ class LaterTests(Strict):
             external=bool(record.origin and record.origin.external),
             notes=record.notes,
         )
-        results = {one.key: one for one in (*self.results, new)}
+        identities = Identities(one.data for one in (*self.results, new))
+        results = {one.key(identities): one for one in (*self.results, new)}
         return self.model_copy(update={"results": list(results.values())})
 
     def text(self) -> str:

@@ -78,7 +78,7 @@ def by_experiment(runs: list[Run]) -> dict[str, list[Run]]:
 def _refuse_repeats(name: str, runs: list[Run]) -> None:
     seen: dict[tuple[str, int | None, int | None], Run] = {}
     for run in runs:
-        first = seen.setdefault((run.record.data.test_digest, run.seed, run.trained_fold), run)
+        first = seen.setdefault((run.test_set, run.seed, run.trained_fold), run)
         if first is not run:
             raise FairDiscoError(
                 f"{first.path} and {run.path} are both {name!r} with one test set, seed and settings, but "

@@ -3,11 +3,13 @@
 import json
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.identity import Identities, is_unseen_namesake
+from fairdisco_hub.records.leaks import is_contaminated
 from fairdisco_hub.records.outcomes import Outcomes, outcomes_path, read_outcomes
 from fairdisco_hub.records.result import Record, read_record
 
@@ -19,6 +21,21 @@ class Run:
     path: Path
     record: Record
     outcomes: Outcomes
+    identities: Identities = field(default_factory=lambda: Identities([]))
+    """Of the records that were found with it."""
+
+    @property
+    def test_set(self) -> str:
+        return self.identities.of_test_set(self.record.data)
+
+    @property
+    def pool(self) -> str:
+        return self.identities.of_pool(self.record.data)
+
+    @property
+    def stored_format(self) -> int:
+        """The format of its file, since `record` is always in the latest."""
+        return int(json.loads(self.path.read_bytes())["format"])
 
     @property
     def seed(self) -> int | None:
@@ -41,6 +58,16 @@ class Run:
             names |= {record.data.name, *(data.name for data in record.model.lineage.data)}
         return sorted(names)
 
+    @property
+    def external(self) -> bool:
+        """Whether the test set is known to be of no dataset that the weights learnt from."""
+        record = self.record
+        if record.kind == "training" or not self.trained_on:
+            return False
+        if record.data.name in self.trained_on and is_unseen_namesake(record.data, record.overlap):
+            return True
+        return record.origin.external if record.origin else record.data.name not in self.trained_on
+
 
 def find_runs(folders: Iterable[Path]) -> list[Run]:
     """Every record of one test set under `folders`, with its outcomes."""
@@ -51,7 +78,9 @@ def find_runs(folders: Iterable[Path]) -> list[Run]:
         paths += sorted(folder.rglob("*.json"))
     records = {path: read_record(path) for path in paths if _is_record(path)}
     # A run on several datasets also has a record for each, and only those are of one test set.
-    return [_with_outcomes(path, record) for path, record in records.items() if not record.datasets]
+    records = {path: record for path, record in records.items() if not record.datasets}
+    identities = Identities(record.data for record in records.values())
+    return [_with_outcomes(path, record, identities) for path, record in records.items()]
 
 
 def read_runs(folders: Iterable[Path]) -> list[Run]:
@@ -64,14 +93,17 @@ def read_runs(folders: Iterable[Path]) -> list[Run]:
             record.name,
             record.model.weights_digest,
             record.data.protocol,
-            record.data.test_digest,
+            run.test_set,
             run.seed,
             record.settings.get("threshold"),
         )
         if (first := runs.setdefault(key, run)) is not run:
             log.info("%s repeats %s, and is counted once.", run.path, first.path)
             if first.outcomes.score is None and first.record.audit.positive == record.audit.positive:
-                runs[key] = replace(first, outcomes=replace(first.outcomes, score=run.outcomes.score))
+                first = replace(first, outcomes=replace(first.outcomes, score=run.outcomes.score))
+            if is_contaminated(record) and not is_contaminated(first.record):
+                first = replace(first, record=first.record.model_copy(update={"overlap": record.overlap}))
+            runs[key] = first
     return list(runs.values())
 
 
@@ -89,7 +121,7 @@ def _is_record(path: Path) -> bool:
     return isinstance(contents, dict) and "audit" in contents
 
 
-def _with_outcomes(path: Path, record: Record) -> Run:
+def _with_outcomes(path: Path, record: Record, identities: Identities) -> Run:
     outcomes = read_outcomes(path)
     stated = record.audit.metrics["accuracy"].value if "accuracy" in record.audit.metrics else None
     counted = (outcomes.label == outcomes.prediction).mean()
@@ -98,4 +130,4 @@ def _with_outcomes(path: Path, record: Record) -> Run:
             f"{path} does not agree with its outcomes, which hold {len(outcomes):,} images at an accuracy "
             f"of {counted:.4f}. Score the model again."
         )
-    return Run(path, record, outcomes)
+    return Run(path, record, outcomes, identities)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from pydantic import PrivateAttr
 
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.leaks import describe_leaks
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.audits.single import Report
@@ -29,6 +31,11 @@ class RunReport(Record):
     @property
     def folder(self) -> Path:
         return self._folder
+
+    @property
+    def leaks(self) -> list[str]:
+        """Why the figures are too good; empty for a clean run."""
+        return describe_leaks([self])
 
     @property
     def history(self) -> pd.DataFrame:
@@ -56,7 +63,10 @@ class RunReport(Record):
 
     def plot(self) -> "Figure":
         """The losses and the held-out figures, epoch by epoch."""
-        return history_figure(self.history, self.training.kept_epoch if self.training else 0)[0]
+        figure, _ = history_figure(self.history, self.training.kept_epoch if self.training else 0)
+        if self.leaks:
+            figure.suptitle(textwrap.fill(" ".join(self.leaks), 120), parse_math=False)
+        return figure
 
     def save(self, path: str | os.PathLike[str]) -> Any:
         """Write the audit, in the form that the suffix names."""
@@ -64,6 +74,12 @@ class RunReport(Record):
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
+
+    def __str__(self) -> str:
+        return "\n".join([*self.leaks, super().__str__()])
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.leaks, super().__repr__()])
 
     def __eq__(self, other: object) -> bool:
         """Where a record lies is no part of it."""

@@ -12,7 +12,6 @@ from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.entries import Entry
 from fairdisco_hub.reports.boards.leaders import Leaders, Values
 from fairdisco_hub.reports.boards.tabular import with_spread
-from fairdisco_hub.reports.cards import caveats
 from fairdisco_hub.reports.cards.figures import markdown_text, span
 from fairdisco_hub.reports.latex import LATEX_MARK, Cell, LatexTable, how_trained, latex_file
 from fairdisco_hub.tables import spreadsheet_text
@@ -63,6 +62,12 @@ class _Results:
         filled = {row for column in self.columns.values() for row in column}
         rows = ((entry.name, source) for entry in self.board.entries for source in ("ours", "paper"))
         return [row for row in rows if row in filled]
+
+    def heading(self, row: Row) -> Row:
+        """Name a row, with a mark where our figures are contaminated."""
+        name, source = row
+        marked = next(entry.marked_name for entry in self.board.entries if entry.name == name)
+        return (marked, source) if source == "ours" else row
 
     def add(
         self,
@@ -117,10 +122,9 @@ def _tables(board: Board, notes: list[str]) -> list[_Results]:
 
 
 def _notes(board: Board) -> list[str]:
-    notes = [f"{board.n:,} test images.", *[f"The split is {board.data.split}."] * bool(board.data.split)]
+    notes = [*board.leaks, f"{board.n:,} test images."]
+    notes += [f"The split is {board.data.split}."] if board.data.split else []
     notes += board.caveats
-    if any("test-selected" in entry.flags for entry in board.entries):
-        notes.append(caveats.TEST_SELECTED)
     notes.append(how_trained({entry.name: (run.record for run in entry.runs) for entry in board.entries}))
     fewest, most = (pick(len(entry.repeats) for entry in board.entries) for pick in (min, max))
     if most > 1:
@@ -186,7 +190,10 @@ def _markdown(table: _Results) -> str:
     header = ["Method", "Source", *map(markdown_text, table.columns)]
     lines = [header, ["---"] * len(header)]
     lines += [
-        [*map(markdown_text, row), *(cell(column.get(row)) for column in table.columns.values())]
+        [
+            *map(markdown_text, table.heading(row)),
+            *(cell(column.get(row)) for column in table.columns.values()),
+        ]
         for row in table.rows
     ]
     grid = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
@@ -203,7 +210,7 @@ def _csv(by_board: list[list[_Results]]) -> str:
             for title, column in table.columns.items()
         } | main.columns
         for row in main.rows:
-            cells, ends = {"Table": main.title, "Method": row[0], "Source": row[1]}, {}
+            cells, ends = {"Table": main.title, "Method": main.heading(row)[0], "Source": row[1]}, {}
             for title, value in ((title, one[row]) for title, one in columns.items() if row in one):
                 cells[title], _, spread = value.text.replace("n/a", "").partition(" ±")
                 cells |= {f"{title} sd": spread} if spread else {}
@@ -218,7 +225,8 @@ def _latex(table: _Results) -> LatexTable:
         return Cell(value.text, value.interval.replace(" to ", "--"), value.best) if value else Cell("")
 
     rows = [
-        [*map(Cell, row), *(cell(column.get(row)) for column in table.columns.values())] for row in table.rows
+        [*map(Cell, table.heading(row)), *(cell(column.get(row)) for column in table.columns.values())]
+        for row in table.rows
     ]
     return LatexTable(
         table.label, f"{table.title}. {table.note}", ["Method", "Source", *table.columns], rows, 2

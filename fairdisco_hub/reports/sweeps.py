@@ -1,5 +1,6 @@
 """What a sweep ends with: its tables in three formats, its plots and its leaderboard."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from fairdisco_hub.reports.sweep_tables import MARKS, TITLES, estimate_of, table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
 
 PLOTTED = ("accuracy", "pqd", "dpm", "eom")
 SITE = "leaderboard"
@@ -47,6 +50,8 @@ def write_report(runs: list[PlannedRun], out: Path, left_out: Collection[Path] =
     notes = [f"Left out, as failed: {len(left_out)} of the sweep's {len(runs)} runs."] if left_out else []
     files: dict[str, str | bytes] = {**table_files(in_suite_order, notes)}
     for board in in_suite_order:
+        for leak in board.leaks:
+            log.warning("%s: %s", board.title, leak)
         figures = {board.slug: _plot_entries(board)}
         for setting, line in _lines(runs).items():
             figures[f"{board.slug}-{setting}"] = _plot_setting(board, setting, line)
@@ -94,13 +99,13 @@ def _plot(board: Board, labels: dict[str, str], title: str, *, joined: bool) -> 
                 axes.plot(value, places, "o")
                 axes.set(yticks=places, yticklabels=ticks, ylim=(len(shown) - 0.5, -0.5))
             axes.set_title(TITLES[metric])
-        figure.suptitle(f"{board.title}, with 95% intervals")
+        figure.suptitle("\n".join([*board.leaks, f"{board.title}, with 95% intervals"]), wrap=True)
         figure.supxlabel(" ".join(board.caveats), fontsize=8, wrap=True)
     return figure
 
 
 def _plot_entries(board: Board) -> "Figure":
-    return _plot(board, {entry.name: entry.name for entry in board.entries}, "", joined=False)
+    return _plot(board, {entry.name: entry.marked_name for entry in board.entries}, "", joined=False)
 
 
 def _plot_setting(board: Board, setting: str, line: dict[str, float]) -> "Figure":

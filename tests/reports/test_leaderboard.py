@@ -211,7 +211,7 @@ def test_the_csv_and_markdown_keep_names_as_text_and_the_paper_apart(site):
     ) + "".join(f"accuracy_group_{group}," for group in "123456")
     assert ",".join(rows[0]).startswith(f"{released}caveats,")
     assert [(row["missed"], row["sensitivity_band_5-6"]) for row in rows][1] == ("8", "0.6000")
-    assert {row["caveats"] for row in rows} == {f"Partial data: {PARTIAL}"}
+    assert all(row["caveats"].endswith(f"Partial data: {PARTIAL}") for row in rows)
     ours, theirs = (site / "leaderboard.md").read_text(encoding="utf-8").split("## The paper's figures")
     assert "<img" not in ours and PARTIAL in ours
     assert "0.8576" in theirs and theirs.count("not measured by us") == 5

@@ -122,6 +122,7 @@ def write_three_datasets(folder):
             if dataset != own:
                 test = test | {"kind": "benchmark", "fold": None, "overlap": Overlap(images=0), "probe": None}
                 test |= {"data": test["data"] | {"protocol": "all"}, "settings": {"trained_on": own}}
+            test = test | {"data": test["data"] | {"public": dataset != "Clinic"}}
             write_result(folder, name, right, model={"weights_digest": name}, **test)
     return folder
 

@@ -19,6 +19,8 @@ from fairdisco_hub.auditing.wording import (
 )
 from fairdisco_hub.metrics.figures import RATIOS
 from fairdisco_hub.records.audit import Change, Comparison, PairedMisses, Side
+from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks, is_contaminated
+from fairdisco_hub.records.result import Record
 from fairdisco_hub.reports.audits.comparison_plots import comparison_plots
 from fairdisco_hub.reports.audits.frames import comparison_frame
 from fairdisco_hub.reports.audits.panels import Plot
@@ -29,6 +31,10 @@ from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.reports.text import Grid, why_missing
 
 _CHANGE = ["A", "B", "B minus A", "p"]
+_NO_VERDICT = (
+    "These figures cannot say which model is better, whatever their p-values. "
+    "Score both with `fairdisco benchmark`, which leaves out the images that a model trained on."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,13 +45,31 @@ class ComparisonReport(Shown):
     _a: list[Coded]
     _b: list[Coded]
 
+    def __post_init__(self) -> None:
+        if self._contaminated:
+            self.comparison.findings, self.comparison.levelling_down = [_NO_VERDICT], {}
+        self.comparison.findings = list(dict.fromkeys([*self.leaks, *self.comparison.findings]))
+
+    @property
+    def leaks(self) -> list[str]:
+        return attribute_sentences({side: describe_leaks(records) for side, records in self._records.items()})
+
+    @property
+    def _records(self) -> dict[str, list[Record]]:
+        sides = {"A": self._a, "B": self._b}
+        return {side: [one for seed in seeds for one in seed.read.records] for side, seeds in sides.items()}
+
+    @property
+    def _contaminated(self) -> bool:
+        return any(is_contaminated(record) for records in self._records.values() for record in records)
+
     def to_dict(self) -> dict[str, Any]:
         """What `fairdisco compare --json` prints."""
         return self.comparison.model_dump(mode="json")
 
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
         """A row for each of the "metrics" or each of the "groups". A value is B minus A."""
-        return comparison_frame(self.comparison, table)
+        return self._with_leaks(comparison_frame(self.comparison, table))
 
     def _plots(self) -> dict[str, Plot]:
         return comparison_plots(self.comparison, self._a, self._b)
@@ -55,7 +79,8 @@ class ComparisonReport(Shown):
         return [comparison_table(self.comparison, self._layout(), a, b)]
 
     def _layout(self) -> Layout:
-        comparison, first = self.comparison, leading_verdicts(self.comparison)
+        comparison = self.comparison
+        first = [_NO_VERDICT] if self._contaminated else leading_verdicts(comparison)
         a, b = self._a[0].read, self._b[0].read
         hint = " To compare missed cases, name the class that matters with --positive."
         fields = ["specificity", "positive_auc"] * bool(comparison.positive) + [
@@ -75,7 +100,7 @@ class ComparisonReport(Shown):
             headline=first,
             notes=comparison.notes,
             leading=[leading],
-            findings=[sentence for sentence in comparison.findings if sentence not in first],
+            findings=[sentence for sentence in comparison.findings if sentence not in (*self.leaks, *first)],
             sections=[
                 self._figures("Ratios between groups", list(RATIOS), explained_in_text=True),
                 self._figures("Other figures", others, explained_in_text=False),

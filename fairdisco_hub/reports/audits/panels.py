@@ -1,6 +1,7 @@
 """What the plots of an audit and of a comparison share."""
 
 import math
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,12 +41,14 @@ class Plot(NamedTuple):
     panels: list[Panel]
     caption: str
 
-    def figure(self) -> "Figure":
+    def figure(self, leaks: Sequence[str] = ()) -> "Figure":
         across = min(len(self.panels), _PANELS_ACROSS)
         down = math.ceil(len(self.panels) / across)
         width, height = max(one.width for one in self.panels), max(one.height for one in self.panels)
-        with new_figure(across * width, down * height + 0.3) as figure:
-            figure.suptitle(short(self.title, int(12 * across * width)))
+        letters = int(12 * across * width)
+        lines = [*textwrap.wrap(" ".join(leaks), letters - 4), short(self.title, letters)]
+        with new_figure(across * width, down * height + 0.1 + 0.2 * len(lines)) as figure:
+            figure.suptitle("\n".join(lines))
             for part, panel in zip(
                 figure.subfigures(down, across, squeeze=False).flat, self.panels, strict=False
             ):

@@ -8,12 +8,14 @@ from fairdisco_hub.auditing.wording import TITLES, group_phrase, p_number, with_
 from fairdisco_hub.files import slug
 from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.records.audit import Change, Comparison
+from fairdisco_hub.records.leaks import is_contaminated
 from fairdisco_hub.reports.audits.shown import Layout
 from fairdisco_hub.reports.cards import caveats
 from fairdisco_hub.reports.latex import Cell, LatexTable, how_trained
 from fairdisco_hub.reports.pages import fraction
 
 _INTERVALS = "Brackets hold 95% intervals."
+_BOLD = "Bold marks the better model where a paired test gives p under 0.05; DPM is never marked."
 
 
 def audit_tables(layout: Layout, read: Predictions) -> Iterator[LatexTable]:
@@ -30,8 +32,10 @@ def audit_tables(layout: Layout, read: Predictions) -> Iterator[LatexTable]:
 def comparison_table(
     comparison: Comparison, layout: Layout, a: Sequence[Predictions], b: Sequence[Predictions]
 ) -> LatexTable:
+    clean = not any(is_contaminated(record) for seed in (*a, *b) for record in seed.records)
+
     def row(title: str, name: str, change: Change) -> list[Cell]:
-        real = name != "dpm" and change.p_value is not None and change.p_value < LEVEL
+        real = clean and name != "dpm" and change.p_value is not None and change.p_value < LEVEL
         b_is_better = ((change.value or 0) > 0) != (name in LOWER_IS_BETTER)
         return [
             Cell(title),
@@ -61,7 +65,7 @@ def comparison_table(
         how_trained(trained),
         *layout.notes,
         f"{_INTERVALS} They count the spread between seeds where there are several.",
-        "Bold marks the better model where a paired test gives p under 0.05; DPM is never marked.",
+        _BOLD if clean else "Neither model is marked as better.",
     ]
     label = slug(f"compare {a[0].model or 'a'} {b[0].model or 'b'} {a[0].data or ''}")
     return LatexTable(label, " ".join(caption), ["Figure", "A", "B", "B minus A", "p"], rows)
@@ -75,5 +79,4 @@ def _test_set(seeds: Sequence[Predictions]) -> list[str]:
     data, folds = records[0].data, sorted({one.data.fold for one in records if one.data.fold is not None})
     parts = [f"Protocol {data.protocol}", *[f"split {data.split}"] * bool(data.split)]
     parts += [f"fold{'s' * (len(folds) > 1)} {', '.join(map(str, folds))}"] * bool(folds)
-    selected = [caveats.TEST_SELECTED] * any(map(caveats.chosen_on_test, records))
-    return [f"{', '.join(parts)}.", *caveats.data_caveats(data), *selected]
+    return [f"{', '.join(parts)}.", *caveats.data_caveats(data)]

@@ -4,6 +4,7 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +17,7 @@ from fairdisco_hub.reports.audits.panels import Plot
 from fairdisco_hub.reports.latex import LATEX_MARK, LatexTable, latex_file
 from fairdisco_hub.reports.pages import FIGURE_MARK, figure_bytes, render
 from fairdisco_hub.reports.text import DISCLAIMER, Grid, as_text, framed
-from fairdisco_hub.tables import SCALES
+from fairdisco_hub.tables import SCALES, spreadsheet_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,6 +64,11 @@ class Shown(ABC):
     @abstractmethod
     def to_frame(self, table: str = "metrics") -> pd.DataFrame: ...
 
+    @property
+    @abstractmethod
+    def leaks(self) -> list[str]:
+        """Why the figures are too good, by the records beside the predictions. Every form opens with it."""
+
     @abstractmethod
     def _layout(self) -> Layout: ...
 
@@ -78,16 +84,22 @@ class Shown(ABC):
         plots = self._plots()
         if name not in plots:
             raise unknown("plot", name, plots)
-        return plots[name].figure()
+        return plots[name].figure(self.leaks)
 
     def html(self) -> str:
         """One self-contained page with plots."""
         overview, *plots = self._plots().values()
-        return render("audits/page.html", **self._layout()._asdict(), overview=overview, plots=plots)
+        layout = self._layout()._asdict()
+        return render("audits/page.html", **layout, leaks=self.leaks, overview=overview, plots=plots)
 
     def latex(self) -> str:
         """Tables for a paper, with booktabs, a label, and a caption that names the data and the settings."""
-        return latex_file(self._latex_tables())
+        return latex_file(
+            replace(table, caption=" ".join([*self.leaks, table.caption])) for table in self._latex_tables()
+        )
+
+    def _with_leaks(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(caveat=spreadsheet_text(" ".join(self.leaks))) if self.leaks else frame
 
     def save(self, path: str | os.PathLike[str], plot: str = "overview") -> Path:
         """Write the form that the name's suffix asks for. Only an earlier file of the same kind is replaced.
@@ -115,6 +127,7 @@ class Shown(ABC):
         layout = self._layout()
         return as_text(
             [
+                "\n".join(self.leaks),
                 "\n".join([layout.title, *layout.summary, *layout.origin]),
                 "\n".join(f"Note: {note}" for note in layout.notes),
                 "\n".join(layout.headline),

@@ -24,6 +24,7 @@ from fairdisco_hub.auditing.wording import (
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.figures import RATIOS
 from fairdisco_hub.records.audit import Audit, Cases, Estimate
+from fairdisco_hub.records.leaks import describe_leaks
 from fairdisco_hub.reports.audits.frames import audit_frame
 from fairdisco_hub.reports.audits.panels import Plot
 from fairdisco_hub.reports.audits.paper_tables import audit_tables
@@ -42,13 +43,20 @@ class Report(Shown):
     audit: Audit
     _coded: Coded
 
+    def __post_init__(self) -> None:
+        self.audit.findings = list(dict.fromkeys([*self.leaks, *self.audit.findings]))
+
+    @property
+    def leaks(self) -> list[str]:
+        return describe_leaks(self._coded.read.records)
+
     def to_dict(self) -> dict[str, Any]:
         """What `fairdisco audit --json` prints."""
         return self.audit.model_dump(mode="json")
 
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
         """A row for each of the "metrics", each of the "groups", or each of the "classes" in each group."""
-        return audit_frame(self.audit, table)
+        return self._with_leaks(audit_frame(self.audit, table))
 
     def _plots(self) -> dict[str, Plot]:
         return audit_plots(self.audit, self._coded)
@@ -66,7 +74,7 @@ class Report(Shown):
             headline=first,
             notes=audit.notes,
             leading=[self._misses() if audit.positive else accuracies],
-            findings=[sentence for sentence in audit.findings if sentence not in first],
+            findings=[sentence for sentence in audit.findings if sentence not in (*self.leaks, *first)],
             sections=[self._ratios(), self._figures(), *[accuracies] * bool(audit.positive), self._classes()],
             origin=[read.origin] * bool(read.origin),
         )

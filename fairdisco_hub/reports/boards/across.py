@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.records.identity import Identities
 from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.entries import Entry
 
@@ -21,6 +22,8 @@ class Trial:
 
     board: Board
     entry: Entry
+    dataset: str
+    """The data's name, made different where two clinics share one."""
 
     @property
     def predictors(self) -> set[Predictor]:
@@ -50,12 +53,16 @@ class Traveller:
 
     @property
     def own(self) -> list[Trial]:
-        return [trial for dataset, trial in self.trials.items() if dataset in self.trained_on]
+        return [trial for trial in self.trials.values() if self.is_own(trial)]
 
     @property
     def external(self) -> list[Trial]:
-        others = [trial for dataset, trial in self.trials.items() if dataset not in self.trained_on]
-        return others if self.trained_on else []
+        return [trial for trial in self.trials.values() if self.trained_on and not self.is_own(trial)]
+
+    def is_own(self, trial: Trial) -> bool:
+        """Where the trial's record does not say what the weights learnt from, only a name can tell."""
+        run = trial.entry.runs[0]
+        return not run.external if run.trained_on else trial.board.data.name in self.trained_on
 
     def own_figure(self, name: str) -> Estimate:
         """The mean over its own datasets."""
@@ -73,21 +80,36 @@ def lowest(trials: list[Trial], name: str) -> Trial | None:
 
 def travellers(boards: list[Board]) -> list[Traveller]:
     """Entries are one experiment when they share weights, whatever each board calls them."""
-    trials = [Trial(board, entry) for board in boards for entry in board.entries]
+    trials = [Trial(board, entry, board.data.name) for board in boards for entry in board.entries]
     first_with: dict[Predictor, int] = {}
     links = sparse.dok_array((len(trials), len(trials)), dtype=bool)
     for place, trial in enumerate(trials):
         for predictor in trial.predictors:
             links[place, first_with.setdefault(predictor, place)] = True
-    linked: dict[int, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+    linked: dict[int, list[Trial]] = defaultdict(list)
     for component, trial in zip(connected_components(links, directed=False)[1], trials, strict=True):
         if trial.entry.standing.rank:
-            linked[component][trial.board.data.name].append(trial)
-    return [_traveller(by_dataset) for by_dataset in linked.values() if len(by_dataset) > 1]
+            linked[component].append(trial)
+    travelled = [own for own in linked.values() if len(set(map(_place, own))) > 1]
+    identities = Identities(trial.board.data for own in travelled for trial in own)
+    return [
+        _traveller([replace(trial, dataset=identities.title(trial.board.data)) for trial in own])
+        for own in travelled
+    ]
 
 
-def _traveller(by_dataset: dict[str, list[Trial]]) -> Traveller:
+def _place(trial: Trial) -> tuple[str, str | None]:
+    """Two splits of a model's own private data have different identities, and are one place."""
+    run = trial.entry.runs[0]
+    by_name = run.record.data.public or (run.trained_on and not run.external)
+    return run.record.data.name, None if by_name else run.pool
+
+
+def _traveller(linked: list[Trial]) -> Traveller:
     """Of a dataset's boards, the one that tests most nearly the weights that were tested everywhere."""
+    by_dataset: dict[str, list[Trial]] = defaultdict(list)
+    for trial in linked:
+        by_dataset[trial.dataset].append(trial)
     everywhere = set.intersection(
         *({predictor for trial in trials for predictor in trial.predictors} for trials in by_dataset.values())
     )

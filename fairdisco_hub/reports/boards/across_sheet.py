@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.records.leaks import attribute_sentences
 from fairdisco_hub.reports.boards import findings
 from fairdisco_hub.reports.boards.across import Traveller, Trial, lowest, travellers
 from fairdisco_hub.reports.boards.boards import Board
@@ -38,8 +39,14 @@ class Across:
     @property
     def caveats(self) -> list[str]:
         """Of each dataset's largest test set."""
-        largest = {board.data.name: board for board in sorted(self.boards, key=lambda board: board.n)}
+        trials = [trial for one in self.travellers for trial in one.trials.values()]
+        largest = {trial.dataset: trial.board for trial in sorted(trials, key=lambda trial: trial.board.n)}
         return list(dict.fromkeys(caveat for name in self.datasets for caveat in largest[name].caveats))
+
+    @property
+    def leaks(self) -> list[str]:
+        trials = (trial for one in self.travellers for trial in one.trials.values())
+        return attribute_sentences({f"“{t.entry.name}” on {t.dataset}": t.entry.leaks for t in trials})
 
     @property
     def order(self) -> str:
@@ -70,11 +77,12 @@ def across(boards: list[Board]) -> Across | None:
 
 
 def answer(view: Across) -> Iterator[str]:
+    yield from view.leaks
     name, title = next(iter(view.figures.items()))
     title, best = findings.in_sentence(title), view.travellers[0]
     rivals = sum(set(one.trials) == set(best.trials) for one in view.travellers)
     if weakest := lowest(list(best.trials.values()), name):
-        where = f"{with_span(weakest.figure(name), 2)}, on {weakest.board.data.name}"
+        where = f"{with_span(weakest.figure(name), 2)}, on {weakest.dataset}"
         if rivals > 1:
             yield (
                 f"Of the {rivals} models tested on {len(best.trials)} datasets, “{best.home.entry.name}” "
@@ -96,7 +104,7 @@ def answer(view: Across) -> Iterator[str]:
         yield (
             f"The largest drop in {title} is that of “{one.home.entry.name}”: from "
             f"{one.own_figure(name).value:.2f} on its own data to {trial.figure(name).value:.2f} on "
-            f"{trial.board.data.name}. Test any model on your own clinic's photographs before you rely on it."
+            f"{trial.dataset}. Test any model on your own clinic's photographs before you rely on it."
         )
 
 
@@ -148,7 +156,7 @@ def _columns(view: Across, name: str) -> Iterator[Column]:
 def _cells(view: Across, traveller: Traveller, name: str) -> Iterator[Cell]:
     elsewhere = lowest(traveller.external, name)
     yield estimate_cell(traveller.own_figure(name))
-    yield estimate_cell(elsewhere.figure(name), elsewhere.board.data.name) if elsewhere else Cell("n/a")
+    yield estimate_cell(elsewhere.figure(name), elsewhere.dataset) if elsewhere else Cell("n/a")
     yield estimate_cell(traveller.drop(name, elsewhere)) if elsewhere else Cell("n/a")
     for dataset in view.datasets:
         trial = traveller.trials.get(dataset)
@@ -157,7 +165,7 @@ def _cells(view: Across, traveller: Traveller, name: str) -> Iterator[Cell]:
 
 def _trial_cell(traveller: Traveller, trial: Trial, name: str) -> Cell:
     board, found = trial.board, trial.entry.screening
-    side = "own" if board.data.name in traveller.trained_on else "external"
+    side = "own" if traveller.is_own(trial) else "external"
     notes = [f"{side}, {board.n:,} images" if traveller.trained_on else f"{board.n:,} images"]
     if name == "sensitivity" and found:
         notes.append(f"missed {found.overall.missed}")

@@ -1,9 +1,9 @@
 """Which entries meet on which board. Results on different test sets never share a ranking."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import mode
 
@@ -14,6 +14,8 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import slug
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.data_options import FOLDS
+from fairdisco_hub.records.identity import SHOWN_DIGITS
+from fairdisco_hub.records.leaks import attribute_sentences, describe_left_out
 from fairdisco_hub.records.pooling import by_experiment, by_seed, pooled
 from fairdisco_hub.records.runs import Run, read_runs
 from fairdisco_hub.reports.boards.bands import Banding
@@ -22,7 +24,7 @@ from fairdisco_hub.reports.boards.ranking import standings
 from fairdisco_hub.reports.cards.caveats import data_caveats
 
 TestSets = tuple[str, ...]
-"""The test digest of each fold that a board pools."""
+"""The identity of each fold that a board pools."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,13 @@ class Board:
     folds: list[int]
     """All five, one, or none where the protocol has no folds."""
     digest: str
+    """Of its rows."""
+    identity: str
+    """Of its rows and, unless they are public, its pictures."""
     entries: list[Entry]
     """In the default order, best first."""
+    has_namesake: bool = False
+    """Whether another board would have the same title."""
 
     @property
     def protocol(self) -> str:
@@ -50,11 +57,12 @@ class Board:
 
     @property
     def title(self) -> str:
-        return ", ".join([self.data.name, f"{len(self.data.classes)} classes", self.protocol, *self.part])
+        words = [self.data.name, f"{len(self.data.classes)} classes", self.protocol, *self.part]
+        return ", ".join([*words, f"test set {self.identity[:SHOWN_DIGITS]}"] if self.has_namesake else words)
 
     @property
     def slug(self) -> str:
-        return f"{slug(self.title)}-{self.digest[:6]}"
+        return f"{slug(self.title)}-{(self.identity if self.has_namesake else self.digest)[:SHOWN_DIGITS]}"
 
     @property
     def n(self) -> int:
@@ -66,7 +74,12 @@ class Board:
 
     @property
     def caveats(self) -> list[str]:
-        return data_caveats(self.data)
+        left_out = {f"“{entry.name}”": describe_left_out(entry.overlap) for entry in self.entries}
+        return [*data_caveats(self.data), *attribute_sentences(left_out)]
+
+    @property
+    def leaks(self) -> list[str]:
+        return attribute_sentences({f"“{entry.name}”": entry.leaks for entry in self.entries})
 
     @property
     def banding(self) -> Banding:
@@ -113,21 +126,25 @@ def boards_of(runs: list[Run]) -> list[Board]:
     """
     families: dict[tuple[str, str], list[Run]] = defaultdict(list)
     # A given split may be the very test set of one fold, and then belongs with the folds.
-    pools = {
-        (run.record.data.test_digest): run.record.data.pool_digest
-        for run in runs
-        if run.record.data.pool_digest
-    }
+    pools = {run.test_set: run.pool for run in runs if run.record.data.pool_digest}
     for run in runs:
-        data = run.record.data
-        families[data.protocol, pools.get(data.test_digest, data.test_digest)].append(run)
+        families[run.record.data.protocol, pools.get(run.test_set, run.test_set)].append(run)
     boards = [board for family in families.values() for board in _family_boards(family)]
-    return sorted(boards, key=_shelf)
+    titles = Counter(board.title for board in boards)
+    return sorted((replace(board, has_namesake=titles[board.title] > 1) for board in boards), key=_shelf)
 
 
 def _shelf(board: Board) -> tuple[object, ...]:
     data, ordinary = board.data, board.protocol == "in-domain"
-    return data.synthetic, data.name, not ordinary, data.protocol, not board.pooled, board.folds, board.digest
+    return (
+        data.synthetic,
+        data.name,
+        not ordinary,
+        data.protocol,
+        not board.pooled,
+        board.folds,
+        board.identity,
+    )
 
 
 def _family_boards(family: list[Run]) -> list[Board]:
@@ -135,11 +152,11 @@ def _family_boards(family: list[Run]) -> list[Board]:
     wanted: set[TestSets] = set()
     for name, runs in by_experiment(family).items():
         in_order = sorted(runs, key=lambda run: run.record.data.fold or 0)
-        repeats, left_over = by_seed(in_order, lambda run: run.record.data.test_digest, lambda run: run.seed)
+        repeats, left_over = by_seed(in_order, lambda run: run.test_set, lambda run: run.seed)
         for folds in [*repeats, *([run] for run in left_over)]:
             complete = _cover_the_data(folds)
             for part in [*([folds] if complete else []), *([run] for run in folds)]:
-                test_sets = tuple(run.record.data.test_digest for run in part)
+                test_sets = tuple(run.test_set for run in part)
                 contests[test_sets][name].append(part)
                 if not complete or not part[0].record.data.fold:
                     wanted.add(test_sets)
@@ -175,5 +192,9 @@ def _board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
         for name, standing in standings(in_bands, unranked).items()
     ]
     folds_shown = list(range(FOLDS)) if len(test_sets) > 1 else [] if data.fold is None else [data.fold]
-    digest = test_sets[0] if len(test_sets) == 1 else hashlib.sha256("".join(test_sets).encode()).hexdigest()
-    return Board(data, folds_shown, digest, entries)
+    rows = [run.record.data.test_digest for run in contest[first][0]]
+    return Board(data, folds_shown, _join_digests(rows), _join_digests(test_sets), entries)
+
+
+def _join_digests(folds: Sequence[str]) -> str:
+    return folds[0] if len(folds) == 1 else hashlib.sha256("".join(folds).encode()).hexdigest()

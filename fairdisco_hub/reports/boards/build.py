@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import check_output, is_ours, write_file
+from fairdisco_hub.records.identity import SHOWN_DIGITS
 from fairdisco_hub.reports.boards import findings, glossary, markdown, scatter, tabular
 from fairdisco_hub.reports.boards.across_sheet import Across, across, across_sheet, answer
 from fairdisco_hub.reports.boards.board_sheet import board_sheet
@@ -126,4 +127,4 @@ def _label(board: Board, family: list[Board]) -> str:
         return ", ".join([*([f"{len(one.data.classes)} classes"] if several else []), *protocol, *one.part])
 
     alike = sum(plain(other) == plain(board) for other in family)
-    return plain(board) if alike == 1 else f"{plain(board)}, test set {board.digest[:6]}"
+    return plain(board) if alike == 1 else f"{plain(board)}, test set {board.identity[:SHOWN_DIGITS]}"

@@ -7,16 +7,16 @@ from statistics import stdev
 from fairdisco_hub.auditing.estimates import measure
 from fairdisco_hub.auditing.outcomes import coded_outcomes
 from fairdisco_hub.records.audit import Audit, Estimate
+from fairdisco_hub.records.leaks import chosen_on_test, describe_leaks, is_contaminated, sum_overlaps
 from fairdisco_hub.records.outcomes import Outcomes
 from fairdisco_hub.records.pooling import pooled
-from fairdisco_hub.records.result import Probe, Record
+from fairdisco_hub.records.result import Overlap, Probe, Record
 from fairdisco_hub.records.runs import Run
 from fairdisco_hub.reports.boards.averaging import mean_of
 from fairdisco_hub.reports.boards.bands import Banding
 from fairdisco_hub.reports.boards.glossary import FLAGS
 from fairdisco_hub.reports.boards.ranking import Standing
 from fairdisco_hub.reports.boards.screening import Screening, screen
-from fairdisco_hub.reports.cards import caveats
 
 Repeats = list[list[Run]]
 """An experiment's runs, by seed and then by fold."""
@@ -47,6 +47,19 @@ class Entry:
     @property
     def flags(self) -> list[str]:
         return flags(self.repeats)
+
+    @property
+    def overlap(self) -> Overlap | None:
+        return sum_overlaps(run.record for run in self.runs)
+
+    @property
+    def leaks(self) -> list[str]:
+        return describe_leaks([run.record for run in self.runs])
+
+    @property
+    def marked_name(self) -> str:
+        """Its name in a table or a plot that has no place for flags."""
+        return f"{self.name} (contaminated)" if "contaminated" in self.flags else self.name
 
     @cached_property
     def outcomes(self) -> list[Outcomes]:
@@ -91,8 +104,8 @@ class Entry:
 def flags(repeats: Repeats) -> list[str]:
     records = [run.record for folds in repeats for run in folds]
     raised = {
-        "test-selected": any(map(caveats.chosen_on_test, records)),
-        "contaminated": any(record.overlap and record.overlap.images for record in records),
+        "test-selected": any(map(chosen_on_test, records)),
+        "contaminated": any(map(is_contaminated, records)),
         "overlap unknown": any(record.kind == "benchmark" and not record.overlap for record in records),
         "partial data": any(record.data.partial for record in records),
         "needs skin type": any(record.model.needs_group for record in records),

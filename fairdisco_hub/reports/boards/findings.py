@@ -40,7 +40,7 @@ def misses_in_brief(board: Board, found: Screening) -> str:
 
 
 def board_findings(board: Board) -> list[str]:
-    return [*_which_model(board), *_for_whom(board), *_untested(board)]
+    return [*board.leaks, *_which_model(board), *_for_whom(board), *_untested(board)]
 
 
 def entry_findings(board: Board, entry: Entry) -> list[str]:
@@ -49,7 +49,7 @@ def entry_findings(board: Board, entry: Entry) -> list[str]:
         sentences = [*_who_is_missed(board, found), *_how_sure(board, found), *_auc_by_band(board, found)]
     else:
         sentences = list(_by_class(entry))
-    return [*sentences, *_standing(board, entry), *_untested(board)]
+    return [*entry.leaks, *sentences, *_standing(board, entry), *_untested(board)]
 
 
 def _named(board: Board, bands: list[str]) -> str:

@@ -1,11 +1,12 @@
 """Protocols, methods, figures and flags, each in a line for a reader who has not met it."""
 
 from fairdisco_hub.auditing.wording import MEANINGS
+from fairdisco_hub.records.leaks import TEST_SELECTED
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.reports.cards import caveats
 
 FLAGS = {
-    "test-selected": caveats.TEST_SELECTED,
+    "test-selected": TEST_SELECTED,
     "contaminated": "It trained on some of these test images, so it is not ranked.",
     "overlap unknown": "It does not say what it trained on, which may include these test images.",
     "partial data": "Some of the dataset's images were absent.",

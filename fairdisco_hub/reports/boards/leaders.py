@@ -19,7 +19,7 @@ Values = Mapping[str, float | None]
 
 
 class Leaders:
-    """An entry leads only if the paired test of `compare` sets it apart from every other entry."""
+    """An entry leads only if the paired test of `compare` sets it apart from every other ranked one."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -62,6 +62,8 @@ class Leaders:
     def _leader(
         self, values: Values, test: Callable[[Pair], Change], *, banded: bool = False, sign: int = 1
     ) -> str | None:
+        ranked = {entry.name for entry in self._board.entries if entry.standing.rank}
+        values = {name: value for name, value in values.items() if name in ranked}
         known = {name: sign * value for name, value in values.items() if value is not None}
         if len(known) < max(len(values), 2):
             return None

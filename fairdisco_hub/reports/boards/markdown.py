@@ -71,7 +71,7 @@ def misses_table(board: Board, *, brief: bool = False) -> TitledTable:
                 if board.has_scores:
                     figures += [finds.positive_auc for finds in (found.overall, *by_band)]
             shown = [with_span(figure, 2) for figure in figures]
-            rows.append([board.rank_text(entry), entry.name, found.overall.missed, *shown])
+            rows.append([board.rank_text(entry), entry.marked_name, found.overall.missed, *shown])
     header = ["Specificity", *(f"Sensitivity, {band}" for band in bands)]
     if not brief:
         header = ["Sensitivity", *header, *(f"Specificity, {band}" for band in bands)]

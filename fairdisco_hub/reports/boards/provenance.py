@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from fairdisco_hub.files import slug
+from fairdisco_hub.records.runs import Run
 from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.entries import Entry
 
@@ -47,6 +48,13 @@ def entry_page(board: Board, entry: Entry) -> str:
     return f"{AUDITS}/{slug(entry.name)}-{identity}.html"
 
 
+def _found_copies(run: Run) -> bool:
+    """Before format 3 a benchmark looked for none. On a model's own data, it does as the model's run did."""
+    if run.stored_format < 3:
+        return False
+    return run.external or bool(run.record.settings.get("find_duplicates", True))
+
+
 def scoring_command(entry: Entry) -> str | None:
     """The `benchmark` call behind its first record, with placeholders; None for a training run's own test."""
     record = entry.record
@@ -61,6 +69,12 @@ def scoring_command(entry: Entry) -> str | None:
         words += ["--fold", str(data.fold)]
     if data.unknown_groups_kept:
         words.append("--keep-unknown-groups")
+    if data.unknown_groups_dropped:
+        words.append("--drop-unknown-groups")
+    # Copies move no test row of a named, given or paper's split, nor of a whole table.
+    by_rule = not data.split and data.protocol.startswith(("in-domain", "out-domain"))
+    if by_rule and not _found_copies(entry.runs[0]):
+        words.append("--no-find-duplicates")
     # A dataset of the catalogue has a page, and brings its own map.
     if data.class_map and not data.url:
         words += ["--class-map", "CLASS_MAP"]

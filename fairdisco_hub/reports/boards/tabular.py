@@ -46,7 +46,7 @@ def _csv_row(board: Board, entry: Entry) -> dict[str, object]:
     return (
         {"board": board.title, "test_digest": board.digest, "n": board.n}
         | _accuracy_fields(entry)
-        | {"caveats": " ".join(board.caveats), "scale": board.data.scale}
+        | {"caveats": " ".join([*entry.leaks, *board.caveats]), "scale": board.data.scale}
         | entry_fields(entry)
     )
 
@@ -60,6 +60,8 @@ def entry_fields(entry: Entry) -> dict[str, object]:
         fields |= {"sensitivity_gap_p_value": found.gap.p_value, "most_missed": ", ".join(found.most_missed)}
         for band, finds in found.by_group.items():
             fields |= _finds_fields(finds, f"_band_{band}")
+    if (overlap := entry.overlap) and (overlap.images or overlap.left_out):
+        fields |= {"overlap": overlap.images, "overlap_left_out": overlap.left_out}
     return fields
 
 

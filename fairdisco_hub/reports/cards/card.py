@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from huggingface_hub import EvalResult, ModelCardData
 
 from fairdisco_hub.auditing.wording import TITLES, group_phrase
 from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.records.identity import Identities
 from fairdisco_hub.records.later_tests import LaterTest
+from fairdisco_hub.records.leaks import describe_leaks, describe_left_out
 from fairdisco_hub.records.licences import ALL_TERMS, Terms, licence_metadata
 from fairdisco_hub.records.lineage import Lineage, Stage
 from fairdisco_hub.records.model import LOCAL_WEIGHTS
@@ -72,6 +75,8 @@ def card_files(
         earlier = earlier[:-1]
     command = record.training.command if record and record.training else ""
     shown_licence = licence or about.terms.kept
+    leaks = describe_leaks([record]) if record else []
+    later_tests = _with_titles(about.later_tests, parts)
     text = render(
         "cards/card.md",
         text=markdown_text,
@@ -79,9 +84,13 @@ def card_files(
         tables=result_tables,
         misses=misses,
         scope=caveats.data_caveats,
-        doubts=caveats.later_test_caveats,
+        doubts=caveats.later_test_scope,
+        leaks=leaks,
+        later_tests=later_tests,
+        later_leaks=partial(caveats.later_test_leaks, record=record),
+        is_external=caveats.is_external,
         scales=SCALES,
-        metadata=_metadata(record, parts, about, shown_licence, repo_id),
+        metadata=_metadata(record, parts, later_tests, about, shown_licence, repo_id),
         record=record,
         parts=parts,
         about=about,
@@ -100,13 +109,22 @@ def card_files(
         fence="`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", command))]),
         notes_mark=NOTES_MARK,
     )
-    files = {CARD: text, **({PLOT: card_plot(parts)} if parts else {})}
+    files = {CARD: text, **({PLOT: card_plot(parts, leaks)} if parts else {})}
     return {name: contents.encode() for name, contents in files.items()}
 
 
 def own_notes(card: bytes) -> bytes:
     """What its owner wrote under a card."""
     return card.replace(b"\r\n", b"\n").partition(NOTES_MARK.encode())[2].removeprefix(b"\n")
+
+
+def _with_titles(tests: list[LaterTest], own: list[DatasetResult]) -> list[LaterTest]:
+    """Rename the later tests whose names would not tell them from the card's other results."""
+    identities = Identities(result.data for result in (*own, *tests))
+    return [
+        test.model_copy(update={"data": test.data.model_copy(update={"name": identities.title(test.data)})})
+        for test in tests
+    ]
 
 
 def _data_names(stages: list[Stage]) -> list[str]:
@@ -120,10 +138,7 @@ def _warnings(record: Record | None, parts: list[DatasetResult], about: ModelFac
         yield caveats.NEEDS_GROUP
     if record is None:
         return
-    if caveats.chosen_on_test(record):
-        yield caveats.TEST_SELECTED
-    if record.overlap and record.overlap.images:
-        yield f"{record.overlap.images:,} test images are copies of training images."
+    yield from describe_left_out(record.overlap)
     pairs = zip(record.data.classes, about.classes, strict=False)
     if renamed := [f"{old} is now {new}" for old, new in pairs if old != new]:
         yield f"Classes were renamed after the test, and the results use the old names: {'; '.join(renamed)}."
@@ -137,6 +152,7 @@ def _one_line(text: str) -> str:
 def _metadata(
     record: Record | None,
     parts: list[DatasetResult],
+    later_tests: list[LaterTest],
     about: ModelFacts,
     licence: str | None,
     repo_id: str | None,
@@ -145,22 +161,31 @@ def _metadata(
         link = f"https://huggingface.co/{about.base_model}"
     else:
         link = f"https://huggingface.co/{repo_id}#licence" if repo_id else f"{CARD}#licence"
-    # The Hub's metadata has no place for a threshold or an overlap, and needs a name for the model.
-    plain = [one for one in about.later_tests if one.external and one.audit.threshold is None]
-    tested = [*parts, *plain] if record else []
+    # The Hub's metadata has no place for a threshold or a second positive class, and needs a model's name.
+    plain: dict[tuple[object, ...], LaterTest] = {}
+    for test in later_tests:
+        if caveats.is_external(test) and test.audit.threshold is None:
+            plain.setdefault((test.data.name, test.data.protocol, test.data.fold), test)
+    results = []
+    if record:
+        results += [one for part in parts for one in _eval_results(part, describe_leaks([record]))]
+        for test in plain.values():
+            results += _eval_results(test, caveats.later_test_leaks(test))
     return ModelCardData(
         library_name="timm" if about.stock_form else "fairdisco-hub",
         pipeline_tag="image-classification",
         base_model=about.base_model,
         tags=[TAG, "dermatology", "skin-type-audit", *(["timm", "transformers"] if about.stock_form else [])],
         model_name=_one_line(record.name) or about.method if record else None,
-        eval_results=[result for part in tested for result in _eval_results(part)] or None,
+        eval_results=results or None,
         **licence_metadata(licence, link),  # type: ignore[arg-type]
     ).to_yaml()
 
 
-def _eval_results(part: DatasetResult) -> Iterator[EvalResult]:
+def _eval_results(part: DatasetResult, leaks: list[str]) -> Iterator[EvalResult]:
     data, audit = part.data, part.audit
+    # The Hub shows the dataset's name beside each figure, and no other text.
+    title = _one_line(" ".join([f"{data.name}.", *leaks, *caveats.data_caveats(data)])).removesuffix(".")
     names = ("sensitivity", "specificity", "sensitivity_gap", "positive_auc", *METRICS)
     figures: list[tuple[str, str | None, Estimate | None]]
     figures = [(name, None, audit.metrics.get(name)) for name in names]
@@ -172,9 +197,7 @@ def _eval_results(part: DatasetResult) -> Iterator[EvalResult]:
             yield EvalResult(
                 task_type="image-classification",
                 dataset_type=re.sub(r"[^a-z0-9]+", "-", data.name.lower()).strip("-") or "unnamed",
-                dataset_name=_one_line(" ".join([f"{data.name}.", *caveats.data_caveats(data)])).removesuffix(
-                    "."
-                ),
+                dataset_name=title,
                 dataset_config=data.protocol if data.fold is None else f"{data.protocol}, fold {data.fold}",
                 dataset_split="test",
                 metric_type=name,

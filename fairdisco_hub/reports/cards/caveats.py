@@ -2,13 +2,20 @@
 
 from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.identity import is_unseen_namesake
 from fairdisco_hub.records.later_tests import LaterTest
+from fairdisco_hub.records.leaks import (
+    TEST_SELECTED,
+    chosen_on_test,
+    describe_contamination,
+    describe_left_out,
+    find_crossings,
+)
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.tables import band_of
 
 _IN_THE_PAPER = ("fitzpatrick17k", "ddi")
 
-TEST_SELECTED = "The epoch was chosen on the test split, so the figures are optimistic."
 NEEDS_GROUP = "It needs each image's skin type as an input at inference."
 
 
@@ -24,17 +31,28 @@ def data_caveats(data: DataInfo) -> list[str]:
     return caveats
 
 
+def is_external(test: LaterTest) -> bool:
+    return test.external or is_unseen_namesake(test.data, test.overlap)
+
+
+def later_test_leaks(test: LaterTest, record: Record | None = None) -> list[str]:
+    """Say why a later test's figures are too good. `record` is that of the model's training."""
+    if is_external(test):
+        return describe_contamination(test.overlap)
+    selected = [TEST_SELECTED] if record and chosen_on_test(record) else []
+    return [*describe_contamination(test.overlap), *find_crossings(test.data), *selected]
+
+
 def later_test_caveats(test: LaterTest) -> list[str]:
-    caveats = ["The model never trained on this dataset."] if test.external else []
-    if test.overlap and test.overlap.images:
-        caveats.append(f"It trained on {test.overlap.images:,} of these images, so the figures are too good.")
+    return [*later_test_leaks(test), *later_test_scope(test)]
+
+
+def later_test_scope(test: LaterTest) -> list[str]:
+    caveats = ["The model never trained on this dataset."] if is_external(test) else []
+    caveats += describe_left_out(test.overlap)
     if test.data.scale == "fitzpatrick":
         dark = sum(group.n for key, group in test.audit.groups.items() if band_of(key) == "5-6")
         if dark < SMALL_CELL:
             some = f"only {dark} of its images" if dark else "none of its images"
             caveats.append(f"This test says nothing about dark skin: types 5 and 6 have {some}.")
     return [*caveats, *data_caveats(test.data)]
-
-
-def chosen_on_test(record: Record) -> bool:
-    return record.training is not None and record.training.selected_on == "test"

@@ -5,6 +5,7 @@ The plot comes from a template, so that it is the same bytes on every machine.
 
 import re
 import textwrap
+from collections.abc import Sequence
 
 from fairdisco_hub.auditing.wording import TITLES, cases_of, group_title, heading
 from fairdisco_hub.metrics.figures import RATIOS
@@ -132,7 +133,7 @@ def _shortened(label: str) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
 
 
-def card_plot(parts: list[DatasetResult]) -> str:
+def card_plot(parts: list[DatasetResult], leaks: Sequence[str] = ()) -> str:
     """An SVG of each dataset's figures by group, with intervals."""
     panels = [
         (
@@ -143,7 +144,7 @@ def card_plot(parts: list[DatasetResult]) -> str:
         for part in parts
         for (title, rows), colour in zip(_panels(part.audit), COLOURS, strict=False)
     ]
-    caveats = dict.fromkeys(caveat for part in parts for caveat in data_caveats(part.data))
+    caveats = dict.fromkeys([*leaks, *(caveat for part in parts for caveat in data_caveats(part.data))])
     sentences = [sentence for caveat in caveats for sentence in re.split(r"(?<=\.) ", caveat)]
     return render(
         "cards/results.svg",
