@@ -5,6 +5,7 @@ The names load on first use, so that an audit never pays for torch.
 """
 
 import importlib
+import os
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -83,6 +84,14 @@ def __getattr__(name: str) -> Any:
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
+
+# These libraries report their use unless told otherwise before they load, which another library may cause.
+for _name, _value in {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+}.items():
+    os.environ.setdefault(_name, _value)
 
 # timm has no plugin discovery. This registers our models whichever of the two is imported first.
 wrapt.register_post_import_hook(lambda _: importlib.import_module(f"{__name__}.models.registry"), "timm")

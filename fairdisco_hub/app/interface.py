@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairdisco_hub import limits
 from fairdisco_hub.app import panels, uploads
 from fairdisco_hub.errors import FairDiscoError, require_extra
 from fairdisco_hub.models.classifier import FairDisCo
@@ -14,8 +13,6 @@ if TYPE_CHECKING:
     import gradio
 
 LOOPBACK = "127.0.0.1"
-# How often Gradio looks for uploads that were never read, as when a tab is closed, and their greatest age.
-_SWEEP_SECONDS = (60, 300)
 # They carry the names of the flags, which the audit's refusals use.
 _TEXT_OPTIONS = {
     "label_column": "The column of true classes (--label-column)",
@@ -38,7 +35,7 @@ def build_app(
     revision: str | None = None,
     device: str | None = None,
 ) -> "gradio.Blocks":
-    """The Gradio app of `fairdisco app`, with analytics off. Start it with `.launch()`.
+    """The Gradio app of `fairdisco app`, as private as the command's. Start it with `.launch()`.
 
     One tab gives a model's answer to a photograph, and the other audits a table of predictions. With no
     model, there is only the audit. It needs the extra `app`.
@@ -49,12 +46,15 @@ def build_app(
         device: Such as `cpu` or `cuda:1`; the GPU by default, where there is one. A loaded model stays put.
     """
     require_extra("app", "gradio")
+    uploads.use_private_folder()
     import gradio
+
+    from fairdisco_hub.app.blocks import PrivateBlocks
 
     if not isinstance(model, FairDisCo | None):
         chosen, source = choose_device(device), model if isinstance(model, str) else Path(model)
         model = FairDisCo.from_pretrained(source, revision=revision).to(chosen)
-    with gradio.Blocks(title="fairdisco-hub", analytics_enabled=False, delete_cache=_SWEEP_SECONDS) as app:
+    with PrivateBlocks() as app:
         _panel(panels.heading(model))
         if model is not None:
             with gradio.Tab("Classify a photograph"):
@@ -67,19 +67,7 @@ def build_app(
 def serve(app: "gradio.Blocks", host: str | None = LOOPBACK, port: int | None = None) -> str:
     """Start serving in the background, and return the address. A `host` of None is left to Gradio."""
     try:
-        _, address, _ = app.launch(
-            server_name=host,
-            server_port=port,
-            share=False,
-            max_file_size=max(limits.IMAGE_BYTES, limits.TABLE_BYTES),
-            footer_links=[],
-            run_history=False,
-            enable_monitoring=False,
-            ssr_mode=False,
-            mcp_server=False,
-            quiet=True,
-            prevent_thread_lock=True,
-        )
+        _, address, _ = app.launch(server_name=host, server_port=port, quiet=True, prevent_thread_lock=True)
     except OSError as error:
         where = host if port is None else f"{host}, port {port}"
         raise FairDiscoError(f"The app cannot listen on {where}. Change --host or --port.") from error

@@ -28,6 +28,8 @@ class OnnxModel(Predictor):
         require_extra("onnx", "onnxruntime")
         import onnxruntime
 
+        # For one that was loaded before this package could set ORT_DISABLE_TELEMETRY.
+        onnxruntime.disable_telemetry_events()
         self._path = path = Path(path).expanduser()
         limits.check_size(path, limits.ONNX_BYTES, "ONNX file")
         options = onnxruntime.SessionOptions()
