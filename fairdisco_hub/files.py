@@ -60,7 +60,7 @@ _SafeLoader.add_implicit_resolver(
 
 
 def cache_folder() -> Path:
-    """Where scaled images, features and unpacked archives are kept. What is there becomes its owner's alone."""
+    """Where pictures, features and unpacked archives are kept. What is there becomes its owner's alone."""
     folder = _cache_location()
     with suppress(OSError):  # It may be missing, or read-only.
         _close_cache(folder.absolute(), folder.stat().st_ctime_ns)
@@ -119,6 +119,7 @@ def _make_private_if_cached(path: Path) -> None:
     part = folder / names[0]
     for needed in (folder, part):
         needed.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
+    cache_folder()
     try:
         _close_folder(part)
     except PermissionError as error:

@@ -67,3 +67,14 @@ def test_any_damage_to_a_cache_entry_shows(tmp_path):
 def test_an_exponent_makes_a_number():
     read = files.parse_yaml("[1e-3, 3E4, -2.5e3, .5e-1, '1e-3', 1e, e3, 1e-3x, 12]")
     assert read == [0.001, 30000.0, -2500.0, 0.05, "1e-3", "1e", "e3", "1e-3x", 12]
+
+
+@pytest.mark.parametrize("text", ["epochs: 1\nepochs: 2", "a:\n  - {epochs: 1, 'epochs': 2}"])
+def test_a_repeated_name_is_refused(tmp_path, text):
+    (tmp_path / "suite.yaml").write_text(text)
+    with pytest.raises(FairDiscoError, match="'epochs' is given a second time on line 2"):
+        files.read_mapping(tmp_path / "suite.yaml", "suite")
+
+
+def test_a_merged_name_may_be_given_again():
+    assert files.parse_yaml("a: &a {x: 1}\nb: {<<: *a, x: 2}")["b"] == {"x": 2}
