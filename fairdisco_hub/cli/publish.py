@@ -1,6 +1,7 @@
 """`fairdisco publish`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,8 +15,18 @@ from fairdisco_hub.errors import require_extra
 def publish(
     model: Annotated[str, typer.Argument(help="A run, or a model's folder.")],
     repo: Annotated[str, typer.Argument(help="The Hub repository, as owner/name.")],
-    public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the files and send nothing.")] = False,
+    public: Annotated[
+        bool, typer.Option("--public", help="Make a new repository public, or publish to one that is.")
+    ] = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option(
+            "--overwrite", help="Replace another model there, or edits made to its card on the Hub."
+        ),
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the files, check the repository, and send nothing.")
+    ] = False,
     space: Annotated[
         bool,
         typer.Option("--space", help="Also upload the app with this model, as a Space of the same name."),
@@ -35,9 +46,10 @@ def publish(
         require_extra("app", "gradio")
     from fairdisco_hub.models import storage
     from fairdisco_hub.models.classifier import FairDisCo
-    from fairdisco_hub.models.upload import files_to_send
+    from fairdisco_hub.models.destination import Destination
+    from fairdisco_hub.models.upload import HubFailure, check, files_to_send, send
     from fairdisco_hub.publishing import hub
-    from fairdisco_hub.publishing.space import publish_space, space_files
+    from fairdisco_hub.publishing.space import space_files
     from fairdisco_hub.records.licences import UNKNOWN, publishing_licence
 
     folder, _ = storage.locate(Path(model))
@@ -57,19 +69,36 @@ def publish(
         name: len(contents) if isinstance(contents, bytes) else contents.stat().st_size
         for name, contents in sorted(files.items())
     }
-    result: dict[str, object] = {"repo": repo, "dry_run": dry_run, "files": sizes}
+    destination = Destination(repo, private=not public, overwrite=overwrite)
+    app_destination = replace(destination, repo_type="space")
+    app = space_files(files, repo, publishing_licence(terms, licence)) if space else None
+    unchecked = None
+    try:
+        check(files, destination)
+        if app:
+            check(app, app_destination)
+    except HubFailure as failure:
+        if not dry_run:
+            raise
+        unchecked = (
+            f"Could not check whether {repo}{' or its Space' if space else ''} is public or holds another "
+            f"model ({failure.cause})."
+        )
+    result: dict[str, object] = {"repo": repo, "dry_run": dry_run, "files": sizes, "unchecked": unchecked}
     if dry_run:
-        closing = f"Nothing was sent. A new {repo} would be {'public' if public else 'private'}."
+        finding = unchecked or f"Nothing on the Hub stands in the way of {repo}."
+        closing = (
+            f"Nothing was sent. {finding} A new repository would be {'public' if public else 'private'}."
+        )
     else:
-        commit, difference = hub.publish(network, files, repo, private=not public)
+        commit, difference = hub.publish(network, files, destination)
         result |= {**vars(commit), "logit_difference": difference}
         closing = (
             f"Published {commit.url} ({'private' if commit.private else 'public'}).\n"
             f"Loaded back from the Hub, its logits differ by at most {difference:.1g}."
         )
-    if space:
-        app = space_files(files, repo, publishing_licence(terms, licence))
-        url = None if dry_run else publish_space(app, repo, private=not public).url
+    if app:
+        url = None if dry_run else send(app, app_destination).url
         result["space"] = {"files": sorted(app), "url": url}
         closing += (
             f"\nPublished the Space {url}. It starts once the Hub has built it."

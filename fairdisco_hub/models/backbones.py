@@ -19,6 +19,7 @@ from fairdisco_hub.models.backbone_files import BackboneFiles, read_layout
 from fairdisco_hub.models.guards import check_arguments
 from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.records.model import LOCAL_WEIGHTS, Spec, backbone_folder
+from fairdisco_hub.records.result import Record
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,15 @@ def stored_backbone(spec: Spec) -> Backbone:
     return replace(found, name=spec.backbone, mean=spec.mean, std=spec.std, registered=not spec.architecture)
 
 
+def stored_origin(spec: Spec, record: Record | None) -> str | None:
+    """Where a saved model's backbone came from. Earlier releases stored None for weights outside the Hub."""
+    if spec.pretrained_from or spec.architecture:
+        return spec.pretrained_from
+    settings = record.settings if record else {}
+    was_pretrained = spec.backbone_licence or (settings.get("pretrained") and not settings.get("init_from"))
+    return _registered(spec.backbone).pretrained_from if was_pretrained else None
+
+
 def _registered(name: str) -> Backbone:
     timm_name = _DINOV2.get(name, name.removeprefix("timm/"))
     architecture, _, tag = timm_name.partition(".")
@@ -84,8 +94,9 @@ def _registered(name: str) -> Backbone:
         raise FairDiscoError(
             f"The backbone {architecture} has no weights tagged {tag!r}. Choose from: {listing(tagged, 20)}."
         ) from error
+    origin = cfg.hf_hub_id or cfg.url or (LOCAL_WEIGHTS if cfg.has_weights else None)
     return Backbone(
-        *(name, architecture, timm_name, name if name in _DINOV2 else cfg.hf_hub_id, cfg.license),
+        *(name, architecture, timm_name, name if name in _DINOV2 else origin, licence_id(cfg.license)),
         *(tuple(cfg.mean), tuple(cfg.std), cfg.fixed_input_size),
         files=BackboneFiles(name) if name in _DINOV2 else None,
     )

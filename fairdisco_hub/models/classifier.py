@@ -116,7 +116,8 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
         """Upload one commit.
 
-        Options: `private` (True), `token`, `licence`, `include_hashes` and `commit_message`.
+        A public repository is refused without `private=False`, and one that holds another model without
+        `overwrite=True`. The other options are `token`, `licence`, `include_hashes` and `commit_message`.
         """
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)

@@ -1,15 +1,16 @@
 """The files in a model's folder, and which of them a save may replace."""
 
 import logging
-import re
 from pathlib import Path
 
-from fairdisco_hub.files import check_output, is_ours, may_write, write_file
+from fairdisco_hub.files import check_output, is_ours, may_write
+from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS
+from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.records.familiarity import FAMILIARITY
 from fairdisco_hub.records.later_tests import LATER_TESTS
 from fairdisco_hub.records.operating_point import OPERATING_POINT
-from fairdisco_hub.reports.cards.card import CARD, NOTES_MARK, PLOT, own_notes
+from fairdisco_hub.reports.cards.card import CARD, PLOT
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,6 @@ RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
 ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT, FAMILIARITY, LATER_TESTS)
 
-_CARD_MARK = re.escape(NOTES_MARK).encode()
 _MARKS = {
     CONFIG: rb'"fairdisco":\s*\{',
     HEADS: rb'"__metadata__":\{"format":"pt"\}',
@@ -33,18 +33,18 @@ _MARKS = {
 _NO_MARK = rb"(?!)"
 
 
-def write_card(path: Path, card: bytes) -> None:
-    """A README that we did not write stays, and so do the notes under one that we did."""
-    if path.is_file() and path.read_bytes() == card:
-        return
-    if not may_write(path, _CARD_MARK):
-        log.warning("%s is your own, so it is kept, and the model's card is not written.", path)
-        return
-    notes = own_notes(path.read_bytes()) if path.is_file() else b""
-    if notes.strip() not in own_notes(card):
-        # The notes on disk may be a later edition of those that were loaded.
-        card = card.removesuffix(own_notes(card)) + notes
-    write_file(path, card)
+def card_to_write(folder: Path, card: bytes) -> dict[str, bytes]:
+    """The `card` with the edits of the one in `folder`, by its name. A README that we did not write stays."""
+    present = read_card(folder)
+    if present == card:
+        return {}
+    if not is_card(present) and not may_write(folder / CARD, _NO_MARK):
+        log.warning("%s is your own, so it is kept, and the model's card is not written.", folder / CARD)
+        return {}
+    edits = read_edits(present)
+    if not (edits.above_notes or edits.notes.strip()):
+        return {CARD: card}
+    return {CARD: add_edits(card, edits) if is_card(card) else present}
 
 
 def check_free(folder: Path) -> None:

@@ -17,18 +17,20 @@ from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
 from fairdisco_hub.files import write_file
 from fairdisco_hub.models import provenance
 from fairdisco_hub.models.backbone_cards import read_backbone_card
-from fairdisco_hub.models.backbones import stored_backbone
+from fairdisco_hub.models.backbones import stored_backbone, stored_origin
+from fairdisco_hub.models.card_edits import add_edits, read_edits, seal_card
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config
 from fairdisco_hub.models.hub_errors import check_rate_limit
-from fairdisco_hub.models.model_folder import ATTACHMENTS, HASHES, HEADS, RECORD, check_free, write_card
+from fairdisco_hub.models.model_folder import ATTACHMENTS, HASHES, HEADS, RECORD, card_to_write, check_free
 from fairdisco_hub.models.network import Network, preprocessing
 from fairdisco_hub.models.surface import PREFIX
+from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.records.familiarity import FAMILIARITY, Familiarity
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.model import MODEL_FORMAT, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, record_text
-from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, card_files, own_notes
+from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, card_files
 
 Model = TypeVar("Model", bound=Network)
 
@@ -80,6 +82,16 @@ def about(model: Network) -> ModelFacts:
     )
 
 
+def generate_card(model: Network, record: Record | None, **options: Any) -> dict[str, bytes]:
+    """A sealed card and its plot, with its owner's edits to the card that the model came with.
+
+    The `options` are those of `card_files`.
+    """
+    files = card_files(record, about(model), **options)
+    edits = read_edits(model.attachments.get(CARD, b""))
+    return files | {CARD: add_edits(seal_card(files[CARD]), edits)}
+
+
 def attach(model: Network, record: Record, training_hashes: bytes) -> None:
     """Tie a finished training to the model's present weights: its record, its card, and its hashes.
 
@@ -88,8 +100,9 @@ def attach(model: Network, record: Record, training_hashes: bytes) -> None:
     hashes = provenance.united_hashes(model.attachments.get(HASHES), training_hashes)
     model.spec.lineage = model.lineage.then(provenance.stage_of(record, hashed=True))
     model.record = record
-    model.card_facts = facts = about(model)
-    model.attachments = card_files(record, facts) | {RECORD: record_text(record).encode(), HASHES: hashes}
+    model.card_facts = about(model)
+    model.attachments = {RECORD: record_text(record).encode(), HASHES: hashes}
+    model.attachments |= generate_card(model, record)
     model.attached_digest = record.model.weights_digest
 
 
@@ -109,9 +122,10 @@ def store_later_test(model: Network, folder: Path, record: Record) -> None:
 def _store_with_card(model: Network, folder: Path, changed: str) -> None:
     check_free(folder)
     attachments = _current_attachments(model, model.weights_digest())
-    for name in attachments.keys() & {changed, PLOT}:
-        write_file(folder / name, attachments[name])
-    write_card(folder / CARD, attachments[CARD])
+    files = card_to_write(folder, attachments[CARD])
+    files |= {name: attachments[name] for name in attachments.keys() & {changed, PLOT}}
+    for name, contents in files.items():
+        write_file(folder / name, contents)
 
 
 def files_of_these_weights(model: Network) -> dict[str, bytes]:
@@ -125,13 +139,11 @@ def files_of_these_weights(model: Network) -> dict[str, bytes]:
 
 
 def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes]:
-    """Figures describe the weights that earned them. Changed weights keep only the hashes and the lineage."""
+    """Figures describe the weights that earned them. Changed weights keep the hashes, lineage and notes."""
     facts, unchanged = about(model), model.attached_digest == weights_digest
     files = {name: contents for name, contents in model.attachments.items() if unchanged or name == HASHES}
     if CARD not in files or facts != model.card_facts:
-        notes = own_notes(files.get(CARD, b""))
-        files |= card_files(model.record if unchanged else None, facts)
-        files[CARD] += notes
+        files |= generate_card(model, model.record if unchanged else None)
     return files | files_of_these_weights(model)
 
 
@@ -168,9 +180,9 @@ def save(model: Network, folder: Path) -> None:
     # The prefix keeps the weights of a model with no stock form from fitting the bare backbone.
     weights = model.net.state_dict(prefix="" if spec.stock_form else PREFIX)
     attachments = _current_attachments(model, digest)
+    attachments |= card_to_write(folder, attachments.pop(CARD))
     write_file(folder / HEADS, tensor_bytes(_narrowest(model.heads.state_dict())))
     write_file(folder / WEIGHTS, tensor_bytes(_narrowest(weights)))
-    write_card(folder / CARD, attachments.pop(CARD))
     for name in set(ATTACHMENTS) - {CARD, *attachments}:
         (folder / name).unlink(missing_ok=True)
     for name, contents in attachments.items():
@@ -232,11 +244,14 @@ def _load_attachments(model: Network, folder: Path) -> None:
     record = read_record(folder / RECORD) if (folder / RECORD).is_file() else None
     current = record is None or record.model.weights_digest == digest
     model.record = record if current else None
-    for name in (CARD, RECORD, HASHES, PLOT) if current else (HASHES,):
+    if card := read_card(folder):
+        model.attachments[CARD] = card
+    for name in (RECORD, HASHES, PLOT) if current else (HASHES,):
         if (folder / name).is_file():
-            limits.check_size(folder / name, limits.RECORD_BYTES, "card, plot or list of hashes")
+            limits.check_size(folder / name, limits.RECORD_BYTES, "plot or list of hashes")
             model.attachments[name] = (folder / name).read_bytes()
-    stored = model.spec.lineage
+    stored, stored_from = model.spec.lineage, model.spec.pretrained_from
+    model.spec.pretrained_from = stored_origin(model.spec, record)
     model.spec.lineage = provenance.as_loaded(
         model.spec,
         digest,
@@ -252,5 +267,6 @@ def _load_attachments(model: Network, folder: Path) -> None:
         limits.check_size(path, limits.RECORD_BYTES, "list of test results")
         model.later_tests = LaterTests.read_versioned(path.read_bytes(), path, "Copy the model again.")
     # With no record to give them away, weights that were edited on disk show only against the lineage.
-    if not stored.stages or stored.stages[-1].weights_digest == digest:
+    same_weights = current and (not stored.stages or stored.stages[-1].weights_digest == digest)
+    if same_weights and model.spec.pretrained_from == stored_from:
         model.card_facts = about(model)

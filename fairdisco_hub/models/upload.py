@@ -1,8 +1,8 @@
 """One commit to the Hub, from a fixed list of files."""
 
 import logging
-import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,16 +12,22 @@ from huggingface_hub.utils import validate_repo_id
 
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.hub_errors import check_rate_limit, http_error
+from fairdisco_hub.models.card_edits import is_card, stamp_published
+from fairdisco_hub.models.destination import Destination, Files, check_destination
+from fairdisco_hub.models.hub_errors import RATE_LIMITED, http_error
 from fairdisco_hub.models.network import Network
 from fairdisco_hub.records.licences import publishing_licence
 from fairdisco_hub.records.result import record_text
-from fairdisco_hub.reports.cards.card import NOTES_MARK, card_files, own_notes
 
 log = logging.getLogger(__name__)
 
-Files = dict[str, Path | bytes]
-"""What to send, by its path in the repository."""
+
+class HubFailure(FairDiscoError):
+    """The Hub could not be asked, or did not answer."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ def upload(
     repo_id: str,
     *,
     private: bool = True,
+    overwrite: bool = False,
     token: str | None = None,
     licence: str | None = None,
     include_hashes: bool | None = None,
@@ -44,7 +51,9 @@ def upload(
     """Upload a saved model, and return the commit's URL."""
     model = storage.load(Network, folder)
     files = files_to_send(model, folder, repo_id, licence=licence, include_hashes=include_hashes)
-    return send(files, repo_id, private=private, token=token, commit_message=commit_message).url
+    # To the Hub's client, None means the Hub's default, which is public.
+    destination = Destination(repo_id, private=private is not False, overwrite=overwrite, token=token)
+    return send(files, destination, commit_message).url
 
 
 def files_to_send(
@@ -56,16 +65,19 @@ def files_to_send(
     data, the ancestors' too, is public.
     """
     _check_repo_id(repo_id)
-    record, about = model.record, storage.about(model)
+    record, terms = model.record, storage.about(model).terms
     if record is None and (folder / storage.RECORD).is_file():
         log.warning(
             "The record in %s is of other weights. It stays here, and the card claims no figure.", folder
         )
-    cards = card_files(record, about, repo_id=repo_id, licence=publishing_licence(about.terms, licence))
-    if saved := model.attachments.get(storage.CARD):
-        cards[storage.CARD] += own_notes(saved)
-        if _generated_part(saved) != _generated_part(card_files(record, about)[storage.CARD]):
-            log.warning("The card is generated afresh. Only notes below its closing comment are kept.")
+    saved = model.attachments.get(storage.CARD, b"")
+    if saved.strip() and not is_card(saved):
+        raise FairDiscoError(
+            "The model's README.md is your own, and a generated card would be published in its place. "
+            "Rename it. Saving the model again then writes a card, and what you add to that is published."
+        )
+    cards = storage.generate_card(model, record, repo_id=repo_id, licence=publishing_licence(terms, licence))
+    cards[storage.CARD] = stamp_published(cards[storage.CARD])
 
     files: Files = {name: folder / name for name in (storage.CONFIG, storage.WEIGHTS, storage.HEADS)}
     files |= cards
@@ -79,40 +91,28 @@ def files_to_send(
     return files
 
 
-def send(
-    files: Files,
-    repo_id: str,
-    *,
-    private: bool,
-    token: str | None,
-    commit_message: str | None = None,
-    repo_type: str = "model",
-    is_ours: Callable[[str], bool] = storage.ATTACHMENTS.__contains__,
-    is_replaceable: Callable[[set[str]], bool] = lambda names: True,
-) -> Commit:
-    """Make one commit, which also removes what `is_ours` and belonged to earlier weights.
+def check(files: Files, destination: Destination) -> None:
+    """Refuse what `send` would, and change nothing. `HubFailure` means that the Hub could not be asked."""
+    with _asking_hub(destination) as api:
+        check_destination(api, destination, files)
 
-    A repository whose files are not `is_replaceable` is refused.
-    """
-    if not (token or get_token()):
-        raise FairDiscoError(
-            "Publishing needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN."
-        )
-    api = HfApi(token=token)
-    try:
+
+def send(files: Files, destination: Destination, commit_message: str | None = None) -> Commit:
+    """Make one commit, which also removes the files of ours that belonged to earlier weights."""
+    repo_id, repo_type = destination.repo_id, destination.repo_type
+    with _asking_hub(destination) as api:
         sdk = "gradio" if repo_type == "space" else None
-        api.create_repo(repo_id, private=private, exist_ok=True, repo_type=repo_type, space_sdk=sdk)
-        before = api.space_info(repo_id) if repo_type == "space" else api.model_info(repo_id)
-        present = {file.rfilename for file in before.siblings or []}
-        if not is_replaceable(present):
-            raise FairDiscoError(
-                f"The {repo_type} {repo_id} holds files that fairdisco-hub did not write, and is left as it "
-                "is. Rename it, or choose another name."
+        api.create_repo(
+            repo_id, private=destination.private, exist_ok=True, repo_type=repo_type, space_sdk=sdk
+        )
+        before = check_destination(api, destination, files)
+        if before is None:
+            raise HubFailure(
+                f"The Hub made {repo_id}, but does not show it. Run it again.", "it is not shown"
             )
-        if bool(before.private) != private:
-            state = "private" if before.private else "public"
-            log.warning("%s exists and is %s. It stays so; change that in its settings.", repo_id, state)
-        stale = set(filter(is_ours, present)) - set(files)
+        if before.private and not destination.private:
+            log.warning("%s exists and is private. It stays so; change that in its settings.", repo_id)
+        stale = set(filter(destination.is_ours, before.names)) - set(files)
         commit = api.create_commit(
             repo_id,
             [
@@ -121,18 +121,24 @@ def send(
             ],
             commit_message=commit_message or "Publish with fairdisco-hub",
             repo_type=repo_type,
+            parent_commit=before.revision,  # What was checked is what is replaced.
         )
+    return Commit(commit.commit_url, commit.oid, before.private)
+
+
+@contextmanager
+def _asking_hub(destination: Destination) -> Iterator[HfApi]:
+    if not (destination.token or get_token()):
+        raise HubFailure(
+            "Publishing needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN.",
+            "there is no token; run `hf auth login`",
+        )
+    try:
+        yield HfApi(token=destination.token)
     except FairDiscoError:
         raise
     except Exception as error:  # The client and its HTTP library raise many kinds.
-        check_rate_limit(error)
-        raise _explained(error, repo_id) from error
-    return Commit(commit.commit_url, commit.oid, bool(before.private))
-
-
-def _generated_part(card: bytes) -> list[bytes]:
-    """Its words, without the snippets, which name wherever the model was."""
-    return re.sub(rb"(?s)```python.*?```", b"", card.partition(NOTES_MARK.encode())[0]).split()
+        raise _explained(error, destination.repo_id) from error
 
 
 def _check_repo_id(repo_id: str) -> None:
@@ -146,7 +152,7 @@ def _check_repo_id(repo_id: str) -> None:
         raise FairDiscoError(f"{repo_id!r} names no owner. Write the repository as owner/name.")
 
 
-def _explained(error: BaseException, repo_id: str) -> FairDiscoError:
+def _explained(error: BaseException, repo_id: str) -> HubFailure:
     refusal = http_error(error)
     while error.__cause__:
         error = error.__cause__
@@ -154,12 +160,16 @@ def _explained(error: BaseException, repo_id: str) -> FairDiscoError:
     if refusal:
         status = refusal.response.status_code
         cause = f"HTTP {status}: {refusal.server_message}" if refusal.server_message else f"HTTP {status}"
+        if status == 429:
+            return HubFailure(RATE_LIMITED, cause)
         if status in (401, 403):
-            return FairDiscoError(
+            return HubFailure(
                 f"The Hub refused to write to {repo_id} ({cause}). Check that your token is valid and has "
-                "write access to that owner: `hf auth whoami`."
+                "write access to that owner: `hf auth whoami`.",
+                cause,
             )
-    return FairDiscoError(
+    return HubFailure(
         f"The upload to {repo_id} did not finish ({cause}). Check the connection and run it again: "
-        "a commit lands whole or not at all, so a second try is safe."
+        "a commit lands whole or not at all, so a second try is safe.",
+        cause,
     )

@@ -6,14 +6,15 @@ import torch
 
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.upload import Commit, Files, send
+from fairdisco_hub.models.destination import Destination, Files
+from fairdisco_hub.models.upload import Commit, send
 
 LOGIT_TOLERANCE = 1e-5
 
 
-def publish(model: FairDisCo, files: Files, repo_id: str, *, private: bool) -> tuple[Commit, float]:
+def publish(model: FairDisCo, files: Files, destination: Destination) -> tuple[Commit, float]:
     """Upload, load the commit back, and return it with the largest difference between the two's logits."""
-    commit = send(files, repo_id, private=private, token=None)
+    commit, repo_id = send(files, destination), destination.repo_id
     # A cache of its own, so that the check reads what the Hub holds.
     with tempfile.TemporaryDirectory() as cache:
         try:

@@ -6,10 +6,10 @@ from pathlib import Path
 from huggingface_hub import SpaceCardData
 
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.upload import Commit, Files, send
+from fairdisco_hub.models.destination import SPACE_MARK, SPACE_MODEL, SPACE_PACKAGE, Files
 from fairdisco_hub.records.licences import licence_metadata
 
-_APP, _MODEL, _PACKAGE, _DISTRIBUTION = "app.py", "model/", "fairdisco_hub/", "fairdisco_hub.dist-info/"
+_APP = "app.py"
 _SCRIPT = '''"""Written by `fairdisco publish --space`."""
 
 from pathlib import Path
@@ -41,7 +41,7 @@ def space_files(model_files: Files, repo_id: str, licence: str) -> Files:
         python_version="3.11",
         app_file=_APP,
         models=[repo_id],
-        **licence_metadata(licence, _MODEL + storage.CARD),  # type: ignore[arg-type]
+        **licence_metadata(licence, SPACE_MODEL + storage.CARD),  # type: ignore[arg-type]
     )
     root = Path(__file__).parents[1]
     sources = (path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
@@ -52,23 +52,7 @@ def space_files(model_files: Files, repo_id: str, licence: str) -> Files:
         _APP: _SCRIPT.encode(),
         "requirements.txt": "".join(f"{line}\n" for line in needed).encode(),
         # The package reads its version from here.
-        _DISTRIBUTION + "METADATA": about.encode(),
-        **{_PACKAGE + path.relative_to(root).as_posix(): path for path in sources},
-        **{_MODEL + name: contents for name, contents in model_files.items() if name != storage.HASHES},
+        SPACE_MARK: about.encode(),
+        **{SPACE_PACKAGE + path.relative_to(root).as_posix(): path for path in sources},
+        **{SPACE_MODEL + name: contents for name, contents in model_files.items() if name != storage.HASHES},
     }
-
-
-def publish_space(files: Files, repo_id: str, *, private: bool) -> Commit:
-    def is_replaceable(names: set[str]) -> bool:
-        """A new Space has only a card and Git's settings."""
-        return _DISTRIBUTION + "METADATA" in names or names <= {"README.md", ".gitattributes"}
-
-    return send(
-        files,
-        repo_id,
-        private=private,
-        token=None,
-        repo_type="space",
-        is_ours=lambda name: name.startswith((_MODEL, _PACKAGE)),
-        is_replaceable=is_replaceable,
-    )

@@ -67,7 +67,7 @@ class Terms:
 
     @classmethod
     def of(cls, lineage: Lineage, pretrained_from: str | None, backbone_licence: str | None) -> "Terms":
-        sources = [backbone_licence] if pretrained_from else []
+        sources = [backbone_licence] if pretrained_from or backbone_licence else []
         if not (lineage.stages and lineage.stages[0].data):
             sources.append(None)
         for stage in lineage.stages:

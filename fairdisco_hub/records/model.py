@@ -34,6 +34,7 @@ class Spec(Strict):
     neck_width: int = Field(0, ge=0, le=16384)
     """The width of a non-linear layer between the backbone and z; 0 for none."""
     pretrained_from: str | None = None
+    """A Hub id, the address of weights outside the Hub, or `LOCAL_WEIGHTS`. None for random weights."""
     backbone_licence: str | None = None
     pretraining_data: list[str] = []
     """The datasets that the backbone's card names. Empty is unknown."""
@@ -55,6 +56,11 @@ def backbone_folder(name: str) -> Path | None:
     path = Path(name.removeprefix("local-dir:")).expanduser()
     is_path = path.is_absolute() or name.startswith((".", "~")) or (path.name != name and path.is_dir())
     return path if name.startswith("local-dir:") or is_path else None
+
+
+def hub_origin(pretrained_from: str | None) -> str | None:
+    """The Hub id of a backbone's weights, if they came from the Hub."""
+    return None if pretrained_from == LOCAL_WEIGHTS or "://" in (pretrained_from or "") else pretrained_from
 
 
 def published_backbone(name: str) -> str:

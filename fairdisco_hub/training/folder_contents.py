@@ -1,11 +1,13 @@
 """Which of the files in a run's folder are the run's own."""
 
-import re
 from pathlib import Path
 
+from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import PARTIAL_SUFFIX, is_ours, may_write
 from fairdisco_hub.models import storage
-from fairdisco_hub.reports.cards.card import CARD, NOTES_MARK, own_notes
+from fairdisco_hub.models.card_edits import is_card, is_sealed, read_edits
+from fairdisco_hub.models.unsealed_cards import read_card
+from fairdisco_hub.reports.cards.card import CARD
 
 IDENTITY = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -59,13 +61,25 @@ def written(folder: Path) -> list[Path]:
     """
     paths = [folder / name for name in (RECORD, "result.outcomes", CHECKPOINT, *_COMMON_NAMES)]
     paths += [folder / MODEL / name for name in (*storage.ATTACHMENTS, *_NETWORK) if name != CARD]
-    card = folder / MODEL / CARD
-    # A card with notes stays, for the next model's card to take them over.
-    if is_ours(card, re.escape(NOTES_MARK.encode())) and not own_notes(card.read_bytes()).strip():
+    if _is_unedited_card(card := folder / MODEL / CARD):
         paths.append(card)
     for part in _dataset_folders(folder):
         paths += [part / name for name, mark in _RESULTS.items() if is_ours(part / name, mark)]
     return [path for path in (*paths, *folder.glob(_TRACKER_LOGS)) if path.is_file()]
+
+
+def _is_unedited_card(path: Path) -> bool:
+    """A card with edits stays, for the next model's card to take them over. If none could, refuse now."""
+    card = read_card(path.parent)
+    edits = read_edits(card)
+    # The edits to a card with no seal are told by its record, which is about to go.
+    is_carried = not edits.above_notes or is_sealed(path.read_bytes())
+    if edits.removed_lines or edits.removed_entries or not is_carried:
+        raise FairDiscoError(
+            f"{path} has edits that the next model's card could not keep. Move the file away, "
+            "or choose another --out."
+        )
+    return is_card(card) and not (edits.above_notes or edits.notes.strip())
 
 
 def leftovers(folder: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.backbones import describe_backbone
 from fairdisco_hub.models.deriving import derive
 from fairdisco_hub.models.upload import files_to_send
 from fairdisco_hub.records.licences import Terms, conflicting_licences, publishing_licence, strictest_licence
@@ -124,3 +125,18 @@ def test_a_conflict_is_published_only_under_all_its_terms():
         with pytest.raises(FairDiscoError, match=f"{NC} and ddi-research-use.*--licence other"):
             publishing_licence(terms, one_sided)
     assert publishing_licence(terms, "other") == "other"
+
+
+def test_weights_from_outside_the_hub_bring_their_licence():
+    backbone = describe_backbone("vit_huge_patch14_gap_224.in1k_ijepa")
+    assert backbone.pretrained_from.startswith("https://") and backbone.licence == NC
+
+
+def test_a_stored_model_on_such_weights_gets_their_licence_back(tmp_path):
+    folder = released(tmp_path / "old", licence="cc-by-4.0")
+    stored = json.loads((folder / "config.json").read_text())["fairdisco"]
+    edit_json(folder / "config.json", fairdisco=stored | {"pretrained_from": None, "backbone_licence": NC})
+    FairDisCo.from_pretrained(folder).save_pretrained(tmp_path / "new")
+    assert ModelCard.load(tmp_path / "new/README.md").data.license == NC
+    with pytest.raises(FairDiscoError, match=f"inherit {NC}"):
+        to_send(folder, "cc-by-4.0")

@@ -1,10 +1,12 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load, save
 
+from tests.support.loopback import Repo
 from tests.support.makers import DATA, edit_json, timm_checkpoint, transformers_checkpoint
 
 REPO = "someone/tiny"
@@ -34,7 +36,7 @@ def test_one_private_commit_of_the_allowed_files(model, hub, online):
     with (model / "README.md").open("a") as card:
         card.write("\nA note of my own.\n")
     done = online("publish", model, REPO, "--json")
-    assert done.code == 0 and "afresh" not in done.err, done.err
+    assert done.code == 0, done.err
     repo, result = hub.repos[REPO], json.loads(done.out)
     assert set(repo.files) == set(result["files"]) == FILES
     assert repo.private and len(repo.commits) == 2
@@ -49,11 +51,77 @@ def test_one_private_commit_of_the_allowed_files(model, hub, online):
 
 
 @slow
-def test_public_on_request_and_an_existing_repository_keeps_its_visibility(run, hub, online):
-    assert online("publish", run, REPO, "--public").code == 0
-    again = online("publish", run, REPO)
-    assert not hub.repos[REPO].private
-    assert "exists and is public" in again.err and "(public)" in again.out
+@pytest.mark.parametrize("dry", [[], ["--dry-run"]])
+def test_a_public_repository_is_refused_unless_asked_for(run, hub, online, dry):
+    hub.repos[REPO] = repo = Repo(private=False)
+    refused = online("publish", run, REPO, "--overwrite", *dry)
+    assert refused.code == 2 and "--public" in refused.err and not hub.writes()
+    assert online("publish", run, REPO, "--public", *dry).code == 0
+    assert set(repo.files) == (set() if dry else FILES)
+
+
+@slow
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
+def test_another_model_is_replaced_only_when_asked(run, hub, online, name):
+    hub.repos[REPO] = repo = Repo(private=True)
+    repo.commit({name: b"other weights"})
+    for flags in ([], ["--dry-run"], ["--public"]):
+        refused = online("publish", run, REPO, *flags)
+        assert refused.code == 2 and "--overwrite" in refused.err and not hub.writes()
+    assert online("publish", run, REPO, "--overwrite").code == 0 and set(repo.files) >= FILES
+
+
+@slow
+@pytest.mark.parametrize(
+    "call",
+    [
+        "push_to_hub(REPO)",
+        "push_to_hub(REPO, private=None)",
+        "save_pretrained(OUT, repo_id=REPO, push_to_hub=True)",
+    ],
+)
+def test_python_refuses_the_same(run, hub, online, tmp_path, call):
+    code = (
+        f"from fairdisco_hub import FairDisCo, FairDiscoError\nREPO, OUT = {REPO!r}, {str(tmp_path)!r}\n"
+        f"try: FairDisCo.from_pretrained({str(run)!r}).{call}\nexcept FairDiscoError as error: print(error)"
+    )
+    hub.repos[REPO] = repo = Repo(private=False)
+    repo.commit({"model.safetensors": b"other weights"})
+    assert "private=False" in online(python=code).out
+    repo.private = True
+    assert "overwrite=True" in online(python=code).out and len(repo.commits) == 2 and not hub.blobs
+
+
+@slow
+def test_a_new_card_needs_no_flag_unless_the_one_on_the_hub_was_edited(model, hub, online):
+    card = model / "README.md"
+    generated = card.read_text()
+    for note in ("A first note.\n", "Another one.\n"):
+        card.write_text(generated + note)
+        assert online("publish", model, REPO).code == 0
+    repo = hub.repos[REPO]
+    assert repo.files["README.md"].endswith(b"Another one.\n")
+    warned = ("## Load it\n", "## Load it\n\nWithdrawn by the ethics board.\n")
+    repo.commit(repo.files | {"README.md": repo.files["README.md"].decode().replace(*warned).encode()})
+    refused = online("publish", model, REPO)
+    assert refused.code == 2 and "Withdrawn" in refused.err
+    card.write_text(card.read_text().replace(*warned))
+    assert online("publish", model, REPO).code == 0 and b"Withdrawn" in repo.files["README.md"]
+
+
+@slow
+def test_a_model_that_an_earlier_release_published_is_published_again(hub, online):
+    released = Path(__file__).parents[1] / "released/872c28b/run/model"
+    hub.add(REPO, released)
+    done = online("publish", released, REPO, "--public")
+    assert done.code == 0, done.err
+
+
+@slow
+def test_a_dry_run_that_cannot_reach_the_hub_says_so(run, hub, online):
+    hub.drop = "/api/"
+    done = online("publish", run, REPO, "--dry-run")
+    assert done.code == 0 and f"Could not check whether {REPO} is public" in done.out
 
 
 @slow
@@ -61,6 +129,7 @@ def test_a_dry_run_lists_and_sends_nothing(model, hub, online):
     make_private_data(model)
     done = online("publish", model, REPO, "--dry-run", "--json", env={"HF_TOKEN": ""})
     assert set(json.loads(done.out)["files"]) == FILES - {"fairdisco/training-hashes.txt"}
+    assert "no token" in json.loads(done.out)["unchecked"]
     assert "licence is unknown" in done.err and hub.requests == []
 
 
@@ -74,15 +143,6 @@ def test_private_data_needs_a_licence_and_its_hashes_go_only_on_request(model, h
     assert b"license: cc-by-nc-4.0" in hub.repos[REPO].files["README.md"]
     assert online("publish", model, REPO, "--licence", "cc-by-nc-4.0").code == 0
     assert set(hub.repos[REPO].files) == FILES - {"fairdisco/training-hashes.txt"}
-
-
-def test_a_typed_figure_is_not_published_and_the_owner_is_told(model, cli):
-    card = model / "README.md"
-    untouched = cli("publish", model, REPO, "--dry-run")
-    card.write_text(card.read_text().replace("## Results", "## Results\n\nAccuracy 0.99!"))
-    edited = cli("publish", model, REPO, "--dry-run")
-    assert edited.out == untouched.out
-    assert "generated afresh" in edited.err and not untouched.err
 
 
 def test_a_terminal_is_asked_for_the_licence(model, cli, monkeypatch):
@@ -136,7 +196,9 @@ def test_push_to_hub_keeps_the_card_until_the_weights_change(run, hub, online):
     assert online(python=f"{loading}model.push_to_hub({REPO!r})").code == 0
     repo = hub.repos[REPO]
     assert repo.private and set(repo.files) == FILES and b"model-index" in repo.files["README.md"]
-    changed = f"{loading}model.net.fc.bias.data += 1; model.push_to_hub({REPO!r}, licence='mit')"
+    changed = (
+        f"{loading}model.net.fc.bias.data += 1; model.push_to_hub({REPO!r}, licence='mit', overwrite=True)"
+    )
     assert online(python=changed).code == 0
     of_the_old_weights = {"fairdisco/result.json", "fairdisco/results.svg", "fairdisco/familiarity.json"}
     assert set(repo.files) == FILES - of_the_old_weights

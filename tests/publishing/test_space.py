@@ -48,11 +48,20 @@ def test_the_uploaded_files_run_as_an_app(run, hub, online, tmp_path, pictures):
 
 def test_a_dry_run_sends_nothing(run, hub, online):
     done = online("publish", run, REPO, "--space", "--dry-run", "--json")
-    assert "app.py" in json.loads(done.out)["space"]["files"] and hub.requests == []
+    assert "app.py" in json.loads(done.out)["space"]["files"] and not hub.writes()
 
 
 def test_someone_elses_app_is_not_replaced(run, hub, online):
-    hub.repos[SPACE] = theirs = Repo(private=False)
+    hub.repos[SPACE] = theirs = Repo(private=True)
     theirs.commit({"app.py": b"mine"})
     done = online("publish", run, REPO, "--space")
     assert done.code == 2 and "did not write" in done.err and theirs.files == {"app.py": b"mine"}
+    assert not hub.writes()
+
+
+def test_a_space_that_is_refused_stops_the_model_too(run, hub, online):
+    hub.repos[SPACE] = space = Repo(private=False)
+    space.commit({"fairdisco_hub.dist-info/METADATA": b"", "model/model.safetensors": b"other weights"})
+    for flags, remedy in [([], "--public"), (["--public"], "--overwrite")]:
+        done = online("publish", run, REPO, "--space", *flags)
+        assert done.code == 2 and "The Space" in done.err and remedy in done.err and not hub.writes()

@@ -70,6 +70,9 @@ class Hub(ThreadingHTTPServer):
         files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
         return self.repos.setdefault(repo_id, Repo(private=False)).commit(files)
 
+    def writes(self):
+        return [request for request in self.requests if request.startswith(("POST", "PUT"))]
+
     def environment(self):
         """For a subprocess, since the client reads these when it is imported."""
         kept = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
@@ -164,6 +167,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(200, {"id": name, "sha": sha, "private": repo.private, "siblings": siblings})
         if action == "tree":
             tree = [{"type": "file", "path": f, "size": sizes[f], "oid": blob_id(files[f])} for f in files]
+            for item in (item for item in tree if is_large(item["path"])):
+                large = object_id(item["path"], files[item["path"]])
+                item["lfs"] = {"oid": large, "size": item["size"], "pointerSize": 130}
             return self.reply(200, [item for item in tree if item["path"].startswith(path)])
         if action == "resolve" and path in files:
             return self.reply(200, files[path], {"ETag": f'"{blob_id(files[path])}"', "X-Repo-Commit": sha})

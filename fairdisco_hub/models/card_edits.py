@@ -1,0 +1,225 @@
+"""What a user added to a generated card, and how it moves to the next one.
+
+A card is sealed as it is generated: a comment lists a short hash of each generated line and metadata entry.
+So whatever else it holds is the user's, however the wording of cards has changed since.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from typing import Any
+
+import yaml
+
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import parse_yaml
+from fairdisco_hub.reports.cards.card import NOTES_MARK
+
+_SEAL = re.compile(
+    r"^<!-- Generated lines: metadata=([0-9a-f]*) text=([0-9a-f]*)(?: published=([0-9a-f]+))? -->[ \t]*\n?",
+    re.MULTILINE,
+)
+_FRONT_MATTER = re.compile(r"(?ms)^---[ \t]*\n(.*?)^---[ \t]*\n")
+_HASH_DIGITS = 4
+_REMEDY = (
+    "Undo that, and put what you have to say on a line of its own, which is kept. "
+    "Or delete the card, and a fresh one is generated."
+)
+
+
+@dataclass
+class Card:
+    """A card of ours in its parts."""
+
+    front_matter: str
+    lines: list[str]
+    seal: str
+    notes: str
+
+    @classmethod
+    def parse(cls, card: bytes) -> "Card":
+        text = _plain_text(card)
+        seal = _SEAL.search(text)
+        closing = NOTES_MARK if NOTES_MARK in text or not seal else seal[0]
+        above, _, notes = text.partition(closing)
+        above, front_matter = _SEAL.sub("", above), ""
+        if found := _FRONT_MATTER.search(above):
+            above, front_matter = above[: found.start()] + above[found.end() :], found[1]
+        lines = above.removesuffix("\n").split("\n")
+        return cls(
+            front_matter, lines, seal[0].strip() if seal else "", _SEAL.sub("", notes).removeprefix("\n")
+        )
+
+    def encode(self) -> bytes:
+        head = [f"---\n{self.front_matter}---"] if self.front_matter else []
+        text = "\n".join([*head, *self.lines, self.seal, NOTES_MARK, self.notes])
+        return text.encode(errors="surrogateescape")
+
+    def entries(self) -> list[tuple[str, Any]]:
+        """The metadata's names and values, with an entry for each tag."""
+        try:
+            metadata = dict(parse_yaml(self.front_matter) or {})
+        except (yaml.YAMLError, RecursionError, TypeError, ValueError) as error:
+            raise FairDiscoError(
+                f"The metadata of the model's README.md is not valid YAML: {error}"
+            ) from error
+        tags = metadata.pop("tags", None) or []
+        return [*metadata.items(), *(("tags", tag) for tag in (tags if isinstance(tags, list) else [tags]))]
+
+    def set_seal(self, entries: list[tuple[str, Any]], lines: list[str]) -> None:
+        """Declare which of its entries and lines were generated."""
+        metadata, text = "".join(map(_hash, entries)), "".join(_hash(line) for line in lines if line.strip())
+        self.seal = f"<!-- Generated lines: metadata={metadata} text={text} -->"
+
+
+@dataclass(frozen=True)
+class Passage:
+    lines: list[str]
+    after: list[str]
+    """The generated line that it follows, then the headings above that, the nearest first."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines).strip()
+
+
+@dataclass
+class Edits:
+    passages: list[Passage] = field(default_factory=list)
+    entries: list[tuple[str, Any]] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)
+    notes: str = ""
+    removed_lines: int = 0
+    """How many generated lines were changed or deleted. Such an edit has no place on another card."""
+    removed_entries: int = 0
+
+    @property
+    def above_notes(self) -> bool:
+        return any([self.passages, self.entries, self.comments, self.removed_lines, self.removed_entries])
+
+
+def is_card(readme: bytes) -> bool:
+    """Whether a README began as a card of ours."""
+    return NOTES_MARK.encode() in readme or is_sealed(readme)
+
+
+def is_sealed(card: bytes) -> bool:
+    return _SEAL.search(_plain_text(card)) is not None
+
+
+def seal_card(generated: bytes) -> bytes:
+    card = Card.parse(generated)
+    card.set_seal(card.entries(), card.lines)
+    return card.encode()
+
+
+def stamp_published(card: bytes) -> bytes:
+    """Add a digest of the whole card, notes and all, by which an edit on the Hub will show."""
+    parts = Card.parse(card)
+    parts.seal = re.sub(r"( published=\w+)? -->", f" published={_whole_digest(card)} -->", parts.seal)
+    return parts.encode()
+
+
+def is_as_published(card: bytes) -> bool:
+    seal = _SEAL.search(_plain_text(card))
+    return seal is not None and seal[3] == _whole_digest(card)
+
+
+def read_edits(readme: bytes) -> Edits:
+    """What its owner did to a card. Of one with no seal, only the notes can be told."""
+    if not is_card(readme):
+        return Edits()
+    card = Card.parse(readme)
+    if not (seal := _SEAL.match(card.seal)):
+        return Edits(notes=card.notes)
+    sealed_entries, sealed_lines = (re.findall("." * _HASH_DIGITS, hashes) for hashes in seal.group(1, 2))
+    filled = [number for number, line in enumerate(card.lines) if line.strip()]
+    matcher = SequenceMatcher(None, [_hash(card.lines[at]) for at in filled], sealed_lines, autojunk=False)
+    generated = [at for run in matcher.get_matching_blocks() for at in filled[run.a : run.a + run.size]]
+    entries = card.entries()
+    values = json.dumps([value for _, value in entries], default=str, ensure_ascii=False)
+    comments = re.findall(r"(?m)(?:^|(?<=\s))#.*$", card.front_matter)
+    return Edits(
+        passages=list(_passages(card.lines, generated)),
+        entries=[entry for entry in entries if _hash(entry) not in sealed_entries],
+        comments=[comment for comment in comments if comment.rstrip("'\"") not in values],
+        notes=card.notes,
+        removed_lines=len(sealed_lines) - len(generated),
+        removed_entries=len(set(sealed_entries) - set(map(_hash, entries))),
+    )
+
+
+def add_edits(sealed: bytes, edits: Edits) -> bytes:
+    """A card with those of the `edits` that it lacks. Edits that it cannot hold are refused."""
+    card, present = Card.parse(sealed), read_edits(sealed)
+    if edits.removed_lines:
+        where = listing((repr(passage.text[:60]) for passage in edits.passages), 3)
+        raise FairDiscoError(
+            "Generated text in the model's README.md was changed or deleted, and a new card would undo that"
+            f"{f' (your lines: {where})' if where else ''}. {_REMEDY}"
+        )
+    card.front_matter = _merged_front_matter(card, edits)
+    texts = {passage.text for passage in present.passages}
+    for passage in reversed(edits.passages):
+        if passage.text not in texts:
+            _insert(card.lines, passage)
+    if edits.notes.strip() not in card.notes:
+        card.notes = edits.notes  # They may be a later edition of those that it has.
+    return card.encode()
+
+
+def _passages(lines: list[str], generated: list[int]) -> Iterator[Passage]:
+    headings: list[str] = []
+    for start, end in zip([-1, *generated], [*generated, len(lines)], strict=True):
+        before = [lines[start].rstrip()] if start >= 0 else []
+        if before and before[0].startswith("#"):
+            headings = before + headings
+        if added := "\n".join(lines[start + 1 : end]).rstrip():
+            yield Passage(added.split("\n"), before + headings)
+
+
+def _insert(lines: list[str], passage: Passage) -> None:
+    """Put a passage after the line that it followed, or else under its heading, or else at the top."""
+    anchor = next((line for line in passage.after if lines.count(line) == 1), None)
+    at = 0 if anchor is None else lines.index(anchor) + 1
+    in_place = passage.after[:1] == [anchor]
+    lines[at:at] = passage.lines if in_place else ["", passage.text]
+
+
+def _merged_front_matter(card: Card, edits: Edits) -> str:
+    entries = card.entries()
+    generated = {name for name, _ in entries} - {"tags"}
+    changed = [(name, value) for name, value in edits.entries if name in generated]
+    differing = [name for name, value in changed if (name, value) not in entries]
+    if differing or edits.removed_entries > len(changed):
+        raise FairDiscoError(
+            f"Generated metadata in the model's README.md was changed or deleted"
+            f"{f' ({listing(differing)})' if differing else ''}, and a new card would undo that. "
+            "A licence is given when publishing, with --licence (licence= in Python). "
+            "Undo the change, or delete the card, and a fresh one is generated."
+        )
+    front_matter = card.front_matter
+    if added := [entry for entry in edits.entries if entry not in entries]:
+        entries += added
+        metadata = dict(entries) | {"tags": [value for name, value in entries if name == "tags"]}
+        front_matter = yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)
+    comments = dict.fromkeys([*read_edits(card.encode()).comments, *edits.comments])
+    return front_matter + "".join(f"{comment}\n" for comment in comments if comment not in front_matter)
+
+
+def _plain_text(card: bytes) -> str:
+    return card.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+
+
+def _hash(item: str | tuple[str, Any]) -> str:
+    """Blind to spacing, which editors change unasked."""
+    text = " ".join(item.split()) if isinstance(item, str) else yaml.safe_dump(list(item))
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:_HASH_DIGITS]
+
+
+def _whole_digest(card: bytes) -> str:
+    words = _SEAL.sub("", _plain_text(card)).split()
+    return hashlib.sha256(" ".join(words).encode(errors="surrogateescape")).hexdigest()[:16]
