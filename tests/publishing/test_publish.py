@@ -113,7 +113,7 @@ def test_a_new_card_needs_no_flag_unless_the_one_on_the_hub_was_edited(model, hu
 def test_a_model_that_an_earlier_release_published_is_published_again(hub, online):
     released = Path(__file__).parents[1] / "released/872c28b/run/model"
     hub.add(REPO, released)
-    done = online("publish", released, REPO, "--public")
+    done = online("publish", released, REPO, "--public", "--licence", "cc-by-nc-4.0")
     assert done.code == 0, done.err
 
 
