@@ -18,7 +18,7 @@ def data(
         Option(
             "--find-duplicates",
             metavar="FILE",
-            help="Write the pairs of exact and near copies to this CSV file.",
+            help="Write the pairs of exact and near copies to this CSV file. Your edits to it are kept.",
         ),
     ] = None,
     exact_only: Annotated[
@@ -50,12 +50,13 @@ def data(
 
     if pairs_file:
         from fairdisco_hub.duplicates import search
+        from fairdisco_hub.duplicates.pairs_file import check_extendable, write_duplicates
 
-        search.check_replaceable(pairs_file, inputs=inputs)
+        check_extendable(pairs_file, inputs=inputs)
     check = DataCheck(data, chosen)
     if pairs_file:
         pairs = check.within_scales(search.find_duplicates(check.rows, exact_only=exact_only, device=device))
-        search.write_duplicates(pairs, pairs_file)
+        pairs = write_duplicates(pairs, pairs_file)
         if pairs_file.name == DUPLICATES:  # It may lie beside the table, and so change the split.
             check = DataCheck(data, chosen)
     summary = check.summary()

@@ -25,7 +25,7 @@ Split = Annotated[
     str | None,
     _data(
         "A fixed split: a table with the columns id and split, or the name of one of ours "
-        "(fitz-third-v1, milk10k-v1)."
+        "(fitz-third-v1, milk10k-v1). 'new' sets aside the split that the data comes with."
     ),
 ]
 Classes = Annotated[
@@ -48,10 +48,14 @@ LabelColumn = Annotated[str | None, _data("The column of true classes.")]
 GroupColumn = Annotated[str | None, _data("The column of skin types, or of another attribute.")]
 GroupColumns = Annotated[
     list[str] | None,
-    _data("The column of skin types, or of another attribute. Several give every combination."),
+    _data(
+        "The column of skin types, or of another attribute. Several give every combination; 'none' no groups."
+    ),
 ]
 Encoding = Annotated[str | None, _data("The table's text encoding, such as cp1252, in place of a guess.")]
-PatientColumn = Annotated[str | None, _data("The column of patient ids.")]
+PatientColumn = Annotated[
+    str | None, _data("The column of patient ids, or 'none' to treat every row as a patient of its own.")
+]
 SkipUnreadable = Annotated[
     bool | None,
     Option("--skip-unreadable", help="Count unreadable images and go on.", rich_help_panel="Data"),

@@ -1,5 +1,6 @@
 """A table's columns by their part in a dataset, as the flags or the usual headers choose them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.data.locating import ImageFinder
+from fairdisco_hub.data.locating import AmbiguousNameError, ImageFinder
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.cache import is_stored
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import Table
+from fairdisco_hub.tables.links import link_kind
 
 IMAGE_ALIASES = (
     "image",
@@ -73,15 +75,31 @@ class Columns:
         """Each row's image under the first of `columns` that names a file."""
         paths: list[Path | None] = [None] * len(self.table)
         for column in columns:
-            for position, name in enumerate(self.table.identifiers(column).tolist()):
-                paths[position] = paths[position] or self.find(name, position, column)
+            names = self.table.identifiers(column).mask([path is not None for path in paths], "")
+            found = self.find(names.tolist(), column)
+            paths = [path or other for path, other in zip(paths, found, strict=True)]
         # Images from inside a dataset share a file when they are identical, which is reported later.
         own_files = [None if path is None or is_stored(path) else str(path) for path in paths]
         self.table.refuse_repeats(pd.Series(own_files), columns[0], "image")
         return {"image": self.table.identifiers(columns[0]), "path": pd.Series(paths, dtype=object)}
 
-    def find(self, name: str, position: int, column: str) -> Path | None:
+    def find(self, names: Sequence[str], column: str) -> list[Path | None]:
+        """Find the file of each row's name, which `column` gave."""
         try:
-            return self.finder.find(name)
-        except FairDiscoError as error:
-            raise FairDiscoError(f"{self.table.where(position, column)}: {error}") from error
+            return self._without_other_patients(self.finder.find_all(names), names)
+        except AmbiguousNameError as error:
+            raise FairDiscoError(f"{self.table.where(error.position, column)}: {error}") from error
+
+    def _without_other_patients(self, paths: list[Path | None], names: Sequence[str]) -> list[Path | None]:
+        """Where files lie in their patients' folders, a bare name does not take a file from another's."""
+        asked = self.table.matching([self.options.patient_column or NO_COLUMN])
+        for column in dict.fromkeys([*asked, *filter(link_kind, self.table.columns)]):
+            owners = self.table.text(column).str.casefold().tolist()
+            is_at_home = {
+                row: owners[row] in map(str.casefold, path.parts[-4:-1])
+                for row, path in enumerate(paths)
+                if path and owners[row] and not re.search(r"[/\\]", names[row])
+            }
+            if sum(is_at_home.values()) > 0.8 * len(is_at_home):
+                paths = [path if is_at_home.get(row, True) else None for row, path in enumerate(paths)]
+        return paths

@@ -21,7 +21,7 @@ def tables_at(folder: Path, depth: int = 0) -> list[Path]:
         path
         for path in folder.glob("*/" * depth + "*")
         if (path.suffix.lower() in TABLE_SUFFIXES or path.name in _BARE_NAMES)
-        and path.stem.lower() not in ("duplicates", "split")
+        and path.stem.lower() not in ("duplicates", "split", "splits")
         and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
     )
 

@@ -6,18 +6,21 @@ from pathlib import Path
 import pandas as pd
 
 from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, Entry
-from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES, LABEL_ALIASES, Columns
+from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES, LABEL_ALIASES, NO_COLUMN, Columns
 from fairdisco_hub.data.grouping import dataset_groups, group_columns
+from fairdisco_hub.data.held_out import keep_own_split, split_columns
 from fairdisco_hub.data.linking import (
     Link,
     catalogued_links,
+    declines_links,
     headed_links,
     refuse_unknown_ids,
     shared_keys,
     unit_names,
 )
-from fairdisco_hub.data.source import About, Source
-from fairdisco_hub.data.splitting import SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
+from fairdisco_hub.data.provenance import Provenance
+from fairdisco_hub.data.source import Source
+from fairdisco_hub.data.splitting import SPLIT_ALIASES, SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, read_table
@@ -33,14 +36,14 @@ def read_data_table(path: Path, options: DataOptions) -> Table:
     return read_table(path, expected=[*known, *marks, *filter(None, given)], encoding=options.encoding)
 
 
-def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
-    """`name` is for a table that the catalogue does not know."""
+def read_source(columns: Columns, entry: Entry | None, origin: Provenance, path: Path | None) -> Source:
+    """Read a table. A split that its user made may lie beside `path`."""
     table, options = columns.table, columns.options
     _check_classes(options.classes, entry)
     if not entry:
         _refuse_missing_columns(columns)
     image = "" if entry else _own_image_column(columns)
-    groups = dataset_groups(columns, entry)
+    groups = dataset_groups(columns, entry, origin.about)
     source = entry.read(columns) if entry else _own(columns, image)
     positions, rows = source.rows.index, source.rows.reset_index(drop=True)
 
@@ -52,19 +55,15 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
         if column not in rows:
             rows[column] = rows["label"]
     taken = _columns_in_use(columns, entry)
-    links = headed_links(columns, ["patient"] if entry else LINK_KINDS, taken)
+    links = headed_links(columns, ["patient"] if origin.about.public else LINK_KINDS, taken)
     links += catalogued_links(columns, entry.links if entry else ())
-    if not entry:
-        refuse_unknown_ids(columns, links, [*taken, image])
+    if not origin.about.public:
+        refuse_unknown_ids(columns, links, [*taken, image, *(entry.marks if entry else ())])
         rows["links"] = by_row(shared_keys(links, len(table)))
     if keys := [by_row(link.keys) for link in links] + ([rows.pop("link")] if "link" in rows else []):
         rows["patient"] = unit_names(rows["id"], keys)
     if "source" not in rows and len(found := table.matching(_SOURCE_ALIASES)) == 1:
         rows["source"] = by_row(table.text(found[0]))
-    if options.protocol == "in-domain" and options.split is None:
-        split = table.find("split", SPLIT_ALIASES, flag="", required=False)
-        if split:
-            rows["given"] = by_row(split_names(table, split))
     distinct = [column for column in table.columns if table.columns.count(column) == 1]
     published = entry.taxonomy if entry else {}
     taxonomy = source.taxonomy or {own: list(above) for own, above in published.items()}
@@ -72,19 +71,27 @@ def read_source(columns: Columns, entry: Entry | None, name: str) -> Source:
     unplaced = set(rows["label"].dropna()) - {*taxonomy, *SHARED_CLASSES} if described else set()
     # Records are published, so they get the file's name without its folder.
     guesses = [note.replace(table.name, Path(table.name).name) for note in table.notes]
-    return replace(
+    source = replace(
         source,
         rows=rows,
-        about=entry.about if entry else About(name),
+        about=origin.about,
         taxonomy=taxonomy,
         unplaced=unplaced,
         scale=groups.scale,
         attribute=groups.attribute,
         group_names=groups.names,
         table=pd.DataFrame({column: by_row(table.text(column)) for column in distinct}),
-        notes=[*guesses, *source.notes, *groups.notes, *_on_absent_links(table, rows, entry)],
-        read_as="" if entry else _read_as(columns, image, links),
+        notes=[
+            *filter(None, [origin.note]),
+            *guesses,
+            *source.notes,
+            *groups.notes,
+            *_on_absent_links(columns, rows, entry),
+        ],
+        read_as=origin.remark if entry else _read_as(columns, image, links),
     )
+    keep_own_split(source, columns, positions, path)
+    return source
 
 
 def _check_classes(count: int | None, entry: Entry | None) -> None:
@@ -141,6 +148,7 @@ def _read_as(columns: Columns, image: str, links: list[Link]) -> str:
     read = ", ".join(f"{role} from {' and '.join(map(repr, own))}" for role, own in roles.items() if own)
     used = {column for own in roles.values() for column in own}
     used |= set(table.matching([*ID_ALIASES, *SPLIT_ALIASES, *_SOURCE_ALIASES]))
+    used |= set(split_columns(table))
     unused = [repr(column) for column in table.columns if column not in used]
     sentences = [f"Read {read}.", *[f"Not used: {listing(unused, 12)}."] * bool(unused)]
     if unused and not links and not columns.options.patient_column:
@@ -173,8 +181,15 @@ def _own(columns: Columns, image: str) -> Source:
     return Source(rows)
 
 
-def _on_absent_links(table: Table, rows: pd.DataFrame, entry: Entry | None) -> list[str]:
+def _on_absent_links(columns: Columns, rows: pd.DataFrame, entry: Entry | None) -> list[str]:
+    """Refuse to split a dataset whose table of lesions is missing, unless the split ignores them anyway."""
+    table, options = columns.table, columns.options
     absent = [one.file for one in (entry.companions if entry else ()) if not table.matching(one.marks)]
-    if absent and "patient" not in rows:
-        return [f"{absent[0]} was not found, so images of one lesion may be in more than one split."]
-    return []
+    if not absent or "patient" in rows or declines_links(columns):
+        return []
+    if options.protocol == "all" or options.protocol.startswith("paper-"):
+        return [f"{absent[0]} was not found, so images of one lesion count as separate lesions."]
+    raise FairDiscoError(
+        f"{absent[0]} is not beside {table.name}, and only it says which images show one lesion. Put it "
+        f"there, or let such images fall on both sides of the split with --patient-column {NO_COLUMN}."
+    )

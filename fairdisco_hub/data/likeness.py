@@ -14,7 +14,7 @@ _OTHER_THINGS = re.compile(
     r"|site|location|localization|anatom|anatomy|region|body|zip|postcode|postal|city|country"
     r"|clinic|centre|center|doctor|clinician|physician|dermatologist|rater|reader|annotator|photographer"
     r"|diagnosis|diagnose|diagnostic|dx|disease|condition|icd|snomed|cpt|label|class|category|subtype"
-    r"|stage|grade|level|clark|severity|score|prob|probability|confidence|quality|rating|count|fold|batch"
+    r"|stage|grade|level|clark|severity|score|prob|probability|confidence|quality|rating|count|fold|kfold|batch"
     r"|size|width|height|diameter|area|thickness|depth|weight|bmi|mm|cm|px|bytes|resolution|iso|x|y"
     r"|camera|device|scanner|model|version|licen[cs]e|url|note|comment|sex|gender|view|shot|frame)s?"
 )
@@ -72,21 +72,17 @@ def looks_like_repeated_id(header: str, values: pd.Series) -> bool:
     return _mostly(values, r"(?:[a-z]+ )?[\w/#.-]*\d[\w/.-]*")
 
 
-def is_headed_as_skin(header: str) -> bool:
-    return bool(_SKIN_HEADER.search(header_key(header)))
-
-
-def holds_skin_types(header: str, values: pd.Series) -> bool:
-    """Tell whether a column's values could be skin types or shades of skin, whatever its header is."""
-    distinct = values.unique()
-    if len(distinct) > 40 or _names_another_thing(header) or any(map(link_kind, header_words(header))):
+def looks_like_skin_types(header: str, values: pd.Series) -> bool:
+    """Tell whether a column is headed as skin colour, or holds what could be skin types or shades."""
+    known = {value.lower() for value in values.unique() if not is_unknown_group(value, of_skin=True)}
+    if known and _SKIN_HEADER.search(header_key(header)):
+        return True
+    if len(known) > 40 or _names_another_thing(header) or any(map(link_kind, header_words(header))):
         return False
-    known = [
-        value.lower() for value in distinct if value != "0" and not is_unknown_group(value, of_skin=True)
-    ]
-    if set(known) <= {"1", "2"}:  # Any yes or no may be coded so.
+    if known <= {"0", "1", "2"}:  # Any yes or no may be coded so.
         return False
-    return len(known) > 1 and all(skin_type(value) or re.fullmatch(_SHADE, value) for value in known)
+    types = [value for value in known if skin_type(value) or re.fullmatch(_SHADE, value)]
+    return len(types) > 1 and len(types) >= 0.8 * len(known - {"0"})
 
 
 def _names_another_thing(header: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -14,9 +15,11 @@ from fairdisco_hub.data.catalog import Entry
 from fairdisco_hub.data.columns import NO_COLUMN, Columns
 from fairdisco_hub.data.folders import tables_at, tables_in
 from fairdisco_hub.data.grouping import regroup
+from fairdisco_hub.data.held_out import NEW_SPLIT
 from fairdisco_hub.data.joining import Neighbours, recognise
 from fairdisco_hub.data.layouts import read_data_table, read_source
 from fairdisco_hub.data.locating import ImageFinder
+from fairdisco_hub.data.provenance import Provenance, establish
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splitting import SPLIT_SPELLINGS
 from fairdisco_hub.data.synthetic import synthetic_source
@@ -38,6 +41,7 @@ class _Sheet(NamedTuple):
     folder: Path | None
     """Where its images are, unless --images says otherwise."""
     split: str = ""
+    path: Path | None = None
 
 
 @dataclass
@@ -54,6 +58,15 @@ class Located:
     def entry(self) -> Entry | None:
         return self.sheets[0].entry if self.sheets else None
 
+    @cached_property
+    def origin(self) -> Provenance:
+        return establish(self.name, [(sheet.entry, sheet.table) for sheet in self.sheets])
+
+    @property
+    def is_own(self) -> bool:
+        """Tell whether this is a table of the user's own, whichever reader its headers chose."""
+        return bool(self.sheets) and not self.origin.about.public
+
     def has(self, column: str) -> bool:
         """Tell whether a column flag with this value can be meant for this dataset."""
         return any(column.lower() == NO_COLUMN or sheet.table.matching([column]) for sheet in self.sheets)
@@ -61,8 +74,12 @@ class Located:
     def read(self, options: DataOptions) -> Source:
         if not self.sheets:
             return synthetic_source(self.name, options)
+        # Where each split has its table, no other split is looked for.
+        own = options if len(self.sheets) == 1 else options.model_copy(update={"split": NEW_SPLIT})
         parts = [
-            read_source(Columns(sheet.table, options, _finder(options, sheet)), sheet.entry, self.name)
+            read_source(
+                Columns(sheet.table, own, _finder(options, sheet)), sheet.entry, self.origin, sheet.path
+            )
             for sheet in self.sheets
         ]
         splits = [sheet.split for sheet in self.sheets]
@@ -121,6 +138,7 @@ def _from_path(path: Path, options: DataOptions) -> Located:
                 *recognise(read_data_table(table, options), neighbours, options),
                 _images_of(table, split, folder),
                 split,
+                table,
             )
             for table, split in tables.items()
         ]

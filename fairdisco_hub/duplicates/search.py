@@ -4,24 +4,18 @@ The embedding gives each image its nearest neighbours. A neighbour is a near-cop
 same lesion photographed again, or a look-alike), or if it lines up with a window of the image (a crop).
 """
 
-from collections.abc import Iterable
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from fairdisco_hub.duplicates import alignment
 from fairdisco_hub.duplicates.embedding import WholePicture, embed
-from fairdisco_hub.files import check_output, write_output
 from fairdisco_hub.images.cache import ImageCache, on_every_core
-from fairdisco_hub.tables import spreadsheet_text
 
 NEIGHBOURS = 10
 LEAST_COSINE = 0.94
 LEAST_ALIGNMENT = 0.85
 COLUMNS = ["a", "b", "cosine", "alignment", "match", "labels_differ", "groups_differ"]
 COLUMNS += ["label_a", "label_b", "group_a", "group_b"]
-_MARK = rb"\A" + ",".join(COLUMNS).encode()
 
 
 def find_duplicates(
@@ -62,16 +56,6 @@ def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
     distances, positions = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(vectors).kneighbors()
     return positions, 1 - distances.astype(float) ** 2 / 2
-
-
-def check_replaceable(path: Path, *, inputs: Iterable[object] = ()) -> None:
-    """Only an earlier search's file is written over."""
-    check_output(path, _MARK, inputs=inputs)
-
-
-def write_duplicates(pairs: pd.DataFrame, path: Path) -> None:
-    cells = pairs.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
-    write_output(path, cells.to_csv(index=False, lineterminator="\n"), _MARK)
 
 
 def _near_copies(cache: ImageCache, contents: list[str], device: str | None) -> pd.DataFrame:

@@ -71,7 +71,7 @@ def test_pad_ufes_20_in_its_zips_links_a_lesion_only_within_its_patient(tmp_path
     folder = known.pad(tmp_path / "pad")
     shutil.make_archive(tmp_path / "zipped/images/imgs_part_1", "zip", folder / "images")
     shutil.copy(folder / "metadata.csv", tmp_path / "zipped")
-    prepared = ready(tmp_path / "zipped", keep_unknown_groups=True)
+    prepared = ready(known.count_as_published(tmp_path / "zipped"))
     assert (prepared.info.name, prepared.info.unknown_groups_kept) == ("PAD-UFES-20", 8)
     assert prepared.rows["patient"].value_counts().tolist() == [2] * 20
 
@@ -93,7 +93,7 @@ def test_scin_takes_the_top_condition_and_counts_the_rest(tmp_path):
     }
     tables = {"scin_cases.csv": cases, "scin_labels.csv": labels}
     folder = known.write(tmp_path / "scin", tables, [*(f"-{n}" for n in range(6)), 6, 7])
-    own = ready(folder, protocol="all")
+    own = ready(folder, protocol="all", keep_unknown_groups=False)
     assert cells(own.rows) == {("sk/isk", "2"): 2, ("rare thing", "6"): 1, ("eczema", "2"): 1}
     assert {reason: dropped(own.info, reason) for reason in own.info.left_out} == {
         **{"tied conditions": 2, "no condition": 1, "unknown group": 1, "image of an earlier case": 1}
@@ -145,7 +145,7 @@ CHALLENGES = [
 def test_an_isic_challenge_offers_its_columns_and_links_its_lesions(tmp_path, name, tables):
     folder = known.write(tmp_path / "isic", tables, IDS)
     with pytest.raises(FairDiscoError, match=f"{name} has no skin types.*could serve: .*sex.*--keep-unknown"):
-        ready(folder)
+        ready(folder, keep_unknown_groups=False)
     prepared = ready(folder, group_column="sex", classes=3)
     assert cells(prepared.rows) == {
         **{
@@ -157,7 +157,14 @@ def test_an_isic_challenge_offers_its_columns_and_links_its_lesions(tmp_path, na
     }
     linked = prepared.rows[prepared.rows["patient"] != ""].groupby("patient")["split"]
     assert linked.agg(["size", "nunique"]).values.tolist() == [[2, 1]] * 8
-    assert ready(folder, keep_unknown_groups=True).info.unknown_groups_kept == 20
+    assert ready(folder).info.unknown_groups_kept == 20
+
+
+def test_an_isic_challenge_is_not_split_without_its_table_of_lesions(tmp_path):
+    folder = known.write(tmp_path / "isic", {"truth.csv": CHALLENGES[0][1]["truth.csv"]}, IDS)
+    with pytest.raises(FairDiscoError, match=r"Metadata.csv is not beside.*--patient-column none"):
+        ready(folder)
+    assert len(ready(folder, patient_column="none").rows) == 20
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ def ready(folder, table, **options):
 
 def test_untyped_rows_are_dropped_or_split_like_any_row(folder, rows):
     rows.loc[40:, "skin_type"] = ""
-    without, kept = ready(folder, rows).info, ready(folder, rows, keep_unknown_groups=True)
+    without, kept = ready(folder, rows, keep_unknown_groups=False).info, ready(folder, rows)
     assert (without.unknown_groups_dropped, without.unknown_groups_kept) == (20, 0)
     assert (kept.info.unknown_groups_dropped, kept.info.unknown_groups_kept) == (0, 20)
     assert kept.groups == list("1234")
@@ -32,9 +32,24 @@ def test_untyped_rows_are_dropped_or_split_like_any_row(folder, rows):
 def test_a_table_with_no_types_at_all_can_be_kept(folder, rows):
     for table in (rows.assign(skin_type=""), rows.drop(columns="skin_type")):
         with pytest.raises(FairDiscoError, match="--keep-unknown-groups"):
-            ready(folder, table)
-        info = ready(folder, table, keep_unknown_groups=True).info
-        assert (info.groups, info.sizes) == ([], {"train": 42, "validation": 6, "test": 12})
+            ready(folder, table, keep_unknown_groups=False)
+        for info in (ready(folder, table).info, ready(folder, table, keep_unknown_groups=True).info):
+            assert (info.groups, info.sizes) == ([], {"train": 42, "validation": 6, "test": 12})
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [("Hauttyp", [1, 2] * 30), ("FP", ["II", "V"] * 30), ("typ", [1, 3, 6] * 20), ("monk", [2, 9] * 30)],
+)
+def test_skin_types_under_an_unusual_header_are_not_lost(folder, rows, header, values):
+    table = rows.drop(columns="skin_type").assign(stage=["I", "II", "IV"] * 20, sex=[1, 2] * 30)
+    assert "no figures by group" in ready(folder, table).info.notes[0]
+    table[header] = values
+    with pytest.raises(FairDiscoError, match=f"--group-column '{header}', or --group-column none"):
+        ready(folder, table)
+    assert len(ready(folder, table, group_column=header).groups) == len(set(values))
+    assert ready(folder, table, group_column="none").groups == []
+    assert header in ready(folder, table, keep_unknown_groups=True).info.notes[0]
 
 
 def test_a_named_split_keeps_the_untyped_rows_that_it_lists():
@@ -44,9 +59,8 @@ def test_a_named_split_keeps_the_untyped_rows_that_it_lists():
     result = split_rows(Source(rows, About("Fitzpatrick17k")), options)
     assert (result.name, result.rows["split"].tolist()) == (
         "fitz-third-v1",
-        ["test", "test", "not in the split"],
+        ["test", "test", "unknown group"],
     )
-    assert "1 rows with no group" in result.notes[-1]
 
 
 def test_several_group_columns_are_crossed(folder, rows):

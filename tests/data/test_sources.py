@@ -10,6 +10,7 @@ from fairdisco_hub import FairDiscoError, limits
 from fairdisco_hub.data.prepare import prepare
 from fairdisco_hub.records.data_options import DataOptions
 from tests.support.data_fixtures import Tiny, encoded, numbers_shown, picture, save_pictures
+from tests.support.known_datasets import count_as_published
 
 EVERY_PICTURE = list(range(60))
 
@@ -28,7 +29,8 @@ def rewrite(folder, rows):
 
 
 @pytest.fixture
-def fitzpatrick(rows):
+def fitzpatrick(rows, tmp_path):
+    count_as_published(tmp_path)
     kinds = [("nevus", "benign melanocyte", "benign"), ("melanoma", "malignant melanoma", "malignant")]
     kinds += [("cyst", "benign dermal", "benign"), ("lentigo maligna", "malignant melanoma", "malignant")]
     frame = pd.DataFrame(kinds * 15, columns=["label", "nine_partition_label", "three_partition_label"])
@@ -79,7 +81,7 @@ def test_fitzpatrick17k_c(tmp_path, fitzpatrick):
     partition = ["train"] * 40 + ["val"] * 8 + ["test"] * 12
     frame = fitzpatrick.assign(filename="x.jpg", diag="ne", fst=0, partition=partition, orig_img_name="y.jpg")
     frame.assign(new_img_name=names).to_csv(tmp_path / "c/Fitzpatrick17k-C.csv", index=False)
-    prepared = ready(zipped(tmp_path / "c"))
+    prepared = ready(tmp_path / "c")
     assert numbers_shown(prepared) == EVERY_PICTURE
     assert prepared.rows["split"].tolist() == ["train"] * 40 + ["validation"] * 8 + ["test"] * 12
     assert (prepared.info.name, prepared.info.split, prepared.info.fold) == (
@@ -94,6 +96,7 @@ def test_fitzpatrick17k_c(tmp_path, fitzpatrick):
     [("malignant", [False, True]), ("malignant", ["FALSE", "TRUE"]), ("malignancy(malig=1)", [0, 1])],
 )
 def test_ddi(tmp_path, column, values):
+    count_as_published(tmp_path)
     files = [f"{number:06d}.png" for number in range(1, 61)]
     frame = pd.DataFrame({"DDI_ID": range(1, 61), "DDI_file": files, "skin_tone": [12, 34, 56] * 20})
     frame.assign(**{column: values * 30}, disease="x").to_csv(tmp_path / "ddi_metadata.csv")
@@ -110,7 +113,7 @@ def test_columns_of_the_users_own_naming(folder, rows):
     rewrite(folder, rows.set_axis(["Foto", "Befund", "Hauttyp"], axis="columns").assign(Fall=rows.index // 3))
     flags = {}
     for option, column in [("image_column", "foto"), ("group_column", "Hauttyp"), ("label_column", "BEFUND")]:
-        with pytest.raises(FairDiscoError, match=f"Foto, Befund.*--{option.replace('_', '-')}"):
+        with pytest.raises(FairDiscoError, match=f"Hauttyp.*--{option.replace('_', '-')}"):
             ready(folder, **flags)
         flags[option] = column
     prepared = ready(folder, **flags, patient_column="Fall")
@@ -173,11 +176,11 @@ def test_an_imagefolder_with_splits_and_classes_as_folders(tmp_path, rows):
 def test_the_split_is_made_before_missing_images_are_left_out(folder, rows, caplog):
     rows.loc[0, "skin_type"] = "-1"
     rows.loc[59, "label"] = "rare"
-    whole = ready(rewrite(folder, rows))
+    whole = ready(rewrite(folder, rows), keep_unknown_groups=False)
     for name in ("011.png", "013.png", "059.png"):
         (folder / "images" / name).unlink()
     with caplog.at_level(logging.INFO, "fairdisco_hub"):
-        part = ready(folder)
+        part = ready(folder, keep_unknown_groups=False)
     assert set(map(tuple, part.rows[["id", "split"]].to_numpy())) < set(
         map(tuple, whole.rows[["id", "split"]].to_numpy())
     )
@@ -229,17 +232,18 @@ def test_duplicates_and_patients_chain_into_one_unit(folder, rows):
     }
 
 
-def test_a_given_split_is_kept_and_what_crosses_it_is_reported(folder, rows, tmp_path):
+def test_a_given_split_is_kept_less_the_training_rows_that_cross_it(folder, rows, tmp_path):
     splits = ["train"] * 40 + ["validation"] * 8 + ["test"] * 12
     rewrite(folder, rows.assign(Split=[name.upper() for name in splits], patient=rows.index % 59))
     (folder / "duplicates.csv").write_text("a,b\n001.png,041.png\n")
     shutil.copy(folder / "images/002.png", folder / "images/050.png")
     prepared = ready(folder)
-    assert prepared.rows["split"].tolist() == splits
-    assert prepared.info.notes == [
-        f"{kind} in more than one split: 1, with 2 images. Scores may be too high."
-        for kind in ("Patients", "Duplicate clusters", "Identical files")
-    ]
+    kept = dict(zip(prepared.rows["id"], prepared.rows["split"], strict=True))
+    assert kept.items() <= dict(zip(rows["image"], splits, strict=True)).items()
+    assert sorted(set(rows["image"]) - set(kept)) == ["000.png", "001.png", "002.png"]
+    rewrite(folder, rows.assign(Split=splits))
+    (folder / "duplicates.csv").unlink()
+    picture(50).save(folder / "images/050.png")
     pd.DataFrame({"id": [*rows["image"][1:], "stranger"], "split": splits[::-1]}).to_csv(
         tmp_path / "split.csv"
     )
@@ -262,7 +266,7 @@ def test_a_given_split_is_kept_and_what_crosses_it_is_reported(folder, rows, tmp
     ("change", "options", "message"),
     [
         ({"label": "benign"}, {}, "only the class benign, and two are needed"),
-        ({"skin_type": -1}, {}, "No row of clinic has a known skin type"),
+        ({"skin_type": -1}, {"keep_unknown_groups": False}, "No row of clinic has a known skin type"),
         ({"skin_type": 1}, {"protocol": "out-domain-a"}, "empty under out-domain-a.*one side only: 60"),
         ({"patient": "the same"}, {}, "train and validation splits are empty"),
         ({"split": "train"}, {}, "test split is empty"),

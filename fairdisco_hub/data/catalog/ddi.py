@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT, Entry
+from fairdisco_hub.data.catalog.published import IdForms
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 
@@ -42,6 +43,7 @@ ENTRY = Entry(
     ),
     file="ddi_metadata.csv",
     marks=("DDI_ID", "DDI_file"),
+    published=IdForms({"DDI_ID": r"\d{1,3}", "DDI_file": r"000\d{3}"}, whole=656),
     read=_read,
     group=("skin_tone",),
     scales={"skin_tone": "fitzpatrick"},

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fairdisco_hub.data.catalog.published import IdForms, ListedIds
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.tables import Table
@@ -39,7 +40,9 @@ class Entry:
     about: About
     file: str
     marks: tuple[str, ...]
-    """The headers by which its main table is recognised."""
+    """The headers by which its main table is recognised, and this reader chosen."""
+    published: ListedIds | IdForms
+    """Which rows are the dataset's. Only a table of such rows gets `about`."""
     read: Callable[[Columns], Source]
     """Gives the ids, labels and images, in rows indexed by their position in the table.
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import Entry
+from fairdisco_hub.data.catalog.published import ListedIds
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 from fairdisco_hub.files import read_mapping
@@ -67,6 +68,7 @@ ENTRY = Entry(
     ABOUT,
     file="fitzpatrick17k.csv",
     marks=("md5hash", "three_partition_label"),
+    published=ListedIds("md5hash", "fitzpatrick17k"),
     read=_read,
     taxonomy=_published_taxonomy(),
     class_counts=tuple(_LEVELS),

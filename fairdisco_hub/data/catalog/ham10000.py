@@ -5,9 +5,11 @@ from dataclasses import replace
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
+from fairdisco_hub.data.catalog.published import IdForms
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 
+_IMAGE_ID = r"ISIC_00[23]\d{4}"
 _TAXONOMY = taxonomy_of(benign=("bkl", "df", "nv", "vasc"), malignant=("akiec", "bcc", "mel"))
 
 
@@ -31,6 +33,7 @@ ENTRY = Entry(
     ),
     file="HAM10000_metadata.csv",
     marks=("lesion_id", "image_id", "dx", "dx_type"),
+    published=IdForms({"image_id": _IMAGE_ID, "lesion_id": r"HAM(?:TEST)?_\d{7}"}),
     read=_read,
     taxonomy=_TAXONOMY,
     class_counts=(3, len(_TAXONOMY)),
@@ -41,6 +44,7 @@ CHALLENGE_ENTRY = replace(
     ENTRY,
     file="ISIC2018_Task3_Training_GroundTruth.csv",
     marks=("image", *_TAXONOMY),
+    published=IdForms({"image": _IMAGE_ID}),
     read=_read_challenge,
     companions=(
         Companion(

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
+from fairdisco_hub.data.catalog.published import IdForms
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 
@@ -26,6 +27,7 @@ ENTRY = Entry(
     ),
     file="ISIC_2019_Training_GroundTruth.csv",
     marks=("image", *_TAXONOMY),
+    published=IdForms({"image": r"ISIC_00\d{5}(?:_downsampled)?"}),
     read=_read,
     taxonomy=_TAXONOMY,
     class_counts=(3, len(_TAXONOMY)),

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import Entry
+from fairdisco_hub.data.catalog.published import IdForms
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 
@@ -26,6 +27,7 @@ ENTRY = Entry(
     ),
     file="ISIC_2020_Training_GroundTruth.csv",
     marks=("image_name", "patient_id", "benign_malignant", "anatom_site_general_challenge"),
+    published=IdForms({"image_name": r"ISIC_\d{7}", "patient_id": r"IP_\d{7}"}),
     read=_read,
     class_counts=(2, 3),
     attributes=("sex", "age_approx", "anatom_site_general_challenge"),

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
+from fairdisco_hub.data.catalog.published import ListedIds
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 
@@ -40,6 +41,7 @@ ENTRY = Entry(
     ),
     file="MILK10k_Training_Metadata.csv",
     marks=("isic_id", "lesion_id", "image_type", "skin_tone_class"),
+    published=ListedIds("isic_id", "milk10k"),
     read=_read,
     taxonomy=_TAXONOMY,
     class_counts=(3, len(_TAXONOMY)),

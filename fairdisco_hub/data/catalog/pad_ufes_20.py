@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import Entry, taxonomy_of
+from fairdisco_hub.data.catalog.published import ListedIds
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import About, Source
 
@@ -26,6 +27,7 @@ ENTRY = Entry(
     ),
     file="metadata.csv",
     marks=("img_id", "patient_id", "lesion_id", "diagnostic", "fitspatrick"),
+    published=ListedIds("img_id", "pad_ufes_20"),
     read=_read,
     taxonomy=_TAXONOMY,
     class_counts=(3, len(_TAXONOMY)),

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
+from fairdisco_hub.data.catalog.published import IdForms
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.locating import file_stem
 from fairdisco_hub.data.source import About, Source
@@ -34,7 +35,7 @@ def _read(columns: Columns) -> Source:
     shots = []
     for column in [columns.image_column([])] if given else table.matching(_IMAGES):
         names = table.identifiers(column)
-        paths = [columns.find(name, position, column) for position, name in enumerate(names)]
+        paths = columns.find(names.tolist(), column)
         shots.append(cases.assign(image=names, path=pd.Series(paths, dtype=object))[names != ""])
     rows = pd.concat(shots).sort_index(kind="stable")
     # A few photographs were sent in with more than one case. Each is used once, and joins its cases.
@@ -74,6 +75,7 @@ ENTRY = Entry(
     ),
     file="scin_cases.csv",
     marks=("case_id", "image_1_path", "fitzpatrick_skin_type"),
+    published=IdForms({"case_id": r"-?\d{12,19}", "image_1_path": r"-?\d{12,19}|"}),
     read=_read,
     taxonomy=taxonomy_of(**read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy")),
     class_counts=(3,),
