@@ -122,7 +122,7 @@ def read_record(path: Path) -> Record:
     except (ValueError, RecursionError) as error:
         raise FairDiscoError(f"{path} is not a result record: it is not JSON ({error}).") from error
     found = contents.get("format") if isinstance(contents, dict) else None
-    if found not in range(1, RECORD_FORMAT + 1):
+    if not isinstance(found, int) or not 1 <= found <= RECORD_FORMAT:
         raise FairDiscoError(
             f"{path} has record format {found!r}, and this version reads up to {RECORD_FORMAT}. "
             "Check that it is a result record, or upgrade fairdisco-hub."

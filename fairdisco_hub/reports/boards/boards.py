@@ -192,8 +192,8 @@ def _board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
         for name, standing in standings(in_bands, unranked).items()
     ]
     folds_shown = list(range(FOLDS)) if len(test_sets) > 1 else [] if data.fold is None else [data.fold]
-    rows = [run.record.data.test_digest for run in contest[first][0]]
-    return Board(data, folds_shown, _join_digests(rows), _join_digests(test_sets), entries)
+    digests = [run.record.data.test_digest for run in contest[first][0]]
+    return Board(data, folds_shown, _join_digests(digests), _join_digests(test_sets), entries)
 
 
 def _join_digests(folds: Sequence[str]) -> str:
