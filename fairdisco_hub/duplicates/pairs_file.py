@@ -31,7 +31,9 @@ def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
     """
     check_extendable(path)
     found, history = _keys(pairs["a"], pairs["b"]), path.with_name(f".{path.name}.found")
-    text, listed, offered = ",".join(COLUMNS) + "\n", set(), set()
+    text = ",".join(COLUMNS) + "\n"
+    listed: set[str] = set()
+    offered: set[str] = set()
     if path.exists():
         text, listed = _read_pairs(path)
         offered = _read_history(history, path, unlisted=len(set(found) - listed))
