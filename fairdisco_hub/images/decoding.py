@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,7 +17,8 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.images.depth import TIFF_STARTS, TOO_LARGE, deep_tiff, eight_bits
+from fairdisco_hub.images.colour import CODES, find_avif_codes, find_colour_space
+from fairdisco_hub.images.depth import TIFF_STARTS, TOO_LARGE, deep_png, deep_tiff, eight_bits
 from fairdisco_hub.images.fingerprints import make_thumbnail
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ IMAGE_SUFFIXES = frozenset(
 )
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "GIF")
+_AVIF_HEADER_BYTES = 2**16
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -55,7 +58,8 @@ def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
     """An upright sRGB image, whatever the extension says. An error gives the cause without the name."""
     try:
         if isinstance(source, Image.Image):
-            return _normalise(source, borrowed=True)
+            unread = _find_unread_file(source)
+            return _normalise(_open(unread) if unread else source, borrowed=True)
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
             return _normalise(_open(file), borrowed=False)
     except (FairDiscoError, MemoryError):
@@ -74,10 +78,14 @@ def check_bytes(count: int) -> None:
 
 def is_plain(path: Path) -> bool:
     """Whether Pillow's `convert("RGB")` alone gives what `decode` gives, judging by the header."""
-    with suppress(Exception), Image.open(path, formats=("JPEG", "PNG", "WEBP")) as image:
+    with suppress(Exception), path.open("rb") as file:
+        image = Image.open(file, formats=("JPEG", "PNG", "WEBP"))
         profile = image.info.get("icc_profile")
+        chunks = _read_png_header(file) if image.format == "PNG" else {}
         return (
             image.mode in ("RGB", "L")
+            and not (chunks and (_is_deep(chunks) or b"cICP" in chunks))
+            and not find_colour_space(image)
             and not image.has_transparency_data
             and not (profile and _colour_transform(profile, image.mode))
             and ("exif" not in image.info or image.getexif().get(ExifTags.Base.Orientation, 1) == 1)
@@ -151,7 +159,7 @@ def _open(file: BinaryIO) -> Image.Image:
     if start.startswith(TIFF_STARTS) and (image := deep_tiff(file)):
         return image
     try:
-        return Image.open(file, formats=_FORMATS)
+        image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError as error:
         if not start:
             raise FairDiscoError("the file is empty") from error
@@ -160,22 +168,73 @@ def _open(file: BinaryIO) -> Image.Image:
         raise FairDiscoError(
             "it is not a JPEG, PNG, WebP, TIFF, HEIC or AVIF image, or its start is damaged"
         ) from error
+    if image.format == "AVIF":
+        file.seek(0)
+        image.info[CODES] = find_avif_codes(file.read(_AVIF_HEADER_BYTES))
+    return _complete_png(image, file) if image.format == "PNG" else image
+
+
+def _find_unread_file(image: Image.Image) -> BinaryIO | None:
+    """Give the file of an image that the caller has only opened, where Pillow would misread some kinds."""
+    if image.format in ("PNG", "TIFF") and getattr(image, "tile", None) and image.tell() == 0:
+        return getattr(image, "fp", None)
+    return None
+
+
+def _complete_png(image: Image.Image, file: BinaryIO) -> Image.Image:
+    """Add what Pillow passes over: the low bytes of 16 bits, and the colour codes."""
+    chunks = _read_png_header(file)
+    if _is_deep(chunks):
+        _check_pixels(image)
+        image.load()  # It finds damage, and EXIF that follows the pixels.
+        info = {key: value for key, value in image.info.items() if key != "transparency"}
+        file.seek(0)
+        image = deep_png(file.read(), significant_bits=chunks.get(b"sBIT", b"\0")[0])
+        image.info = info
+    if len(codes := chunks.get(b"cICP", b"")) == 4:
+        image.info[CODES] = (codes[0], codes[1], bool(codes[3]))
+        image.info.pop("icc_profile", None)  # In a PNG the codes outrank a profile.
+    return image
+
+
+def _read_png_header(file: BinaryIO) -> dict[bytes, bytes]:
+    """Read the chunks before the pixels that tell of their depth and colour."""
+    chunks, position = {}, 8
+    while True:
+        file.seek(position)
+        length, kind = struct.unpack(">I4s", file.read(8))
+        if kind in (b"IDAT", b"IEND"):
+            return chunks
+        if kind in (b"IHDR", b"sBIT", b"cICP") and length:
+            chunks[kind] = file.read(length)
+        position += length + 12
+
+
+def _is_deep(chunks: dict[bytes, bytes]) -> bool:
+    return chunks[b"IHDR"][8] == 16
+
+
+def _check_pixels(image: Image.Image) -> None:
+    if image.width * image.height > limits.IMAGE_PIXELS:
+        raise FairDiscoError(TOO_LARGE)
 
 
 def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
-    if image.width * image.height > limits.IMAGE_PIXELS:
-        raise FairDiscoError(TOO_LARGE)
+    _check_pixels(image)
     image.load()
     turn = None
     with suppress(Exception):  # Damaged EXIF says nothing about the pixels.
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     profile = image.info.get("icc_profile")
+    named_space = None if profile else find_colour_space(image)
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(eight_bits(np.asarray(image)))
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
-    to_srgb = _colour_transform(profile, image.mode) if isinstance(profile, bytes) else None
+    to_srgb = (
+        _colour_transform(profile, image.mode) if profile and isinstance(profile, bytes) else named_space
+    )
     as_stored = make_thumbnail(image.convert("RGB")) if to_srgb or turn is not None else None
     if to_srgb:
         image = to_srgb.apply(image)

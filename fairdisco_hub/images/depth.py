@@ -4,6 +4,7 @@ import logging
 from functools import cache
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 TOO_LARGE = f"it has over {limits.IMAGE_PIXELS:,} pixels, which is the limit; scale it down"
 # Sensors of these depths are saved in wider samples, and the file does not say so.
-_USUAL_BITS = (8, 12, 16, 24, 32)
+_USUAL_BITS = (8, 10, 12, 14, 16, 24, 32)
 # Filtering leaves floats a little outside their range.
 _OVERSHOOT = 0.25
 _MODES: dict[int, str] = {
@@ -49,7 +50,11 @@ def deep_tiff(file: BinaryIO) -> Image.Image | None:
         samples = page.asarray(squeeze=False, maxworkers=1)  # [planes, 1, H, W, interleaved]
         samples = np.moveaxis(samples[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         mode = _MODES[page.photometric]
-        colour = eight_bits(samples[..., : len(mode)], page.bitspersample)
+        # Many writers give the type's own greatest value, which says nothing.
+        stated = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
+        is_depth = stated & (stated + 1) == 0 and stated.bit_length() < page.bitspersample
+        significant = stated.bit_length() if is_depth else 0
+        colour = eight_bits(samples[..., : len(mode)], page.bitspersample, significant)
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
             colour = 255 - colour
         image = Image.frombytes(mode, (page.imagewidth, page.imagelength), colour.tobytes())
@@ -64,8 +69,23 @@ def deep_tiff(file: BinaryIO) -> Image.Image | None:
         return image
 
 
-def eight_bits(samples: np.ndarray, declared_bits: int | None = None) -> np.ndarray:
-    """uint8, taking for white the least of the usual levels that no sample exceeds.
+def deep_png(encoded: bytes, significant_bits: int) -> Image.Image:
+    """Read a PNG of 16 bits, of whose colour Pillow keeps only the high byte."""
+    samples = np.atleast_3d(imagecodecs.png_decode(encoded))
+    channels = 3 if samples.shape[2] >= 3 else 1
+    colour = eight_bits(samples[..., :channels], significant_bits=significant_bits)
+    image = Image.fromarray(colour if channels == 3 else colour[..., 0])
+    if samples.shape[2] > channels:
+        image.putalpha(Image.fromarray(eight_bits(samples[..., channels])))
+    return image
+
+
+def eight_bits(
+    samples: np.ndarray, declared_bits: int | None = None, significant_bits: int = 0
+) -> np.ndarray:
+    """Scale to uint8, taking for white the least of the usual levels that no sample exceeds.
+
+    `significant_bits` is the sensor's depth, where the file states it.
 
     Pillow's own conversion clips at 255, and a division by the type's range turns 12 bits black.
     """
@@ -85,9 +105,15 @@ def eight_bits(samples: np.ndarray, declared_bits: int | None = None) -> np.ndar
     held = declared_bits or 8 * samples.itemsize
     if held % 8:  # Packed, so the depth is the sensor's own.
         bits = held
+    elif (
+        8 <= significant_bits <= held
+    ):  # Some writers widen the samples to the type's range, and some do not.
+        bits = significant_bits if most < 2**significant_bits else held
+    elif held == 16 and not (samples % 257).any():  # Eight bits were widened, so a dark picture is dark.
+        bits = held
     else:
         held -= samples.dtype.kind == "i"
-        usual = [bits for bits in _USUAL_BITS if bits < held - 1] + [held]
+        usual = [bits for bits in _USUAL_BITS if bits < held] + [held]
         bits = next(bits for bits in usual if most < 2**bits)
         if bits < held and most:
             _say(
