@@ -1,75 +1,72 @@
 """Hashes of the images that a model has seen, to tell later whether it is tested on any of them.
 
-A test image counts as seen if its bytes are those of a training image, or if it has the id of one and
-looks the same. The id survives rescaling; the look keeps two datasets' unrelated `1.jpg` apart. An id
-that is itself a digest, as Fitzpatrick17k's are, needs no look.
+An image counts as seen if its bytes are those of a training image, or its fingerprint is close to one's.
+Neither depends on its name, or on how a model frames it.
 """
 
-import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Container, Iterator
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fairdisco_hub.data.prepare import Prepared
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.images import fingerprints
+from fairdisco_hub.images.cache import ImageCache
+from fairdisco_hub.images.hash_lists import format_line, format_list, parse_list, shorten
 from fairdisco_hub.images.hashing import alike, look_of
 
-HEADER = "fairdisco training hashes, format 1: id, contents, look"
-
-_LINE = re.compile(r"([0-9a-f]{16}) ([0-9a-f]{16})(?: ([0-9a-f]{16}))?")
 _DIGEST = re.compile(r"[0-9a-f]{32,}")
 _EXTENSION = re.compile(r"\.(jpe?g|png|webp|tiff?|hei[cf]|bmp|gif)$")
 
 
-class _Hashes(NamedTuple):
-    id: str
-    contents: str
-    look: str
-
-
 def training_hashes(prepared: Prepared) -> bytes:
-    """One line for each training and validation image, sorted so that the order gives nothing away."""
-    lines = sorted(" ".join(image).strip() for image in _hashes(prepared, prepared.rows["split"] != "test"))
-    return "\n".join([HEADER, *lines, ""]).encode()
+    """List the training and validation images."""
+    return list_hashes(prepared.rows["content"][prepared.rows["split"] != "test"].tolist(), prepared.cache)
+
+
+def list_hashes(contents: list[str], cache: ImageCache) -> bytes:
+    """List the images of these contents, which `cache` was filled with."""
+    hashes, owners = _take_fingerprints(contents, cache)
+    lines = [format_line(contents[owner], one.tobytes()) for one, owner in zip(hashes, owners, strict=True)]
+    blank = np.setdiff1d(np.arange(len(contents)), owners)
+    return format_list([*lines, *(format_line(contents[position]) for position in blank)])
 
 
 def find_trained_on(stored: bytes, prepared: Prepared, split: str = "test") -> np.ndarray:
-    """Mark, among all rows, those of `split` that are in the `stored` list.
-
-    `prepared` must be framed as in that training.
-    """
-    header, *lines = stored.decode(errors="replace").splitlines() or [""]
-    matches = [match for line in lines if (match := _LINE.fullmatch(line))]
-    if header != HEADER or len(matches) != len(lines):
-        raise FairDiscoError(
-            "Its list of training hashes is damaged, or from a later version. "
-            "Fetch the checkpoint again, or upgrade fairdisco-hub."
-        )
-    contents = {match[2] for match in matches}
-    looks = defaultdict(list)
-    for match in matches:
-        looks[match[1]].append(match[3] or "")
-    seen = (prepared.rows["split"] == split).to_numpy(copy=True)
-    seen[seen] = [
-        image.contents in contents or any(alike(image.look, look) for look in looks.get(image.id, ()))
-        for image in _hashes(prepared, prepared.rows["split"] == split, looks)
-    ]
+    """Mark, among all rows, those of `split` that are in the `stored` list."""
+    listed = parse_list(stored)
+    positions = np.flatnonzero(prepared.rows["split"] == split)
+    contents = prepared.rows["content"].iloc[positions].tolist()
+    seen = np.zeros(len(prepared.rows), dtype=bool)
+    seen[positions] = [shorten(content) in listed.contents for content in contents]
+    if listed.fingerprints:
+        hashes, owners = _take_fingerprints(contents, prepared.cache)
+        known = np.frombuffer(b"".join(listed.fingerprints), dtype=np.uint8).reshape(-1, hashes.shape[1])
+        seen[positions[owners[fingerprints.match_any(hashes, known)]]] = True
+    if listed.looks:
+        for position in positions[~seen[positions]]:
+            seen[position] = _has_listed_id_and_look(prepared, position, listed.looks)
     return seen
 
 
-def _hashes(prepared: Prepared, wanted: pd.Series, only: Container[str] | None = None) -> Iterator[_Hashes]:
-    """A look takes time, so with `only` it is taken of those ids alone."""
-    rows = prepared.rows[wanted]
-    for position, name, contents in zip(rows.index, rows["id"], rows["content"], strict=True):
-        stem = _EXTENSION.sub("", re.split(r"[/\\]", name)[-1].lower())
-        needs_look = not _DIGEST.fullmatch(stem) and (only is None or _short(stem) in only)
-        look = look_of(prepared.read([position])[0]) if needs_look else ""
-        yield _Hashes(_short(stem), _short(contents), look)
+def _take_fingerprints(contents: list[str], cache: ImageCache) -> tuple[np.ndarray, np.ndarray]:
+    """Give the fingerprints, and the position in `contents` of each."""
+    thumbnails, owners = cache.read_thumbnails(contents)
+    points = fingerprints.locate(thumbnails)
+    shown = ~fingerprints.is_blank(points)
+    return fingerprints.take_fingerprints(points[shown]), owners[shown]
 
 
-def _short(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def _has_listed_id_and_look(prepared: Prepared, position: int, looks: dict[str, list[str]]) -> bool:
+    """Match as format 1 does. Its looks agree too often by chance to be trusted without the id.
+
+    They are of the square that the model was trained on, so they match only under a like framing.
+    """
+    stem = _EXTENSION.sub("", re.split(r"[/\\]", prepared.rows["id"].iloc[position])[-1].lower())
+    if shorten(stem) not in looks:
+        return False
+    if _DIGEST.fullmatch(stem):
+        return True
+    if prepared.cache.scaler is None:
+        return False
+    look = look_of(prepared.read([position])[0])
+    return any(alike(look, listed) for listed in looks[shorten(stem)])

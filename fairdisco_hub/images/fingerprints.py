@@ -22,12 +22,15 @@ _COSINES = dct(np.eye(_SIDE), axis=0, norm="ortho")[:_FREQUENCIES] / np.sqrt(_SI
 _LUMA = np.array([0.299, 0.587, 0.114])
 # These four are in levels of 255. Contrast is the standard deviation of the thumbnail's brightness.
 _LEAST_CONTRAST = 1.0
-_TOLERANCE_AT_NO_CONTRAST = 0.4
-_MOST_TOLERANCE = 2.0
+_TOLERANCE_AT_NO_CONTRAST = 0.25
+_MOST_TOLERANCE = 3.0
 _COLOUR_TOLERANCE = 6.0
-_TOLERANCE_PER_CONTRAST = 0.06
+_TOLERANCE_PER_CONTRAST = 0.09
 _STRIPE_WIDTH = 5.0
-_BATCH = 1024
+# Points at `COPY_DISTANCE` differ in 41 bits on average, and unrelated ones in 128.
+_MOST_FLIPPED = 42
+_MOST_FLIPPED_OF_FIRST_64 = 19
+_BATCH = 256
 
 
 def make_thumbnail(image: Image.Image) -> bytes:
@@ -80,3 +83,15 @@ def _make_stripes(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     noise = hashlib.shake_256(b"fairdisco fingerprints").digest((dimensions + 1) * BITS)
     uniform = np.frombuffer(noise, dtype=np.uint8).reshape(-1, BITS) / 256
     return np.where(uniform[1:] < 0.5, -1, 1) / _STRIPE_WIDTH, 2 * uniform[0]
+
+
+def match_any(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Mark the fingerprints that are close to any of `known`. The first 64 bits rule out most pairs."""
+    known_words = known.view(np.uint64)
+    first_words = known_words[:, 0].copy()
+    matched = np.zeros(len(fingerprints), dtype=bool)
+    for position, words in enumerate(fingerprints.view(np.uint64)):
+        candidates = np.flatnonzero(np.bitwise_count(first_words ^ words[0]) <= _MOST_FLIPPED_OF_FIRST_64)
+        flipped = np.bitwise_count(known_words[candidates] ^ words).sum(axis=1)
+        matched[position] = (flipped <= _MOST_FLIPPED).any()
+    return matched

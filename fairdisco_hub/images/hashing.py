@@ -1,4 +1,4 @@
-"""A picture's look: a perceptual hash that survives rescaling."""
+"""A picture's look: the perceptual hash that lists of training hashes hold in format 1."""
 
 import numpy as np
 from PIL import Image

@@ -1,6 +1,7 @@
 """How the lineage and the training hashes follow a model's weights."""
 
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.images.hash_lists import format_list, parse_list
 from fairdisco_hub.records.licences import ALL_TERMS, PERMISSIVE, Terms
 from fairdisco_hub.records.lineage import Lineage, Stage, TrainingData
 from fairdisco_hub.records.model import Spec
@@ -58,13 +59,11 @@ def as_loaded(
 
 
 def united_hashes(earlier: bytes | None, later: bytes) -> bytes:
-    """Two lists as one, sorted so that the order gives nothing away."""
+    """Join a parent's list, of either format, and its child's."""
     if earlier is None:
         return later
-    (first, *old), (header, *new) = earlier.splitlines() or [b""], later.splitlines()
-    if first != header:
-        raise FairDiscoError(
-            "The parent's list of training hashes is damaged, or from a later version. "
-            "Fetch the parent again, or upgrade fairdisco-hub; then go on with --resume."
-        )
-    return b"\n".join([header, *sorted({*old, *new}), b""])
+    try:
+        inherited = parse_list(earlier, "The parent's")
+    except FairDiscoError as error:
+        raise FairDiscoError(f"{error} Then go on with --resume.") from error
+    return format_list([*inherited.lines, *parse_list(later).lines])
