@@ -109,7 +109,7 @@ def shared_keys(links: Sequence[Link], count: int) -> pd.Series:
 
 
 def _keys(table: Table, column: str) -> pd.Series:
-    return _without_blanks(table.identifiers(column).str.casefold())
+    return _without_blanks(table.identifiers(column).str.normalize("NFKC").str.casefold())
 
 
 def _without_blanks(values: pd.Series) -> pd.Series:
