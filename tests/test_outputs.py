@@ -28,7 +28,7 @@ WRITERS = {
     "predict": "predict {run} {photo} --saliency {out}",
 }
 # `threshold` rewrites the model that it is given, and has a test of its own below.
-OTHERS = {"threshold", "publish", "app"}
+OTHERS = {"threshold", "publish", "app", "cache"}
 
 
 def contents(folder):

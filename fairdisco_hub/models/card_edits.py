@@ -19,7 +19,8 @@ from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.reports.cards.card import NOTES_MARK
 
 _SEAL = re.compile(
-    r"^<!-- Generated lines: metadata=([0-9a-f]*) text=([0-9a-f]*)(?: published=([0-9a-f]+))? -->[ \t]*\n?",
+    r"^<!-- Generated lines: metadata=([0-9a-f]*) text=([0-9a-f]*)"
+    r"(?: published=([0-9a-f]+)| \(inferred\))? -->[ \t]*\n?",
     re.MULTILINE,
 )
 _FRONT_MATTER = re.compile(r"(?ms)^---[ \t]*\n(.*?)^---[ \t]*\n")

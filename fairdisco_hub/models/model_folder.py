@@ -6,7 +6,7 @@ from pathlib import Path
 from fairdisco_hub.files import check_output, is_ours, may_write
 from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS
-from fairdisco_hub.models.unsealed_cards import read_card
+from fairdisco_hub.models.unsealed_cards import drop_inferred_seal, read_card
 from fairdisco_hub.records.familiarity import FAMILIARITY
 from fairdisco_hub.records.later_tests import LATER_TESTS
 from fairdisco_hub.records.operating_point import OPERATING_POINT
@@ -43,7 +43,7 @@ def card_to_write(folder: Path, card: bytes) -> dict[str, bytes]:
         return {}
     edits = read_edits(present)
     if not (edits.above_notes or edits.notes.strip()):
-        return {CARD: card}
+        return {CARD: drop_inferred_seal(card)}
     return {CARD: add_edits(card, edits) if is_card(card) else present}
 
 

@@ -26,6 +26,7 @@ _GENERATED_METADATA = (
     *("license", "license_name", "license_link"),
 )
 _GENERATED_TAGS = ("fairdisco", "dermatology", "skin-type-audit", "timm", "transformers")
+_INFERRED = " (inferred) -->"
 _LISTS = ("|", "#", "- **")
 # What a card says that the model's files do not: where it is loaded from, and a publisher's licence.
 _PLACE = re.compile(r'(from_pretrained\(|create_model\(|model=)"[^"]*"')
@@ -54,7 +55,15 @@ def read_card(folder: Path) -> bytes:
         ],
         [line for line in card.lines if _is_made_of(phrases, line)],
     )
+    card.seal = card.seal.replace(" -->", _INFERRED)
     return card.encode()
+
+
+def drop_inferred_seal(card: bytes) -> bytes:
+    """A card as its release wrote it, so that saving an unchanged model changes no file."""
+    return b"".join(
+        line for line in card.splitlines(keepends=True) if not line.endswith(f"{_INFERRED}\n".encode())
+    )
 
 
 def split_words(text: str) -> Phrase:
