@@ -18,7 +18,7 @@ from fairdisco_hub.records.data_options import DataOptions
 
 
 def split_text(data: Path, name: str) -> str:
-    options = DataOptions()
+    options = DataOptions(keep_unknown_groups=False, find_duplicates=False)
     found = survey(open_source(data, options), options, ImageCache(None))
     known = found.rows[found.rows["group"].notna()]
     tested, validated = protocols.folds(known)

@@ -53,9 +53,7 @@ def main() -> None:
         print(f"{name}: {'unfamiliar' if model.assess(picture)[0]['unfamiliar'] else 'passes'}")
     sets = [prepare_several(asked.data, DataOptions(split=asked.split), model.framing)]
     if asked.elsewhere:
-        sets.append(
-            prepare(asked.elsewhere, DataOptions(protocol="all", keep_unknown_groups=True), model.framing)
-        )
+        sets.append(prepare(asked.elsewhere, DataOptions(protocol="all"), model.framing))
     for prepared in sets:
         print(f"\n{prepared.info.name}\n{flagged(model, prepared).round(3)}", flush=True)
 

@@ -11,6 +11,7 @@ import pytest
 
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.training.loop import Trainer
+from tests.support.flags import override
 from tests.training.conftest import SMALL_FLAGS, small_run
 from tests.training.test_run import assert_same_weights
 
@@ -102,7 +103,9 @@ def test_real_kills_and_ctrl_c_change_no_bit(tmp_path, request):
     # A shell starts background jobs with SIGINT ignored, and our children would inherit that.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    flags = [*SMALL_FLAGS, "--epochs", "30", "--set", "keep=last", "--threads", "1", "--resume", "--out"]
+    flags = override(
+        SMALL_FLAGS, "--epochs", "30", "--set", "keep=last", "--threads", "1", "--resume", "--out"
+    )
     small_run(tmp_path / "unbroken", epochs=30, keep="last", threads=1)
     out, moments = tmp_path / "broken", random.Random(0)
 

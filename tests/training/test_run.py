@@ -15,6 +15,7 @@ from fairdisco_hub.training import feed
 from fairdisco_hub.training.folder import RunFolder
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
 from fairdisco_hub.training.settings import RECIPES, resolve
+from tests.support.flags import override
 from tests.training.conftest import DATA, SMALL_FLAGS, small_run, weights
 
 
@@ -116,7 +117,8 @@ def test_a_frozen_backbone_runs_once_and_stays_as_it_was(tmp_path, monkeypatch):
         FairDisCo, "forward_features", lambda *args: seen.append(len(args[1])) or forward(*args)
     )
     small_run(tmp_path / "second", trainable_blocks=0, seed=5, method="base")
-    assert max(seen) == 1  # Single images, which check the size and give the features' shape.
+    # Single images check the size and give the features' shape, and a few check the saved model.
+    assert sorted(seen) == [1, 1, 8, 8]
     torch.manual_seed(5)
     untrained = FairDisCo("test_resnet", neck_width=512).net.state_dict()
     torch.testing.assert_close(FairDisCo.from_pretrained(tmp_path / "second").net.state_dict(), untrained)
@@ -238,14 +240,14 @@ def test_each_layer_and_head_gets_its_rate():
     ],
 )
 def test_bad_input_stops_before_anything_is_written(cli, tmp_path, flags, message):
-    result = cli("train", *SMALL_FLAGS, "--out", tmp_path / "run", *flags)
+    result = cli("train", *override([*SMALL_FLAGS, "--out", tmp_path / "run"], *flags))
     assert result.code == 2 and message in result.err
     assert not (tmp_path / "run").exists()
 
 
 def test_weights_that_cannot_be_downloaded(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    result = cli("train", *SMALL_FLAGS, "--pretrained", "--out", tmp_path)
+    result = cli("train", *override(SMALL_FLAGS, "--pretrained"), "--out", tmp_path)
     assert result.code == 2 and "could not be downloaded" in result.err and "--no-pretrained" in result.err
 
 

@@ -12,6 +12,7 @@ from fairdisco_hub.reports.boards.bands import Banding
 from fairdisco_hub.reports.boards.boards import read_boards
 from fairdisco_hub.reports.sweep_tables import table_files
 from fairdisco_hub.training.suite import BUILT_IN
+from tests.support.flags import override
 from tests.training.conftest import FLAGS
 
 SHRUNK = [*FLAGS, "--backbone", "test_resnet", "--epochs", "1"]
@@ -99,7 +100,7 @@ def test_a_sweep_goes_past_a_failure_and_skips_what_is_finished(cli, tmp_path):
     suite.write_text(suite.read_text().replace("{base: {trainable_blocks: 1}}", "{}"))
     assert cli("sweep", suite, *SHRUNK, "--out", tmp_path).code == 0
     assert {path: path.stat().st_mtime_ns for path in before} == before
-    changed = cli("sweep", suite, *SHRUNK, "--epochs", "2", "--out", tmp_path)
+    changed = cli("sweep", suite, *override(SHRUNK, "--epochs", "2"), "--out", tmp_path)
     assert "epochs was 1 and is now 2" in changed.out and "--overwrite" not in changed.out + changed.err
     assert "Wrote" not in changed.out and "those of an earlier sweep" in changed.err
 
