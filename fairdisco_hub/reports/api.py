@@ -11,7 +11,7 @@ from fairdisco_hub.auditing.comparison import compare_predictions
 from fairdisco_hub.auditing.positives import as_positive, join_positives
 from fairdisco_hub.auditing.predictions import Predictions
 from fairdisco_hub.auditing.reading import PredictionsInput
-from fairdisco_hub.auditing.runs import read_seeds
+from fairdisco_hub.auditing.runs import keep_shared_rows, read_seeds
 from fairdisco_hub.auditing.selection import narrow_rows
 from fairdisco_hub.auditing.single import audit_predictions
 from fairdisco_hub.auditing.stored import with_threshold
@@ -170,7 +170,7 @@ def compare(
         read = side._coded.read
         return [join_positives(read, asked.positive) if isinstance(asked.positive, list) else read]
 
-    first, second = seeds(a, where_a), seeds(b, where_b)
+    first, second = keep_shared_rows(seeds(a, where_a), seeds(b, where_b))
     positive = asked.positive
     if positive is None or isinstance(positive, list):
         positive = first[0].positive or second[0].positive
