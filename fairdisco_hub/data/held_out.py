@@ -10,14 +10,11 @@ import pandas as pd
 from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES, Columns
 from fairdisco_hub.data.locating import file_stem
 from fairdisco_hub.data.source import Source
-from fairdisco_hub.data.splitting import NOT_IN_SPLIT, SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
+from fairdisco_hub.data.splitting import NEW_SPLIT, NOT_IN_SPLIT, SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.data_options import SPLITS
 from fairdisco_hub.tables import BLANKS, TABLE_SUFFIXES, Table, header_words, read_table
 from fairdisco_hub.tables.links import link_kind
-
-NEW_SPLIT = "new"
-"""What --split is given to set the user's own split aside."""
 
 _SPLIT_OF_WORD = {
     **{word: split for word, split in SPLIT_SPELLINGS.items() if word},

@@ -7,7 +7,13 @@ from typing import Any
 from fairdisco_hub.data.class_mapping import asked_mapping
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.sources import Data, Located, locate
-from fairdisco_hub.data.splitting import NAMED_SPLITS, NOT_IN_SPLIT, named_splits_in, read_split_file
+from fairdisco_hub.data.splitting import (
+    NAMED_SPLITS,
+    NEW_SPLIT,
+    NOT_IN_SPLIT,
+    named_splits_in,
+    read_split_file,
+)
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import slug
 from fairdisco_hub.records.data_options import DataOptions
@@ -31,15 +37,15 @@ def open_several(datas: Sequence[Data], options: DataOptions) -> list[tuple[Sour
         source.about = replace(source.about, name=name)
         own_map = asked_mapping(source.labels, options.class_map)
         opened.append((source, share.model_copy(update={"class_map": own_map})))
-    if options.split is not None and not named_splits_in(options.split):
+    if options.split not in (None, NEW_SPLIT) and not named_splits_in(options.split):
         _share_split_file([source for source, _ in opened], options)
     return opened
 
 
 def _share(one: Located, located: list[Located], options: DataOptions) -> DataOptions:
     """Column flags and --images are for the user's own tables if there are any, and else for the others."""
-    own_tables = [other for other in located if other.sheets and other.entry is None]
-    addressed = bool(one.sheets) and (one.entry is None or not own_tables)
+    own_tables = [other for other in located if other.is_own]
+    addressed = bool(one.sheets) and (one.is_own or not own_tables)
     changes: dict[str, Any] = {} if addressed else {"images": None}
     for option in _COLUMN_OPTIONS:
         given = getattr(options, option) or []
@@ -49,7 +55,8 @@ def _share(one: Located, located: list[Located], options: DataOptions) -> DataOp
         changes["classes"] = None
     name = one.entry.about.name if one.entry else None
     own = (split for split in named_splits_in(options.split) if name in NAMED_SPLITS[split].datasets)
-    return options.model_copy(update=changes | {"split": next(own, None)})
+    split = NEW_SPLIT if options.split == NEW_SPLIT else next(own, None)
+    return options.model_copy(update=changes | {"split": split})
 
 
 def _refuse_unused(shares: list[DataOptions], located: list[Located], options: DataOptions) -> None:

@@ -15,13 +15,12 @@ from fairdisco_hub.data.catalog import Entry
 from fairdisco_hub.data.columns import NO_COLUMN, Columns
 from fairdisco_hub.data.folders import tables_at, tables_in
 from fairdisco_hub.data.grouping import regroup
-from fairdisco_hub.data.held_out import NEW_SPLIT
 from fairdisco_hub.data.joining import Neighbours, recognise
 from fairdisco_hub.data.layouts import read_data_table, read_source
 from fairdisco_hub.data.locating import ImageFinder
 from fairdisco_hub.data.provenance import Provenance, establish
 from fairdisco_hub.data.source import Source
-from fairdisco_hub.data.splitting import SPLIT_SPELLINGS
+from fairdisco_hub.data.splitting import NEW_SPLIT, SPLIT_SPELLINGS
 from fairdisco_hub.data.synthetic import synthetic_source
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data_options import DataOptions

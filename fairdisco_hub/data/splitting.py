@@ -20,6 +20,8 @@ from fairdisco_hub.tables import Table, label_key, read_table
 log = logging.getLogger(__name__)
 
 NOT_IN_SPLIT = "not in the split"
+NEW_SPLIT = "new"
+"""What --split is given to set aside the split that the data comes with."""
 SPLIT_ALIASES = ("split", "partition")
 
 
@@ -88,7 +90,7 @@ def split_rows(source: Source, options: DataOptions, linked: Sequence[tuple[str,
     known = rows[reasons == ""]
     if named is not None:
         splits = _by_name(result, known, named, source, options)
-    elif options.split is not None or "given" in rows:
+    elif options.split not in (None, NEW_SPLIT) or "given" in rows:
         splits = _as_given(result, known, source, options)
     else:
         splits = protocols.assign(

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from fairdisco_hub import FairDiscoError
+from fairdisco_hub.data.sharing import open_several
 from fairdisco_hub.data.sources import open_source
 from fairdisco_hub.data.splitting import split_rows
 from fairdisco_hub.records.data_options import DataOptions
@@ -30,6 +31,13 @@ def rows_tested(data):
 )
 def test_a_column_of_train_and_test_is_kept(rows, columns):
     assert rows_tested(rows.assign(**columns)) == HELD_OUT
+
+
+def test_a_new_split_sets_the_users_aside(rows):
+    table, options = rows.assign(subset=SPLITS), DataOptions(split="new")
+    plain = split_rows(open_source(rows, DataOptions()), DataOptions()).rows["split"]
+    for source, own in [(open_source(table, options), options), *open_several([table, table], options)]:
+        assert split_rows(source, own).rows["split"].equals(plain)
 
 
 def test_other_columns_and_folders_are_no_split(tmp_path, rows):

@@ -17,6 +17,7 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models import precision
 from fairdisco_hub.records.outcomes import read_outcomes
 from fairdisco_hub.scoring.labels import match_labels
+from tests.support.known_datasets import count_as_published
 from tests.support.makers import CLASSES, edit_json, timm_checkpoint, transformers_checkpoint
 
 DIAGNOSES = ["BCC", "NEV", "ACK", "SEK", "MEL", "SCC"]
@@ -44,7 +45,7 @@ def pad(photos, tmp_path):
         "img_id": [f"{index}.jpg" for index in range(60)],
         "biopsed": True,
     }
-    return with_table(photos, tmp_path / "pad", "metadata.csv", columns)
+    return count_as_published(with_table(photos, tmp_path / "pad", "metadata.csv", columns))
 
 
 @pytest.fixture
