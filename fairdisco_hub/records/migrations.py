@@ -3,7 +3,7 @@
 from types import MappingProxyType
 from typing import Any
 
-SETTINGS_OF_EARLIER_RELEASES = MappingProxyType(
+SETTINGS_OF_EARLIER_RELEASES: MappingProxyType[str, Any] = MappingProxyType(
     {
         "protocol": "in-domain",
         "fold": 0,

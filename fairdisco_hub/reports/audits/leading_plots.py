@@ -100,7 +100,7 @@ def _operating_points(axes: "Axes", audit: Audit, coded: Coded, groups: dict[int
         if not (found and cleared) or found.value is None or cleared.value is None:
             continue
         if coded.probabilities is not None:
-            false, true = roc_curve(coded.label[rows] == code, coded.probabilities[rows, code])
+            false, true = roc_curve(coded.label[rows] == code, coded.ranking[rows, code])
             axes.plot(1 - false, true, color=colour(place), linewidth=1, alpha=0.7)
         (x, *across), (y, *up) = np.array([[one.value, one.low, one.high] for one in (cleared, found)], float)
         axes.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color=colour(place), linewidth=0.7)

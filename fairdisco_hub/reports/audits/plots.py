@@ -134,7 +134,7 @@ def _roc(axes: "Axes", coded: Coded, groups: dict[int, str], code: int) -> None:
         rows = coded.group == group
         positive = coded.label[rows] == code
         if 0 < positive.sum() < len(positive):
-            curve = scores.roc_curve(positive, np.asarray(coded.probabilities)[rows, code])
+            curve = scores.roc_curve(positive, coded.ranking[rows, code])
             axes.plot(*curve, color=colour(place), linewidth=1.2, label=label)
     _unit_square(axes, "false positive rate", "true positive rate")
 
