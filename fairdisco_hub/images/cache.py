@@ -25,7 +25,7 @@ from fairdisco_hub.progress import progress
 
 _STORED = "embedded-v1"
 # Embeddings lie in folders beside the pixels, and end in no thumbnail.
-_MARK = b"thumbnails 1"
+_MARK = b"thumbnails"
 _TAIL_BYTES = 2 * math.prod(THUMBNAIL_SHAPE) + len(_MARK)
 
 Item = TypeVar("Item")

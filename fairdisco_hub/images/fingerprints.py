@@ -20,7 +20,7 @@ _SIDE = THUMBNAIL_SHAPE[0]
 _FREQUENCIES = 12
 _COSINES = dct(np.eye(_SIDE), axis=0, norm="ortho")[:_FREQUENCIES] / np.sqrt(_SIDE)
 _LUMA = np.array([0.299, 0.587, 0.114])
-# These four are in levels of 255. Contrast is the standard deviation of the thumbnail's brightness.
+# The first four are in levels of 255. Contrast is the standard deviation of the thumbnail's brightness.
 _LEAST_CONTRAST = 1.0
 _TOLERANCE_AT_NO_CONTRAST = 0.25
 _MOST_TOLERANCE = 3.0
@@ -35,7 +35,10 @@ _BATCH = 256
 
 def make_thumbnail(image: Image.Image) -> bytes:
     """Scale the whole frame of an RGB image to 16 x 16."""
-    return image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, reducing_gap=3).tobytes()
+    # Averaging whole blocks first is several times quicker than filtering every pixel.
+    block = max(1, min(image.size) // (2 * _SIDE))
+    frame = (0, 0, image.width / block, image.height / block)
+    return image.reduce(block).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, frame).tobytes()
 
 
 def locate(thumbnails: np.ndarray) -> np.ndarray:

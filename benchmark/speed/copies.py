@@ -1,0 +1,95 @@
+"""Finding copies: what it adds to the first caching of a folder of photographs, and how its time grows.
+
+    python benchmark/speed/copies.py FOLDER [IMAGES]
+
+Times are CPU time. Finding copies is making the thumbnails, timed inside the first caching, and the search.
+Thumbnails cost the same for each image, so growth is measured on the search, with thumbnails made from the
+folder's: distinct ones, copies of a single photograph, and pictures that are nearly copies of it.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from fairdisco_hub.data.copies import find_copies
+from fairdisco_hub.images import cache as caching
+from fairdisco_hub.images import decoding
+from fairdisco_hub.images.fingerprints import make_thumbnail
+from fairdisco_hub.images.framing import Framing
+
+
+class Thumbnails:
+    """A stand-in for a filled cache, whose contents are positions."""
+
+    def __init__(self, thumbnails):
+        self.thumbnails = thumbnails
+
+    def read_thumbnails(self, contents):
+        return self.thumbnails[[int(content) for content in contents]], np.arange(len(contents))
+
+
+def time_call(function, *arguments):
+    start = time.process_time()
+    result = function(*arguments)
+    return time.process_time() - start, result
+
+
+def measure_share(paths):
+    spent = []
+
+    def make_timed_thumbnail(image):
+        start = time.thread_time()
+        thumbnail = make_thumbnail(image)
+        spent.append(time.thread_time() - start)
+        return thumbnail
+
+    caching.make_thumbnail = decoding.make_thumbnail = make_timed_thumbnail
+    cache = caching.ImageCache(Framing(224))
+    filling, checked = time_call(cache.fill, paths)
+    contents = [image.content for image in checked if image.content]
+    search, pairs = time_call(find_copies, contents, cache)
+    thumbnails, rest = sum(spent), filling - sum(spent)
+    print(f"{len(contents):,} images, {len(pairs):,} pairs of copies")
+    print(f"Caching {rest:.2f} s, thumbnails {thumbnails:.2f} s, search {search:.2f} s")
+    print(f"Finding copies adds {(thumbnails + search) / rest:.1%} to the first caching")
+    return cache.read_thumbnails(contents)[0]
+
+
+def mix(thumbnails, count, random):
+    one, other = random.integers(len(thumbnails), size=(2, count))
+    return thumbnails[one] // 2 + thumbnails[other, ::-1] // 2
+
+
+def disturb(thumbnail, count, levels, random):
+    noise = random.integers(-levels, levels + 1, (count, *thumbnail.shape), dtype=np.int16)
+    return (thumbnail + noise).clip(0, 255).astype(np.uint8)
+
+
+def time_search(thumbnails):
+    contents = [f"{position:064d}" for position in range(len(thumbnails))]
+    return min(time_call(find_copies, contents, Thumbnails(thumbnails))[0] for _ in range(3))
+
+
+def main(folder, count):
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["FAIRDISCO_CACHE"] = empty
+        thumbnails = measure_share(decoding.image_files(folder)[:count])
+    count, random = len(thumbnails), np.random.default_rng(0)
+    cases = {
+        "distinct pictures": mix(thumbnails, 10 * count, random),
+        "copies of one": disturb(thumbnails[0], 10 * count, 1, random),
+        "nearly copies of one": disturb(thumbnails[0], 10 * count, 10, random),
+    }
+    for case, many in cases.items():
+        small, large = time_search(many[:count]), time_search(many)
+        print(f"Ten times the {case}: {large / small:.1f} times the time ({small:.2f} s, {large:.2f} s)")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else None)
