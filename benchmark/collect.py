@@ -44,7 +44,7 @@ def collect(folders: list[Path], results: Path) -> int:
 
 
 def _identity(run: Run) -> tuple[object, ...]:
-    return run.record.name, run.record.data.test_digest, run.trained_on, "threshold" in run.record.settings
+    return run.record.name, run.test_set, run.trained_on, "threshold" in run.record.settings
 
 
 def main() -> int:

@@ -14,7 +14,6 @@ from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.boards.across_sheet import across
 from fairdisco_hub.reports.boards.boards import Board, read_boards
 from fairdisco_hub.reports.boards.markdown import across_table, as_markdown, misses_table
-from fairdisco_hub.reports.cards.card import CARD, card_files, own_notes
 from fairdisco_hub.reports.cards.figures import markdown_table, markdown_text
 
 README_START, README_END = "<!-- benchmark/refresh.py writes from here -->", "<!-- to here -->"
@@ -49,8 +48,7 @@ def shipped_card(folder: Path) -> dict[str, bytes]:
         raise FairDiscoError(
             f"{folder} has no {storage.RECORD} of these very weights. Copy the run's model/ whole."
         )
-    files = card_files(model.record, storage.about(model), folder=f"{folder.parent.name}/{folder.name}")
-    return files | {CARD: files[CARD] + own_notes(model.attachments.get(CARD, b""))}
+    return storage.generate_card(model, model.record, folder=f"{folder.parent.name}/{folder.name}")
 
 
 def readme_with_tables(readme: str, boards: list[Board]) -> str:

@@ -19,9 +19,11 @@ from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.overlays import explained_class
 from fairdisco_hub.models.predictor import group_codes
 from fairdisco_hub.models.saliency import class_position, saliency_maps
+from fairdisco_hub.records.leaks import describe_leaks
 from fairdisco_hub.records.result import DatasetResult
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.cards import caveats, misses
+from fairdisco_hub.reports.cards.card import with_distinct_titles
 from fairdisco_hub.reports.pages import templates
 from fairdisco_hub.reports.text import framed
 from fairdisco_hub.tables import SCALES
@@ -64,7 +66,11 @@ def track_record(model: FairDisCo) -> str:
     parts = (record.datasets or [DatasetResult(data=record.data, audit=record.audit)]) if record else []
     tested = [(part, caveats.data_caveats(part.data)) for part in parts]
     if later := model.later_tests:
-        tested += [(test, caveats.later_test_caveats(test)) for test in later.results]
+        titled = with_distinct_titles(later.results, parts)
+        tested += [
+            (test, [*caveats.later_test_leaks(test, record), *caveats.later_test_caveats(test)])
+            for test in titled
+        ]
     tests = [
         {
             "headline": misses.headline(part.audit, part.data.name),
@@ -75,9 +81,7 @@ def track_record(model: FairDisCo) -> str:
         }
         for part, notes in tested
     ]
-    warnings = [caveats.TEST_SELECTED] if record and caveats.chosen_on_test(record) else []
-    if record and record.overlap and record.overlap.images:
-        warnings.append("Some test images were trained on, so these figures are too good.")
+    warnings = describe_leaks([record]) if record else []
     at_point = point and (misses.operating_point_summary(point), misses.operating_point_table(point))
     licence = storage.about(model).terms.kept
     return str(_macros().track_record(tests, warnings, at_point, licence, model.lineage.data))

@@ -1,5 +1,6 @@
 """A `datasets` dataset, from the Hub, from disk or from Python, as a table whose images are files."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def download(hub_id: str) -> Any:
         ) from error
 
 
-def read_saved(place: Path) -> Any | None:
+def read_saved(place: Path) -> pd.DataFrame | None:
     """What `save_to_disk` wrote, or Parquet with images inside as on the Hub. None for anything else."""
     saved = (place / "dataset_dict.json").is_file() or (
         (place / "state.json").is_file() and any(place.glob("*.arrow"))
@@ -35,18 +36,20 @@ def read_saved(place: Path) -> Any | None:
         return None
     import datasets
 
-    try:
-        if saved:
-            return datasets.load_from_disk(str(place))
-        return (
-            datasets.load_dataset(str(place.absolute()))
-            if place.is_dir()
-            else datasets.Dataset.from_parquet(str(place))
-        )
-    except Exception as error:
-        raise FairDiscoError(
-            f"{place} is not a whole saved dataset ({cause_of(error)}). Save it again."
-        ) from error
+    # Else `datasets` would keep a copy of the photographs in its own cache, which we neither close nor clear.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        try:
+            if saved:
+                data = datasets.load_from_disk(str(place))
+            elif place.is_dir():
+                data = datasets.load_dataset(str(place.absolute()), cache_dir=scratch)
+            else:
+                data = datasets.Dataset.from_parquet(str(place), cache_dir=scratch)
+        except Exception as error:
+            raise FairDiscoError(
+                f"{place} is not a whole saved dataset ({cause_of(error)}). Save it again."
+            ) from error
+        return as_frame(data)
 
 
 def as_frame(data: Any) -> pd.DataFrame:

@@ -124,7 +124,7 @@ def _from_path(path: Path, options: DataOptions) -> Located:
     place = unpack(path) if _is_zip(path) else path
     folder = place if place.is_dir() else place.parent
     if (saved := arrow_datasets.read_saved(place)) is not None:
-        sheets = _from_frame(arrow_datasets.as_frame(saved), name, options, folder).sheets
+        sheets = _from_frame(saved, name, options, folder).sheets
         beside = [folder]
     else:
         tables, neighbours = (

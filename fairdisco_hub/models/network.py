@@ -63,6 +63,7 @@ class Network(TimmWrapper):
                 group_names=_names(group_names, "group"),
                 heads=list(heads),
                 neck_width=neck_width,
+                classifies_z=False,
                 pretrained_from=source.pretrained_from if pretrained else None,
                 backbone_licence=source.licence if pretrained else None,
                 pretraining_data=source.pretraining_data if pretrained else [],
@@ -198,9 +199,9 @@ class Network(TimmWrapper):
 
     def logits_and_z(self, features: Tensor, groups: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Compute both from unpooled features."""
-        z = self.forward_head(features, pre_logits=True, groups=groups)
-        if not self.stock_form:
-            return self.heads.diagnosis(z), z
+        z, classifier = self.forward_head(features, pre_logits=True, groups=groups), self.get_classifier()
+        if not self.stock_form or (self.spec.classifies_z and isinstance(classifier, nn.Linear)):
+            return classifier(z), z
         # Not the classifier on z: some of timm's heads have a norm before it, or a second classifier.
         return self.forward_head(features), z
 

@@ -3,6 +3,9 @@
 from types import MappingProxyType
 from typing import Any
 
+from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.records.data import DataInfo
+
 SETTINGS_OF_EARLIER_RELEASES: MappingProxyType[str, Any] = MappingProxyType(
     {
         "protocol": "in-domain",
@@ -60,10 +63,15 @@ def migrate_settings(stored: dict[str, Any]) -> dict[str, Any]:
     return SETTINGS_OF_EARLIER_RELEASES | stored
 
 
-def migrate_command(command: str, settings: dict[str, Any]) -> str:
-    """Add the flags that a command of record format 1 or 2 now needs to choose the same rows."""
+def migrate_command(command: str, settings: dict[str, Any], data: DataInfo, audit: Audit) -> str:
+    """Add the flags that a command of record format 1 or 2 needs today to choose the same rows."""
     if set(str(settings["split"]).split(",")) <= _NAMED_SPLITS or settings["protocol"].startswith("paper-"):
         return command
+    if not (data.public or data.synthetic):
+        if audit.patients is None and settings["patient_column"] is None:
+            command += " --patient-column none"
+        if data.fold is not None and settings["split"] is None:
+            command += " --split new"
     if settings["protocol"].startswith("out-domain") or settings["keep_unknown_groups"]:
         return f"{command} --no-find-duplicates"
     return f"{command} --drop-unknown-groups --no-find-duplicates"

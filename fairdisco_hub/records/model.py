@@ -9,8 +9,8 @@ from fairdisco_hub import limits
 from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.strict import Strict
 
-MODEL_FORMAT = 2
-"""Format 2 only adds fields, whose defaults say what format 1 meant."""
+MODEL_FORMAT = 3
+"""Later formats add fields, whose defaults say what the earlier ones meant."""
 SKIN_TYPES = ("1", "2", "3", "4", "5", "6")
 LOCAL_WEIGHTS = "a local folder"
 """What `pretrained_from` says in place of a path."""
@@ -33,6 +33,9 @@ class Spec(Strict):
     heads: list[Head]
     neck_width: int = Field(0, ge=0, le=16384)
     """The width of a non-linear layer between the backbone and z; 0 for none."""
+    classifies_z: bool = True
+    """Whether the logits are the last linear layer on z, past any other layer of the backbone's head.
+    Formats 1 and 2 were trained and tested so."""
     pretrained_from: str | None = None
     """A Hub id, the address of weights outside the Hub, or `LOCAL_WEIGHTS`. None for random weights."""
     backbone_licence: str | None = None

@@ -36,9 +36,11 @@ def experiment_of(record: Record) -> dict[str, str]:
     if record.kind == "training" and (stages := record.model.lineage.stages):
         # A parent's folder is stored as a placeholder, which would make all parents one.
         facts["parent"] = stages[-1].name
+    # That is how a new seed repeats the rows of a run whose release saw no such column, or no such split.
     if facts.get("patient_column") == "none":
-        # That is how a new seed repeats the split of a run whose release saw no such column.
         facts["patient_column"] = None
+    if facts.get("split") == "new":
+        facts["split"] = None
     if "threshold_target" in facts:
         # Each seed needs another threshold to meet one target.
         facts.pop("threshold", None)

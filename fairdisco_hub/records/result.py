@@ -134,5 +134,7 @@ def read_record(path: Path) -> Record:
     if record.training:
         record.settings = migrate_settings(record.settings)
         if found < 3:
-            record.training.command = migrate_command(record.training.command, record.settings)
+            record.training.command = migrate_command(
+                record.training.command, record.settings, record.data, record.audit
+            )
     return record

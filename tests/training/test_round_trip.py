@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import timm
 import torch
@@ -28,6 +30,20 @@ def test_our_logits_are_stock_timms_where_the_head_has_more_than_a_classifier(tm
         torch.testing.assert_close(model.logits_and_z(model.forward_features(images))[0], stock)
     with pytest.raises(FairDiscoError, match="another kind of head"):
         linear_classifier(model, "A frozen backbone")
+
+
+def test_an_earlier_releases_model_still_gives_the_answers_that_were_tested(tmp_path):
+    model = FairDisCo("efficientvit_m0", image_size=64).eval()
+    model.net.head.bn.running_mean.fill_(1)
+    model.save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["fairdisco"]["classifies_z"]
+    config["fairdisco"]["format"] = 2
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with torch.no_grad():
+        features = model.forward_features(torch.randn(2, 3, 64, 64))
+        found, _ = FairDisCo.from_pretrained(tmp_path).logits_and_z(features)
+        torch.testing.assert_close(found, model.net.head.linear(features.mean(dim=(2, 3))))
 
 
 def sharpen(model):

@@ -14,7 +14,7 @@ from fairdisco_hub.records.later_tests import LaterTest
 from fairdisco_hub.records.leaks import describe_leaks, describe_left_out
 from fairdisco_hub.records.licences import ALL_TERMS, Terms, licence_metadata
 from fairdisco_hub.records.lineage import Lineage, Stage
-from fairdisco_hub.records.model import LOCAL_WEIGHTS
+from fairdisco_hub.records.model import hub_origin
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import DatasetResult, Record
 from fairdisco_hub.reports.cards import caveats, misses
@@ -53,7 +53,7 @@ class ModelFacts:
 
     @property
     def base_model(self) -> str | None:
-        return None if self.pretrained_from == LOCAL_WEIGHTS else self.pretrained_from
+        return hub_origin(self.pretrained_from)
 
 
 def card_files(
@@ -76,7 +76,7 @@ def card_files(
     command = record.training.command if record and record.training else ""
     shown_licence = licence or about.terms.kept
     leaks = describe_leaks([record]) if record else []
-    later_tests = _with_titles(about.later_tests, parts)
+    later_tests = with_distinct_titles(about.later_tests, parts)
     text = render(
         "cards/card.md",
         text=markdown_text,
@@ -113,12 +113,7 @@ def card_files(
     return {name: contents.encode() for name, contents in files.items()}
 
 
-def own_notes(card: bytes) -> bytes:
-    """What its owner wrote under a card."""
-    return card.replace(b"\r\n", b"\n").partition(NOTES_MARK.encode())[2].removeprefix(b"\n")
-
-
-def _with_titles(tests: list[LaterTest], own: list[DatasetResult]) -> list[LaterTest]:
+def with_distinct_titles(tests: list[LaterTest], own: list[DatasetResult]) -> list[LaterTest]:
     """Rename the later tests whose names would not tell them from the card's other results."""
     identities = Identities(result.data for result in (*own, *tests))
     return [
