@@ -1,10 +1,11 @@
-"""Finding copies: what it adds to the first caching of a folder of photographs, and how its time grows.
+"""Finding copies: what it adds to the first caching of a dataset, and how its time grows.
 
-    python benchmark/speed/copies.py FOLDER [IMAGES]
+    python benchmark/speed/copies.py DATA
 
 Times are CPU time. Finding copies is making the thumbnails, timed inside the first caching, and the search.
+It is given as a share of filling the cache alone, and of all of `prepare`, which also reads and splits.
 Thumbnails cost the same for each image, so growth is measured on the search, with thumbnails made from the
-folder's: distinct ones, copies of a single photograph, and pictures that are nearly copies of it.
+dataset's: distinct ones, copies of a single photograph, and pictures that are nearly copies of it.
 """
 
 import os
@@ -16,10 +17,12 @@ from pathlib import Path
 import numpy as np
 
 from fairdisco_hub.data.copies import find_copies
+from fairdisco_hub.data.prepare import prepare
 from fairdisco_hub.images import cache as caching
 from fairdisco_hub.images import decoding
 from fairdisco_hub.images.fingerprints import make_thumbnail
 from fairdisco_hub.images.framing import Framing
+from fairdisco_hub.records.data_options import DataOptions
 
 
 class Thumbnails:
@@ -38,8 +41,8 @@ def time_call(function, *arguments):
     return time.process_time() - start, result
 
 
-def measure_share(paths):
-    spent = []
+def measure_share(data):
+    spent, fills, contents, fill = [], [], [], caching.ImageCache.fill
 
     def make_timed_thumbnail(image):
         start = time.thread_time()
@@ -47,15 +50,22 @@ def measure_share(paths):
         spent.append(time.thread_time() - start)
         return thumbnail
 
+    def fill_timed(cache, paths):
+        seconds, checked = time_call(fill, cache, paths)
+        fills.append(seconds)
+        contents.extend(image.content for image in checked if image.content)
+        return checked
+
     caching.make_thumbnail = decoding.make_thumbnail = make_timed_thumbnail
-    cache = caching.ImageCache(Framing(224))
-    filling, checked = time_call(cache.fill, paths)
-    contents = [image.content for image in checked if image.content]
+    caching.ImageCache.fill = fill_timed
+    preparing, prepared = time_call(prepare, data, DataOptions(), Framing(224))
+    cache = prepared.cache
     search, pairs = time_call(find_copies, contents, cache)
-    thumbnails, rest = sum(spent), filling - sum(spent)
+    added = sum(spent) + search
     print(f"{len(contents):,} images, {len(pairs):,} pairs of copies")
-    print(f"Caching {rest:.2f} s, thumbnails {thumbnails:.2f} s, search {search:.2f} s")
-    print(f"Finding copies adds {(thumbnails + search) / rest:.1%} to the first caching")
+    print(f"Thumbnails {sum(spent):.2f} s, search {search:.2f} s")
+    for name, rest in {"filling the cache": sum(fills) - sum(spent), "preparing": preparing - added}.items():
+        print(f"Finding copies adds {added / rest:.1%} to {name} for the first time ({rest:.2f} s)")
     return cache.read_thumbnails(contents)[0]
 
 
@@ -74,10 +84,10 @@ def time_search(thumbnails):
     return min(time_call(find_copies, contents, Thumbnails(thumbnails))[0] for _ in range(3))
 
 
-def main(folder, count):
+def main(data):
     with tempfile.TemporaryDirectory() as empty:
         os.environ["FAIRDISCO_CACHE"] = empty
-        thumbnails = measure_share(decoding.image_files(folder)[:count])
+        thumbnails = measure_share(data)
     count, random = len(thumbnails), np.random.default_rng(0)
     cases = {
         "distinct pictures": mix(thumbnails, 10 * count, random),
@@ -90,6 +100,6 @@ def main(folder, count):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
+    if len(sys.argv) != 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else None)
+    main(Path(sys.argv[1]))

@@ -11,6 +11,9 @@ from fairdisco_hub.images import fingerprints
 from fairdisco_hub.images.cache import ImageCache
 
 _NEIGHBOURS = 3
+_BATCH = 512
+# Copies at the greatest distance differ in 41 bits on average.
+_MOST_FLIPPED = 56
 _MOST_FLIPPED_OF_64 = 12
 
 
@@ -40,12 +43,21 @@ def _pair_near_points(points: np.ndarray) -> np.ndarray:
     for one, other in _propose_pairs(fingerprints.take_fingerprints(points)):
         apart = sets[one] != sets[other]
         one, other = one[apart], other[apart]
-        near = np.linalg.norm(points[one] - points[other], axis=1) <= fingerprints.COPY_DISTANCE
+        near = _are_near(points, one, other)
         if near.any():
             pairs = np.vstack([pairs, np.column_stack([one[near], other[near]])])
             links = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
             _, sets = connected_components(links, directed=False)
     return pairs
+
+
+def _are_near(points: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    near = np.empty(len(one), dtype=bool)
+    for start in range(0, len(one), _BATCH):
+        batch = slice(start, start + _BATCH)
+        steps = points[one[batch]] - points[other[batch]]
+        near[batch] = np.vecdot(steps, steps) <= fingerprints.COPY_DISTANCE**2
+    return near
 
 
 def _propose_pairs(hashes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -54,11 +66,13 @@ def _propose_pairs(hashes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]
     Copies share long runs of bits, so some order puts them side by side. A picture gets a fixed number of
     candidates, however many resemble it.
     """
-    wrapped = np.hstack([hashes, hashes[:, :8]])
+    wrapped, words = np.hstack([hashes, hashes[:, :8]]), hashes.view(np.uint64)
     for start in range(hashes.shape[1]):
         keys = wrapped[:, start : start + 8].copy().view(">u8").ravel().astype(np.uint64)
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
         for step in range(1, _NEIGHBOURS + 1):
             alike = np.flatnonzero(np.bitwise_count(keys[:-step] ^ keys[step:]) <= _MOST_FLIPPED_OF_64)
-            yield order[alike], order[alike + step]
+            one, other = order[alike], order[alike + step]
+            flipped = np.bitwise_count(words.take(one, axis=0) ^ words.take(other, axis=0)).sum(axis=1)
+            yield one[flipped <= _MOST_FLIPPED], other[flipped <= _MOST_FLIPPED]
