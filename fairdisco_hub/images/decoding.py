@@ -199,7 +199,8 @@ def _complete_png(image: Image.Image, file: BinaryIO) -> Image.Image:
 
 def _read_png_header(file: BinaryIO) -> dict[bytes, bytes]:
     """Read the chunks before the pixels that tell of their depth and colour."""
-    chunks, position = {}, 8
+    chunks: dict[bytes, bytes] = {}
+    position = 8
     while True:
         file.seek(position)
         length, kind = struct.unpack(">I4s", file.read(8))
