@@ -52,7 +52,7 @@ def benchmark(
     from fairdisco_hub.records.class_maps import read_class_map
     from fairdisco_hub.scoring.run import run_benchmark
 
-    flags: dict[str, Any] = {"precision": "auto", **scoring_flags, **data_flags}
+    flags: dict[str, Any] = {**scoring_flags, **data_flags}
     results = run_benchmark(
         models or [],
         data=data,
@@ -84,11 +84,12 @@ def benchmark(
 
 def _summary(results: "list[BenchmarkResult]", out: Path) -> list[str]:
     from fairdisco_hub.reports.cards.caveats import data_caveats
+    from fairdisco_hub.scoring.unseen import describe_seen
 
     records = [result.record for result in results if result.record]
     positives = sorted({record.audit.positive for record in records if record.audit.cases} - {None}, key=str)
     figures = (_MISSES if positives else {}) | _FIGURES
-    header = [*(["Missed"] if positives else []), *figures.values(), "Overlap"]
+    header = [*(["Missed"] if positives else []), *figures.values(), "Tested", "Trained on"]
     table = [header] + [
         _cells(result.record, figures) if result.record else ["failed", *[""] * (len(header) - 1)]
         for result in results
@@ -96,6 +97,11 @@ def _summary(results: "list[BenchmarkResult]", out: Path) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     names = ["Model", *(result.model for result in results)]
     lines = ["  ".join([*map(str.rjust, row, widths), name]) for row, name in zip(table, names, strict=True)]
+    for result in results:
+        seen = describe_seen(result.record.data, result.record.overlap) if result.record else []
+        lines += [f"{result.model}: {sentence}" for sentence in seen]
+    if len({record.data.test_digest for record in records}) > 1:
+        lines.append("The models were tested on different rows or classes, so the lines do not compare.")
     if positives:
         thresholds = sorted({record.audit.threshold for record in records} - {None}, key=str)
         rule = f"its probability reaches {' or '.join(map(str, thresholds))}" if thresholds else ""
@@ -119,4 +125,12 @@ def _cells(record: "Record", figures: dict[str, str]) -> list[str]:
     audit = record.audit
     misses = [missed(audit.cases) if audit.cases else "-"] if "sensitivity" in figures else []
     values = [fraction(audit.metrics[name].value if name in audit.metrics else None) for name in figures]
-    return [*misses, *values, f"{record.overlap.images:,}" if record.overlap else "unknown"]
+    return [*misses, *values, f"{audit.n:,}", _trained_on(record)]
+
+
+def _trained_on(record: "Record") -> str:
+    if record.overlap is None:
+        return "unknown"
+    if record.overlap.images:
+        return f"{record.overlap.images:,} counted"
+    return f"{record.overlap.left_out:,} left out" if record.overlap.left_out else "0"

@@ -7,6 +7,7 @@ import typer
 
 from fairdisco_hub.cli import options, scoring_options
 from fairdisco_hub.cli.output import print_json
+from fairdisco_hub.errors import FairDiscoError
 
 if TYPE_CHECKING:
     from fairdisco_hub.records.operating_point import Detection, OperatingPoint
@@ -14,11 +15,20 @@ if TYPE_CHECKING:
 
 def threshold(
     model: Annotated[str, typer.Argument(help="A model's folder or a run; with --out, also a Hub id.")],
-    data: Annotated[list[str], typer.Option(help=f"{options.DATA_HELP} May be repeated.")],
-    sensitivity: Annotated[float, typer.Option(help="The share of positive cases to find, such as 0.9.")],
-    confidence: Annotated[
-        float | None, typer.Option(help="Be this sure, such as 0.95, that the true sensitivity reaches it.")
+    data: Annotated[list[str] | None, typer.Option(help=f"{options.DATA_HELP} May be repeated.")] = None,
+    sensitivity: Annotated[
+        float | None, typer.Option(help="The share of positive cases to find, such as 0.9.")
     ] = None,
+    confidence: Annotated[
+        float | None,
+        typer.Option(help="Be this sure that the true sensitivity reaches it; 0.95 unless given."),
+    ] = None,
+    unbounded: Annotated[
+        bool,
+        typer.Option(
+            "--unbounded", help="Meet it on these rows only. New cases then fall short about half the time."
+        ),
+    ] = False,
     every_group: Annotated[
         bool, typer.Option("--every-group", help="Find that share in every skin type too.")
     ] = False,
@@ -29,6 +39,12 @@ def threshold(
         Path | None, typer.Option(help="A new folder for a copy of the model, which gets the threshold.")
     ] = None,
     label_map: scoring_options.LabelMap = None,
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Go back to the threshold that was replaced last.")
+    ] = False,
+    back: Annotated[
+        int | None, typer.Option(help="With --restore: 2 is the one replaced before that, and so on.")
+    ] = None,
     *,
     scoring_flags: scoring_options.ScoringFlags,
     data_flags: options.DataFlags,
@@ -36,20 +52,34 @@ def threshold(
 ) -> None:
     """Choose the probability from which a model flags a case, so that it finds a given share of them."""
     from fairdisco_hub.records.class_maps import read_class_map
-    from fairdisco_hub.scoring.threshold import choose_threshold
+    from fairdisco_hub.scoring.threshold import DEFAULT_CONFIDENCE, choose_threshold, restore_threshold
 
-    point = choose_threshold(
-        model,
-        data,
-        sensitivity,
-        confidence=confidence,
-        every_group=every_group,
-        merge_skin_types=merge_skin_types,
-        out=out,
-        label_map=read_class_map(label_map or [], "label map"),
-        **dict[str, Any](scoring_flags),
-        **data_flags,
-    )
+    if restore:
+        choosing = (data, sensitivity, confidence, unbounded, every_group, merge_skin_types, out, label_map)
+        if any(choosing) or scoring_flags or data_flags:
+            raise FairDiscoError("--restore chooses nothing anew. Give only the model, and perhaps --back.")
+        point = restore_threshold(model, 1 if back is None else back)
+    elif back is not None:
+        raise FairDiscoError("--back says which threshold to restore. Add --restore, or leave it out.")
+    elif not data or sensitivity is None:
+        raise FairDiscoError("Give --data and --sensitivity to choose a threshold, or --restore to go back.")
+    elif unbounded and confidence is not None:
+        raise FairDiscoError("An unbounded threshold has no confidence. Give --unbounded or --confidence.")
+    else:
+        if confidence is None and not unbounded:
+            confidence = DEFAULT_CONFIDENCE
+        point = choose_threshold(
+            model,
+            data,
+            sensitivity,
+            confidence=confidence,
+            every_group=every_group,
+            merge_skin_types=merge_skin_types,
+            out=out,
+            label_map=read_class_map(label_map or [], "label map"),
+            **dict[str, Any](scoring_flags),
+            **data_flags,
+        )
     if json:
         print_json(point.model_dump(mode="json"))
     else:
@@ -67,7 +97,9 @@ def _summary(point: "OperatingPoint") -> list[str]:
         )
         return f"{f'{found.missed:,} of {found.positives:,}':>14}{sensitivity:>20}{specificity:>20}  {title}"
 
-    sure = f" with confidence {point.confidence:g}" if point.confidence else ""
+    sure = " on these rows only: on new cases it falls short about half the time"
+    if point.confidence:
+        sure = f" with confidence {point.confidence:g}"
     lines = [
         f"Threshold {point.threshold} on the probability of {point.positive}, for a sensitivity of "
         f"{point.target_sensitivity:g}{' in every group' if point.every_group else ''}{sure}.",

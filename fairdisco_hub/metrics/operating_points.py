@@ -22,8 +22,14 @@ def allowed_misses(positives: int, sensitivity: float, confidence: float | None 
     return int((risks <= 1 - confidence).sum()) - 1
 
 
-def positives_needed(sensitivity: float, confidence: float) -> int:
-    """The fewest positives that can bound a sensitivity below 1: the least n with s^n <= 1 - confidence."""
+def positives_needed(sensitivity: float, confidence: float | None) -> int:
+    """The fewest positives that can bound a sensitivity below 1: the least n with s^n <= 1 - confidence.
+
+    With no confidence, they are the fewest of which one may be missed, but at least 5. A sensitivity of 1
+    then takes as many as 0.99.
+    """
+    if confidence is None:
+        return max(5, math.ceil(1 / ((1 - sensitivity) or 0.01) - 1e-9))
     estimate = max(1, math.floor(math.log(1 - confidence) / math.log(sensitivity)))
     return estimate if allowed_misses(estimate, sensitivity, confidence) >= 0 else estimate + 1
 

@@ -1,11 +1,12 @@
 """A threshold chosen for a sensitivity, stored beside the weights that it was chosen for."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, ValidationError
 
 from fairdisco_hub import limits
 from fairdisco_hub.records.audit import Cases, Estimate
@@ -41,12 +42,15 @@ class ValidationSet(Strict):
 
 
 class OperatingPoint(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """Format 2 adds `sigmoid`, and is written only where that is set."""
     weights_digest: str
     positive: str
     """The class that is looked for."""
     outputs: list[NonNegativeInt] = Field(min_length=1)
     """The positions of the model's outputs whose probabilities add up to that class's score."""
+    sigmoid: bool = False
+    """Whether each output has a sigmoid of its own. The score is then the largest of `outputs`."""
     threshold: float = Field(ge=0, le=1)
     target_sensitivity: float = Field(gt=0, le=1)
     confidence: float | None = Field(None, gt=0, lt=1)
@@ -58,13 +62,21 @@ class OperatingPoint(Strict):
     chosen_on: list[ValidationSet]
     notes: list[str] = []
 
+    @classmethod
+    def read_versioned(cls, contents: bytes, place: object, remedy: str) -> Self:
+        """Read a file of either format."""
+        with suppress(ValidationError):
+            return cls.model_validate_json(contents)
+        return super().read_versioned(contents, place, remedy)
+
     def above(self, probabilities: np.ndarray) -> np.ndarray:
         """The model's probabilities [..., outputs] to whether each row reaches the threshold."""
-        return np.asarray(probabilities, dtype=float)[..., self.outputs].sum(axis=-1) >= self.threshold
+        own = np.asarray(probabilities, dtype=float)[..., self.outputs]
+        return (own.max(axis=-1) if self.sigmoid else own.sum(axis=-1)) >= self.threshold
 
     def text(self) -> str:
         """The contents of its file."""
-        return self.model_dump_json(indent=1) + "\n"
+        return self.model_dump_json(indent=1, exclude=None if self.sigmoid else {"sigmoid"}) + "\n"
 
 
 def read_operating_point(folder: Path, weights_digest: str) -> OperatingPoint | None:

@@ -56,6 +56,11 @@ class Checkpoint:
         """Whether only its head was trained, so that other models may share its backbone."""
         return self.record is not None and self.record.settings.get("trainable_blocks") == 0
 
+    @property
+    def sigmoid(self) -> bool:
+        """Whether each label has a probability of its own, so that they need not sum to 1."""
+        return isinstance(self.classifier, StockClassifier) and self.classifier.sigmoid
+
 
 class CheckpointError(FairDiscoError):
     """A fault of one checkpoint, which must not stop the others. A fault of the data does stop them."""

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.special import expit, softmax
 
 from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.data.prepare import Prepared
@@ -35,7 +36,7 @@ class Compute:
 
 
 def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> np.ndarray:
-    """Probabilities [the split's rows, the model's labels]."""
+    """Probabilities [the split's rows, the model's labels], in float64, where confident rows do not tie."""
     model, precision = checkpoint.classifier, compute.precision
     checkpoint.net.to(compute.device, memory_format=memory_format(compute.device))  # type: ignore[call-overload]
     positions = np.flatnonzero(prepared.rows["split"] == split)
@@ -49,8 +50,10 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
     read = features.read if features else prepared.read
     with progress(checkpoint.name, len(positions)) as advance:
         for batch, rows in zip(batches, read_ahead(read, batches), strict=True):
-            if features and isinstance(model, FairDisCo):
-                scored.append(_from_features(model, rows, list(groups[batch])))
+            if not isinstance(model, FairDisCo):
+                scored.append(_probabilities(model.logits(rows, precision), sigmoid=model.sigmoid))
+            elif features:
+                scored.append(_probabilities(_from_features(model, rows, list(groups[batch]))))
             else:
                 scored.append(model.probabilities(rows, list(groups[batch]), precision))
             advance(len(batch))
@@ -60,12 +63,19 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
     return probabilities
 
 
+def _probabilities(logits: np.ndarray, *, sigmoid: bool = False) -> np.ndarray:
+    logits = logits.astype(np.float64)
+    if logits.shape[1] == 1:
+        return expit(np.hstack([-logits, logits]))
+    return expit(logits) if sigmoid else softmax(logits, axis=1)
+
+
 def _from_features(model: FairDisCo, rows: np.ndarray, groups: list[str]) -> np.ndarray:
     """The head runs in fp32 at any precision, as it does in training."""
     pooled = torch.from_numpy(rows).to(model.device)
     with evaluating(model):
         z = model.represent(pooled, group_input(model, group_codes(model, groups, len(rows))))
-        return model.get_classifier()(z).float().softmax(dim=1).cpu().numpy()
+        return model.get_classifier()(z).float().cpu().numpy()
 
 
 def _check_scale(checkpoint: Checkpoint, prepared: Prepared) -> None:

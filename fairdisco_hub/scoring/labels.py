@@ -30,9 +30,15 @@ class Matching:
     unused: list[str]
     """What the label map names, and the model does not have."""
 
-    def merge(self, probabilities: np.ndarray) -> np.ndarray:
-        """[n, outputs] to [n, classes]: a class gets the sum of its outputs."""
-        return probabilities @ (np.array(self.targets)[:, None] == np.array(self.classes))
+    def merge(self, probabilities: np.ndarray, *, sigmoid: bool = False) -> np.ndarray:
+        """[n, outputs] to [n, classes]: a class gets the sum of its outputs.
+
+        Sigmoid outputs do not exclude one another, so there a class gets the largest.
+        """
+        members = np.array(self.targets)[:, None] == np.array(self.classes)
+        if sigmoid:
+            return np.column_stack([probabilities[:, own].max(axis=1) for own in members.T])
+        return np.minimum(probabilities @ members, 1)  # A sum's last bit can pass 1.
 
     def outputs_of(self, name: str) -> list[int]:
         return [output for output, target in enumerate(self.targets) if label_key(target) == label_key(name)]

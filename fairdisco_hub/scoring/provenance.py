@@ -1,21 +1,11 @@
 """What a model may have seen of the rows that it is scored on, in training or in pretraining."""
 
-from fairdisco_hub.data.hashes import find_trained_on
-from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import listing
 from fairdisco_hub.models.backbone_cards import may_include
 from fairdisco_hub.records.data import DataInfo
-from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.origin import Origin
 from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.scoring.checkpoints import Checkpoint
-
-
-def overlap_of(checkpoint: Checkpoint, prepared: Prepared) -> Overlap | None:
-    """Counted with the model's hashes, which hold its ancestors' too. None is unknown."""
-    return (
-        Overlap(images=int(find_trained_on(checkpoint.hashes, prepared).sum())) if checkpoint.hashes else None
-    )
 
 
 def training_data(checkpoint: Checkpoint) -> list[str]:
@@ -39,7 +29,7 @@ def origin_of(checkpoint: Checkpoint, data: DataInfo, overlap: Overlap | None) -
         datasets=datasets,
         protocol=own.protocol,
         fold=own.fold,
-        external=data.name not in datasets and not (overlap and overlap.images),
+        external=data.name not in datasets and not (overlap and (overlap.images or overlap.left_out)),
     )
 
 
@@ -57,17 +47,3 @@ def exposure_notes(checkpoint: Checkpoint, data: DataInfo) -> list[str]:
             "An ancestor's training images are not listed, so the overlap may be larger than counted."
         )
     return notes
-
-
-def reuse_note(point: OperatingPoint, data: DataInfo) -> str | None:
-    """A test split of another protocol or fold can hold the rows that the threshold was chosen on."""
-    for chosen in point.chosen_on:
-        tested = (data.protocol, data.fold, data.split)
-        if chosen.name == data.name and (chosen.protocol, chosen.fold, chosen.split) != tested:
-            fold = "" if chosen.fold is None else f" --fold {chosen.fold}"
-            return (
-                f"Its threshold was chosen on rows of {data.name} that may be among these test rows, so the "
-                f"sensitivity may be optimistic. They are kept apart by --protocol {chosen.protocol}{fold}"
-                f"{f' with the split {chosen.split}' if chosen.split else ''}."
-            )
-    return None

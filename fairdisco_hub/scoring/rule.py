@@ -44,6 +44,11 @@ class Rule:
             raise FairDiscoError(
                 "It has no stored threshold. Run `fairdisco threshold`, or give --threshold a number."
             )
+        if point.sigmoid != checkpoint.sigmoid:
+            raise FairDiscoError(
+                "Its stored threshold was chosen on other scores than its config's `problem_type` asks for. "
+                "Run `fairdisco threshold` again."
+            )
         return cls(positive, point.threshold, point)
 
     def fits(self, matching: Matching) -> bool:

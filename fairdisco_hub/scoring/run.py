@@ -17,10 +17,9 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import precision_used
-from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.records.outcomes import write_outcomes
-from fairdisco_hub.records.result import Record, library_versions, write_record
-from fairdisco_hub.scoring import labels, outputs, provenance
+from fairdisco_hub.records.result import Overlap, Record, library_versions, write_record
+from fairdisco_hub.scoring import labels, outputs, provenance, unseen
 from fairdisco_hub.scoring.checkpoints import (
     Checkpoint,
     CheckpointAddress,
@@ -30,8 +29,8 @@ from fairdisco_hub.scoring.checkpoints import (
     parse_address,
     tagged_models,
 )
-from fairdisco_hub.scoring.framed import FramedData
 from fairdisco_hub.scoring.inference import Compute, score_split
+from fairdisco_hub.scoring.own_split import ModelData
 from fairdisco_hub.scoring.rule import Rule, parse_threshold
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ class BenchmarkResult:
 
 @dataclass(frozen=True)
 class _Job:
-    data: FramedData
+    data: ModelData
     out: Path
     name: str | None
     label_map: Mapping[str, str]
@@ -74,11 +73,13 @@ def run_benchmark(
     keep_columns: bool = False,
     add_to_card: bool = False,
     device: str | None = None,
-    precision: str = "fp32",
+    precision: str = "auto",
     batch_size: int = 32,
     **data_options: Any,
 ) -> list[BenchmarkResult]:
     """Score each model on the test split, and write its record, outcomes and predictions into `out`.
+
+    Photographs that a model or its ancestors trained on are left out of its figures, and counted.
 
     Args:
         models: Folders, runs, entry files, or Hub ids with an optional `@revision`.
@@ -91,9 +92,10 @@ def run_benchmark(
         add_to_card: Also store the result with the model, and show it on its card. Ours only.
         precision: `fp32`, `bf16`, `fp16`, or `auto` for the fastest on this device. The record says which.
         data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
+            On a model's own data, the defaults are its run's.
     """
     job = _Job(
-        FramedData(data, DataOptions.from_arguments(**data_options)),
+        ModelData(data, data_options),
         Path(out),
         None if name is None else str(name),
         label_map or {},
@@ -145,52 +147,63 @@ def _score(model: str | Path, job: _Job) -> BenchmarkResult:
 def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
     with blaming_the_checkpoint():
         rule = Rule.for_model(checkpoint, job.positive, job.threshold)
-    prepared = job.data.framed_by(checkpoint.classifier.framing)
+    label_map = {**address.label_map, **job.label_map}
+
+    def match(prepared: Prepared) -> tuple[Prepared, labels.Matching]:
+        return labels.match_data(checkpoint.classifier.classes, prepared, label_map, rule.fits)
+
+    def in_model_classes(prepared: Prepared) -> Prepared:
+        return labels.match_data(checkpoint.classifier.classes, prepared, label_map)[0]
+
+    prepared, own = job.data.prepare_for(checkpoint, in_model_classes)
     with blaming_the_checkpoint():
-        label_map = {**address.label_map, **job.label_map}
-        prepared, matching = labels.match_data(checkpoint.classifier.classes, prepared, label_map, rule.fits)
+        prepared, matching = match(prepared)
         positive = rule.positive_in(matching)
-        overlap = provenance.overlap_of(checkpoint, prepared)
-    job.data.say_new_notes(prepared)
+        job.data.say_new_notes(prepared)
+        prepared, overlap = unseen.leave_out_trained_tests(checkpoint, prepared, own)
+        if rule.point:
+            prepared = unseen.leave_out_threshold_rows(
+                checkpoint, rule.point, job.data, prepared, lambda tried: match(tried)[0]
+            )
 
     name, info = job.name or checkpoint.name + rule.suffix, prepared.info
-    decided = rule.settings(positive)
-    identity = (checkpoint.info.weights_digest, info.protocol, info.test_digest, *decided.values())
-    path = outputs.record_path(job.out, name, *identity)
     facts: dict[str, Any] = {
         "kind": "benchmark",
         "name": name,
         "model": checkpoint.info,
         "data": info,
         "training": checkpoint.record.training if checkpoint.record else None,
-        "settings": _settings(checkpoint, matching, job.compute) | decided,
+        "settings": _settings(checkpoint, matching, job.compute) | rule.settings(positive),
         "overlap": overlap,
         "origin": provenance.origin_of(checkpoint, info, overlap),
-        "notes": _say_notes(name, checkpoint, prepared, matching, rule),
+        "notes": _say_notes(name, checkpoint, prepared, matching, overlap),
     }
-    if overlap and overlap.images:
-        log.warning("%s trained on %s of these test images, so it gets no rank.", name, f"{overlap.images:,}")
+    finished = _find_finished(job, facts, prepared)
     # No digest covers the table's other columns, so a finished table may not hold them as they are now.
-    if not job.keep_columns and (finished := _finished(path, facts, job.compute)):
+    if finished and not job.keep_columns:
+        path, record = finished
         log.info("%s is already scored in %s.", name, path)
-        return BenchmarkResult(model, finished, path, reused=True)
+        return BenchmarkResult(model, record, path, reused=True)
+    same_work = outputs.find_finished(job.out, facts, prepared)
+    path = same_work[0] if same_work else outputs.record_path(job.out, facts, prepared)
     outputs.check_outputs(path, [job.data.data, job.data.options.split])
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
     with blaming_the_checkpoint():
-        probabilities = matching.merge(score_split(checkpoint, prepared, "test", job.compute))
+        probabilities = score_split(checkpoint, prepared, "test", job.compute)
+    probabilities = matching.merge(probabilities, sigmoid=checkpoint.sigmoid)
     decision = {"positive": positive, "threshold": rule.threshold}
     record = _write(path, facts, prepared, probabilities, matching.classes, decision, job.keep_columns)
     return BenchmarkResult(model, record, path)
 
 
-def _finished(path: Path, facts: dict[str, Any], compute: Compute) -> Record | None:
-    """`auto` asks for speed, so it never replaces a result in fp32 by a rougher one."""
-    record = outputs.finished(path, facts)
-    if record or compute.precision != "auto":
-        return record
-    in_full = facts["settings"] | {"scoring_precision": precision_used(compute.device, "fp32")}
-    return outputs.finished(path, facts | {"settings": in_full})
+def _find_finished(job: _Job, facts: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
+    """`auto` asks for speed, so a result in fp32 serves it best."""
+    if job.compute.precision == "auto":
+        in_full = facts["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
+        if found := outputs.find_finished(job.out, facts | {"settings": in_full}, prepared):
+            return found
+    return outputs.find_finished(job.out, facts, prepared)
 
 
 def _write(
@@ -218,7 +231,7 @@ def _write(
 
 
 def _say_notes(
-    name: str, checkpoint: Checkpoint, prepared: Prepared, matching: labels.Matching, rule: Rule
+    name: str, checkpoint: Checkpoint, prepared: Prepared, matching: labels.Matching, overlap: Overlap | None
 ) -> list[str]:
     """Log how this model meets this test set, and give the same sentences for its record."""
     notes = list(filter(None, [labels.map_note(matching)]))
@@ -228,9 +241,11 @@ def _say_notes(
             f"No test image is of the class {listing(absent)}. To predict it counts as an error of accuracy, "
             "and balanced accuracy is the mean over the classes that are there."
         )
-    reuse = provenance.reuse_note(rule.point, prepared.info) if rule.point else None
-    exposure = provenance.exposure_notes(checkpoint, prepared.info)
-    warnings = [note for note in (labels.unused_note(matching), *exposure, reuse) if note]
+    exposure = [
+        *unseen.describe_seen(prepared.info, overlap),
+        *provenance.exposure_notes(checkpoint, prepared.info),
+    ]
+    warnings = list(filter(None, [labels.unused_note(matching), *exposure]))
     for level, sentences in ((logging.INFO, notes), (logging.WARNING, warnings)):
         for sentence in sentences:
             log.log(level, "%s: %s", name, sentence)
@@ -242,6 +257,8 @@ def _settings(checkpoint: Checkpoint, matching: labels.Matching, compute: Comput
     settings = dict(checkpoint.record.settings) if checkpoint.record else {}
     if names := provenance.training_data(checkpoint):
         settings.setdefault("trained_on", names[0] if len(names) == 1 else [*names])
+    if checkpoint.sigmoid:
+        settings["sigmoid"] = True
     return settings | {
         "config_digest": checkpoint.config_digest[:16],
         "label_map": dict(matching.renamed),

@@ -6,7 +6,7 @@ Neither library is handed the folder's weights, so neither can be steered to a p
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -58,10 +58,12 @@ class StockClassifier:
     black: torch.Tensor
     white: torch.Tensor
     """What pixels of 0 and of 255 become, each of shape (3,). Every normalisation is linear between."""
+    sigmoid: bool
+    """Whether each label has a probability of its own, so that they need not sum to 1."""
 
     @property
     def classes(self) -> list[str]:
-        """The names of the columns of `probabilities`. A single logit gives two."""
+        """The names of the columns of its probabilities. A single logit gives two."""
         names = self.label_names
         return [f"not {names[0]}", names[0]] if len(names) == 1 else names
 
@@ -71,17 +73,22 @@ class StockClassifier:
         pixels.mul_(((self.white - self.black) / 255).to(device)).add_(self.black.to(device))
         return pixels.permute(0, 3, 1, 2)
 
-    def probabilities(
-        self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
-    ) -> np.ndarray:
-        """uint8 (B, H, W, 3) from `framing` to probabilities (B, classes)."""
+    def logits(self, squares: np.ndarray, precision: str = "fp32") -> np.ndarray:
+        """uint8 (B, H, W, 3) from `framing` to logits (B, labels)."""
         inputs = self.inputs(squares)
         with torch.no_grad(), autocast(inputs.device, precision):
             output = self.net(inputs)
-        logits = getattr(output, "logits", output).float()
-        if logits.shape[1] == 1:  # The softmax of (0, x) is (1 - sigmoid(x), sigmoid(x)).
-            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
-        return logits.softmax(dim=1).cpu().numpy()
+        return getattr(output, "logits", output).float().cpu().numpy()
+
+
+def _asks_for_sigmoid(config: dict[str, Any], outputs: int) -> bool:
+    """Read `problem_type` as transformers' pipeline does. One logit is always two rival classes."""
+    if config.get("problem_type") == "regression":
+        raise FairDiscoError(
+            "Its config says `problem_type: regression`, so its outputs are no probabilities. "
+            "Predict with it yourself, and give the table to `fairdisco audit`."
+        )
+    return config.get("problem_type") == "multi_label_classification" and outputs > 1
 
 
 def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
@@ -113,8 +120,9 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     geometry = {name: value for name, value in data.items() if name not in ("mean", "std")}
     mean, std = torch.tensor(data["mean"]), torch.tensor(data["std"])
     framing = StockFraming(_key("timm", geometry), (height, width, 3), transform)
+    sigmoid = _asks_for_sigmoid(config, net.num_classes)
     return StockClassifier(
-        net.eval(), architecture, list(map(str, names)), framing, -mean / std, (1 - mean) / std
+        net.eval(), architecture, list(map(str, names)), framing, -mean / std, (1 - mean) / std, sigmoid
     )
 
 
@@ -151,7 +159,8 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     centre = (slice(None), height // 2, width // 2)
     framing = StockFraming(_key("transformers", described), (height, width, 3), frame)
     names = [str(settings.id2label[index]) for index in range(settings.num_labels)]
-    classifier = StockClassifier(net.eval(), kind, names, framing, black[centre], white[centre])
+    sigmoid = _asks_for_sigmoid(config, len(names))
+    classifier = StockClassifier(net.eval(), kind, names, framing, black[centre], white[centre], sigmoid)
 
     # The cache splits the preprocessing in two. Prove that the halves make the whole.
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 120, 3), dtype=np.uint8))

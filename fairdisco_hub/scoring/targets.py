@@ -1,6 +1,5 @@
 """Scored validation rows in; the threshold that meets a sensitivity, and how it fares, out."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -36,39 +35,31 @@ class Target:
                 f"The confidence must be from 0.5 to below 1, such as 0.95, not {self.confidence}."
             )
         if self.confidence is not None and self.sensitivity == 1:
-            raise FairDiscoError("No number of cases can bound a sensitivity of 1. Lower --sensitivity.")
+            raise FairDiscoError(
+                "No number of cases can bound a sensitivity of 1. Lower --sensitivity, or give --unbounded."
+            )
 
 
 def threshold_for(target: Target, datasets: Sequence[ScoredRows], positive: str) -> tuple[float, list[str]]:
     """The highest threshold that meets the target in each dataset, or in each group too, and notes on it."""
-    everywhere = dict(_parts(datasets, target.every_group))
-    if empty := [data.name for data in datasets if not data.rows["positive"].any()]:
-        raise FairDiscoError(
-            f"No validation row of {listing(empty)} is {positive}, so no sensitivity can be measured there. "
-            "Give more data, or a --split file with more validation rows."
-        )
-    parts = {name: cases for name, cases in everywhere.items() if len(cases)}
+    parts = dict(_parts(datasets, target.every_group))
+    # Bonferroni's, so that all the bounds hold at once.
+    each = target.confidence and 1 - (1 - target.confidence) / len(parts)
+    patients = {
+        name: operating_points.lowest_of_each(cases["score"].to_numpy(), cases["patient"].to_numpy())
+        for name, cases in parts.items()
+    }
+    _refuse_too_few({name: len(found) for name, found in patients.items()}, target, each, positive)
     kept = {
         name: operating_points.lowest_kept(cases["score"], target.sensitivity)
         for name, cases in parts.items()
     }
-    if target.confidence:
-        bounds = _bounds(parts, target.sensitivity, target.confidence, positive)
-        kept = {name: min(kept[name], bounds[name]) for name in parts}
+    if each:
+        for name, found in patients.items():
+            kept[name] = min(kept[name], operating_points.lowest_kept(found, target.sensitivity, each))
     decisive = min(kept, key=kept.__getitem__)
     scores = np.concatenate([data.rows["score"] for data in datasets])
-
     notes = [f"The threshold is set by {decisive}, which needs the lowest."] if len(parts) > 1 else []
-    if without := [name for name in everywhere if name not in parts]:
-        notes.append(f"No validation row is {positive} in {listing(without)}, so nothing is promised there.")
-    if not target.confidence and target.sensitivity < 1:
-        enough = math.ceil(1 / (1 - target.sensitivity) - 1e-9)
-        if few := [f"{name} ({len(cases)})" for name, cases in parts.items() if len(cases) < enough]:
-            notes.append(
-                f"There are too few {positive} rows in {listing(few)} to measure a sensitivity of "
-                f"{target.sensitivity:g}, which takes {enough}. None of them is missed, but new cases may be "
-                "missed more often than asked. Give more validation rows."
-            )
     return operating_points.threshold_under(kept[decisive], scores), notes
 
 
@@ -81,23 +72,28 @@ def _parts(datasets: Sequence[ScoredRows], every_group: bool) -> Iterator[tuple[
             yield f"{data.attribute} {group}{within}", rows[rows["positive"]]
 
 
-def _bounds(
-    parts: dict[str, pd.DataFrame], sensitivity: float, confidence: float, positive: str
-) -> dict[str, float]:
-    each = 1 - (1 - confidence) / len(parts)  # Bonferroni's, so that all the bounds hold at once.
-    needed = operating_points.positives_needed(sensitivity, each)
-    scores = {
-        name: operating_points.lowest_of_each(cases["score"].to_numpy(), cases["patient"].to_numpy())
-        for name, cases in parts.items()
-    }
-    if few := [f"{name} has {len(found)}" for name, found in scores.items() if len(found) < needed]:
-        where = " in each part" if len(parts) > 1 else ""
-        raise FairDiscoError(
-            f"There are too few {positive} cases among the validation rows. A sensitivity of "
-            f"{sensitivity:g} with confidence {confidence:g} takes {needed}{where}, counting a patient once, "
-            f"and {listing(few)}. Give more validation rows, lower --sensitivity, or leave out --confidence."
+def _refuse_too_few(cases: dict[str, int], target: Target, each: float | None, positive: str) -> None:
+    """`each` is the confidence with which the target must hold in each part."""
+    needed = operating_points.positives_needed(target.sensitivity, each)
+    few = [f"{name} has {count}" for name, count in cases.items() if count < needed]
+    if not few:
+        return
+    sure = f" with confidence {target.confidence:g}" if target.confidence else ""
+    where = " in each part" if len(cases) > 1 else ""
+    message = (
+        f"There are too few {positive} cases among the validation rows. A sensitivity of "
+        f"{target.sensitivity:g}{sure} takes {needed}{where}, counting a patient once, and {listing(few)}. "
+        "Give more data or a --split file with more validation rows, or lower --sensitivity."
+    )
+    if target.every_group:
+        message += " --merge-skin-types makes the groups larger."
+    if target.confidence:
+        message += (
+            " --unbounded (in Python, confidence=None) takes "
+            f"{operating_points.positives_needed(target.sensitivity, None)}, and gives a threshold that "
+            "falls short about half the time."
         )
-    return {name: operating_points.lowest_kept(found, sensitivity, each) for name, found in scores.items()}
+    raise FairDiscoError(message)
 
 
 def detection(positive: pd.Series, called: pd.Series) -> Detection:

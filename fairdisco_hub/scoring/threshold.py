@@ -12,11 +12,9 @@ from fairdisco_hub.auditing.predictions import natural_order
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.files import check_output, write_file
+from fairdisco_hub.files import check_output
 from fairdisco_hub.metrics.decisions import decide
-from fairdisco_hub.models import storage
-from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.models.provenance import united_hashes
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, ValidationSet
 from fairdisco_hub.scoring import labels
 from fairdisco_hub.scoring.checkpoints import (
@@ -26,13 +24,16 @@ from fairdisco_hub.scoring.checkpoints import (
     parse_address,
 )
 from fairdisco_hub.scoring.inference import Compute, score_split
+from fairdisco_hub.scoring.own_split import ModelData
 from fairdisco_hub.scoring.rule import Rule
+from fairdisco_hub.scoring.stored_points import read_replaced_points, store_point
 from fairdisco_hub.scoring.targets import ScoredRows, Target, detection, threshold_for
-from fairdisco_hub.scoring.validation import validation_data
+from fairdisco_hub.scoring.unseen import hash_split, leave_out_trained_validation, refuse_without_validation
 from fairdisco_hub.tables import band_of
 
 log = logging.getLogger(__name__)
 
+DEFAULT_CONFIDENCE = 0.95
 _MARK = rb'"weights_digest"'
 
 
@@ -41,7 +42,7 @@ def choose_threshold(
     data: Any,
     sensitivity: float,
     *,
-    confidence: float | None = None,
+    confidence: float | None = DEFAULT_CONFIDENCE,
     every_group: bool = False,
     merge_skin_types: bool = False,
     positive: str | None = None,
@@ -54,10 +55,13 @@ def choose_threshold(
 ) -> OperatingPoint:
     """Find the highest threshold that has this sensitivity on validation rows, and store it with the model.
 
+    Too few cases are refused. The point that it replaces is kept, and `restore_threshold` goes back to it.
+
     Args:
         model: A model's folder or a run; with `out`, also a Hub id.
         data: A dataset, or a list of them, in each of which the sensitivity is met.
         confidence: Lower the threshold until the true sensitivity reaches the target with this confidence.
+            None gives an unbounded threshold, which falls short about half the time.
         every_group: Meet the sensitivity in every group too.
         merge_skin_types: The groups are the bands 1-2, 3-4 and 5-6.
         positive: The class that is looked for; `malignant` unless given.
@@ -67,8 +71,9 @@ def choose_threshold(
     """
     target = Target(sensitivity, confidence, every_group)
     compute = Compute.checked(device, precision, batch_size)
-    given = {name: value for name, value in data_options.items() if value is not None}
-    DataOptions.from_arguments(**given)
+    datasets = [ModelData(one, data_options) for one in (data if isinstance(data, list | tuple) else [data])]
+    for dataset in datasets:
+        refuse_without_validation(dataset.options.protocol)
     if not isinstance(model, str | Path):
         raise FairDiscoError(
             "A threshold is stored in a model's folder. Save the model, and give its folder."
@@ -86,14 +91,17 @@ def choose_threshold(
     scored: list[tuple[Prepared, ScoredRows]] = []
     sought: dict[tuple[int, ...], str] = {}
     notes: list[str] = []
-    for one in data if isinstance(data, list | tuple) else [data]:
-        as_read, doubts = validation_data(checkpoint, one, given, lambda prepared: match(prepared)[0])
+    hashes = None
+    for dataset in datasets:
+        as_read, own = dataset.prepare_for(checkpoint, lambda prepared: match(prepared)[0])
         prepared, matching = match(as_read)
+        dataset.say_new_notes(prepared)
+        prepared, doubts = leave_out_trained_validation(checkpoint, prepared, own)
+        hashes = united_hashes(hashes, hash_split(prepared, "validation"))
         name = str(rule.positive_in(matching))
         sought.setdefault(tuple(matching.outputs_of(name)), name)
         notes += filter(None, [labels.unused_note(matching), *doubts])
-        new_notes = [note for note in prepared.info.notes if note not in as_read.info.notes]
-        for sentence in filter(None, [*new_notes, labels.map_note(matching)]):
+        if sentence := labels.map_note(matching):
             log.info("%s: %s", prepared.info.name, sentence)
         with blaming_the_checkpoint():
             rows = _score(checkpoint, prepared, matching, name, compute)
@@ -114,9 +122,11 @@ def choose_threshold(
     threshold, findings = threshold_for(target, [rows for _, rows in scored], name)
     pooled = pd.concat([rows.rows for _, rows in scored], ignore_index=True)
     point = OperatingPoint(
+        format=2 if checkpoint.sigmoid else 1,
         weights_digest=checkpoint.info.weights_digest,
         positive=name,
         outputs=list(outputs),
+        sigmoid=checkpoint.sigmoid,
         threshold=threshold,
         target_sensitivity=sensitivity,
         confidence=confidence,
@@ -128,8 +138,32 @@ def choose_threshold(
     )
     for note in point.notes:
         log.warning("%s", note)
-    _store(checkpoint, folder, point)
+    if folder != checkpoint.folder:
+        shutil.copytree(checkpoint.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    store_point(checkpoint, folder, point, hashes)
     return point
+
+
+def restore_threshold(model: str | Path, back: int = 1) -> OperatingPoint:
+    """Go back to an operating point that was replaced. The present one is kept in its turn.
+
+    Args:
+        model: A model's folder or a run.
+        back: 1 is the point that was replaced last, 2 the one before it, and so on.
+    """
+    with blaming_the_checkpoint():
+        checkpoint = load_checkpoint(parse_address(model))
+    points = read_replaced_points(checkpoint.folder, checkpoint.info.weights_digest)
+    if not points:
+        raise FairDiscoError(f"No threshold of {model} has been replaced, so there is none to go back to.")
+    if not 1 <= back <= len(points):
+        choices = [
+            f"{number} ({point.threshold}, for a sensitivity of {point.target_sensitivity:g})"
+            for number, point in enumerate(points, 1)
+        ]
+        raise FairDiscoError(f"There is no replaced point {back}. Give --back one of {listing(choices)}.")
+    store_point(checkpoint, _destination(checkpoint, None), points[back - 1], None)
+    return points[back - 1]
 
 
 def _score(
@@ -137,12 +171,13 @@ def _score(
 ) -> pd.DataFrame:
     rows = prepared.rows[prepared.rows["split"] == "validation"]
     log.info("Scoring %s validation images of %s.", f"{len(rows):,}", prepared.info.name)
-    probabilities = matching.merge(score_split(checkpoint, prepared, "validation", compute).astype(float))
+    by_label = score_split(checkpoint, prepared, "validation", compute)
+    probabilities = matching.merge(by_label, sigmoid=checkpoint.sigmoid)
     code = matching.classes.index(positive)
     alone = "row " + rows["id"]
     linked = rows.get("patient", alone)
     return rows[["id", "label", "group"]].assign(
-        score=probabilities[:, code].clip(0, 1),
+        score=probabilities[:, code],
         positive=rows["label"] == positive,
         likeliest=decide(probabilities) == code,
         patient=linked.where(linked != "", alone),
@@ -182,13 +217,3 @@ def _destination(checkpoint: Checkpoint, out: str | Path | None) -> Path:
     if folder.resolve().is_relative_to(checkpoint.folder.resolve()):
         raise FairDiscoError(f"{folder} is inside the model's folder. Give --out a folder beside it.")
     return folder
-
-
-def _store(checkpoint: Checkpoint, folder: Path, point: OperatingPoint) -> None:
-    if folder != checkpoint.folder:
-        shutil.copytree(checkpoint.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
-    if isinstance(checkpoint.classifier, FairDisCo):
-        storage.store_operating_point(checkpoint.classifier, folder, point)
-    else:
-        write_file(folder / OPERATING_POINT, point.text())
-    log.info("Stored in %s.", folder / OPERATING_POINT)

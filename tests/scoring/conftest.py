@@ -1,8 +1,14 @@
+from functools import partial
+
 import pytest
 from PIL import Image
 
+import fairdisco_hub
 from fairdisco_hub import train_model
 from tests.support.makers import photo_folder
+
+run_benchmark = partial(fairdisco_hub.run_benchmark, precision="fp32")
+"""For tests that compare probabilities, whatever precision is fastest on the hardware."""
 
 
 @pytest.fixture(scope="package")

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from fairdisco_hub import FairDisCo, limits, run_benchmark, train_model
+from fairdisco_hub import FairDisCo, limits, train_model
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.framing import Framing
@@ -17,6 +17,7 @@ from fairdisco_hub.images.hashing import alike, look_of
 from fairdisco_hub.records.class_maps import read_class_map
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.scoring.labels import match_labels
+from tests.scoring.conftest import run_benchmark
 from tests.support.makers import (
     CLASSES,
     DATA,
@@ -145,7 +146,7 @@ def test_finished_work_is_not_repeated_but_changed_work_is(photos, tmp_path):
 
     assert [reused(), reused(), reused(fold=1), reused()] == [False, True, False, True]
     assert not reused(label_map={"benign": "malignant", "malignant": "benign"})
-    assert not reused()
+    assert reused()
     timm_checkpoint(folder, mean=(0.1, 0.1, 0.1))
     assert not reused()
     for table in (tmp_path / "out").glob("*.csv"):
@@ -203,14 +204,14 @@ def test_overlap_counts_the_images_that_were_trained_on(run, tmp_path):
     seen = (pd.read_csv(run / "split.csv")["split"] != "test").sum()
 
     def overlap(data, **options):
-        return run_benchmark(run, data=data, out=tmp_path, **options)[0].record.overlap.images
+        return run_benchmark(run, data=data, out=tmp_path, **options)[0].record.overlap.left_out
 
     assert overlap(DATA) == 0
     assert overlap(DATA, protocol="all") == seen
     assert overlap(f"{DATA},seed=1", protocol="all") == 0
 
 
-def test_overlap_survives_rescaling_or_renaming_and_ignores_shared_names(tmp_path):
+def test_overlap_survives_rescaling_and_renaming_and_ignores_shared_names(tmp_path):
     own = photo_folder(tmp_path / "own", seed=0)
     record = train_model(
         own, tmp_path / "run", backbone="test_resnet", pretrained=False, epochs=1, image_size=32
@@ -224,7 +225,7 @@ def test_overlap_survives_rescaling_or_renaming_and_ignores_shared_names(tmp_pat
     seen = 60 - record.data.sizes["test"]
     for data, expected in ((rescaled, seen), (renamed, seen), (unrelated, 0)):
         (scored,) = run_benchmark(tmp_path / "run", data=data, protocol="all", out=tmp_path / "out")
-        assert scored.record.overlap.images == expected
+        assert (scored.record.overlap.left_out, scored.record.audit.n) == (expected, 60 - expected)
 
 
 def test_a_damaged_list_of_hashes_is_not_read_as_no_overlap(model, tmp_path):

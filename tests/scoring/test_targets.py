@@ -13,8 +13,9 @@ def scored(scores, groups="1", positive=True, name="Clinic"):
     return ScoredRows(name, "skin type", rows.assign(patient=rows.index))
 
 
-@given(st.lists(st.tuples(st.floats(0, 1), st.sampled_from(["1", "6", None])), min_size=1, max_size=50))
+@given(st.lists(st.tuples(st.floats(0, 1), st.sampled_from(["1", "6", None])), max_size=50))
 def test_every_group_meets_the_target_in_whatever_order_the_rows_come(rows):
+    rows += [(0.5, "1"), (0.7, "6")] * 5
     data, target = scored(*zip(*rows, strict=True)), Target(0.8, every_group=True)
     threshold, _ = threshold_for(target, [data], "malignant")
     found = data.rows["score"] >= threshold
@@ -37,16 +38,18 @@ def test_the_bound_holds_in_all_groups_at_once():
     assert (thresholds <= 0.2).mean() >= 0.8
 
 
-def test_too_few_positives_are_said_or_refused():
+def test_too_few_positives_are_refused():
     data = scored([*np.linspace(0.5, 1, 43), 0.1], [*"1" * 40, *"555", "6"], [True] * 43 + [False])
-    _, notes = threshold_for(Target(0.9, every_group=True), [data], "malignant")
-    assert "No validation row is malignant in skin type 6" in notes[1]
-    assert "too few malignant rows in skin type 5 (3)" in notes[2]
-    # 0.9 ** 39 is the first power under 0.05 / 3.
-    with pytest.raises(FairDiscoError, match=r"takes 39 in each part.* skin type 5 has 3\."):
+    with pytest.raises(FairDiscoError, match=r"takes 10 in each part.* type 5 has 3, skin type 6 has 0\."):
+        threshold_for(Target(0.9, every_group=True), [data], "malignant")
+    # 0.9 ** 42 is the first power under 0.05 / 4.
+    with pytest.raises(FairDiscoError, match=r"takes 42 in each part.*--unbounded .* takes 10"):
         threshold_for(Target(0.9, 0.95, every_group=True), [data], "malignant")
-    with pytest.raises(FairDiscoError, match="No validation row of Clinic is malignant"):
+    with pytest.raises(FairDiscoError, match="Clinic has 0"):
         threshold_for(Target(0.9), [scored([0.3], positive=False)], "malignant")
+    data.rows["patient"] = data.rows.index % 9
+    with pytest.raises(FairDiscoError, match="Clinic has 9"):
+        threshold_for(Target(0.9), [data], "malignant")
 
 
 @pytest.mark.parametrize("asked", [(90,), (0,), (float("nan"),), (0.9, 95), (0.9, 0.05), (1, 0.95)])

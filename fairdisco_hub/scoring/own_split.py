@@ -1,0 +1,270 @@
+"""A dataset as each model meets it. Its own data is read and split as in the run that trained it."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from fairdisco_hub.data.hashes import find_trained_on
+from fairdisco_hub.data.prepare import Prepared, obstacles, prepare, prepared_from, report
+from fairdisco_hub.data.several import leave_out
+from fairdisco_hub.data.sources import locate, open_source
+from fairdisco_hub.data.splitting import NAMED_SPLITS
+from fairdisco_hub.data.survey import Survey, survey
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.files import slug
+from fairdisco_hub.images.cache import ImageCache, Scaler
+from fairdisco_hub.records.data import TRAINED_ON, DataInfo
+from fairdisco_hub.records.data_options import SPLITS, DataOptions
+from fairdisco_hub.scoring.checkpoints import Checkpoint, CheckpointError, blaming_the_checkpoint
+from fairdisco_hub.scoring.provenance import own_data
+from fairdisco_hub.tables import read_table
+
+log = logging.getLogger(__name__)
+
+_SPLITTING = ("protocol", "fold", "split")
+_CHOOSING_ROWS = ("keep_unknown_groups", "find_duplicates")
+_COLUMNS = ("image_column", "label_column", "group_column", "patient_column")
+_PLACEHOLDERS = {"images": "IMAGES", "split": "SPLIT_FILE"}
+"""What a record has in place of a local path."""
+
+InModelClasses = Callable[[Prepared], Prepared]
+
+
+@dataclass(frozen=True)
+class OwnRun:
+    """How a model's own run read and split this data."""
+
+    options: DataOptions
+    recorded: DataInfo
+    prepared: Prepared | None
+    """None unless its rows are the very ones of the record."""
+
+
+class ModelData:
+    """One dataset made ready for each model in turn, without repeating the work or what it has to say."""
+
+    def __init__(self, data: Any, options: Mapping[str, Any]) -> None:
+        self.data = data
+        self.given = {name: value for name, value in options.items() if value is not None}
+        self.options = DataOptions.from_arguments(**self.given)
+        self._prepared: dict[tuple[str, str], Prepared] = {}
+        self._said: set[str] = set()
+
+    def prepare_for(
+        self, checkpoint: Checkpoint, in_model_classes: InModelClasses
+    ) -> tuple[Prepared, OwnRun | None]:
+        """Split the data as the options say. On the model's own data, its run supplies the defaults."""
+        with _quietly():
+            own = self._find_own_run(checkpoint, in_model_classes)
+        scaler = checkpoint.classifier.framing
+        options = self._inherit(own.options) if own else self.options
+        with _reporting(self._is_new):
+            if not (own and own.prepared and _splitting(options) == _splitting(own.options)):
+                return self._prepare(options, scaler), own
+            prepared = own.prepared
+            if options != own.options:
+                # Another column of groups, say, would deal the rows anew.
+                splits = prepared.rows.set_index("id")["split"]
+                prepared = self._split_as_listed(options, scaler, splits, own.recorded)
+            assert prepared.survey
+            report(prepared.survey, prepared.info)
+        return prepared, own
+
+    def say_new_notes(self, met: Prepared) -> None:
+        """Log what there is to add once the data is in a model's classes, such as the map to them."""
+        for note in met.info.notes:
+            if note not in self._said:
+                self._said.add(note)
+                log.warning("%s", note)
+
+    def find_split(
+        self, options: DataOptions, scaler: Scaler, matches: Callable[[Prepared], bool]
+    ) -> Prepared | None:
+        """Look for the split that this release or an earlier one made with these options."""
+        with _quietly():
+            return next(filter(matches, self._splits_of_any_release(options, scaler)), None)
+
+    def _inherit(self, own: DataOptions) -> DataOptions:
+        inherited = own.model_dump()
+        if self.options.protocol != own.protocol and "protocol" in self.given:
+            for name in (*_SPLITTING, *_CHOOSING_ROWS):
+                del inherited[name]
+        elif self.options.split not in (None, own.split, *NAMED_SPLITS):
+            del inherited["fold"]
+        return DataOptions.from_arguments(**inherited | self.given)
+
+    def _find_own_run(self, checkpoint: Checkpoint, in_model_classes: InModelClasses) -> OwnRun | None:
+        similar = None
+        for recorded in own_data(checkpoint):
+            for prepared in self._candidates(checkpoint, recorded):
+                assert prepared.survey
+                with suppress(FairDiscoError):
+                    if _has_recorded_rows(checkpoint, in_model_classes(prepared), recorded):
+                        return OwnRun(prepared.survey.options, recorded, prepared)
+                if similar is None and _may_be_the_data(checkpoint, prepared, recorded):
+                    similar = OwnRun(prepared.survey.options, recorded, None)
+        if similar and not checkpoint.hashes:
+            raise CheckpointError(
+                f"It was trained on data named {similar.recorded.name}, but this does not split into the "
+                "rows of its record, and it does not list its training images. Give the data that it was "
+                "trained on, with --split if it had a file of splits. If this is other data, rename it."
+            )
+        return similar
+
+    def _candidates(self, checkpoint: Checkpoint, recorded: DataInfo) -> Iterator[Prepared]:
+        """Each way in which the run may have split this data. None if the table is plainly another."""
+        scaler = checkpoint.classifier.framing
+        for options in self._recorded_options(checkpoint, recorded):
+            try:
+                source = open_source(self.data, options)
+            except FairDiscoError:
+                continue
+            if source.about.name != recorded.name and len(source.rows) != recorded.table_rows:
+                continue
+            yield from self._splits_of_any_release(options, scaler)
+            with suppress(FairDiscoError):
+                if (splits := _listed_splits(checkpoint, recorded)) is not None:
+                    yield self._split_as_listed(options, scaler, splits, recorded)
+
+    def _recorded_options(self, checkpoint: Checkpoint, recorded: DataInfo) -> list[DataOptions]:
+        assert checkpoint.record
+        stored = {name: checkpoint.record.settings.get(name) for name in DataOptions.model_fields}
+        for name, placeholder in _PLACEHOLDERS.items():
+            stored[name] = self.given.get(name) if stored[name] == placeholder else stored[name]
+        stored |= {name: self.given[name] for name in ("images", "encoding") if name in self.given}
+        reading = {
+            name: value for name, value in self.given.items() if name not in (*_SPLITTING, *_CHOOSING_ROWS)
+        }
+        shares = self._shares(stored, recorded) if checkpoint.record.datasets else [stored]
+        found = {}
+        for share, changes in product(shares, ({}, reading)):
+            # An earlier release knew fewer names for a column of patients, and asked about none.
+            for patients in ({}, {"patient_column": "none"}):
+                with suppress(FairDiscoError):
+                    options = DataOptions.from_arguments(**share | changes | patients)
+                    found[options.model_dump_json()] = options
+        return list(found.values())
+
+    def _shares(self, stored: dict[str, Any], recorded: DataInfo) -> list[dict[str, Any]]:
+        """A run on several datasets gave each only the options that fit it."""
+        located = locate(self.data, self.options)
+        own = stored | {"fold": recorded.fold}
+        if recorded.split != "split file":
+            own["split"] = recorded.split if recorded.split in NAMED_SPLITS else None
+        if not (located.entry and own["classes"] in located.entry.class_counts):
+            own["classes"] = None
+        for name in _COLUMNS:
+            columns = [own[name]] if isinstance(own[name], str) else own[name] or []
+            if not (located.sheets and all(map(located.has, columns))):
+                own[name] = None
+        return [own, own | dict.fromkeys(_COLUMNS)]
+
+    def _splits_of_any_release(self, options: DataOptions, scaler: Scaler) -> Iterator[Prepared]:
+        with suppress(FairDiscoError):
+            yield self._prepare(options, scaler)
+        with suppress(FairDiscoError):
+            source = open_source(self.data, options)
+            if "given" in source.rows:  # An earlier release did not see every held-out set.
+                source = replace(source, rows=source.rows.drop(columns="given"))
+                cache = ImageCache(scaler)
+                yield _checked(survey(source, options, cache), cache)
+
+    def _split_as_listed(
+        self, options: DataOptions, scaler: Scaler, splits: pd.Series, recorded: DataInfo
+    ) -> Prepared:
+        """Give each row the split that `splits` has for its id."""
+        source, cache = open_source(self.data, options), ImageCache(scaler)
+        found = survey(source, options, cache, splits[splits.isin(SPLITS)])
+        splitting = replace(found.splitting, name=recorded.split, has_folds=recorded.fold is not None)
+        return _checked(replace(found, splitting=splitting), cache)
+
+    def _prepare(self, options: DataOptions, scaler: Scaler) -> Prepared:
+        key = (scaler.key, options.model_dump_json())
+        if prepared := self._prepared.get(key):
+            assert prepared.survey
+            report(prepared.survey, prepared.info)
+        else:
+            prepared = self._prepared[key] = prepare(self.data, options, scaler)
+        return prepared
+
+    def _is_new(self, line: logging.LogRecord) -> bool:
+        new = line.getMessage() not in self._said
+        self._said.add(line.getMessage())
+        return new
+
+
+def _splitting(options: DataOptions) -> list[object]:
+    return [getattr(options, name) for name in _SPLITTING]
+
+
+def _checked(found: Survey, cache: ImageCache) -> Prepared:
+    if problems := obstacles(found, may_have_one_class=True):
+        raise FairDiscoError("\n".join(problems))
+    return prepared_from(found, cache)
+
+
+def _listed_splits(checkpoint: Checkpoint, recorded: DataInfo) -> pd.Series | None:
+    """The split.csv of the run that the model lies in, by this dataset's own ids."""
+    path = checkpoint.folder.parent / "split.csv"
+    if checkpoint.folder.name != "model" or not path.is_file():
+        return None
+    table = read_table(path, expected=("id", "split"))
+    ids = table.ids(table.require("id", ["id"], flag=""))
+    splits = table.text(table.require("split", ["split"], flag=""))
+    if checkpoint.record and checkpoint.record.datasets:
+        prefix = f"{slug(recorded.name)}/"
+        ids = ids[ids.str.startswith(prefix)].str.removeprefix(prefix)
+    splits = splits[ids.index].set_axis(ids)
+    return splits if splits.index.is_unique else None
+
+
+def _has_recorded_rows(checkpoint: Checkpoint, prepared: Prepared, recorded: DataInfo) -> bool:
+    if TRAINED_ON in recorded.left_out and checkpoint.hashes:
+        prepared = leave_out(prepared, find_trained_on(checkpoint.hashes, prepared), TRAINED_ON)
+    info = prepared.info
+    if (info.test_digest, info.sizes) != (recorded.test_digest, recorded.sizes):
+        return False
+    # Another clinic may have the same table for other photographs. A rescaled copy is the same data.
+    return info.digest == recorded.digest or not checkpoint.hashes or _shares_pictures(checkpoint, prepared)
+
+
+def _may_be_the_data(checkpoint: Checkpoint, prepared: Prepared, recorded: DataInfo) -> bool:
+    if checkpoint.hashes:
+        return _shares_pictures(checkpoint, prepared)
+    return prepared.info.name == recorded.name
+
+
+def _shares_pictures(checkpoint: Checkpoint, prepared: Prepared) -> bool:
+    """Whether the model has seen most of the training rows."""
+    assert checkpoint.hashes
+    with blaming_the_checkpoint():
+        seen = find_trained_on(checkpoint.hashes, prepared, "train")
+    return bool(2 * seen.sum() > prepared.info.sizes["train"])
+
+
+@contextmanager
+def _reporting(only: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Let through only some of what `prepare` says."""
+    data_log = logging.getLogger(prepare.__module__)
+    data_log.addFilter(only)
+    try:
+        yield
+    finally:
+        data_log.removeFilter(only)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Keep the readers silent on splits that are only tried."""
+    data_log = logging.getLogger("fairdisco_hub.data")
+    level = data_log.level
+    data_log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        data_log.setLevel(level)
