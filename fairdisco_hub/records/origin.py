@@ -12,4 +12,5 @@ class Origin(Strict):
     fold: int | None = None
     """With the seed, it tells apart the models of one name that are scored on one test set."""
     external: bool
-    """The test set is none of `datasets`, and shares no image with them that the hashes can find."""
+    """The data shares no image with `datasets` that the hashes can find. Public data, or data that the
+    hashes cannot vouch for, also has none of their names."""

@@ -1,8 +1,11 @@
 """What a model may have seen of the rows that it is scored on, in training or in pretraining."""
 
+from fairdisco_hub.data.hashes import find_trained_on
+from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.errors import listing
 from fairdisco_hub.models.backbone_cards import may_include
 from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.data_options import SPLITS
 from fairdisco_hub.records.origin import Origin
 from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.scoring.checkpoints import Checkpoint
@@ -20,7 +23,7 @@ def own_data(checkpoint: Checkpoint) -> list[DataInfo]:
     return [] if record is None else [part.data for part in record.datasets] or [record.data]
 
 
-def origin_of(checkpoint: Checkpoint, data: DataInfo, overlap: Overlap | None) -> Origin | None:
+def origin_of(checkpoint: Checkpoint, prepared: Prepared, overlap: Overlap | None) -> Origin | None:
     if checkpoint.record is None:
         return None
     datasets, own = training_data(checkpoint), own_data(checkpoint)[0]
@@ -29,8 +32,19 @@ def origin_of(checkpoint: Checkpoint, data: DataInfo, overlap: Overlap | None) -
         datasets=datasets,
         protocol=own.protocol,
         fold=own.fold,
-        external=data.name not in datasets and not (overlap and (overlap.images or overlap.left_out)),
+        external=_is_external(checkpoint, prepared, overlap),
     )
+
+
+def _is_external(checkpoint: Checkpoint, prepared: Prepared, overlap: Overlap | None) -> bool:
+    """Two clinics' tables may have one name, so private data is known by its pictures where it can be."""
+    hashes, data = checkpoint.hashes, prepared.info
+    if overlap and (overlap.images or overlap.left_out):
+        return False
+    if hashes and any(find_trained_on(hashes, prepared, split).any() for split in SPLITS if split != "test"):
+        return False
+    by_pictures = bool(hashes) and checkpoint.lineage.fully_hashed and not data.public
+    return by_pictures or data.name not in training_data(checkpoint)
 
 
 def exposure_notes(checkpoint: Checkpoint, data: DataInfo) -> list[str]:

@@ -175,7 +175,7 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
         "training": checkpoint.record.training if checkpoint.record else None,
         "settings": _settings(checkpoint, matching, job.compute) | rule.settings(positive),
         "overlap": overlap,
-        "origin": provenance.origin_of(checkpoint, info, overlap),
+        "origin": provenance.origin_of(checkpoint, prepared, overlap),
         "notes": _say_notes(name, checkpoint, prepared, matching, overlap),
     }
     finished = _find_finished(job, facts, prepared)

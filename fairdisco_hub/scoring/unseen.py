@@ -137,7 +137,7 @@ def leave_out_trained_validation(
     refuse_without_validation(prepared.info.protocol)
     if own and own.prepared:
         _refuse_used_rows(prepared, own)
-        notes += _check_ancestors(checkpoint, name)
+        notes += _check_ancestors(checkpoint, own.recorded)
         # The model's hashes hold its validation rows too, so copies are looked for among the others.
         seen = find_trained_on(hash_split(own.prepared, "train"), prepared, "validation")
     elif checkpoint.hashes:
@@ -179,12 +179,14 @@ def _refuse_used_rows(prepared: Prepared, own: OwnRun) -> None:
         )
 
 
-def _check_ancestors(checkpoint: Checkpoint, name: str) -> list[str]:
+def _check_ancestors(checkpoint: Checkpoint, recorded: DataInfo) -> list[str]:
     """An ancestor that saw none of the test rows had the same split. One that saw some had another."""
+    name, seen = recorded.name, _seen_by_ancestors(checkpoint)
     ancestors = [
         stage for stage in checkpoint.lineage.stages[:-1] if any(used.name == name for used in stage.data)
     ]
-    if ancestors and (seen := _seen_by_ancestors(checkpoint)):
+    # Under another name, a few shared photographs are stray copies, and many are the same data.
+    if seen > (0 if ancestors else recorded.sizes["test"] / 10):
         raise FairDiscoError(
             f"An ancestor of this model was trained on another split of {name}, with {seen:,} of this "
             "one's test rows, so it has probably trained on the validation rows too. Give other --data."

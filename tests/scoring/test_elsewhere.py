@@ -143,12 +143,15 @@ def test_one_logit_of_transformers_is_scored_as_its_pipeline_does(photos, tmp_pa
     np.testing.assert_allclose(table["prob_malignant"], [one[0]["score"] for one in answers], atol=1e-5)
 
 
-def test_a_card_that_names_the_test_set_is_said(pad, photos, tmp_path):
+def test_a_card_that_names_the_test_set_is_said(photos, tmp_path):
     folder = timm_checkpoint(tmp_path / "timm")
-    (folder / "README.md").write_text("---\ndatasets:\n- someone/pad-ufes-20\n---\n")
-    (named,) = run_benchmark(folder, data=pad, protocol="all", out=tmp_path)
-    assert "pretraining may have included PAD-UFES-20" in named.record.notes[-1]
-    assert run_benchmark(folder, data=photos, out=tmp_path)[0].record.notes == []
+    (folder / "README.md").write_text("---\ndatasets:\n- someone/clinic\n---\n")
+    (named,) = run_benchmark(folder, data=photos, protocol="all", out=tmp_path)
+    assert "pretraining may have included clinic" in named.record.notes[-1]
+    assert (
+        run_benchmark(folder, data=shutil.copytree(photos, tmp_path / "other"), out=tmp_path)[0].record.notes
+        == []
+    )
 
 
 def test_a_frozen_backbone_is_run_once_for_all_its_heads(frozen_run, photos, tmp_path, caplog):
@@ -218,21 +221,21 @@ def test_an_external_result_goes_on_the_card_and_follows_the_weights(frozen_run,
     lost = (table["label"] == "malignant") & (table["prediction"] != "malignant")
     untyped = table["group"].isna() & (table["label"] == "malignant")
     card = (folder / "README.md").read_text()
-    assert card.count(f"On the test images of PAD-UFES-20, it missed {lost.sum()} of 40") == 1
+    assert card.count(f"On the test images of pad, it missed {lost.sum()} of 40") == 1
     assert "says nothing about dark skin: types 5 and 6 have none" in card.partition("## Intended use")[0]
     assert f"| Unknown | {(lost & untyped).sum()} of {untyped.sum()} |" in card
 
     cli("benchmark", folder, *flags, "--add-to-card", "--threshold", 0)
     card = (folder / "README.md").read_text()
     assert "it missed 0 of 40 malignant cases at the threshold 0" in card
-    assert card.count("## External test on PAD-UFES-20") == 2
+    assert card.count("## External test on pad") == 2
 
     model = FairDisCo.from_pretrained(folder)
     model.save_pretrained(tmp_path / "copy")
     assert (tmp_path / "copy/README.md").read_text() == card
     model.get_classifier().bias.data += 1
     model.save_pretrained(folder)
-    assert "PAD-UFES-20" not in (folder / "README.md").read_text()
+    assert "test on pad" not in (folder / "README.md").read_text()
     assert not (folder / "fairdisco/tests.json").exists()
 
 
