@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from fairdisco_hub.data.hashes import find_trained_on
-from fairdisco_hub.data.prepare import Prepared, obstacles, prepare, prepared_from, report
+from fairdisco_hub.data.prepare import Prepared, obstacles, prepared_from, report
 from fairdisco_hub.data.several import leave_out
 from fairdisco_hub.data.sources import locate, open_source
-from fairdisco_hub.data.splitting import NAMED_SPLITS
+from fairdisco_hub.data.splitting import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.data.survey import Survey, survey
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import slug
@@ -52,7 +52,7 @@ class ModelData:
         self.data = data
         self.given = {name: value for name, value in options.items() if value is not None}
         self.options = DataOptions.from_arguments(**self.given)
-        self._prepared: dict[tuple[str, str], Prepared] = {}
+        self._surveys: dict[tuple[str, str], Survey] = {}
         self._said: set[str] = set()
 
     def prepare_for(
@@ -63,15 +63,15 @@ class ModelData:
             own = self._find_own_run(checkpoint, in_model_classes)
         scaler = checkpoint.classifier.framing
         options = self._inherit(own.options) if own else self.options
-        with _reporting(self._is_new):
-            if not (own and own.prepared and _splitting(options) == _splitting(own.options)):
-                return self._prepare(options, scaler), own
+        if not (own and own.prepared and _splitting(options) == _splitting(own.options)):
+            prepared = self._prepare(options, scaler)
+        elif options == own.options:
             prepared = own.prepared
-            if options != own.options:
-                # Another column of groups, say, would deal the rows anew.
-                splits = prepared.rows.set_index("id")["split"]
-                prepared = self._split_as_listed(options, scaler, splits, own.recorded)
-            assert prepared.survey
+        else:  # Another column of groups, say, would deal the rows anew.
+            splits = own.prepared.rows.set_index("id")["split"]
+            prepared = self._split_as_listed(options, scaler, splits, own.recorded)
+        assert prepared.survey
+        with _reporting(self._is_new):
             report(prepared.survey, prepared.info)
         return prepared, own
 
@@ -82,19 +82,18 @@ class ModelData:
                 self._said.add(note)
                 log.warning("%s", note)
 
-    def find_split(
-        self, options: DataOptions, scaler: Scaler, matches: Callable[[Prepared], bool]
-    ) -> Prepared | None:
-        """Look for the split that this release or an earlier one made with these options."""
-        with _quietly():
-            return next(filter(matches, self._splits_of_any_release(options, scaler)), None)
+    def try_split(self, options: DataOptions, scaler: Scaler) -> Prepared | None:
+        """Split the data in silence. None means that these options do not fit it."""
+        with _quietly(), suppress(FairDiscoError):
+            return self._prepare(options, scaler)
+        return None
 
     def _inherit(self, own: DataOptions) -> DataOptions:
         inherited = own.model_dump()
         if self.options.protocol != own.protocol and "protocol" in self.given:
             for name in (*_SPLITTING, *_CHOOSING_ROWS):
                 del inherited[name]
-        elif self.options.split not in (None, own.split, *NAMED_SPLITS):
+        elif self.options.split not in (None, NEW_SPLIT, own.split, *NAMED_SPLITS):
             del inherited["fold"]
         return DataOptions.from_arguments(**inherited | self.given)
 
@@ -126,7 +125,8 @@ class ModelData:
                 continue
             if source.about.name != recorded.name and len(source.rows) != recorded.table_rows:
                 continue
-            yield from self._splits_of_any_release(options, scaler)
+            with suppress(FairDiscoError):
+                yield self._prepare(options, scaler, may_have_one_class=True)
             with suppress(FairDiscoError):
                 if (splits := _listed_splits(checkpoint, recorded)) is not None:
                     yield self._split_as_listed(options, scaler, splits, recorded)
@@ -143,10 +143,11 @@ class ModelData:
         shares = self._shares(stored, recorded) if checkpoint.record.datasets else [stored]
         found = {}
         for share, changes in product(shares, ({}, reading)):
-            # An earlier release knew fewer names for a column of patients, and asked about none.
-            for patients in ({}, {"patient_column": "none"}):
+            # An earlier release knew fewer columns of patients, and fewer ways to mark a held-out set.
+            splits = [share["split"]] if recorded.split else [share["split"], NEW_SPLIT]
+            for split, patients in product(splits, ({}, {"patient_column": "none"})):
                 with suppress(FairDiscoError):
-                    options = DataOptions.from_arguments(**share | changes | patients)
+                    options = DataOptions.from_arguments(**share | changes | patients | {"split": split})
                     found[options.model_dump_json()] = options
         return list(found.values())
 
@@ -154,7 +155,7 @@ class ModelData:
         """A run on several datasets gave each only the options that fit it."""
         located = locate(self.data, self.options)
         own = stored | {"fold": recorded.fold}
-        if recorded.split != "split file":
+        if recorded.split != "split file" and own["split"] != NEW_SPLIT:
             own["split"] = recorded.split if recorded.split in NAMED_SPLITS else None
         if not (located.entry and own["classes"] in located.entry.class_counts):
             own["classes"] = None
@@ -164,16 +165,6 @@ class ModelData:
                 own[name] = None
         return [own, own | dict.fromkeys(_COLUMNS)]
 
-    def _splits_of_any_release(self, options: DataOptions, scaler: Scaler) -> Iterator[Prepared]:
-        with suppress(FairDiscoError):
-            yield self._prepare(options, scaler)
-        with suppress(FairDiscoError):
-            source = open_source(self.data, options)
-            if "given" in source.rows:  # An earlier release did not see every held-out set.
-                source = replace(source, rows=source.rows.drop(columns="given"))
-                cache = ImageCache(scaler)
-                yield _checked(survey(source, options, cache), cache)
-
     def _split_as_listed(
         self, options: DataOptions, scaler: Scaler, splits: pd.Series, recorded: DataInfo
     ) -> Prepared:
@@ -181,16 +172,13 @@ class ModelData:
         source, cache = open_source(self.data, options), ImageCache(scaler)
         found = survey(source, options, cache, splits[splits.isin(SPLITS)])
         splitting = replace(found.splitting, name=recorded.split, has_folds=recorded.fold is not None)
-        return _checked(replace(found, splitting=splitting), cache)
+        return _checked(replace(found, splitting=splitting), cache, may_have_one_class=True)
 
-    def _prepare(self, options: DataOptions, scaler: Scaler) -> Prepared:
-        key = (scaler.key, options.model_dump_json())
-        if prepared := self._prepared.get(key):
-            assert prepared.survey
-            report(prepared.survey, prepared.info)
-        else:
-            prepared = self._prepared[key] = prepare(self.data, options, scaler)
-        return prepared
+    def _prepare(self, options: DataOptions, scaler: Scaler, *, may_have_one_class: bool = False) -> Prepared:
+        key, cache = (scaler.key, options.model_dump_json()), ImageCache(scaler)
+        if key not in self._surveys:
+            self._surveys[key] = survey(open_source(self.data, options), options, cache)
+        return _checked(self._surveys[key], cache, may_have_one_class=may_have_one_class)
 
     def _is_new(self, line: logging.LogRecord) -> bool:
         new = line.getMessage() not in self._said
@@ -202,8 +190,8 @@ def _splitting(options: DataOptions) -> list[object]:
     return [getattr(options, name) for name in _SPLITTING]
 
 
-def _checked(found: Survey, cache: ImageCache) -> Prepared:
-    if problems := obstacles(found, may_have_one_class=True):
+def _checked(found: Survey, cache: ImageCache, *, may_have_one_class: bool) -> Prepared:
+    if problems := obstacles(found, may_have_one_class=may_have_one_class):
         raise FairDiscoError("\n".join(problems))
     return prepared_from(found, cache)
 
@@ -249,8 +237,8 @@ def _shares_pictures(checkpoint: Checkpoint, prepared: Prepared) -> bool:
 
 @contextmanager
 def _reporting(only: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
-    """Let through only some of what `prepare` says."""
-    data_log = logging.getLogger(prepare.__module__)
+    """Let through only some of what `report` says."""
+    data_log = logging.getLogger(report.__module__)
     data_log.addFilter(only)
     try:
         yield

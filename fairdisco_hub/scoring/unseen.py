@@ -4,11 +4,11 @@ from itertools import product
 
 import numpy as np
 
-from fairdisco_hub.data.hashes import find_trained_on, training_hashes
+from fairdisco_hub.data.hashes import find_trained_on, list_hashes
 from fairdisco_hub.data.prepare import Prepared
 from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.data.several import leave_out
-from fairdisco_hub.data.splitting import NAMED_SPLITS
+from fairdisco_hub.data.splitting import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data import TRAINED_ON, DataInfo
 from fairdisco_hub.records.operating_point import OperatingPoint, ValidationSet
@@ -96,12 +96,13 @@ def _find_chosen_ids(
         return []
     assert prepared.survey
     now = prepared.survey.options
-    split = chosen.split if chosen.split in NAMED_SPLITS else now.split if chosen.split else None
+    split = chosen.split if chosen.split in NAMED_SPLITS else now.split if chosen.split else NEW_SPLIT
     then = {"protocol": chosen.protocol, "fold": chosen.fold or 0, "split": split}
     for untyped, copies, patients in product((True, False), (True, False), (now.patient_column, "none")):
         rows = {"keep_unknown_groups": untyped, "find_duplicates": copies, "patient_column": patients}
         options = now.model_copy(update=then | rows)
-        if found := data.find_split(options, checkpoint.classifier.framing, has_the_rows):
+        found = data.try_split(options, checkpoint.classifier.framing)
+        if found and has_the_rows(found):
             return _ids(found, "validation")
     raise FairDiscoError(
         f"Its threshold was chosen on rows of {chosen.name} that may be among these test rows, and that "
@@ -164,8 +165,8 @@ def refuse_without_validation(protocol: str) -> None:
 
 
 def hash_split(prepared: Prepared, split: str) -> bytes:
-    """List the photographs of `train` or of `validation` as a model's training hashes do."""
-    return training_hashes(leave_out(prepared, (prepared.rows["split"] != split).to_numpy(), "not listed"))
+    """List the photographs of one split as a model's training hashes do."""
+    return list_hashes(prepared.rows["content"][prepared.rows["split"] == split].tolist(), prepared.cache)
 
 
 def _refuse_used_rows(prepared: Prepared, own: OwnRun) -> None:

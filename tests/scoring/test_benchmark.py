@@ -220,7 +220,9 @@ def test_overlap_survives_rescaling_and_renaming_and_ignores_shared_names(tmp_pa
     unrelated = photo_folder(tmp_path / "elsewhere/own", seed=1)
     renamed = shutil.copytree(own, tmp_path / "renamed")
     for image in list(renamed.glob("*.jpg")):
-        image.rename(renamed / f"x{image.name}")
+        with Image.open(image) as picture:
+            picture.resize((72, 72)).save(renamed / f"x{image.name}")
+        image.unlink()
     pd.read_csv(own / "table.csv").assign(image=lambda t: "x" + t["image"]).to_csv(renamed / "table.csv")
     seen = 60 - record.data.sizes["test"]
     for data, expected in ((rescaled, seen), (renamed, seen), (unrelated, 0)):

@@ -16,8 +16,8 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models import precision
 from fairdisco_hub.records.outcomes import read_outcomes
 from fairdisco_hub.scoring.labels import match_labels
-from tests.support.known_datasets import count_as_published
 from tests.scoring.conftest import run_benchmark
+from tests.support.known_datasets import count_as_published
 from tests.support.makers import CLASSES, edit_json, timm_checkpoint, transformers_checkpoint
 
 DIAGNOSES = ["BCC", "NEV", "ACK", "SEK", "MEL", "SCC"]
@@ -221,21 +221,21 @@ def test_an_external_result_goes_on_the_card_and_follows_the_weights(frozen_run,
     lost = (table["label"] == "malignant") & (table["prediction"] != "malignant")
     untyped = table["group"].isna() & (table["label"] == "malignant")
     card = (folder / "README.md").read_text()
-    assert card.count(f"On the test images of pad, it missed {lost.sum()} of 40") == 1
+    assert card.count(f"On the test images of PAD-UFES-20, it missed {lost.sum()} of 40") == 1
     assert "says nothing about dark skin: types 5 and 6 have none" in card.partition("## Intended use")[0]
     assert f"| Unknown | {(lost & untyped).sum()} of {untyped.sum()} |" in card
 
     cli("benchmark", folder, *flags, "--add-to-card", "--threshold", 0)
     card = (folder / "README.md").read_text()
     assert "it missed 0 of 40 malignant cases at the threshold 0" in card
-    assert card.count("## External test on pad") == 2
+    assert card.count("## External test on PAD-UFES-20") == 2
 
     model = FairDisCo.from_pretrained(folder)
     model.save_pretrained(tmp_path / "copy")
     assert (tmp_path / "copy/README.md").read_text() == card
     model.get_classifier().bias.data += 1
     model.save_pretrained(folder)
-    assert "test on pad" not in (folder / "README.md").read_text()
+    assert "PAD-UFES-20" not in (folder / "README.md").read_text()
     assert not (folder / "fairdisco/tests.json").exists()
 
 
