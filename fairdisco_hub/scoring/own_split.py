@@ -118,6 +118,7 @@ class ModelData:
     def _candidates(self, checkpoint: Checkpoint, recorded: DataInfo) -> Iterator[Prepared]:
         """Each way in which the run may have split this data. None if the table is plainly another."""
         scaler = checkpoint.classifier.framing
+        fitting = []
         for options in self._recorded_options(checkpoint, recorded):
             try:
                 source = open_source(self.data, options)
@@ -125,8 +126,10 @@ class ModelData:
                 continue
             if source.about.name != recorded.name and len(source.rows) != recorded.table_rows:
                 continue
+            fitting.append(options)
             with suppress(FairDiscoError):
                 yield self._prepare(options, scaler, may_have_one_class=True)
+        for options in fitting:
             with suppress(FairDiscoError):
                 if (splits := _listed_splits(checkpoint, recorded)) is not None:
                     yield self._split_as_listed(options, scaler, splits, recorded)
