@@ -52,7 +52,7 @@ class ModelData:
         self.data = data
         self.given = {name: value for name, value in options.items() if value is not None}
         self.options = DataOptions.from_arguments(**self.given)
-        self._surveys: dict[tuple[str, str], Survey] = {}
+        self._surveys: dict[tuple[str, str], tuple[Survey, ImageCache]] = {}
         self._said: set[str] = set()
 
     def prepare_for(
@@ -157,7 +157,7 @@ class ModelData:
     def _shares(self, stored: dict[str, Any], recorded: DataInfo) -> list[dict[str, Any]]:
         """A run on several datasets gave each only the options that fit it."""
         located = locate(self.data, self.options)
-        own = stored | {"fold": recorded.fold}
+        own: dict[str, Any] = stored | {"fold": recorded.fold}
         if recorded.split != "split file" and own["split"] != NEW_SPLIT:
             own["split"] = recorded.split if recorded.split in NAMED_SPLITS else None
         if not (located.entry and own["classes"] in located.entry.class_counts):
@@ -178,10 +178,11 @@ class ModelData:
         return _checked(replace(found, splitting=splitting), cache, may_have_one_class=True)
 
     def _prepare(self, options: DataOptions, scaler: Scaler, *, may_have_one_class: bool = False) -> Prepared:
-        key, cache = (scaler.key, options.model_dump_json()), ImageCache(scaler)
+        key = (scaler.key, options.model_dump_json())
         if key not in self._surveys:
-            self._surveys[key] = survey(open_source(self.data, options), options, cache)
-        return _checked(self._surveys[key], cache, may_have_one_class=may_have_one_class)
+            cache = ImageCache(scaler)
+            self._surveys[key] = survey(open_source(self.data, options), options, cache), cache
+        return _checked(*self._surveys[key], may_have_one_class=may_have_one_class)
 
     def _is_new(self, line: logging.LogRecord) -> bool:
         new = line.getMessage() not in self._said
