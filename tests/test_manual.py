@@ -25,7 +25,7 @@ def python_blocks(page):
 def test_the_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (60, 40), "tan").save("photo.jpg")
-    filled = README.replace("DATA", "synthetic:n=1000").replace("CLINIC", "synthetic:n=60,seed=1")
+    filled = README.replace("DATA", "synthetic").replace("CLINIC", "synthetic:n=60,seed=1")
     commands = commands_in(filled)
     assert len(commands) > 5
     for words in commands:
