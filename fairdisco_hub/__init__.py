@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fairdisco_hub.reports.boards.build import build_leaderboard
     from fairdisco_hub.reports.runs import load_run
     from fairdisco_hub.scoring.run import run_benchmark
-    from fairdisco_hub.scoring.threshold import choose_threshold
+    from fairdisco_hub.scoring.threshold import choose_threshold, restore_threshold
     from fairdisco_hub.training.run import train_model
 
 __version__ = version("fairdisco-hub")
@@ -49,6 +49,7 @@ __all__ = [
     "load_metric",
     "load_run",
     "register_method",
+    "restore_threshold",
     "run_benchmark",
     "train_model",
 ]
@@ -70,6 +71,7 @@ _HOMES = {
     "load_dataset": "data.loading",
     "load_metric": "evaluate_modules",
     "load_run": "reports.runs",
+    "restore_threshold": "scoring.threshold",
     "run_benchmark": "scoring.run",
     "train_model": "training.run",
 }

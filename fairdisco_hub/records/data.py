@@ -8,8 +8,10 @@ from fairdisco_hub.records.strict import Strict
 from fairdisco_hub.tables import ScaleName, band_of
 
 UNKNOWN_GROUP = "unknown group"
+# Why a test row is left out: the model, an ancestor or its threshold has seen the photograph or the patient.
 TRAINED_ON = "trained on"
-"""Why a test row is left out: the model or an ancestor of it has seen the photograph."""
+PATIENT_TRAINED_ON = "patient trained on"
+CHOSE_THRESHOLD = "chose the threshold"
 
 CellCounts = dict[str, dict[str, int]]
 """Rows by class, then by group."""

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from fairdisco_hub.records.data import TRAINED_ON, DataInfo
+from fairdisco_hub.records.data import CHOSE_THRESHOLD, PATIENT_TRAINED_ON, TRAINED_ON, DataInfo
 from fairdisco_hub.records.result import Overlap, Record
 
 TEST_SELECTED = "The epoch was chosen on the test split, so the figures are optimistic."
-_SEEN_BY_THE_MODEL = (TRAINED_ON, "patient trained on", "chose the threshold")
+_SEEN_BY_THE_MODEL = (TRAINED_ON, PATIENT_TRAINED_ON, CHOSE_THRESHOLD)
 _IN_A_NOTE_ON_CROSSINGS = ("in more than one split", "Scores may be too high")
 
 

@@ -10,16 +10,13 @@ from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.data.several import leave_out
 from fairdisco_hub.data.splitting import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.data import TRAINED_ON, DataInfo
+from fairdisco_hub.records.data import CHOSE_THRESHOLD, PATIENT_TRAINED_ON, TRAINED_ON, DataInfo
 from fairdisco_hub.records.operating_point import OperatingPoint, ValidationSet
 from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.scoring.checkpoints import Checkpoint
 from fairdisco_hub.scoring.own_split import InModelClasses, ModelData, OwnRun
 from fairdisco_hub.scoring.stored_points import read_hashes_of_point
 from fairdisco_hub.tables import band_of
-
-PATIENT_TRAINED_ON = "patient trained on"
-CHOSE_THRESHOLD = "chose the threshold"
 
 
 def leave_out_trained_tests(

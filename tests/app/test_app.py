@@ -21,7 +21,7 @@ expect.set_options(timeout=60_000)
 def app(run, tmp_path_factory):
     home = tmp_path_factory.mktemp("app")
     model = shutil.copytree(run / "model", home / "model")
-    choose_threshold(model, DATA, sensitivity=0.8)
+    choose_threshold(model, DATA, sensitivity=0.8, confidence=None)
     (scratch := home / "scratch").mkdir()
     command = [sys.executable, "-c", "from fairdisco_hub.cli.app import main; main()", "app", model, "--json"]
     settings = {"TMPDIR": str(scratch)}

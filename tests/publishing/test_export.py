@@ -21,7 +21,7 @@ from tests.support.makers import CLASSES, DATA
 def exported(run, tmp_path_factory):
     """A run's model with a threshold, in a folder that has its export beside it."""
     folder = shutil.copytree(run / "model", tmp_path_factory.mktemp("export") / "model")
-    choose_threshold(folder, DATA, sensitivity=0.8)
+    choose_threshold(folder, DATA, sensitivity=0.8, confidence=None)
     return folder, export_model(folder, folder.with_suffix(".onnx")).path
 
 
