@@ -8,13 +8,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from fairdisco_hub.auditing.boards import Board, read_boards
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.boards.across_sheet import across
-from fairdisco_hub.reports.boards.boards import Board, read_boards
 from fairdisco_hub.reports.boards.markdown import across_table, as_markdown, misses_table
-from fairdisco_hub.reports.cards.figures import markdown_table, markdown_text
+from fairdisco_hub.reports.table import markdown_table, markdown_text
 
 README_START, README_END = "<!-- benchmark/refresh.py writes from here -->", "<!-- to here -->"
 README_ROWS = 5

@@ -17,16 +17,16 @@ if TYPE_CHECKING:
     from fairdisco_hub.app.interface import build_app
     from fairdisco_hub.data.loading import load_dataset
     from fairdisco_hub.evaluate_modules import load_metric
-    from fairdisco_hub.images.cache_contents import CacheContents, clear_cache, list_cache
+    from fairdisco_hub.images.cache import CacheContents, clear_cache, list_cache
     from fairdisco_hub.methods.base import Method
     from fairdisco_hub.methods.registry import register_method
     from fairdisco_hub.models.classifier import FairDisCo
+    from fairdisco_hub.models.onnx_model import OnnxModel
     from fairdisco_hub.publishing.export import export_model
-    from fairdisco_hub.publishing.onnx_model import OnnxModel
     from fairdisco_hub.reports.api import audit, compare
     from fairdisco_hub.reports.boards.build import build_leaderboard
     from fairdisco_hub.reports.runs import load_run
-    from fairdisco_hub.scoring.run import run_benchmark
+    from fairdisco_hub.scoring.benchmark import run_benchmark
     from fairdisco_hub.scoring.threshold import choose_threshold, restore_threshold
     from fairdisco_hub.training.run import train_model
 
@@ -55,12 +55,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CacheContents": "images.cache_contents",
-    "clear_cache": "images.cache_contents",
-    "list_cache": "images.cache_contents",
+    "CacheContents": "images.cache",
+    "clear_cache": "images.cache",
+    "list_cache": "images.cache",
     "FairDisCo": "models.classifier",
     "Method": "methods.base",
-    "OnnxModel": "publishing.onnx_model",
+    "OnnxModel": "models.onnx_model",
     "build_app": "app.interface",
     "export_model": "publishing.export",
     "register_method": "methods.registry",
@@ -72,7 +72,7 @@ _HOMES = {
     "load_metric": "evaluate_modules",
     "load_run": "reports.runs",
     "restore_threshold": "scoring.threshold",
-    "run_benchmark": "scoring.run",
+    "run_benchmark": "scoring.benchmark",
     "train_model": "training.run",
 }
 

@@ -6,7 +6,7 @@ import typer
 from fairdisco_hub import FairDiscoError, compare
 from fairdisco_hub.cli.app import COMMANDS, app
 from fairdisco_hub.cli.train import given_settings
-from fairdisco_hub.records.class_maps import read_class_map
+from fairdisco_hub.records.settings import read_class_map
 from tests.support.reading import BINARY
 
 

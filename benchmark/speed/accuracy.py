@@ -16,7 +16,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from torch.utils.data import DataLoader
 
 from fairdisco_hub import FairDisCo, train_model
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.models.precision import choose_device
 from fairdisco_hub.training.optimiser import learning_rate
 from fairdisco_hub.training.settings import resolve

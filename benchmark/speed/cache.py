@@ -42,8 +42,8 @@ def write_dataset(folder, count):
 
 
 def measure(folder, cores):
-    from fairdisco_hub.data.prepare import prepare
-    from fairdisco_hub.records.data_options import DataOptions
+    from fairdisco_hub.data.dataset import prepare
+    from fairdisco_hub.records.settings import DataOptions
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     scaler, start = Square(), time.perf_counter()

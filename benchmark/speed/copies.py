@@ -16,13 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fairdisco_hub.data.copies import find_copies
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.duplicates.by_hash import find_copies
 from fairdisco_hub.images import cache as caching
 from fairdisco_hub.images import decoding
-from fairdisco_hub.images.fingerprints import make_thumbnail
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.images.hashing import make_thumbnail
+from fairdisco_hub.records.settings import DataOptions
 
 
 class Thumbnails:

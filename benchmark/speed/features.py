@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from fairdisco_hub import FairDisCo
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.models.features import before_classifier, cached_features, features_folder, images_a_pass
 from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision, memory_format
-from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.scoring.features import before_classifier, cached_features, features_folder, images_a_pass
+from fairdisco_hub.records.settings import DataOptions
 
 SIZE, ROUNDS = 224, 3
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fairdisco_hub.duplicates.embedding import WIDTH
-from fairdisco_hub.duplicates.search import NEIGHBOURS, nearest
+from fairdisco_hub.duplicates.by_embedding import NEIGHBOURS, WIDTH, nearest
 
 count = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
 vectors = np.random.default_rng(0).standard_normal((count, WIDTH), dtype=np.float32)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
 from torchvision import transforms
 
 from fairdisco_hub import FairDisCo
-from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.losses import confusion_loss, contrastive_loss
 
 BATCH = 64

@@ -16,12 +16,12 @@ import pandas as pd
 import torch
 
 from fairdisco_hub import FairDisCo, audit
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision, memory_format
-from fairdisco_hub.records.data_options import DataOptions
 from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import Record, read_record, write_record
-from fairdisco_hub.scoring.checkpoints import CheckpointAddress, load_checkpoint
+from fairdisco_hub.records.settings import DataOptions
+from fairdisco_hub.scoring.checkpoint import CheckpointAddress, load_checkpoint
 from fairdisco_hub.scoring.inference import Compute, score_split
 
 CLASSES = ["benign", "malignant", "non-neoplastic"]

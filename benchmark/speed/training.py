@@ -22,10 +22,10 @@ from plain import BATCH
 
 from fairdisco_hub import FairDisCo
 from fairdisco_hub.background import in_batches
-from fairdisco_hub.data.prepare import Prepared, prepare
+from fairdisco_hub.data.dataset import Prepared, prepare
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.training.feed import Feed
 
 SIZE = 224

@@ -15,16 +15,16 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import ttest_rel
 
+from fairdisco_hub.auditing.boards import Board, boards_of
+from fairdisco_hub.auditing.entries import Entry
+from fairdisco_hub.auditing.ranking import resample_together
 from fairdisco_hub.metrics import counts as table
-from fairdisco_hub.metrics.figures import FIGURES
 from fairdisco_hub.metrics.intervals import Measured, difference, difference_from_errors
+from fairdisco_hub.metrics.registry import FIGURES
 from fairdisco_hub.metrics.resampling import Resampled
 from fairdisco_hub.metrics.scores import Scored, auc, score_difference
 from fairdisco_hub.records.runs import read_runs
-from fairdisco_hub.reports.boards.boards import Board, boards_of
-from fairdisco_hub.reports.boards.entries import Entry
-from fairdisco_hub.reports.boards.ranking import resample_together
-from fairdisco_hub.reports.cards.figures import TitledTable, markdown_table, with_span
+from fairdisco_hub.reports.table import TitledTable, markdown_table, with_span
 
 COUNTED = {
     "accuracy": "Accuracy",

@@ -13,10 +13,9 @@ from collections.abc import Callable
 import numpy as np
 from coverage_scenarios import TEST_SETS, Model, Sample
 
-from fairdisco_hub.metrics.chance import chance_ranges
 from fairdisco_hub.metrics.counts import Rates, tally
-from fairdisco_hub.metrics.figures import FIGURES, RATIOS, why_undefined
-from fairdisco_hub.metrics.intervals import LEVEL, Measured, difference
+from fairdisco_hub.metrics.intervals import LEVEL, Measured, chance_ranges, difference
+from fairdisco_hub.metrics.registry import FIGURES, RATIOS, why_undefined
 from fairdisco_hub.metrics.resampling import Resampled, permute, resample
 
 COVERS = "Covers PQD / DPM / EOM, %"

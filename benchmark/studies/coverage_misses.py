@@ -13,17 +13,15 @@ from coverage import covers, defined, percent, print_row, print_tables
 from coverage_scenarios import SMALL_GROUPS, TEST_SETS, WITHIN_PATIENT, Model, Sample
 from scipy.special import expit, ndtr, ndtri
 
-from fairdisco_hub.auditing.changes import Pair
-from fairdisco_hub.auditing.coded import Coded
-from fairdisco_hub.auditing.detection import Detection
-from fairdisco_hub.auditing.predictions import Predictions
+from fairdisco_hub.auditing.audit import Detection
+from fairdisco_hub.auditing.compare import Pair
 from fairdisco_hub.metrics import scores
-from fairdisco_hub.metrics.bounds import intervals_of
 from fairdisco_hub.metrics.counts import recalls
-from fairdisco_hub.metrics.figures import FIGURES, detection_figures, of_class, within
-from fairdisco_hub.metrics.intervals import LEVEL
-from fairdisco_hub.metrics.misses import equal_sensitivity_p
+from fairdisco_hub.metrics.intervals import LEVEL, intervals_of
+from fairdisco_hub.metrics.registry import FIGURES, detection_figures, of_class, within
 from fairdisco_hub.metrics.resampling import resample
+from fairdisco_hub.metrics.sensitivity import equal_sensitivity_p
+from fairdisco_hub.predictions.predictions import Coded, Predictions
 
 MALIGNANT = 1
 DETECTION = detection_figures(MALIGNANT)

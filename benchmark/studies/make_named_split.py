@@ -11,10 +11,10 @@ from pathlib import Path
 import pandas as pd
 
 from fairdisco_hub.data import protocols
-from fairdisco_hub.data.sources import open_source
+from fairdisco_hub.data.sources.opening import open_source
 from fairdisco_hub.data.survey import survey
 from fairdisco_hub.images.cache import ImageCache
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 
 
 def split_text(data: Path, name: str) -> str:

@@ -15,10 +15,10 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from fairdisco_hub.data.protocols import clusters
-from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.duplicates.search import find_duplicates
+from fairdisco_hub.data.sources.opening import open_source
+from fairdisco_hub.duplicates.by_embedding import find_duplicates
 from fairdisco_hub.images.decoding import decode
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 
 
 def rescaled(image, random):

@@ -15,8 +15,8 @@ import yaml
 
 from fairdisco_hub import FairDisCo, train_model
 from fairdisco_hub.cli.demo import DATA, SETTINGS
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.records.settings import DataOptions
 
 KEEN_HEAD = {"balance_groups": True, "group_head_rate": 10}
 VARIANTS = [

@@ -8,13 +8,13 @@ The list is replaced only if the new one covers exactly the same files.
 import sys
 from pathlib import Path
 
-from fairdisco_hub.data.hashes import training_hashes
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.data.overlap import training_hashes
 from fairdisco_hub.files import write_file
 from fairdisco_hub.images.hash_lists import format_list, parse_list
-from fairdisco_hub.models.model_folder import HASHES, RECORD
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.models.storage import HASHES, RECORD
 from fairdisco_hub.records.result import read_record
+from fairdisco_hub.records.settings import DataOptions
 
 
 def main(model, folders):

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 from accelerate import Accelerator
 
-from fairdisco_hub.data.several import prepare_several
+from fairdisco_hub.data.combine import prepare_several
 from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.training.building import build_encoder, load_parent
-from fairdisco_hub.training.fitting import finalise, fit, selection_split
-from fairdisco_hub.training.folder import ResumeState
-from fairdisco_hub.training.history import held_out_figures
+from fairdisco_hub.training.fitting import finalise, fit, held_out_figures, selection_split
 from fairdisco_hub.training.loop import Trainer
+from fairdisco_hub.training.run_folder import ResumeState
 from fairdisco_hub.training.settings import resolve
 
 

@@ -16,9 +16,9 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from fairdisco_hub import FairDisCo
-from fairdisco_hub.data.prepare import Prepared, prepare
-from fairdisco_hub.data.several import prepare_several
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.combine import prepare_several
+from fairdisco_hub.data.dataset import Prepared, prepare
+from fairdisco_hub.records.settings import DataOptions
 
 
 def other_pictures() -> Iterator[tuple[str, Image.Image]]:

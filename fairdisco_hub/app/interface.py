@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gradio
+
+from fairdisco_hub import limits
 from fairdisco_hub.app import panels, uploads
 from fairdisco_hub.errors import FairDiscoError, require_extra
 from fairdisco_hub.models.classifier import FairDisCo
@@ -11,6 +14,38 @@ from fairdisco_hub.models.precision import choose_device
 
 if TYPE_CHECKING:
     import gradio
+
+
+# How often Gradio looks for uploads that were never read, as when a tab is closed, and their greatest age.
+_SWEEP_SECONDS = (60, 300)
+_UPLOAD_BYTES = max(limits.IMAGE_BYTES, limits.TABLE_BYTES)
+_LAUNCH_DEFAULTS: dict[str, Any] = {
+    "share": False,  # In a hosted notebook, Gradio would open a public link unasked.
+    "footer_links": [],
+    "enable_monitoring": False,
+    "ssr_mode": False,
+    "mcp_server": False,
+}
+
+
+class PrivateBlocks(gradio.Blocks):
+    """It sends no analytics, keeps no history of runs, and limits the size of an upload."""
+
+    def __init__(self) -> None:
+        super().__init__(title="fairdisco-hub", analytics_enabled=False, delete_cache=_SWEEP_SECONDS)
+        self.max_file_size = _UPLOAD_BYTES
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Launching and mounting both assign Gradio's defaults to these two."""
+        if name == "run_history":
+            value = False
+        elif name == "max_file_size" and value is None:
+            value = _UPLOAD_BYTES
+        super().__setattr__(name, value)
+
+    def launch(self, *arguments: Any, **options: Any) -> Any:
+        return super().launch(*arguments, **_LAUNCH_DEFAULTS | options)
+
 
 LOOPBACK = "127.0.0.1"
 # They carry the names of the flags, which the audit's refusals use.
@@ -49,7 +84,7 @@ def build_app(
     uploads.use_private_folder()
     import gradio
 
-    from fairdisco_hub.app.blocks import PrivateBlocks
+    pass
 
     if not isinstance(model, FairDisCo | None):
         chosen, source = choose_device(device), model if isinstance(model, str) else Path(model)

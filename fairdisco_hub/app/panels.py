@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from fairdisco_hub.app.uploads import Upload
-from fairdisco_hub.auditing.selection import chosen_rows
 from fairdisco_hub.errors import FairDiscoError, message_for
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.overlay import overlay_png
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.overlays import explained_class
 from fairdisco_hub.models.predictor import group_codes
-from fairdisco_hub.models.saliency import class_position, saliency_maps
+from fairdisco_hub.models.saliency import class_position, explained_class, saliency_maps
+from fairdisco_hub.predictions.rows import chosen_rows
 from fairdisco_hub.records.leaks import describe_leaks
 from fairdisco_hub.records.result import DatasetResult
+from fairdisco_hub.reports import caveats
+from fairdisco_hub.reports import sections as misses
 from fairdisco_hub.reports.api import audit
-from fairdisco_hub.reports.cards import caveats, misses
-from fairdisco_hub.reports.cards.card import with_distinct_titles
+from fairdisco_hub.reports.card import with_distinct_titles
 from fairdisco_hub.reports.pages import templates
-from fairdisco_hub.reports.text import framed
+from fairdisco_hub.reports.table import framed
 from fairdisco_hub.tables import SCALES
 
 Arguments = ParamSpec("Arguments")

@@ -1,6 +1,6 @@
 """Figures as words."""
 
-from fairdisco_hub.metrics.figures import FIGURES
+from fairdisco_hub.metrics.registry import FIGURES
 from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate
 
 TITLES = (

@@ -1,4 +1,4 @@
-"""`fairdisco audit`"""
+"""`fairdisco audit` and `fairdisco compare`"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
@@ -11,8 +11,7 @@ from fairdisco_hub.files import PAGE_MARK, check_output, write_output
 from fairdisco_hub.progress import STDERR
 
 if TYPE_CHECKING:
-    from fairdisco_hub.reports.audits.comparison import ComparisonReport
-    from fairdisco_hub.reports.audits.single import Report
+    from fairdisco_hub.reports.audit import ComparisonReport, Report
 
 
 def table_option(text: str, metavar: str | None = None) -> Any:
@@ -97,7 +96,7 @@ def audit(
 
 
 def as_arguments(flags: AuditFlags) -> dict[str, Any]:
-    from fairdisco_hub.auditing.selection import chosen_rows
+    from fairdisco_hub.predictions.rows import chosen_rows
 
     arguments: dict[str, Any] = {**flags, "where": chosen_rows(flags.get("where"))}
     if (names := arguments.pop("class_names", None)) is not None:
@@ -106,7 +105,7 @@ def as_arguments(flags: AuditFlags) -> dict[str, Any]:
 
 
 def check_outputs(html: Path | None, save: list[Path] | None, inputs: list[Path]) -> None:
-    from fairdisco_hub.reports.audits.shown import mark_of
+    from fairdisco_hub.reports.audit import mark_of
 
     marks = {path: mark_of(path) for path in save or []} | ({html: PAGE_MARK} if html else {})
     for path, mark in marks.items():
@@ -127,3 +126,35 @@ def show(
         print_json(report.to_dict())
     else:
         print(report)
+
+
+def compare(
+    a: Annotated[
+        Path,
+        Argument(
+            help="The baseline: a table of predictions, a run, a benchmark's folder or a folder of runs."
+        ),
+    ],
+    b: Annotated[Path, Argument(help="The other model, on the same test set.")],
+    *,
+    flags: AuditFlags,
+    where_a: Annotated[list[str] | None, table_option("--where, for A alone.", "COLUMN=VALUE")] = None,
+    where_b: Annotated[list[str] | None, table_option("--where, for B alone.", "COLUMN=VALUE")] = None,
+    html: options.Html = None,
+    save: Save = None,
+    plot: PlotName = "overview",
+    json: options.Json = False,
+) -> None:
+    """Give each difference between two models, B minus A, with an interval and a p-value."""
+    from fairdisco_hub.predictions.rows import chosen_rows
+    from fairdisco_hub.reports.api import compare as run_comparison
+
+    check_outputs(html, save, [a, b])
+    report = run_comparison(
+        a,
+        b,
+        where_a=chosen_rows(where_a),
+        where_b=chosen_rows(where_b),
+        **as_arguments(flags),
+    )
+    show(report, html, save, plot, json)

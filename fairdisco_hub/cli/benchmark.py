@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairdisco_hub.cli import options, scoring_options
+from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 
 if TYPE_CHECKING:
     from fairdisco_hub.records.result import Record
-    from fairdisco_hub.scoring.run import BenchmarkResult
+    from fairdisco_hub.scoring.benchmark import BenchmarkResult
 
 _MISSES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "positive_auc": "AUC"}
 _FIGURES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced", "eom": "EOM"}
@@ -29,7 +29,7 @@ def benchmark(
     from_hub: Annotated[
         bool, typer.Option("--from-hub", help="Add every Hub model tagged fairdisco.")
     ] = False,
-    label_map: scoring_options.LabelMap = None,
+    label_map: options.LabelMap = None,
     name: Annotated[
         str | None, typer.Option(help="One name for all the models, to rank them as one entry.")
     ] = None,
@@ -44,13 +44,13 @@ def benchmark(
         bool, typer.Option("--add-to-card", help="Store the result with the model, and show it on its card.")
     ] = False,
     *,
-    scoring_flags: scoring_options.ScoringFlags,
+    scoring_flags: options.ScoringFlags,
     data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
     """Test saved models (ours, timm's or transformers') on a dataset, and write a result for each."""
-    from fairdisco_hub.records.class_maps import read_class_map
-    from fairdisco_hub.scoring.run import run_benchmark
+    from fairdisco_hub.records.settings import read_class_map
+    from fairdisco_hub.scoring.benchmark import run_benchmark
 
     flags: dict[str, Any] = {**scoring_flags, **data_flags}
     results = run_benchmark(
@@ -83,7 +83,7 @@ def benchmark(
 
 
 def _summary(results: "list[BenchmarkResult]", out: Path) -> list[str]:
-    from fairdisco_hub.reports.cards.caveats import data_caveats
+    from fairdisco_hub.reports.caveats import data_caveats
     from fairdisco_hub.scoring.unseen import describe_seen
 
     records = [result.record for result in results if result.record]

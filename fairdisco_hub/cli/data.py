@@ -1,4 +1,4 @@
-"""`fairdisco data`"""
+"""`fairdisco data` and `fairdisco cache`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -33,7 +33,7 @@ def data(
     html: options.Html = None,
 ) -> None:
     """Count a dataset by class and skin type, and show what is missing, too small, lopsided or copied."""
-    from fairdisco_hub.records.data_options import DataOptions
+    from fairdisco_hub.records.settings import DataOptions
 
     if exact_only and not pairs_file:
         raise FairDiscoError("--exact-only is for a search. Add --find-duplicates FILE.")
@@ -44,18 +44,18 @@ def data(
     if html:
         check_output(html, PAGE_MARK, inputs=inputs)
 
-    from fairdisco_hub.data.checking import DataCheck
-    from fairdisco_hub.data.sources import DUPLICATES
+    from fairdisco_hub.data.check import DataCheck
+    from fairdisco_hub.data.sources.opening import DUPLICATES
     from fairdisco_hub.reports import data_check as report
 
     if pairs_file:
-        from fairdisco_hub.duplicates import search
+        from fairdisco_hub.duplicates.by_embedding import find_duplicates
         from fairdisco_hub.duplicates.pairs_file import check_extendable, write_duplicates
 
         check_extendable(pairs_file, inputs=inputs)
     check = DataCheck(data, chosen)
     if pairs_file:
-        pairs = check.within_scales(search.find_duplicates(check.rows, exact_only=exact_only, device=device))
+        pairs = check.within_scales(find_duplicates(check.rows, exact_only=exact_only, device=device))
         pairs = write_duplicates(pairs, pairs_file)
         if pairs_file.name == DUPLICATES:  # It may lie beside the table, and so change the split.
             check = DataCheck(data, chosen)
@@ -68,3 +68,27 @@ def data(
         print_json(summary.model_dump(mode="json"))
     else:
         print(report.summary_text(summary))
+
+
+def cache(
+    clear: Annotated[
+        bool, Option("--clear", help="Delete all that is cached. Other files in its folder stay.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """List or clear the cache, which holds copies of the photographs that were read."""
+    from fairdisco_hub.images.cache import clear_cache, list_cache
+
+    contents = clear_cache() if clear else list_cache()
+    total = f"{sum(contents.files.values()):,} files ({sum(contents.bytes.values()) / 1e6:,.1f} MB)"
+    if json:
+        print_json(vars(contents) | {"folder": str(contents.folder)})
+        return
+    if not contents.files:
+        print(f"The cache {contents.folder} is empty.")
+    elif clear:
+        print(f"Deleted {total} from the cache {contents.folder}.")
+    else:
+        print(f"The cache {contents.folder} holds {total}. `fairdisco cache --clear` deletes them.")
+    for name, count in contents.files.items():
+        print(f"{count:>11,} files {contents.bytes[name] / 1e6:>10,.1f} MB  {name}")

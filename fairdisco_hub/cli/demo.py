@@ -30,7 +30,7 @@ def demo(
     from fairdisco_hub import FairDiscoError, audit, run_benchmark, train_model
     from fairdisco_hub.cli.summaries import side_by_side
     from fairdisco_hub.reports.boards.build import build_leaderboard, check_site
-    from fairdisco_hub.training.folder import without_overwrite
+    from fairdisco_hub.training.run_folder import without_overwrite
 
     runs = {method: out / "runs" / method for method in ("base", "fairdisco")}
     check_site(out / "leaderboard")

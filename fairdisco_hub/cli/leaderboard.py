@@ -9,8 +9,8 @@ from fairdisco_hub.cli.options import Json
 from fairdisco_hub.cli.output import print_json
 
 if TYPE_CHECKING:
-    from fairdisco_hub.reports.boards.boards import Board
-    from fairdisco_hub.reports.text import Grid
+    from fairdisco_hub.auditing.boards import Board
+    from fairdisco_hub.reports.table import Grid
 
 
 def leaderboard(
@@ -23,7 +23,7 @@ def leaderboard(
     from fairdisco_hub.reports.boards.build import boards_or_refusal, check_site, write_site
     from fairdisco_hub.reports.boards.findings import board_findings
     from fairdisco_hub.reports.boards.tabular import entry_fields, traveller_fields
-    from fairdisco_hub.reports.text import as_text
+    from fairdisco_hub.reports.table import as_text
 
     check_site(out)
     boards = boards_or_refusal(results)
@@ -53,7 +53,7 @@ def leaderboard(
 
 def board_grid(board: "Board") -> "Grid":
     from fairdisco_hub.reports.pages import fraction
-    from fairdisco_hub.reports.text import Grid
+    from fairdisco_hub.reports.table import Grid
 
     rows = []
     for entry in board.entries:

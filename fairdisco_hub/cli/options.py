@@ -111,3 +111,19 @@ Revision = Annotated[str | None, Option(help="For a Hub id: its commit, branch o
 Device = Annotated[
     str | None, Option(help="Where the model runs: cpu, cuda, cuda:1 or mps. By default CUDA, else the CPU.")
 ]
+
+
+LabelMap = Annotated[
+    list[str] | None,
+    Option(help="Count a model's label as a class, as in 'mel=malignant'. Repeat it, or give a YAML file."),
+]
+
+
+class ScoringFlags(TypedDict, total=False):
+    positive: Annotated[str | None, Option(help="The class that must not be missed; malignant by default.")]
+    device: Device
+    precision: Annotated[
+        str | None,
+        Option(help="fp32, bf16, fp16, or auto for the fastest. Default: auto, but fp32 for a threshold."),
+    ]
+    batch_size: Annotated[int | None, Option(help="Images scored at once; 32 unless given.")]

@@ -1,5 +1,6 @@
-"""`fairdisco predict`"""
+"""`fairdisco predict` and `fairdisco app`"""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,8 +8,9 @@ from typer import Argument, Option
 
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
-from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.errors import FairDiscoError, listing, require_extra
 from fairdisco_hub.files import write_file
+from fairdisco_hub.progress import STDERR
 
 if TYPE_CHECKING:
     from fairdisco_hub.records.operating_point import OperatingPoint
@@ -42,7 +44,7 @@ def predict(
         network = _in_torch(model, revision, device)
     compute, point, maps = network._assessing(precision), network.operating_point, {}
     if saliency:
-        from fairdisco_hub.models.overlays import overlay_paths, with_overlays
+        from fairdisco_hub.models.saliency import overlay_paths, with_overlays
 
         maps = overlay_paths([Path(str(picture.source)) for picture in pictures], saliency)
         compute = with_overlays(network, compute)
@@ -65,7 +67,7 @@ def predict(
 
 
 def _exported(file: str, torch_only: dict[str, object], device: str | None) -> Any:
-    from fairdisco_hub.publishing.onnx_model import OnnxModel
+    from fairdisco_hub.models.onnx_model import OnnxModel
 
     given = [flag for flag, value in torch_only.items() if value]
     if given := given + [f"--device {device}"] * (device not in (None, "auto", "cpu")):
@@ -97,3 +99,31 @@ def _cells(result: dict[str, Any], point: "OperatingPoint | None") -> list[str]:
     if result["unfamiliar"]:
         cells.append("unfamiliar: unlike the training photographs, so do not rely on this answer")
     return [*cells, result["saliency"]] if "saliency" in result else cells
+
+
+def app(
+    model: Annotated[
+        str | None, Argument(help="A run, a model's folder or a Hub id. Without one, the app only audits.")
+    ] = None,
+    host: Annotated[
+        str, Option(help="The address to listen on. With the default, only this computer can connect.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="By default, the first free from 7860.")
+    ] = None,
+    revision: options.Revision = None,
+    device: options.Device = None,
+    json: options.Json = False,
+) -> None:
+    """Serve a web page that classifies a photograph and audits a table of predictions."""
+    require_extra("app", "gradio")
+    from fairdisco_hub.app.interface import LOOPBACK, build_app, serve
+
+    blocks = build_app(model, revision=revision, device=device)
+    address = serve(blocks, host, port)
+    if host not in (LOOPBACK, "localhost", "::1", "[::1]"):
+        STDERR.print(f"Warning: Anyone who can reach {host} can use the app, and uploads are not encrypted.")
+    print_json({"url": address}) if json else print(f"Open {address} in a browser. Ctrl-C stops the app.")
+    sys.stdout.flush()
+    sys.stdout = sys.stderr  # Gradio says goodbye there, which would spoil the JSON.
+    blocks.block_thread()

@@ -1,4 +1,4 @@
-"""`fairdisco publish`."""
+"""`fairdisco publish` and `fairdisco export`"""
 
 import sys
 from dataclasses import replace
@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
+from fairdisco_hub.cli import options
 from fairdisco_hub.cli.options import Json
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.errors import require_extra
@@ -46,8 +48,7 @@ def publish(
         require_extra("app", "gradio")
     from fairdisco_hub.models import storage
     from fairdisco_hub.models.classifier import FairDisCo
-    from fairdisco_hub.models.destination import Destination
-    from fairdisco_hub.models.upload import HubFailure, check, files_to_send, send
+    from fairdisco_hub.models.upload import Destination, HubFailure, check, files_to_send, send
     from fairdisco_hub.publishing import hub
     from fairdisco_hub.publishing.space import space_files
     from fairdisco_hub.records.licences import UNKNOWN, publishing_licence
@@ -109,3 +110,24 @@ def publish(
         print_json(result)
     else:
         print(*(f"{size:>13,} bytes  {name}" for name, size in sizes.items()), closing, sep="\n")
+
+
+def export(
+    model: Annotated[str, Argument(help="A run, a model's folder or a Hub id.")],
+    out: Annotated[Path, Option(help="The file to write, such as model.onnx.")],
+    revision: options.Revision = None,
+    json: options.Json = False,
+) -> None:
+    """Write a model as one ONNX file, which predicts without PyTorch, and check that its answers agree."""
+    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
+    from fairdisco_hub.publishing.export import export_model
+
+    written = export_model(model, out, revision=revision)
+    size = written.path.stat().st_size
+    if json:
+        print_json({"path": str(written.path), "bytes": size, "probability_difference": written.difference})
+    else:
+        print(f"Wrote {written.path} ({size / 1e6:,.1f} MB).")
+        print(
+            f"In ONNX Runtime, its probabilities differed from PyTorch's by {written.difference:.1g} at most."
+        )

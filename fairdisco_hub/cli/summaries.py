@@ -7,11 +7,10 @@ from fairdisco_hub.auditing.wording import cases_of, missed, with_interval
 from fairdisco_hub.records.audit import Cases
 from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks
 from fairdisco_hub.records.result import Probe, Record
+from fairdisco_hub.reports import caveats
 from fairdisco_hub.reports.api import audit
-from fairdisco_hub.reports.cards import caveats
-from fairdisco_hub.reports.cards.figures import METRICS
 from fairdisco_hub.reports.pages import fraction
-from fairdisco_hub.reports.text import Grid, as_text
+from fairdisco_hub.reports.table import METRICS, Grid, as_text
 
 
 def _probe_line(probe: Probe) -> str:

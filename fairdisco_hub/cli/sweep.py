@@ -49,7 +49,7 @@ def sweep(
     runs = suites.shard(everything, shard)
 
     # Only now, so that a mistyped name is refused before torch is imported.
-    from fairdisco_hub.reports.sweeps import check_report, write_report
+    from fairdisco_hub.reports.sweep import check_report, write_report
     from fairdisco_hub.training.sweep import is_finished, run_all
 
     failures, written = {}, []

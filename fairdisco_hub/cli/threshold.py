@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fairdisco_hub.cli import options, scoring_options
+from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.errors import FairDiscoError
 
@@ -38,7 +38,7 @@ def threshold(
     out: Annotated[
         Path | None, typer.Option(help="A new folder for a copy of the model, which gets the threshold.")
     ] = None,
-    label_map: scoring_options.LabelMap = None,
+    label_map: options.LabelMap = None,
     restore: Annotated[
         bool, typer.Option("--restore", help="Go back to the threshold that was replaced last.")
     ] = False,
@@ -46,12 +46,12 @@ def threshold(
         int | None, typer.Option(help="With --restore: 2 is the one replaced before that, and so on.")
     ] = None,
     *,
-    scoring_flags: scoring_options.ScoringFlags,
+    scoring_flags: options.ScoringFlags,
     data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
     """Choose the probability from which a model flags a case, so that it finds a given share of them."""
-    from fairdisco_hub.records.class_maps import read_class_map
+    from fairdisco_hub.records.settings import read_class_map
     from fairdisco_hub.scoring.threshold import DEFAULT_CONFIDENCE, choose_threshold, restore_threshold
 
     if restore:

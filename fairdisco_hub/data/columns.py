@@ -11,9 +11,9 @@ import pandas as pd
 from fairdisco_hub.data.locating import AmbiguousNameError, ImageFinder
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.cache import is_stored
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import Table
-from fairdisco_hub.tables.links import link_kind
+from fairdisco_hub.tables.columns import link_kind
 
 IMAGE_ALIASES = (
     "image",

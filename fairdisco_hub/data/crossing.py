@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import pandas as pd
 
 from fairdisco_hub.data import protocols
-from fairdisco_hub.data.copies import find_copies
 from fairdisco_hub.data.source import Source
-from fairdisco_hub.data.splitting import Splitting, split_rows
+from fairdisco_hub.data.splits import Splitting, split_rows
+from fairdisco_hub.duplicates.by_hash import find_copies
 from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache
-from fairdisco_hub.records.data_options import SPLITS, DataOptions
+from fairdisco_hub.records.settings import SPLITS, DataOptions
 
 _PATIENT = "patient:"
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import datasets
 import pandas as pd
 
-from fairdisco_hub.data.several import prepare_several
-from fairdisco_hub.data.sources import Data
+from fairdisco_hub.data.combine import prepare_several
+from fairdisco_hub.data.sources.opening import Data
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images import decoding
 from fairdisco_hub.images.cache import on_every_core
-from fairdisco_hub.records.data_options import SPLITS, DataOptions
+from fairdisco_hub.records.settings import SPLITS, DataOptions
 
 
 def load_dataset(

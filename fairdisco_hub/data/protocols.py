@@ -16,7 +16,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.records.data_options import FOLDS, TRAINING_BANDS
+from fairdisco_hub.records.settings import FOLDS, TRAINING_BANDS
 from fairdisco_hub.tables import band_of, label_key
 
 # A row that a protocol leaves out has its reason in place of a split.

@@ -5,19 +5,25 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from fairdisco_hub.auditing.classes import look_alikes
-from fairdisco_hub.data import class_mapping
 from fairdisco_hub.data.catalog import SHARED_CLASSES
+from fairdisco_hub.data.classes import (
+    LEFT_OUT,
+    asked_mapping,
+    complete,
+    counterparts,
+    described,
+    on_unused_pairs,
+)
 from fairdisco_hub.data.crossing import split_linked
 from fairdisco_hub.data.locating import URL
 from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION
 from fairdisco_hub.data.source import Source
-from fairdisco_hub.data.splitting import Splitting, split_rows
+from fairdisco_hub.data.splits import Splitting, split_rows
 from fairdisco_hub.errors import listing
 from fairdisco_hub.images.cache import ImageCache, is_stored
-from fairdisco_hub.records.data import CellCounts
-from fairdisco_hub.records.data_options import SPLITS, DataOptions
-from fairdisco_hub.records.data_summary import COPIES
+from fairdisco_hub.predictions.classes import look_alikes
+from fairdisco_hub.records.data import COPIES, CellCounts
+from fairdisco_hub.records.settings import SPLITS, DataOptions
 
 NO_IMAGE = "no image"
 UNREADABLE = "unreadable"
@@ -61,18 +67,16 @@ class Survey:
     @property
     def asked(self) -> set[str]:
         """The classes that the user's class map gives."""
-        return set(class_mapping.asked_mapping(self.source.labels, self.options.class_map).values())
+        return set(asked_mapping(self.source.labels, self.options.class_map).values())
 
     def counterparts(self, classes: Sequence[str]) -> dict[str, str | None]:
         """Each label's class among `classes`. A label that is not in use needs none."""
-        found = class_mapping.counterparts(self.source, in_order(self.rows["label"]), self.asked, classes)
+        found = counterparts(self.source, in_order(self.rows["label"]), self.asked, classes)
         in_use = set(self.used["label"])
         return {label: target for label, target in found.items() if target is not None or label in in_use}
 
     def onto(self, classes: Sequence[str]) -> "Survey":
-        return self.relabelled(
-            class_mapping.complete(self.counterparts(classes), self.source.about.name, classes)
-        )
+        return self.relabelled(complete(self.counterparts(classes), self.source.about.name, classes))
 
     def among(self, classes: Sequence[str]) -> "Survey":
         return replace(self, shared=in_order(pd.Series(classes)))
@@ -83,7 +87,7 @@ class Survey:
         changes = {label: to for label, to in mapping.items() if to != label and label not in gone}
         rows, targets = self.rows.copy(), self.rows["label"].map(changes).astype(object)
         called_for = rows["split"].isin([*SPLITS, NO_IMAGE, UNREADABLE, NOT_IN_RUN])
-        rows.loc[called_for & (targets == class_mapping.LEFT_OUT), "split"] = CLASS_LEFT_OUT
+        rows.loc[called_for & (targets == LEFT_OUT), "split"] = CLASS_LEFT_OUT
         rows["label"] = targets.where(targets.notna() & (targets != ""), rows["label"])
         before = {own: self.class_map.get(own, own) for own in sorted(self.source.labels)}
         after = {own: changes.get(label, label) for own, label in before.items()}
@@ -144,8 +148,8 @@ class Survey:
         used, lost, notes = self.used, self.lost, [*self.source.notes, *self.splitting.notes]
         targets = {*self.class_map.values(), *self.asked, *self.shared, *SHARED_CLASSES}
         unchanged = [label for label in in_order(used["label"]) if label not in targets]
-        notes += class_mapping.described(self.class_map, unchanged)
-        notes += class_mapping.on_unused_pairs(self.options.class_map, self.source.labels)
+        notes += described(self.class_map, unchanged)
+        notes += on_unused_pairs(self.options.class_map, self.source.labels)
         if not self.source.about.public:  # A published dataset's classes are no slips of the hand.
             notes += look_alikes(in_order(used["label"]))
         untyped = int(used["group"].isna().sum())
@@ -257,7 +261,7 @@ def _with_fates(rows: pd.DataFrame, run: pd.Series | None) -> pd.DataFrame:
 
 
 def _classed(source: Source, splitting: Splitting, rows: pd.DataFrame, options: DataOptions) -> Survey:
-    asked = class_mapping.asked_mapping(source.labels, options.class_map)
+    asked = asked_mapping(source.labels, options.class_map)
     found = Survey(source, splitting, rows, options).relabelled(asked)
     coarsens = options.classes == len(SHARED_CLASSES) and options.label_column is None
     return found.onto([*SHARED_CLASSES, *_apart(found)]) if coarsens else found

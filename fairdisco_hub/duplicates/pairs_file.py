@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.duplicates.search import COLUMNS
+from fairdisco_hub.duplicates.by_embedding import COLUMNS
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import check_output, write_file, write_output
 from fairdisco_hub.tables import read_table, spreadsheet_text

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import datasets
 import evaluate
 
-from fairdisco_hub.auditing.arrays import aligned, as_column, from_arrays
-from fairdisco_hub.auditing.coded import encode, merged_skin_types
-from fairdisco_hub.auditing.columns import Asked
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.metrics.figures import FIGURES, why_undefined
+from fairdisco_hub.metrics.registry import FIGURES, why_undefined
+from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.from_arrays import aligned, as_column, from_arrays
+from fairdisco_hub.predictions.predictions import encode, merged_skin_types
 from fairdisco_hub.tables.spellings import cell_text
 
 log = logging.getLogger(__name__)

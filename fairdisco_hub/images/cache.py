@@ -9,8 +9,11 @@ would cost more than making them.
 import hashlib
 import math
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -18,9 +21,16 @@ import numpy as np
 from PIL import Image
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import cache_folder, read_cached, write_cached, write_file
+from fairdisco_hub.files import (
+    cache_entries,
+    cache_folder,
+    cache_parts,
+    read_cached,
+    write_cached,
+    write_file,
+)
 from fairdisco_hub.images import decoding
-from fairdisco_hub.images.fingerprints import THUMBNAIL_SHAPE, make_thumbnail
+from fairdisco_hub.images.hashing import THUMBNAIL_SHAPE, make_thumbnail
 from fairdisco_hub.progress import progress
 
 _STORED = "embedded-v1"
@@ -155,3 +165,43 @@ def on_every_core(
         for results in pool.map(lambda start: [work(item) for item in items[start : start + step]], starts):
             advance(len(results))
             yield from results
+
+
+@dataclass(frozen=True)
+class CacheContents:
+    """What the cache holds or, if it was `cleared`, what was deleted from it."""
+
+    folder: Path
+    files: dict[str, int]
+    """The number of files in each of its folders."""
+    bytes: dict[str, int]
+    """The size of each of its folders."""
+    cleared: bool
+
+
+def list_cache() -> CacheContents:
+    """Count the cached pictures, features and unpacked archives, as `fairdisco cache` does."""
+    return _count_entries(clear=False)
+
+
+def clear_cache() -> CacheContents:
+    """Delete all that is cached, as `fairdisco cache --clear` does. Other files in its folder stay."""
+    return _count_entries(clear=True)
+
+
+def _count_entries(*, clear: bool) -> CacheContents:
+    folder = cache_folder().absolute()
+    files: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+    for part in cache_parts(folder):
+        for path in cache_entries(part):
+            with suppress(FileNotFoundError):  # A run that is under way renames its scratch files.
+                sizes[part.name] += path.lstat().st_size
+                files[part.name] += 1
+                if clear:
+                    path.unlink()
+        if clear:
+            for emptied in [*sorted(part.rglob("*"), reverse=True), part]:
+                with suppress(OSError):  # It is, or holds, a file that is not ours.
+                    emptied.rmdir()
+    return CacheContents(folder, dict(files), dict(sizes), cleared=clear)

@@ -19,7 +19,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.colour import CODES, find_avif_codes, find_colour_space
 from fairdisco_hub.images.depth import TIFF_STARTS, TOO_LARGE, deep_png, deep_tiff, eight_bits
-from fairdisco_hub.images.fingerprints import make_thumbnail
+from fairdisco_hub.images.hashing import make_thumbnail
 
 log = logging.getLogger(__name__)
 

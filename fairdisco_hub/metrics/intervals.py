@@ -1,20 +1,106 @@
-"""95% intervals for a figure, and for the difference between two models, by inverting a test.
+"""95% intervals for a metric and for the difference between two models, and the range that chance gives."""
 
-A minimum over a maximum is biased low, most of all where the groups are truly equal, so a percentile
-bootstrap misses the truth. Here the supposed true rates walk away from the observed ones, a few standard
-errors at a time, and the figure is simulated at each step. The interval ends where the observed figure
-leaves the central 95% of the simulated ones.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
-from fairdisco_hub.metrics.cells import Z_95, Cells
-from fairdisco_hub.metrics.counts import divide
-from fairdisco_hub.metrics.figures import Kind, Metric
+from fairdisco_hub.metrics.counts import Counts, RateReader, divide
+from fairdisco_hub.metrics.registry import FIGURES, Kind, Metric
 from fairdisco_hub.metrics.resampling import Resampled
+
+Z_95 = float(ndtri(0.975))
+
+
+def wilson(
+    rates: np.ndarray, sizes: np.ndarray, z: float | np.ndarray = Z_95
+) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's score interval: the true rates from which `rates` lie within z standard errors."""
+    centre = rates * sizes + z**2 / 2
+    reach = z * np.sqrt(rates * (1 - rates) * sizes + z**2 / 4)
+    low, high = divide(centre - reach, sizes + z**2), divide(centre + reach, sizes + z**2)
+    return np.clip(low, 0, rates), np.clip(high, rates, 1)
+
+
+def effective_sizes(read: RateReader, model: Resampled) -> np.ndarray:
+    """How many independent rows each cell is worth: n / (1 + rho (m - 1)), after Kish.
+
+    m is the cell's rows per patient, weighted by rows. rho, the correlation within a patient, is pooled
+    over the table, because a small cell cannot estimate its own.
+    """
+    observed = read(model.counts)
+    if not model.clustered:
+        return observed.trials.astype(float)
+    drawn, rates = read(model.draws), np.nan_to_num(observed.values)
+    companions = np.maximum(np.nan_to_num(divide(drawn.trials.var(axis=0), observed.trials)) - 1, 0)
+    # Residuals from a fitted rate lack one patient's share of the variance.
+    patients = observed.trials / (1 + companions)
+    variance = (drawn.hits - rates * drawn.trials).var(axis=0) * patients / np.maximum(patients - 1, 1)
+    binomial = observed.trials * rates * (1 - rates)
+    room = (binomial * companions).sum()
+    rho = np.clip((variance - binomial).sum() / room, 0, 1) if room else 1
+    return observed.trials / (1 + rho * companions)
+
+
+class Cells:
+    """One table of rates for each of a model's runs, as [runs, kinds, groups].
+
+    The bootstrap says how the cells' errors go together: across classes, within patients and between
+    models. Their size is the binomial's at the supposed true rate, which the bootstrap cannot give: it
+    finds no error at all in a cell with seven right out of seven.
+    """
+
+    def __init__(self, read: RateReader, runs: Sequence[Resampled]) -> None:
+        hits, self.trials = np.stack([np.stack(read(run.counts)) for run in runs], axis=1)
+        self.rates = divide(hits, self.trials)
+        self.pooled = divide(hits.sum(axis=-1, keepdims=True), self.trials.sum(axis=-1, keepdims=True))
+        self.sizes = np.stack([effective_sizes(read, run) for run in runs])
+        self._scores = np.stack([_normal_scores(read, run) for run in runs])
+
+    def bounds(self, z: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return wilson(self.rates, self.sizes, z)
+
+    def simulate(self, truth: np.ndarray) -> np.ndarray:
+        """Observed rates [draws, runs, kinds, groups] if the true ones were `truth`.
+
+        Hits are whole numbers with the binomial's mean, variance and skew (Cornish and Fisher).
+        """
+        variance = truth * (1 - truth)
+        spread = self.trials * np.sqrt(divide(variance, self.sizes))
+        bend = spread * np.clip(divide(1 - 2 * truth, np.sqrt(variance * self.sizes)), -1, 1) / 6
+        terms = [bend, spread, self.trials * truth - bend, self.trials]
+        square, linear, constant, trials = np.array(terms, np.float32)[..., None]
+        hits = np.rint((square * self._scores + linear) * self._scores + constant)
+        return np.moveaxis(divide(np.clip(hits, 0, trials, out=hits), trials), -1, 0)
+
+
+def _normal_scores(read: RateReader, model: Resampled) -> np.ndarray:
+    """[kinds, groups, draws]: normal quantiles in the order of each cell's bootstrap errors."""
+    observed = read(model.counts)
+    hits, trials = (np.moveaxis(part, 0, -1) for part in read(model.draws))
+    errors = hits - np.nan_to_num(observed.values)[..., None].astype(np.float32) * trials
+    # Each cell borrows one row's worth of error from its whole class, taken from another draw, so that
+    # a cell with no mistakes still varies, and in step with another model only as far as the class does.
+    one_row = errors.sum(axis=1) / np.sqrt(np.maximum(observed.trials.sum(axis=1), 1))[:, None]
+    for group in range(errors.shape[1]):
+        errors[:, group] += np.roll(one_row, group + 1, axis=-1)
+    errors += np.random.default_rng(1).random(errors.shape, np.float32) / 100  # Breaks ties.
+    scores = np.empty(errors.shape, np.float32)
+    np.put_along_axis(scores, errors.argsort(axis=-1), _normal_quantiles(errors.shape[-1]), axis=-1)
+    return scores
+
+
+@cache
+def _normal_quantiles(draws: int) -> np.ndarray:
+    return ndtri((np.arange(draws) + 0.5) / draws)
+
+
+# A minimum over a maximum is biased low, most of all where the groups are truly equal, so a percentile
+# bootstrap misses the truth. Here the supposed true rates walk away from the observed ones, a few standard
+# errors at a time, and the figure is simulated at each step. The interval ends where the observed figure
+# leaves the central 95% of the simulated ones.
 
 LEVEL = 0.05
 TAIL = LEVEL / 2
@@ -190,3 +276,65 @@ def difference_from_errors(a_runs: np.ndarray, b_runs: np.ndarray, errors: np.nd
     one_sided = min(tail_share(errors >= value - 1e-6).max(), tail_share(errors <= value + 1e-6).max())
     low, high = value - max(*highs, 0), value - min(*lows, 0)
     return Difference(value, max(low, -1.0), min(high, 1.0), min(2 * float(one_sided), 1.0))
+
+
+_NO_HIGHER_THAN = {"worst_group_accuracy": "accuracy", "worst_group_balanced_accuracy": "balanced_accuracy"}
+
+
+def intervals_of(names: Iterable[str], model: Resampled, between: Resampled) -> dict[str, Interval]:
+    """`between` is the same model with only the groups that are compared; often it is `model` itself."""
+    found = {
+        name: Measured(FIGURES[name], [model if FIGURES[name].kind == "mean" else between]).interval
+        for name in names
+    }
+    for worst, name in _NO_HIGHER_THAN.items():
+        if worst not in found:
+            continue
+        # Rows of no group say nothing of how well the groups can do.
+        if name in found and not between.counts.actual[-1].any():
+            whole = found[name]
+        else:
+            whole = Measured(FIGURES[name], [_grouped_rows(between)]).interval
+        # Where class mixes differ, every group's balanced accuracy can truly exceed that of the whole.
+        if found[worst].value <= whole.value + 1e-9:
+            found[worst] = found[worst]._replace(high=min(found[worst].high, whole.high))
+    return found
+
+
+def _grouped_rows(model: Resampled) -> Resampled:
+    grouped = (np.arange(len(model.counts.actual)) < len(model.counts.actual) - 1)[:, None]
+    counts, draws = (Counts(*(part * grouped for part in parts)) for parts in (model.counts, model.draws))
+    return Resampled(counts, draws, model.clustered)
+
+
+class ChanceRange(NamedTuple):
+    low: float
+    high: float
+    p_value: float
+    floor: float
+    """A score is below this exactly when its p-value is under `LEVEL`."""
+
+
+def chance_ranges(
+    names: Sequence[str], counts: Counts, permuted: Counts
+) -> tuple[dict[str, ChanceRange], float]:
+    """Each ratio's range under permutation, and one p-value for all of them.
+
+    A ratio's p-value is the share of permutations that score as low. The joint one is the share whose
+    smallest p-value is as small as the observed one (Westfall and Young).
+    """
+    # In the draws' precision, so that a permutation equal to the observed table ties with it.
+    tables = Counts(
+        *(
+            np.concatenate([one[None], many], dtype=many.dtype)
+            for one, many in zip(counts, permuted, strict=True)
+        )
+    )
+    ranges, ranks = {}, []
+    for name in names:
+        scores = np.nan_to_num(FIGURES[name](tables), nan=1).astype(float).round(6)
+        ranks.append(np.searchsorted(np.sort(scores), scores, side="right"))
+        floor = float(np.sort(scores[1:])[int(np.ceil(LEVEL * len(scores))) - 2])
+        ranges[name] = ChanceRange(*central(scores[1:]), float(tail_share(scores[1:] <= scores[0])), floor)
+    smallest = np.min(ranks, axis=0)
+    return ranges, float(tail_share(smallest[1:] <= smallest[0]))

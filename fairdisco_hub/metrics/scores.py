@@ -11,9 +11,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit, logsumexp
 
-from fairdisco_hub.metrics.cells import Z_95, wilson
 from fairdisco_hub.metrics.counts import divide
-from fairdisco_hub.metrics.intervals import Difference, Interval, central, difference_from_errors
+from fairdisco_hub.metrics.intervals import (
+    Z_95,
+    Difference,
+    Interval,
+    central,
+    difference_from_errors,
+    wilson,
+)
 from fairdisco_hub.metrics.resampling import DRAWS
 
 BINS = 10

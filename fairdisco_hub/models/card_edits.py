@@ -16,7 +16,7 @@ import yaml
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import parse_yaml
-from fairdisco_hub.reports.cards.card import NOTES_MARK
+from fairdisco_hub.reports.card import NOTES_MARK
 
 _SEAL = re.compile(
     r"^<!-- Generated lines: metadata=([0-9a-f]*) text=([0-9a-f]*)"

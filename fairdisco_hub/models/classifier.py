@@ -10,10 +10,9 @@ from huggingface_hub import PyTorchModelHubMixin
 
 from fairdisco_hub.images.inputs import Pictures
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.network import Network
+from fairdisco_hub.models.network import Network, evaluating, group_input, network_input
 from fairdisco_hub.models.precision import autocast
 from fairdisco_hub.models.predictor import Outputs, Predictor, SkinTypes, group_codes
-from fairdisco_hub.models.running import evaluating, group_input, network_input
 from fairdisco_hub.models.saliency import class_position, saliency_maps
 from fairdisco_hub.models.upload import upload
 

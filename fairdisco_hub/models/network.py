@@ -1,26 +1,116 @@
 """A timm classifier with every kind of head that a method may ask for."""
 
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
 from fairdisco_hub.errors import FairDiscoError, invalid, listing
 from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
-from fairdisco_hub.models.backbones import Backbone, create_backbone, describe_backbone, stored_backbone
-from fairdisco_hub.models.heads import build_heads, linear_head
-from fairdisco_hub.models.surface import TimmWrapper, prefixed
-from fairdisco_hub.records.familiarity import Familiarity
+from fairdisco_hub.models.backbones.building import (
+    Backbone,
+    create_backbone,
+    describe_backbone,
+    stored_backbone,
+)
+from fairdisco_hub.models.precision import memory_format
 from fairdisco_hub.records.later_tests import LaterTests
-from fairdisco_hub.records.lineage import Lineage
-from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
+from fairdisco_hub.records.model import SKIN_TYPES, Familiarity, Head, Lineage, Spec
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Record
+
+PREFIX = "net."
+
+
+def prefixed(names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+    """A pretrained_cfg's `first_conv` or `classifier`, as seen from the wrapper."""
+    if isinstance(names, str):
+        return PREFIX + names
+    return names and tuple(PREFIX + name for name in names)
+
+
+class TimmWrapper(nn.Module):
+    if TYPE_CHECKING:  # TorchScript would take the annotation for an interface.
+        net: Any
+    __jit_unused_properties__ = ["feature_info"]
+
+    @property
+    def feature_info(self) -> Any:
+        return self.net.feature_info
+
+    def forward_features(self, x: Tensor) -> Tensor:
+        """Images (B, 3, H, W) to the backbone's unpooled features."""
+        return self.net.forward_features(x)
+
+    def forward_intermediates(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return self.net.forward_intermediates(x, *args, **kwargs)
+
+    @torch.jit.ignore
+    def set_grad_checkpointing(self, enable: bool = True) -> None:
+        self.net.set_grad_checkpointing(enable)
+
+    def no_weight_decay(self) -> set[str]:
+        return {PREFIX + name for name in getattr(self.net, "no_weight_decay", set)()}
+
+    def group_matcher(self, coarse: bool = False) -> Callable[[str], tuple[float, ...]]:
+        """The backbone's layer order for a parameter's name. Heads come last."""
+        inner = self.net.group_matcher(coarse=coarse)
+        last = (float("inf"),)
+
+        def position(name: str) -> tuple[float, ...]:
+            if not name.startswith(PREFIX):
+                return last
+            name = name.removeprefix(PREFIX)
+            if callable(inner):
+                found = inner(name)
+                return tuple(found) if isinstance(found, tuple | list) else (found,)
+            # The backbone's patterns are anchored and hold alternatives, so they cannot take a prefix.
+            for order, patterns in enumerate(inner.values()):
+                for pattern, suffix in [(patterns, None)] if isinstance(patterns, str) else patterns or []:
+                    if match := re.match(pattern, name):
+                        return tuple(map(float, (order, *match.groups(), *(suffix or ()))))
+            return last
+
+        return position
+
+
+PROJECTION_HIDDEN = 512
+PROJECTION_OUT = 128
+
+
+def linear_head(width: int, num_classes: int) -> nn.Module:
+    return nn.Linear(width, num_classes) if num_classes else nn.Identity()
+
+
+def build_heads(spec: Spec, pooled_width: int) -> Any:
+    width = spec.neck_width or pooled_width
+    heads = nn.ModuleDict()
+    if spec.neck_width:
+        heads["neck"] = nn.Sequential(nn.Linear(pooled_width, width), nn.ReLU())
+    if not spec.stock_form:
+        heads["diagnosis"] = linear_head(width, len(spec.label_names))
+    if spec.needs_group:
+        # A linear map of the one-hot group. From zero, so that a group unseen in training adds nothing.
+        zeros = torch.zeros(len(spec.group_names), width)
+        heads["group_input"] = nn.Embedding.from_pretrained(zeros, freeze=False)
+    if "group" in spec.heads:
+        heads["group"] = nn.Linear(width, len(spec.group_names))
+    if "projection" in spec.heads:
+        heads["projection"] = nn.Sequential(
+            nn.Linear(width, PROJECTION_HIDDEN, bias=False),  # BatchNorm would cancel a bias.
+            nn.BatchNorm1d(PROJECTION_HIDDEN),
+            nn.ReLU(),
+            nn.Linear(PROJECTION_HIDDEN, PROJECTION_OUT),
+        )
+    return heads
 
 
 class Network(TimmWrapper):
@@ -284,3 +374,25 @@ def _names(given: Iterable[object], kind: str) -> list[str]:
 
 def _unnamed(num_classes: int) -> list[str]:
     return [f"LABEL_{index}" for index in range(num_classes)]
+
+
+@contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients, leaving each submodule's mode as it was found."""
+    training = [part for part in module.modules() if part.training]
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+def network_input(model: Network, squares: np.ndarray) -> Tensor:
+    pixels = model.normalise(model.framing.test_view(torch.from_numpy(squares).to(model.device)))
+    return pixels.to(next(model.parameters()).dtype).contiguous(memory_format=memory_format(model.device))
+
+
+def group_input(model: Network, codes: np.ndarray | None) -> Tensor | None:
+    return None if codes is None else torch.from_numpy(codes).to(model.device)

@@ -8,8 +8,8 @@ import numpy as np
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.inputs import Picture, Pictures, find_pictures, framed_batches
-from fairdisco_hub.metrics.decisions import decide
-from fairdisco_hub.records.familiarity import Familiarity
+from fairdisco_hub.metrics.counts import decide
+from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
 
 NO_GROUP = -1

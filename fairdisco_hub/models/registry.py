@@ -5,7 +5,7 @@ from typing import Any
 import timm
 from timm.models import generate_default_cfgs, register_model
 
-from fairdisco_hub.models.surface import prefixed
+from fairdisco_hub.models.network import prefixed
 
 
 def _cfg(architecture: str) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def _create(
     **arguments: Any,
 ) -> Any:
     # Imported here, because importing the network imports timm, whose import hook imports this module.
-    from fairdisco_hub.models.backbones import create_backbone
+    from fairdisco_hub.models.backbones.building import create_backbone
     from fairdisco_hub.models.classifier import FairDisCo
 
     if pretrained_cfg or pretrained_cfg_overlay:

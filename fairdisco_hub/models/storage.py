@@ -1,6 +1,7 @@
 """The saved form of a model, which stock timm and transformers also load. See docs/formats.md."""
 
 import json
+import logging
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,23 +15,65 @@ from safetensors.torch import save as serialise
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
-from fairdisco_hub.files import write_file
-from fairdisco_hub.models import provenance
-from fairdisco_hub.models.backbone_cards import read_backbone_card
-from fairdisco_hub.models.backbones import stored_backbone, stored_origin
-from fairdisco_hub.models.card_edits import add_edits, read_edits, seal_card
+from fairdisco_hub.files import check_output, is_ours, may_write, write_file
+from fairdisco_hub.models.backbones.building import stored_backbone, stored_origin
+from fairdisco_hub.models.backbones.cards import read_backbone_card
+from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits, seal_card
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config
 from fairdisco_hub.models.hub_errors import check_rate_limit
-from fairdisco_hub.models.model_folder import ATTACHMENTS, HASHES, HEADS, RECORD, card_to_write, check_free
-from fairdisco_hub.models.network import Network, preprocessing
-from fairdisco_hub.models.surface import PREFIX
-from fairdisco_hub.models.unsealed_cards import read_card
-from fairdisco_hub.records.familiarity import FAMILIARITY, Familiarity
+from fairdisco_hub.models.lineage import as_loaded, stage_of, united_hashes, up_to
+from fairdisco_hub.models.network import PREFIX, Network, preprocessing
+from fairdisco_hub.models.unsealed_cards import drop_inferred_seal, read_card
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
-from fairdisco_hub.records.model import MODEL_FORMAT, Spec
+from fairdisco_hub.records.model import FAMILIARITY, MODEL_FORMAT, Familiarity, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, record_text
-from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, card_files
+from fairdisco_hub.reports.card import CARD, PLOT, ModelFacts, card_files
+
+log = logging.getLogger(__name__)
+
+
+# In a subfolder, because some timm releases fail on a second safetensors file in the root.
+HEADS = "fairdisco/heads.safetensors"
+RECORD = "fairdisco/result.json"
+HASHES = "fairdisco/training-hashes.txt"
+ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT, FAMILIARITY, LATER_TESTS)
+
+_MARKS = {
+    CONFIG: rb'"fairdisco":\s*\{',
+    HEADS: rb'"__metadata__":\{"format":"pt"\}',
+    RECORD: rb'"weights_digest"',
+    HASHES: rb"fairdisco training hashes",
+    PLOT: rb"Results by group, with intervals",
+    OPERATING_POINT: rb'"weights_digest"',
+    FAMILIARITY: rb'"weights_digest"',
+    LATER_TESTS: rb'"weights_digest"',
+}
+_NO_MARK = rb"(?!)"
+
+
+def card_to_write(folder: Path, card: bytes) -> dict[str, bytes]:
+    """The `card` with the edits of the one in `folder`, by its name. A README that we did not write stays."""
+    present = read_card(folder)
+    if present == card:
+        return {}
+    if not is_card(present) and not may_write(folder / CARD, _NO_MARK):
+        log.warning("%s is your own, so it is kept, and the model's card is not written.", folder / CARD)
+        return {}
+    edits = read_edits(present)
+    if not (edits.above_notes or edits.notes.strip()):
+        return {CARD: drop_inferred_seal(card)}
+    return {CARD: add_edits(card, edits) if is_card(card) else present}
+
+
+def check_free(folder: Path) -> None:
+    """The weights are a stock file with no mark. They are ours if our config or our heads lie beside them."""
+    if not is_ours(folder / CONFIG, _MARKS[CONFIG]):
+        for name, mark in _MARKS.items():
+            check_output(folder / name, mark)
+        if not (folder / HEADS).exists():
+            check_output(folder / WEIGHTS, _NO_MARK)
+
 
 Model = TypeVar("Model", bound=Network)
 
@@ -97,8 +140,8 @@ def attach(model: Network, record: Record, training_hashes: bytes) -> None:
 
     The training joins the lineage, and the hashes join those of the model's ancestors.
     """
-    hashes = provenance.united_hashes(model.attachments.get(HASHES), training_hashes)
-    model.spec.lineage = model.lineage.then(provenance.stage_of(record, hashed=True))
+    hashes = united_hashes(model.attachments.get(HASHES), training_hashes)
+    model.spec.lineage = model.lineage.then(stage_of(record, hashed=True))
     model.record = record
     model.card_facts = about(model)
     model.attachments = {RECORD: record_text(record).encode(), HASHES: hashes}
@@ -164,7 +207,7 @@ def save(model: Network, folder: Path) -> None:
     check_free(folder)
     spec, digest = model.spec, model.weights_digest()
     if spec.lineage.stages:
-        spec.lineage = provenance.up_to(spec.lineage, digest)
+        spec.lineage = up_to(spec.lineage, digest)
     config = {
         "architecture": stored_backbone(spec).architecture if spec.stock_form else NO_STOCK_FORM,
         "num_classes": model.num_classes,
@@ -252,7 +295,7 @@ def _load_attachments(model: Network, folder: Path) -> None:
             model.attachments[name] = (folder / name).read_bytes()
     stored, stored_from = model.spec.lineage, model.spec.pretrained_from
     model.spec.pretrained_from = stored_origin(model.spec, record)
-    model.spec.lineage = provenance.as_loaded(
+    model.spec.lineage = as_loaded(
         model.spec,
         digest,
         record,

@@ -17,7 +17,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.card_edits import Card, is_card, is_sealed
 from fairdisco_hub.models.guards import CONFIG
-from fairdisco_hub.reports.cards.card import CARD
+from fairdisco_hub.reports.card import CARD
 
 Phrase = tuple[str, ...]
 

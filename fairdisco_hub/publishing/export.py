@@ -20,7 +20,7 @@ from fairdisco_hub.files import check_output, whole_file
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.network import inference_parameters
-from fairdisco_hub.publishing.onnx_model import OnnxModel
+from fairdisco_hub.models.onnx_model import OnnxModel
 from fairdisco_hub.records import exported as form
 from fairdisco_hub.records.licences import UNKNOWN
 

@@ -6,8 +6,7 @@ import torch
 
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.destination import Destination, Files
-from fairdisco_hub.models.upload import Commit, send
+from fairdisco_hub.models.upload import Commit, Destination, Files, send
 
 LOGIT_TOLERANCE = 1e-5
 

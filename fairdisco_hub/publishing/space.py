@@ -6,7 +6,7 @@ from pathlib import Path
 from huggingface_hub import SpaceCardData
 
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.destination import SPACE_MARK, SPACE_MODEL, SPACE_PACKAGE, Files
+from fairdisco_hub.models.upload import SPACE_MARK, SPACE_MODEL, SPACE_PACKAGE, Files
 from fairdisco_hub.records.licences import licence_metadata
 
 _APP = "app.py"

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, invalid
-from fairdisco_hub.records.familiarity import Familiarity
+from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.strict import Strict
 

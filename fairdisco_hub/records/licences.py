@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.lineage import Lineage
+from fairdisco_hub.records.model import Lineage
 
 UNKNOWN = "unknown"
 ALL_TERMS = "other"

@@ -1,13 +1,64 @@
-"""All that is needed to build a network again: the `fairdisco` key of config.json."""
+"""What is stored beside the weights: how to build the network, its lineage, and what it is familiar with."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, JsonValue
+import numpy as np
+from pydantic import Field, FiniteFloat, JsonValue, PositiveInt, model_validator
 
 from fairdisco_hub import limits
-from fairdisco_hub.records.lineage import Lineage
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.metrics.novelty import Cloud
 from fairdisco_hub.records.strict import Strict
+
+
+class TrainingData(Strict):
+    """What must be known of a dataset for as long as weights remember it."""
+
+    name: str
+    licence: str | None = None
+    credit: str | None = None
+    public: bool = False
+    synthetic: bool = False
+
+
+class Stage(Strict):
+    """One training, and the weights that came of it."""
+
+    name: str
+    method: str | None = None
+    weights_digest: str
+    data: list[TrainingData] = []
+    """Empty for weights that came with no record."""
+    hashed: bool = False
+    """Whether its images are in the model's list of training hashes."""
+    licence: str | None = Field(default=None, max_length=64)
+    """A restrictive licence that a publisher gave these weights."""
+
+
+class Lineage(Strict):
+    stages: list[Stage] = []
+    """The oldest first."""
+
+    @property
+    def data(self) -> list[TrainingData]:
+        """Each dataset once."""
+        found = (data for stage in self.stages for data in stage.data)
+        return list({data.model_dump_json(): data for data in found}.values())
+
+    @property
+    def public(self) -> bool:
+        """Whether all the data is known, and public."""
+        return bool(self.data) and all(data.public for data in self.data)
+
+    @property
+    def fully_hashed(self) -> bool:
+        """Whether the list of training hashes is whole. If not, an overlap counted with it may be too low."""
+        return bool(self.stages) and all(stage.hashed for stage in self.stages)
+
+    def then(self, stage: Stage) -> "Lineage":
+        return Lineage(stages=[*self.stages, stage])
+
 
 MODEL_FORMAT = 3
 """Later formats add fields, whose defaults say what the earlier ones meant."""
@@ -69,3 +120,37 @@ def hub_origin(pretrained_from: str | None) -> str | None:
 def published_backbone(name: str) -> str:
     """A backbone's name with a placeholder for a local path."""
     return "local-dir:BACKBONE" if backbone_folder(name) else name
+
+
+FAMILIARITY = "fairdisco/familiarity.json"
+"""Its place in a model's folder."""
+
+
+class Familiarity(Strict):
+    format: Literal[1] = 1
+    weights_digest: str
+    limit: FiniteFloat
+    """The distance beyond which a picture is unfamiliar."""
+    held_out: PositiveInt
+    """How many photographs the limit was set on."""
+    centre: list[FiniteFloat] = Field(min_length=1)
+    axes: list[list[FiniteFloat]]
+    variances: list[float]
+    """Along each axis, and last along every other direction."""
+
+    @model_validator(mode="after")
+    def _shapes_fit(self) -> Self:
+        if len(self.variances) != len(self.axes) + 1 or not all(one > 0 for one in self.variances):
+            raise ValueError("it needs a positive variance for each axis, and one more")
+        if any(len(axis) != len(self.centre) for axis in self.axes):
+            raise ValueError("an axis is not as long as the centre")
+        return self
+
+    def is_unfamiliar(self, z: np.ndarray) -> np.ndarray:
+        if z.shape[1] != len(self.centre):
+            raise FairDiscoError(f"{FAMILIARITY} does not fit the model. Delete it, or copy the model again.")
+        axes = np.array(self.axes).reshape(len(self.axes), len(self.centre))
+        return Cloud(np.array(self.centre), axes, np.array(self.variances)).distances(z) > self.limit
+
+    def text(self) -> str:
+        return self.model_dump_json() + "\n"

@@ -13,10 +13,23 @@ from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import DataInfo
-from fairdisco_hub.records.lineage import Lineage
 from fairdisco_hub.records.migrations import migrate_command, migrate_settings
-from fairdisco_hub.records.origin import Origin
+from fairdisco_hub.records.model import Lineage
 from fairdisco_hub.records.strict import Strict
+
+
+class Origin(Strict):
+    name: str
+    """The training record's name, whatever the benchmark called the model."""
+    datasets: list[str]
+    """The names of all that these weights were trained on, an ancestor's data included."""
+    protocol: str
+    fold: int | None = None
+    """With the seed, it tells apart the models of one name that are scored on one test set."""
+    external: bool
+    """The data shares no image with `datasets` that the hashes can find. Public data, or data that the
+    hashes cannot vouch for, also has none of their names."""
+
 
 RECORD_FORMAT = 3
 """Later formats add fields, whose defaults say what the earlier ones meant."""

@@ -5,19 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairdisco_hub.auditing.arrays import as_classes, from_arrays
-from fairdisco_hub.auditing.columns import Asked
-from fairdisco_hub.auditing.comparison import compare_predictions
-from fairdisco_hub.auditing.positives import as_positive, join_positives
-from fairdisco_hub.auditing.predictions import Predictions
-from fairdisco_hub.auditing.reading import PredictionsInput
-from fairdisco_hub.auditing.runs import keep_shared_rows, read_seeds
-from fairdisco_hub.auditing.selection import narrow_rows
-from fairdisco_hub.auditing.single import audit_predictions
-from fairdisco_hub.auditing.stored import with_threshold
+from fairdisco_hub.auditing.audit import audit_predictions
+from fairdisco_hub.auditing.compare import compare_predictions
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.reports.audits.comparison import ComparisonReport
-from fairdisco_hub.reports.audits.single import Report
+from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.from_arrays import as_classes, from_arrays
+from fairdisco_hub.predictions.from_runs import keep_shared_rows, read_seeds, with_threshold
+from fairdisco_hub.predictions.from_table import PredictionsInput
+from fairdisco_hub.predictions.positives import as_positive, join_positives
+from fairdisco_hub.predictions.predictions import Predictions
+from fairdisco_hub.predictions.rows import narrow_rows
+from fairdisco_hub.reports.audit import ComparisonReport, Report
 
 
 def audit(

@@ -13,7 +13,7 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.leaks import describe_leaks
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.reports.api import audit
-from fairdisco_hub.reports.audits.single import Report
+from fairdisco_hub.reports.audit import Report
 from fairdisco_hub.reports.pages import new_figure
 from fairdisco_hub.tables import read_table
 

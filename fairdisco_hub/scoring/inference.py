@@ -8,15 +8,15 @@ import torch
 from scipy.special import expit, softmax
 
 from fairdisco_hub.background import in_batches, read_ahead
-from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.features import before_classifier, cached_features
+from fairdisco_hub.models.network import evaluating, group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
 from fairdisco_hub.models.predictor import group_codes
-from fairdisco_hub.models.running import evaluating, group_input
 from fairdisco_hub.progress import progress
-from fairdisco_hub.scoring.checkpoints import Checkpoint
-from fairdisco_hub.scoring.features import before_classifier, cached_features
+from fairdisco_hub.scoring.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)

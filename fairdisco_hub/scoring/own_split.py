@@ -9,19 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from fairdisco_hub.data.hashes import find_trained_on
-from fairdisco_hub.data.prepare import Prepared, obstacles, prepared_from, report
-from fairdisco_hub.data.several import leave_out
-from fairdisco_hub.data.sources import locate, open_source
-from fairdisco_hub.data.splitting import NAMED_SPLITS, NEW_SPLIT
+from fairdisco_hub.data.combine import leave_out
+from fairdisco_hub.data.dataset import Prepared, obstacles, prepared_from, report
+from fairdisco_hub.data.overlap import find_trained_on
+from fairdisco_hub.data.sources.opening import locate, open_source
+from fairdisco_hub.data.splits import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.data.survey import Survey, survey
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache, Scaler
 from fairdisco_hub.records.data import TRAINED_ON, DataInfo
-from fairdisco_hub.records.data_options import SPLITS, DataOptions
-from fairdisco_hub.scoring.checkpoints import Checkpoint, CheckpointError, blaming_the_checkpoint
-from fairdisco_hub.scoring.provenance import own_data
+from fairdisco_hub.records.settings import SPLITS, DataOptions
+from fairdisco_hub.scoring.checkpoint import Checkpoint, CheckpointError, blaming_the_checkpoint, own_data
 from fairdisco_hub.tables import read_table
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from fairdisco_hub.files import write_file
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint
-from fairdisco_hub.reports.cards.card import CARD
-from fairdisco_hub.scoring.checkpoints import Checkpoint
+from fairdisco_hub.reports.card import CARD
+from fairdisco_hub.scoring.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 

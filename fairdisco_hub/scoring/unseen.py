@@ -4,16 +4,16 @@ from itertools import product
 
 import numpy as np
 
-from fairdisco_hub.data.hashes import find_trained_on, list_hashes
-from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.data.combine import leave_out
+from fairdisco_hub.data.dataset import Prepared
+from fairdisco_hub.data.overlap import find_trained_on, list_hashes
 from fairdisco_hub.data.protocols import rows_digest
-from fairdisco_hub.data.several import leave_out
-from fairdisco_hub.data.splitting import NAMED_SPLITS, NEW_SPLIT
+from fairdisco_hub.data.splits import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data import CHOSE_THRESHOLD, PATIENT_TRAINED_ON, TRAINED_ON, DataInfo
 from fairdisco_hub.records.operating_point import OperatingPoint, ValidationSet
 from fairdisco_hub.records.result import Overlap
-from fairdisco_hub.scoring.checkpoints import Checkpoint
+from fairdisco_hub.scoring.checkpoint import Checkpoint
 from fairdisco_hub.scoring.own_split import InModelClasses, ModelData, OwnRun
 from fairdisco_hub.scoring.stored_points import read_hashes_of_point
 from fairdisco_hub.tables import band_of

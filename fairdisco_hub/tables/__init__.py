@@ -1,9 +1,8 @@
 """The one reader of users' tables: data, predictions, splits and duplicates."""
 
-from fairdisco_hub.tables.formats import TABLE_SUFFIXES, read_table
-from fairdisco_hub.tables.grouping import Grouping, read_groups
-from fairdisco_hub.tables.links import PATIENT_ALIASES
-from fairdisco_hub.tables.scales import SCALES, ScaleName, shown_group
+from fairdisco_hub.tables.columns import PATIENT_ALIASES
+from fairdisco_hub.tables.groups import SCALES, Grouping, ScaleName, read_groups, shown_group
+from fairdisco_hub.tables.read import TABLE_SUFFIXES, read_table
 from fairdisco_hub.tables.spellings import (
     BANDS,
     BLANKS,

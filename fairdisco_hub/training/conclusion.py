@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairdisco_hub.auditing.predictions import write_predictions
-from fairdisco_hub.auditing.single import audit_scored
-from fairdisco_hub.data.hashes import find_trained_on, training_hashes
-from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.auditing.audit import audit_scored
+from fairdisco_hub.data.dataset import Prepared
+from fairdisco_hub.data.overlap import find_trained_on, training_hashes
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import inference_parameters
 from fairdisco_hub.models.precision import precision_used
+from fairdisco_hub.predictions.predictions import write_predictions
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import TRAINED_ON
 from fairdisco_hub.records.outcomes import write_outcomes
@@ -28,11 +28,11 @@ from fairdisco_hub.records.result import (
     library_versions,
     write_record,
 )
-from fairdisco_hub.training import history, round_trip
-from fairdisco_hub.training.fitting import finalise, selection_split
-from fairdisco_hub.training.folder import RECORD, ResumeState, RunFolder
+from fairdisco_hub.training import round_trip
+from fairdisco_hub.training.distributed import on_main
+from fairdisco_hub.training.fitting import finalise, plot_history, selection_split, write_history
 from fairdisco_hub.training.loop import Trainer
-from fairdisco_hub.training.processes import on_main
+from fairdisco_hub.training.run_folder import RECORD, ResumeState, RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +89,8 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
         except FairDiscoError:
             RunFolder(out).clear()  # Neither the model nor its figures may be taken for a result.
             raise
-        history.write_history(out, state.history)
-        history.plot_history(out, state.history, state.kept_epoch)
+        write_history(out, state.history)
+        plot_history(out, state.history, state.kept_epoch)
         write_record(record, out / RECORD)  # Last, because a run with a record counts as finished.
         return record
 

@@ -9,15 +9,14 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.augment import warp
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.features import Cut, before_classifier, cached_features
+from fairdisco_hub.models.network import PREFIX, evaluating
 from fairdisco_hub.models.precision import memory_format
-from fairdisco_hub.models.running import evaluating
-from fairdisco_hub.models.surface import PREFIX
 from fairdisco_hub.records.settings import Settings
-from fairdisco_hub.scoring.features import Cut, before_classifier, cached_features
 from fairdisco_hub.training.feed import Feed
 
 # In a `group_matcher`, timm gives this position to a final norm or convolution, which is no block.

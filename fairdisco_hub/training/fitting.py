@@ -1,27 +1,104 @@
-"""The epochs of a run, the choice of the one to keep, and what is done to it afterwards."""
+"""The epochs of a run, their history, the choice of the one to keep, and what is done to it afterwards."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from torch.nn import functional
 
 from fairdisco_hub.auditing.probe import probe
-from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.data.dataset import Prepared
+from fairdisco_hub.files import write_file
 from fairdisco_hub.methods.base import Batch
+from fairdisco_hub.metrics.counts import decide, tally
+from fairdisco_hub.metrics.novelty import FEWEST_HELD_OUT, fit_cloud, limit_of
+from fairdisco_hub.metrics.registry import FIGURES, why_undefined
 from fairdisco_hub.progress import progress
+from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.result import Probe
-from fairdisco_hub.training import history
+from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.runs import WATCHED, history_figure
 from fairdisco_hub.training.building import round_to_half
-from fairdisco_hub.training.familiar import fit_familiarity
-from fairdisco_hub.training.folder import ResumeState
 from fairdisco_hub.training.loop import Trainer, copied
+from fairdisco_hub.training.run_folder import ResumeState
 
 log = logging.getLogger(__name__)
+
+
+Row = dict[str, Any]
+
+
+def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Row:
+    """`groups` are the rows' positions among the dataset's groups, of which the model may know only some."""
+    predictions = decide(scored.logits.numpy())
+    counts = tally(scored.labels.numpy(), predictions, groups, (int(groups.max(initial=0)) + 1, len(classes)))
+    row: Row = {f"{split}_loss": functional.cross_entropy(scored.logits, scored.labels).item()}
+    for name in WATCHED:
+        figure = FIGURES[name]
+        row[f"{split}_{name}"] = None if why_undefined(figure, counts, classes) else float(figure(counts))
+    return row
+
+
+def epoch_line(row: Row, epochs: int) -> str:
+    terms = ", ".join(f"{name[5:]} {value:.3f}" for name, value in row.items() if name.startswith("loss_"))
+    parts = [f"Epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f} ({terms})"]
+    for split in ("validation", "test"):
+        if f"{split}_eom" in row:
+            accuracy, balanced, eom = (
+                fraction(row[f"{split}_{name}"]) for name in ("accuracy", "balanced_accuracy", "eom")
+            )
+            parts.append(f"{split} accuracy {accuracy}, balanced {balanced}, EOM {eom}")
+    return "; ".join([*parts, f"{row['images_per_second']:,.0f} images/s"])
+
+
+def write_history(out: Path, history: list[Row]) -> None:
+    write_file(out / "history.csv", pd.DataFrame(history).to_csv(index=False))
+
+
+def plot_history(out: Path, history: list[Row], kept_epoch: int) -> None:
+    write_file(out / "history.png", history_figure(pd.DataFrame(history).set_index("epoch"), kept_epoch)[1])
+
+
+_WANTED_HELD_OUT = 100
+
+
+def fit_familiarity(
+    train: np.ndarray,
+    groups: np.ndarray,
+    validation: np.ndarray,
+    weights_digest: str,
+    datasets: Sequence[np.ndarray] = (),
+) -> Familiarity | None:
+    """From z of the training rows, with their groups, and of the validation rows, which set the limit.
+
+    `datasets` marks the validation rows of each. The limit holds in each, or else the most varied one would
+    get nearly all the warnings.
+    """
+    # A small validation split is topped up with training rows, which the fit then does not see.
+    lacking = min(max(_WANTED_HELD_OUT - len(validation), 0), len(train) // 2)
+    lent, kept = np.split(np.random.default_rng(0).permutation(len(train)), [lacking])
+    held_out = np.concatenate([validation, train[lent]])
+    if len(held_out) < FEWEST_HELD_OUT:
+        log.info("There are too few photographs to fit the check for unfamiliar pictures.")
+        return None
+    cloud = fit_cloud(train[kept], groups[kept])
+    apart = [validation[rows] for rows in datasets if rows.sum() >= _WANTED_HELD_OUT]
+    return Familiarity(
+        weights_digest=weights_digest,
+        limit=max(limit_of(cloud.distances(z)) for z in (held_out, *apart)),
+        held_out=len(held_out),
+        centre=cloud.centre.tolist(),
+        axes=cloud.axes.round(6).tolist(),
+        variances=cloud.variances.tolist(),
+    )
+
 
 # The probe and a method's last step see at most this many training rows, which keeps memory flat.
 MOST_FEATURE_ROWS = 20_000
@@ -57,7 +134,7 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
                 if split:
                     held_out = trainer.positions(split)
                     scored, groups = trainer.score(held_out, trainer.precision), trainer.data_groups[held_out]
-                    row |= history.held_out_figures(split, scored, groups, trainer.prepared.classes)
+                    row |= held_out_figures(split, scored, groups, trainer.prepared.classes)
                 chooses = split and settings.keep == "best" and state.history
                 if not chooses or row[criterion] > state.history[state.kept_epoch - 1][criterion]:
                     state.kept_epoch, state.tensors["kept"] = epoch + 1, copied(trainer.weights)
@@ -66,7 +143,7 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
             after_epoch()
             accelerator.log({key: value for key, value in row.items() if value is not None}, step=epoch + 1)
             left = (time.monotonic() - started) / (epoch + 1 - first) * (settings.epochs - epoch - 1)
-            log.info("%s; %s left", history.epoch_line(row, settings.epochs), timedelta(seconds=round(left)))
+            log.info("%s; %s left", epoch_line(row, settings.epochs), timedelta(seconds=round(left)))
     trainer.use_weights(state.tensors["kept"])
 
 

@@ -15,20 +15,105 @@ from accelerate.utils import gather_object
 from torch import Tensor, nn
 
 from fairdisco_hub.background import in_batches
-from fairdisco_hub.data.prepare import Prepared
+from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.augment import draw_warps
-from fairdisco_hub.methods.base import Batch, Method, TrainingRows
+from fairdisco_hub.methods.base import Batch, Method, Sampling, TrainingRows, balancing_weights
+from fairdisco_hub.methods.finer import FinerDiagnosis
 from fairdisco_hub.methods.registry import method_class
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision, memory_format
-from fairdisco_hub.models.running import evaluating
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training import round_trip
-from fairdisco_hub.training.codes import row_codes
+from fairdisco_hub.training.distributed import gather_with_gradient
 from fairdisco_hub.training.encoders import EndToEnd
-from fairdisco_hub.training.objective import Objective
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
-from fairdisco_hub.training.sampling import draw_epoch
+
+
+def row_codes(prepared: Prepared, model: FairDisCo, *, with_conditions: bool) -> np.ndarray:
+    """[4, rows]: label, group, dataset and finer diagnosis. The group and the diagnosis may be -1."""
+    rows = prepared.rows
+    datasets = pd.factorize(rows["dataset"], sort=True)[0] if "dataset" in rows else np.zeros(len(rows), int)
+    return np.stack(
+        [
+            pd.Index(model.label_names).get_indexer(rows["label"]),
+            pd.Index(model.group_names).get_indexer(rows["group"]),
+            datasets,
+            _conditions(rows) if with_conditions else np.full(len(rows), -1),
+        ]
+    )
+
+
+def _conditions(rows: pd.DataFrame) -> np.ndarray:
+    finer = rows["condition"].where((rows["condition"] != rows["label"]) & (rows["split"] == "train"))
+    codes, names = pd.factorize(finer.mask(finer == ""), sort=True)
+    if len(names) < 2:
+        raise FairDiscoError(
+            "condition_weight needs a finer diagnosis than the classes, and this data has none. "
+            "Leave it out, or train on coarser classes with --classes 3 or --class-map."
+        )
+    return codes
+
+
+def draw_epoch(
+    rng: np.random.Generator, labels: np.ndarray, groups: np.ndarray, sampling: Sampling, batch_size: int
+) -> np.ndarray:
+    """(steps, batch_size) positions. An epoch is as many draws as rows, rounded up to whole batches."""
+    shape = (-(-len(labels) // batch_size), batch_size)
+    if sampling == "uniform":
+        return np.resize(rng.permutation(len(labels)), shape)
+    cells = groups if sampling == "cell" else np.zeros_like(groups)
+    weights = balancing_weights(torch.from_numpy(labels), torch.from_numpy(cells)).numpy()
+    return rng.choice(len(labels), shape, p=weights / weights.sum())
+
+
+class Objective(nn.Module):
+    """Everything with a gradient runs inside this forward, or DDP would not synchronise it."""
+
+    def __init__(
+        self, encoder: EndToEnd, method: Method, conditions: int, precision: str, process_count: int
+    ) -> None:
+        """`conditions` is the number of finer diagnoses to learn beside the classes; 0 for none."""
+        super().__init__()
+        self.encoder, self.method = encoder, method
+        self.finer = FinerDiagnosis(encoder.model.head_hidden_size, conditions) if conditions else None
+        self.precision, self.process_count = precision, process_count
+        self.encode = torch.compile(encoder.forward) if encoder.settings.compile else encoder.forward
+
+    def training_only(self) -> dict[str, nn.Module]:
+        """What is trained and resumed, and is no part of the saved model."""
+        return {"method": self.method} | ({"finer": self.finer} if self.finer else {})
+
+    def forward(
+        self, rows: Tensor, warps: Tensor | None, codes: Tensor, own: slice, progress: float
+    ) -> dict[str, Tensor]:
+        """`codes` (4, B) are the whole batch's labels, groups, datasets and conditions."""
+        labels, groups, datasets, conditions = codes
+        with autocast(rows.device, self.precision):
+            outputs = self.encode(rows, groups[own], warps)
+        # The heads then see the whole batch, so the contrastive loss and its BatchNorm are one process's.
+        z, logits = (gather_with_gradient(output.float(), self.process_count) for output in outputs)
+        batch = Batch(z, logits, labels, groups, datasets, conditions)
+        terms = self._checked(self.method.losses(self.encoder.model, batch, progress))
+        weights = self.method.loss_weights(progress)
+        if self.finer:
+            terms |= {"condition": self.finer(batch)}
+            weights = weights | {"condition": self.encoder.settings.condition_weight}
+        total = torch.stack([term * weights.get(name, 1.0) for name, term in terms.items()]).sum()
+        return {"loss": total} | {f"loss_{name}": term.detach() for name, term in terms.items()}
+
+    def _checked(self, terms: object) -> dict[str, Tensor]:
+        method = self.encoder.settings.method
+        if not (isinstance(terms, dict) and terms):
+            raise FairDiscoError(f'The losses of {method} must be a dict, such as {{"diagnosis": loss}}.')
+        for name, term in terms.items():
+            if not (isinstance(term, Tensor) and term.numel() == 1):
+                raise FairDiscoError(
+                    f"The term {name!r} of {method} must be a tensor of one number. Take its mean."
+                )
+        return {name: term.reshape(()) for name, term in terms.items()}
+
 
 Tensors = dict[str, Tensor]
 

@@ -9,7 +9,7 @@ import torch
 
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.running import evaluating, network_input
+from fairdisco_hub.models.network import evaluating, network_input
 from fairdisco_hub.training.encoders import EndToEnd
 
 PICTURES = 8

@@ -10,22 +10,53 @@ from typing import Any
 import torch
 
 from fairdisco_hub.background import WriteBehind
+from fairdisco_hub.data.combine import leave_out, prepare_several
+from fairdisco_hub.data.dataset import Prepared
+from fairdisco_hub.data.overlap import find_trained_on
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.models.backbones import describe_backbone
+from fairdisco_hub.images.framing import Framing
+from fairdisco_hub.models.backbones.building import describe_backbone
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.storage import HASHES
+from fairdisco_hub.records.data import TRAINED_ON
 from fairdisco_hub.records.result import Record, read_record
+from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.reports.runs import RunReport, run_report
-from fairdisco_hub.training import history
 from fairdisco_hub.training.building import build_encoder, load_parent
-from fairdisco_hub.training.command import command_line
 from fairdisco_hub.training.conclusion import Provenance, conclude
-from fairdisco_hub.training.fitting import fit
-from fairdisco_hub.training.folder import CHECKPOINT, RECORD, ResumeState, RunFolder
+from fairdisco_hub.training.distributed import on_main, processes
+from fairdisco_hub.training.fitting import fit, write_history
 from fairdisco_hub.training.loop import Trainer
-from fairdisco_hub.training.processes import on_main, processes
-from fairdisco_hub.training.rows import prepare_rows
-from fairdisco_hub.training.settings import check_choices, chosen_settings, resolve
+from fairdisco_hub.training.run_folder import CHECKPOINT, RECORD, EarlierRun, ResumeState, RunFolder
+from fairdisco_hub.training.settings import check_choices, chosen_settings, command_line, resolve
 
 log = logging.getLogger(__name__)
+
+
+def prepare_rows(
+    sources: list[Any], settings: Settings, parent: FairDisCo | None, earlier: EarlierRun | None
+) -> Prepared:
+    framing = Framing(settings.image_size)
+    if earlier and earlier.split is not None:
+        return prepare_several(sources, settings, framing, stored_split=earlier.split)
+    prepared = prepare_several(sources, settings, framing)
+    if parent is None or HASHES not in parent.attachments:
+        return prepared
+    seen = find_trained_on(parent.attachments[HASHES], prepared)
+    if not seen.any():
+        return prepared
+    unseen = prepared.rows[(prepared.rows["split"] == "test") & ~seen]
+    for part in prepared.parts or [prepared]:
+        if unseen.empty or (prepared.parts and part.info.name not in set(unseen["dataset"])):
+            raise FairDiscoError(
+                f"{settings.init_from} was trained on every test photograph of {part.info.name}, so nothing "
+                "is left to test on. Give the --fold and --split that it was trained with, or other --data."
+            )
+    log.warning(
+        "%s was trained on %s of the %s test photographs, which are left out.",
+        *(settings.init_from, f"{seen.sum():,}", f"{prepared.info.sizes['test']:,}"),
+    )
+    return leave_out(prepared, seen, TRAINED_ON)
 
 
 def train_model(
@@ -98,7 +129,7 @@ def train_model(
 
         def save(epochs: ResumeState) -> None:
             folder.save(epochs)
-            history.write_history(folder.path, epochs.history)
+            write_history(folder.path, epochs.history)
 
         state = on_main(accelerator, claim)
         writes = held.enter_context(WriteBehind())  # After the lock, so that its last write ends under it.

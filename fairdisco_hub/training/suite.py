@@ -14,8 +14,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, invalid, listing, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.methods import check_method
-from fairdisco_hub.records.data_options import PROTOCOLS
-from fairdisco_hub.records.suite import PlannedRun, Suite
+from fairdisco_hub.records.settings import PROTOCOLS, PlannedRun, Suite
 from fairdisco_hub.training.settings import check_choices, merged, resolve
 
 BUILT_IN = Path(__file__).with_name("suites")

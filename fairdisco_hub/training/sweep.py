@@ -8,13 +8,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from fairdisco_hub.data.several import prepare_several
+from fairdisco_hub.data.combine import prepare_several
 from fairdisco_hub.errors import message_for
 from fairdisco_hub.models.precision import choose_device
-from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.records.suite import PlannedRun
-from fairdisco_hub.training.folder import RunFolder, without_overwrite
+from fairdisco_hub.records.settings import DataOptions, PlannedRun
 from fairdisco_hub.training.run import train_model
+from fairdisco_hub.training.run_folder import RunFolder, without_overwrite
 from fairdisco_hub.training.settings import resolve
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from scipy.stats import binomtest, fisher_exact
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.auditing.missed import misses
+from fairdisco_hub.auditing.findings import misses
 from fairdisco_hub.records.audit import Audit
 from tests.support.predictions import by_hand, counted, simulated
 

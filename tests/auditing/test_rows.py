@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.auditing.arrays import as_classes, from_arrays
-from fairdisco_hub.auditing.coded import merged_skin_types
-from fairdisco_hub.auditing.columns import Asked
-from fairdisco_hub.auditing.runs import read_seeds
+from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.from_arrays import as_classes, from_arrays
+from fairdisco_hub.predictions.from_runs import read_seeds
+from fairdisco_hub.predictions.predictions import merged_skin_types
 from tests.support.reading import BINARY, SCORE, TRUTH, notes, read
 
 ROWS = len(BINARY)

@@ -11,9 +11,9 @@ from scipy.special import logit, softmax
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit
-from fairdisco_hub.auditing.arrays import from_arrays
-from fairdisco_hub.auditing.coded import encode
-from fairdisco_hub.auditing.columns import Asked
+from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.from_arrays import from_arrays
+from fairdisco_hub.predictions.predictions import encode
 from tests.support.predictions import values
 from tests.support.reading import BINARY, SCORE, TRUTH, notes, read
 

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.auditing.columns import Asked
-from fairdisco_hub.auditing.predictions import write_predictions
-from fairdisco_hub.auditing.runs import read_seeds
-from fairdisco_hub.auditing.single import audit_scored
+from fairdisco_hub.auditing.audit import audit_scored
+from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.from_runs import read_seeds
+from fairdisco_hub.predictions.predictions import write_predictions
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.operating_point import OPERATING_POINT, Detection, OperatingPoint
 from fairdisco_hub.records.result import read_record, write_record

@@ -11,12 +11,9 @@ from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.auditing.coded import encode
-from fairdisco_hub.auditing.estimates import scored
-from fairdisco_hub.auditing.outcomes import one_against_rest
-from fairdisco_hub.auditing.predictions import pooled, write_predictions
-from fairdisco_hub.auditing.single import audit_scored
+from fairdisco_hub.auditing.audit import audit_scored, scored
 from fairdisco_hub.metrics.scores import log_odds
+from fairdisco_hub.predictions.predictions import encode, one_against_rest, pooled, write_predictions
 from fairdisco_hub.records.outcomes import read_outcomes, write_outcomes
 from tests.support.reading import BINARY, SCORE, TRUTH, notes, read
 

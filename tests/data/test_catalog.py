@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, known_classes
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.data.splitting import split_rows
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.data.sources.opening import open_source
+from fairdisco_hub.data.splits import split_rows
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import label_key
 from tests.support import known_datasets as known
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairdisco_hub.data.summary import cramers_v
+from fairdisco_hub.data.check import cramers_v
 from tests.support.data_fixtures import save_pictures
 
 

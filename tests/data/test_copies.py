@@ -4,11 +4,11 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from fairdisco_hub.data.copies import find_copies
-from fairdisco_hub.data.synthetic import synthetic_source
+from fairdisco_hub.data.sources.synthetic import synthetic_source
+from fairdisco_hub.duplicates.by_hash import find_copies
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 from tests.images.test_decoding import swapped_profile
 from tests.support.data_fixtures import encoded, picture
 

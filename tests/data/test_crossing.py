@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from fairdisco_hub import FairDiscoError, load_dataset
+from fairdisco_hub.data.combine import prepare_several
 from fairdisco_hub.data.crossing import _links_between_tables
-from fairdisco_hub.data.several import prepare_several
 from fairdisco_hub.data.source import About, Source
-from fairdisco_hub.data.splitting import _read_named
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.splits import _read_named
+from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny
 
 FOLDS = range(5)

@@ -15,8 +15,8 @@ import pytest
 from PIL import Image
 
 from fairdisco_hub import FairDiscoError, load_dataset
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny, encoded, numbers_shown, picture
 
 COMMIT = "c" * 40

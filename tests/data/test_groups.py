@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.protocols import clusters
 from fairdisco_hub.data.source import About, Source
-from fairdisco_hub.data.splitting import _read_named, split_rows
+from fairdisco_hub.data.splits import _read_named, split_rows
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data import DataInfo
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import encoded, picture
 
 

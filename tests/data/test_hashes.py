@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.data.hashes import find_trained_on, list_hashes
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.images import fingerprints
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.data.overlap import find_trained_on, list_hashes
+from fairdisco_hub.images import hashing as fingerprints
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.hashing import look_of
-from fairdisco_hub.models.provenance import united_hashes
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.models.lineage import united_hashes
+from fairdisco_hub.records.settings import DataOptions
 from tests.data.test_copies import photograph, scaled
 from tests.support.data_fixtures import encoded, picture
 

@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.data.sharing import open_several
-from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.data.splitting import split_rows
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.combine import open_several
+from fairdisco_hub.data.sources.opening import open_source
+from fairdisco_hub.data.splits import split_rows
+from fairdisco_hub.records.settings import DataOptions
 from tests.support import known_datasets as known
 from tests.support.data_fixtures import save_pictures
 

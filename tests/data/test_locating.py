@@ -1,7 +1,7 @@
 import pytest
 
-from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.sources.opening import open_source
+from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import save_pictures
 
 

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.data import protocols, splitting
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data import protocols
+from fairdisco_hub.data import splits as splitting
+from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.protocols import assign, clusters, rows_digest
-from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.records.data_options import PROTOCOLS, SPLITS, DataOptions
+from fairdisco_hub.data.sources.opening import open_source
+from fairdisco_hub.records.settings import PROTOCOLS, SPLITS, DataOptions
 
 NAMED = Path(splitting.__file__).with_name("named_splits") / "fitz-third-v1.csv"
 

@@ -3,9 +3,9 @@ import shutil
 import pandas as pd
 import pytest
 
-from fairdisco_hub.data.sources import open_source
-from fairdisco_hub.data.splitting import _read_named
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.sources.opening import open_source
+from fairdisco_hub.data.splits import _read_named
+from fairdisco_hub.records.settings import DataOptions
 from tests.support import known_datasets as known
 
 

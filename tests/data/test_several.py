@@ -7,11 +7,10 @@ from PIL import Image
 
 from fairdisco_hub import load_dataset
 from fairdisco_hub.data.catalog import SHARED_CLASSES
-from fairdisco_hub.data.meeting import meet_classes
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.data.several import prepare_several
+from fairdisco_hub.data.combine import meet_classes, prepare_several
+from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 from tests.support import known_datasets as known
 from tests.support.data_fixtures import Tiny
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError, limits
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny, encoded, numbers_shown, picture, save_pictures
 from tests.support.known_datasets import count_as_published
 

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairdisco_hub.data.several import leave_out, prepare_several
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.combine import leave_out, prepare_several
+from fairdisco_hub.records.settings import DataOptions
 from tests.support import known_datasets as known
 
 RELEASED = Path(__file__).parents[1] / "released"

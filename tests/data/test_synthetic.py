@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.data.prepare import prepare
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny
 
 

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError
+from fairdisco_hub.duplicates.by_embedding import COLUMNS
 from fairdisco_hub.duplicates.pairs_file import write_duplicates
-from fairdisco_hub.duplicates.search import COLUMNS
 
 
 def pairs(*names):

@@ -8,11 +8,12 @@ import pytest
 from PIL import Image, ImageOps
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.duplicates import alignment, embedding
-from fairdisco_hub.duplicates import search as duplicates
+from fairdisco_hub.duplicates import by_embedding as alignment
+from fairdisco_hub.duplicates import by_embedding as duplicates
+from fairdisco_hub.duplicates import by_embedding as embedding
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.images.decoding import decode
-from fairdisco_hub.models import backbones
+from fairdisco_hub.models.backbones import building as backbones
 
 
 def texture(seed):

@@ -11,10 +11,10 @@ import pytest
 
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.data.archives import unpack
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.images import decoding, framing
 from fairdisco_hub.images.cache import ImageCache, on_every_core, store
-from fairdisco_hub.records.data_options import DataOptions
+from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny, numbers_shown, picture, save_pictures
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

@@ -11,7 +11,7 @@ from fairdisco_hub.methods import method_class
 from fairdisco_hub.methods.base import Batch, TrainingRows, balancing_weights
 from fairdisco_hub.methods.finer import FinerDiagnosis
 from fairdisco_hub.methods.registry import BUILT_IN_METHODS
-from fairdisco_hub.training.sampling import draw_epoch
+from fairdisco_hub.training.loop import draw_epoch
 
 LABELS, GROUPS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1]), torch.tensor([0, 0, 0, 1, 0, 0, 1, 1])
 CELLS = torch.tensor([[3, 1], [2, 2]])

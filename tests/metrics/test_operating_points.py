@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta
 
-from fairdisco_hub.metrics.operating_points import (
+from fairdisco_hub.metrics.thresholds import (
     allowed_misses,
     lowest_kept,
     lowest_of_each,

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import audit
 from fairdisco_hub.metrics.counts import tally
-from fairdisco_hub.metrics.figures import FIGURES
 from fairdisco_hub.metrics.intervals import Measured
+from fairdisco_hub.metrics.registry import FIGURES
 from fairdisco_hub.metrics.resampling import permute, resample
 from tests.support.predictions import from_cells, simulated
 

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from fairdisco_hub import FairDisCo, FairDiscoError
-from fairdisco_hub.models.backbone_cards import may_include, read_backbone_card
+from fairdisco_hub.models.backbones.cards import may_include, read_backbone_card
 from fairdisco_hub.records.model import published_backbone
 from tests.models.conftest import tiny
 from tests.support.makers import edit_json, timm_checkpoint

@@ -11,8 +11,8 @@ from fairdisco_hub.models import storage
 from fairdisco_hub.models.card_edits import Edits, add_edits, read_edits, seal_card
 from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.models.upload import files_to_send
-from fairdisco_hub.reports.cards.card import NOTES_MARK
-from fairdisco_hub.training.folder import RunFolder
+from fairdisco_hub.reports.card import NOTES_MARK
+from fairdisco_hub.training.run_folder import RunFolder
 
 RELEASED = Path(__file__).parents[1] / "released"
 WARNINGS = [

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fairdisco_hub import FairDisCo
-from fairdisco_hub.models.deriving import derive
+from fairdisco_hub.training.building import derive
 from tests.models.conftest import LABELS, tiny
 
 IMAGES = torch.randn(2, 3, 48, 48, generator=torch.Generator().manual_seed(0))

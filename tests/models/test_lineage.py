@@ -11,10 +11,10 @@ from safetensors.torch import load_file, save_file
 
 from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.backbones import describe_backbone
-from fairdisco_hub.models.deriving import derive
+from fairdisco_hub.models.backbones.building import describe_backbone
 from fairdisco_hub.models.upload import files_to_send
 from fairdisco_hub.records.licences import Terms, conflicting_licences, publishing_licence, strictest_licence
+from fairdisco_hub.training.building import derive
 from tests.models.conftest import tiny
 from tests.support.makers import edit_json
 

@@ -9,7 +9,7 @@ from PIL import Image
 from torch.nn import functional
 
 from fairdisco_hub import FairDisCo, FairDiscoError
-from fairdisco_hub.models.overlays import explained_class
+from fairdisco_hub.models.saliency import explained_class
 from tests.models.conftest import tiny
 
 SIZE, SIDE, CUE = 64, 73, 16

@@ -8,7 +8,7 @@ from PIL import Image
 
 from fairdisco_hub import FairDisCo, FairDiscoError, load_dataset
 from fairdisco_hub.metrics.novelty import Cloud
-from fairdisco_hub.training.familiar import fit_familiarity
+from fairdisco_hub.training.fitting import fit_familiarity
 from tests.support.makers import edit_json
 
 FILE = "fairdisco/familiarity.json"

@@ -21,8 +21,8 @@ from PIL import Image
 
 import fairdisco_hub
 from fairdisco_hub.cli.app import app
-from fairdisco_hub.data.synthetic import CLASSES, draw
-from fairdisco_hub.training.folder import RunFolder
+from fairdisco_hub.data.sources.synthetic import CLASSES, draw
+from fairdisco_hub.training.run_folder import RunFolder
 
 SMALL = {"backbone": "test_efficientnet", "pretrained": False, "image_size": 32, "batch_size": 16}
 FINISHED = SMALL | {"method": "fairdisco", "epochs": 12, "half_weights": True, "precision": "fp32"}

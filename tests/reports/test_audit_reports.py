@@ -13,9 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
 from fairdisco_hub.metrics.scores import roc_curve
-from fairdisco_hub.reports.audits.confusion import confusion_matrix
-from fairdisco_hub.reports.audits.labels import distinct
 from fairdisco_hub.reports.pages import new_figure
+from fairdisco_hub.reports.plots import confusion_matrix, distinct
 from tests.support.predictions import by_hand, simulated
 
 SITES = {

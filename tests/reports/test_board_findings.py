@@ -6,18 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from fairdisco_hub.auditing.across import travellers
+from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.methods.registry import BUILT_IN_METHODS
-from fairdisco_hub.records.lineage import Lineage, Stage, TrainingData
-from fairdisco_hub.records.origin import Origin
-from fairdisco_hub.records.result import DatasetResult, Overlap, read_record, write_record
+from fairdisco_hub.records.model import Lineage, Stage, TrainingData
+from fairdisco_hub.records.result import DatasetResult, Origin, Overlap, read_record, write_record
 from fairdisco_hub.records.runs import read_runs
 from fairdisco_hub.reports.boards import glossary
-from fairdisco_hub.reports.boards.across import travellers
-from fairdisco_hub.reports.boards.boards import read_boards
 from fairdisco_hub.reports.boards.build import build_leaderboard
 from fairdisco_hub.reports.boards.findings import board_findings, entry_findings
-from fairdisco_hub.reports.boards.provenance import Links, scoring_command
+from fairdisco_hub.reports.boards.links import Links, scoring_command
 from tests.support.makers import write_result, write_three_datasets
 
 BENCHMARK = Path(__file__).resolve().parents[2] / "benchmark"

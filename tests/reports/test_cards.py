@@ -13,10 +13,10 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from fairdisco_hub.models.provenance import stage_of
-from fairdisco_hub.records.lineage import Lineage
+from fairdisco_hub.models.lineage import stage_of
+from fairdisco_hub.records.model import Lineage
 from fairdisco_hub.records.result import DatasetResult, read_record
-from fairdisco_hub.reports.cards.card import PLOT, ModelFacts, card_files
+from fairdisco_hub.reports.card import PLOT, ModelFacts, card_files
 from tests.support.makers import CLASSES, FORMULA, MARKUP, write_result
 
 ABOUT = ModelFacts("resnet18", "base", CLASSES, True, False, "timm/resnet18.a1_in1k", "apache-2.0")

@@ -7,13 +7,13 @@ import sys
 import numpy as np
 import pytest
 
+from fairdisco_hub.auditing.boards import read_boards
+from fairdisco_hub.auditing.ranking import shared_ranks, standings
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.outcomes import Outcomes
 from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.reports.boards import paper
-from fairdisco_hub.reports.boards.boards import read_boards
 from fairdisco_hub.reports.boards.build import build_leaderboard
-from fairdisco_hub.reports.boards.ranking import shared_ranks, standings
 from tests.support.makers import CLASSES, FORMULA, MARKUP, edit_json, write_result
 
 BANDS = ["1-2", "3-4", "5-6"]

@@ -10,12 +10,12 @@ import pytest
 from huggingface_hub import ModelCard
 
 from fairdisco_hub import FairDiscoError, audit, compare, load_run
+from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.result import Overlap, read_record
-from fairdisco_hub.reports.boards.boards import read_boards
-from fairdisco_hub.reports.boards.provenance import scoring_command
-from fairdisco_hub.reports.cards.card import CARD, PLOT, ModelFacts, card_files
-from fairdisco_hub.reports.sweep_tables import table_files
+from fairdisco_hub.reports.boards.links import scoring_command
+from fairdisco_hub.reports.card import CARD, PLOT, ModelFacts, card_files
+from fairdisco_hub.reports.sweep import table_files
 from tests.support.makers import CLASSES, write_result
 
 RELEASED = Path(__file__).parents[1] / "released/872c28b"

@@ -6,13 +6,12 @@ import pytest
 from huggingface_hub import ModelCard
 
 from fairdisco_hub import FairDiscoError, audit
+from fairdisco_hub.auditing.across import lowest
+from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.later_tests import LaterTests
-from fairdisco_hub.records.origin import Origin
-from fairdisco_hub.records.result import Overlap, read_record
-from fairdisco_hub.reports.boards.across import lowest
+from fairdisco_hub.records.result import Origin, Overlap, read_record
 from fairdisco_hub.reports.boards.across_sheet import across
-from fairdisco_hub.reports.boards.boards import read_boards
-from fairdisco_hub.reports.cards.card import CARD, ModelFacts, card_files
+from fairdisco_hub.reports.card import CARD, ModelFacts, card_files
 from tests.support.makers import CLASSES, write_result
 
 SAME_WEIGHTS = {"weights_digest": "weights"}

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from fairdisco_hub import compare
-from fairdisco_hub.reports.boards.boards import read_boards
-from fairdisco_hub.reports.latex import Cell, LatexTable, latex_file
-from fairdisco_hub.reports.sweep_tables import table_files
+from fairdisco_hub.auditing.boards import read_boards
+from fairdisco_hub.reports.sweep import table_files
+from fairdisco_hub.reports.table import Cell, LatexTable, latex_file
 from tests.support.makers import write_result
 from tests.support.predictions import counted
 

@@ -14,8 +14,8 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.hashing import alike, look_of
-from fairdisco_hub.records.class_maps import read_class_map
 from fairdisco_hub.records.result import read_record
+from fairdisco_hub.records.settings import read_class_map
 from fairdisco_hub.scoring.labels import match_labels
 from tests.scoring.conftest import run_benchmark
 from tests.support.makers import (

@@ -6,18 +6,18 @@ import pytest
 import torch
 
 from fairdisco_hub import FairDisCo, run_benchmark, train_model
-from fairdisco_hub.data.prepare import prepare
+from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images import decoding
 from fairdisco_hub.models import precision as precisions
-from fairdisco_hub.records.data_options import DataOptions
-from fairdisco_hub.scoring.features import (
+from fairdisco_hub.models.features import (
     Cut,
     before_classifier,
     cached_features,
     features_folder,
     images_a_pass,
 )
+from fairdisco_hub.records.settings import DataOptions
 
 
 @pytest.fixture

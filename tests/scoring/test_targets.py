@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.scoring.targets import ScoredRows, Target, threshold_for
+from fairdisco_hub.scoring.threshold import ScoredRows, Target, threshold_for
 
 
 def scored(scores, groups="1", positive=True, name="Clinic"):

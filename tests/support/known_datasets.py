@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data import provenance
+from fairdisco_hub.data.sources import layouts as provenance
 from tests.support.data_fixtures import encoded, picture
 
 MILK_CLASSES = ["AKIEC", "BCC", "BEN_OTH", "BKL", "DF", "INF", "MAL_OTH", "MEL", "NV", "SCCKA", "VASC"]

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.auditing.columns import Asked
-from fairdisco_hub.auditing.runs import read_seeds
+from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.from_runs import read_seeds
 
 _RANDOM = np.random.default_rng(7)
 TRUTH = _RANDOM.permutation(np.arange(30) % 2)

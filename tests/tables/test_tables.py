@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from fairdisco_hub import FairDiscoError, limits
 from fairdisco_hub.tables import GROUP_ALIASES, band_of, label_key, parse_group, read_table, spreadsheet_text
-from fairdisco_hub.tables.group_values import group_values
+from fairdisco_hub.tables.groups import group_values
 
 CLEAN = "id,label,skin_type,score\n007,bénin,3,0.5\n010,malin,1-2,0.25\n011,bénin,,1\n"
 ROWS = [("007", "bénin", "3", 0.5), ("010", "malin", "1-2", 0.25), ("011", "bénin", None, 1.0)]

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from fairdisco_hub.training import run
-from fairdisco_hub.training.command import command_line
-from fairdisco_hub.training.settings import RECIPES, resolve
+from fairdisco_hub.training.settings import RECIPES, command_line, resolve
 
 CHOICES = [
     {},

@@ -9,7 +9,7 @@ import torch
 
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.records.migrations import migrate_settings
-from fairdisco_hub.training.folder import CHECKPOINT, ResumeState, RunFolder
+from fairdisco_hub.training.run_folder import CHECKPOINT, ResumeState, RunFolder
 
 RELEASED = Path(__file__).parents[1] / "released" / "c007734"
 

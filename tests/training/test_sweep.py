@@ -7,10 +7,10 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from fairdisco_hub.auditing.bands import Banding
+from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.result import read_record
-from fairdisco_hub.reports.boards.bands import Banding
-from fairdisco_hub.reports.boards.boards import read_boards
-from fairdisco_hub.reports.sweep_tables import table_files
+from fairdisco_hub.reports.sweep import table_files
 from fairdisco_hub.training.suite import BUILT_IN
 from tests.support.flags import override
 from tests.training.conftest import FLAGS

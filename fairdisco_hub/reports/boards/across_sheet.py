@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fairdisco_hub.auditing.across import Traveller, Trial, lowest, travellers
+from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.leaks import attribute_sentences
 from fairdisco_hub.reports.boards import findings
-from fairdisco_hub.reports.boards.across import Traveller, Trial, lowest, travellers
-from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.glossary import FIGURES, FLAGS, method_meaning
-from fairdisco_hub.reports.boards.provenance import Links, entry_page
+from fairdisco_hub.reports.boards.links import Links, entry_page
 from fairdisco_hub.reports.boards.sheet import Cell, Column, Row, Sheet, estimate_cell
-from fairdisco_hub.reports.cards.figures import with_span
+from fairdisco_hub.reports.table import with_span
 
 _OWN = (
     "On held-out images of the dataset that it learnt from; with several, their mean. It is measured on the "

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from fairdisco_hub.auditing.boards import Board
+from fairdisco_hub.auditing.entries import Entry, Screening
 from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.reports.boards.boards import Board
-from fairdisco_hub.reports.boards.entries import Entry
 from fairdisco_hub.reports.boards.findings import auc_title
 from fairdisco_hub.reports.boards.glossary import FIGURES, METRICS, method_meaning
-from fairdisco_hub.reports.boards.provenance import Links, entry_page
+from fairdisco_hub.reports.boards.links import Links, entry_page
 from fairdisco_hub.reports.boards.scatter import letters
-from fairdisco_hub.reports.boards.screening import Screening
 from fairdisco_hub.reports.boards.sheet import Cell, Column, Row, Sheet, estimate_cell
 from fairdisco_hub.reports.pages import fraction
 

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from fairdisco_hub.auditing.boards import Board, read_boards
+from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import check_output, is_ours, write_file
 from fairdisco_hub.records.identity import SHOWN_DIGITS
 from fairdisco_hub.reports.boards import findings, glossary, markdown, scatter, tabular
 from fairdisco_hub.reports.boards.across_sheet import Across, across, across_sheet, answer
 from fairdisco_hub.reports.boards.board_sheet import board_sheet
-from fairdisco_hub.reports.boards.boards import Board, read_boards
-from fairdisco_hub.reports.boards.entries import Entry
 from fairdisco_hub.reports.boards.entry_tables import entry_tables
-from fairdisco_hub.reports.boards.provenance import AUDITS, Links, entry_page, scoring_command
+from fairdisco_hub.reports.boards.links import AUDITS, Links, entry_page, scoring_command
 from fairdisco_hub.reports.pages import render
 
 INDEX, MARKDOWN, CSV, README = "index.html", "leaderboard.md", "leaderboard.csv", "README.md"

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from fairdisco_hub.auditing.boards import Board
+from fairdisco_hub.auditing.entries import Entry, Screening, screen
 from fairdisco_hub.auditing.wording import heading
 from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.reports.boards.boards import Board
-from fairdisco_hub.reports.boards.entries import Entry
 from fairdisco_hub.reports.boards.findings import auc_title
 from fairdisco_hub.reports.boards.glossary import FIGURES, METRICS
-from fairdisco_hub.reports.boards.screening import Screening, screen
-from fairdisco_hub.reports.cards.figures import TitledTable, span, with_span
 from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.table import TitledTable, span, with_span
 
 # Past this, a table of classes by groups is no longer read; the record has every cell.
 MOST_CLASSES_SHOWN = 12

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairdisco_hub.auditing.boards import Board
+from fairdisco_hub.auditing.entries import Entry, Screening
 from fairdisco_hub.auditing.wording import p_number, p_text, percent
 from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.reports.boards.boards import Board
-from fairdisco_hub.reports.boards.entries import Entry
-from fairdisco_hub.reports.boards.screening import Screening
-from fairdisco_hub.reports.cards.figures import span
+from fairdisco_hub.reports.table import span
 
 # Below this many cases, a sensitivity's 95% interval can be wider than a third of the whole scale.
 FEW_CASES = 30

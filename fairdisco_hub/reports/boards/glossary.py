@@ -3,7 +3,7 @@
 from fairdisco_hub.auditing.wording import MEANINGS
 from fairdisco_hub.records.leaks import TEST_SELECTED
 from fairdisco_hub.records.result import Record
-from fairdisco_hub.reports.cards import caveats
+from fairdisco_hub.reports import caveats
 
 FLAGS = {
     "test-selected": TEST_SELECTED,

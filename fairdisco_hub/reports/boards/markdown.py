@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from fairdisco_hub.auditing.across import lowest
+from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.reports.boards import paper
-from fairdisco_hub.reports.boards.across import lowest
 from fairdisco_hub.reports.boards.across_sheet import Across, across, answer
 from fairdisco_hub.reports.boards.board_sheet import parameters
-from fairdisco_hub.reports.boards.boards import Board
 from fairdisco_hub.reports.boards.findings import auc_title, board_findings
 from fairdisco_hub.reports.boards.glossary import FIGURES, METRICS, protocol_meaning
 from fairdisco_hub.reports.boards.tabular import group_title, with_spread
-from fairdisco_hub.reports.cards.figures import TitledTable, markdown_table, markdown_text, span, with_span
 from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.table import TitledTable, markdown_table, markdown_text, span, with_span
 
 MARK = rb"\A# Leaderboard\s+Entries are in order of their worst"
 ORDER = (

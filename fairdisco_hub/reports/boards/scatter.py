@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
+from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.records.audit import Chance
-from fairdisco_hub.reports.boards.boards import Board
 
 LABEL_RADIUS = 7
 _CLEARANCE = 2 * LABEL_RADIUS + 2

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.reports.boards.glossary import FLAGS
-from fairdisco_hub.reports.cards.figures import span
 from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.table import span
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,11 @@
 import csv
 import io
 
+from fairdisco_hub.auditing.across import Traveller, lowest
+from fairdisco_hub.auditing.boards import Board
+from fairdisco_hub.auditing.entries import Entry, Finds
 from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.reports.boards.across import Traveller, lowest
-from fairdisco_hub.reports.boards.boards import Board
-from fairdisco_hub.reports.boards.entries import Entry
 from fairdisco_hub.reports.boards.glossary import METRICS
-from fairdisco_hub.reports.boards.screening import Finds
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.tables import spreadsheet_text
 

@@ -1,0 +1,1 @@
+"""Whatever `DATA` is, read into a `Source`."""

@@ -1,0 +1,157 @@
+"""Which of a folder's tables are the dataset's, and a known dataset's tables joined into one."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from fairdisco_hub import limits
+from fairdisco_hub.data.catalog import CATALOG, Entry, entry_of
+from fairdisco_hub.data.catalog.entry import Companion, has_headers
+from fairdisco_hub.data.columns import LABEL_ALIASES
+from fairdisco_hub.data.sources.layouts import read_data_table
+from fairdisco_hub.data.splits import SPLIT_SPELLINGS
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.records.settings import DataOptions
+from fairdisco_hub.tables import TABLE_SUFFIXES, Table
+
+# No table of a known dataset comes near this, and a larger neighbour is not worth reading to find out.
+_LARGEST_KNOWN_TABLE = 16 * limits.MEBIBYTE
+
+
+class Neighbours:
+    """Tables that may belong to a known dataset. They are read once, and only if they are asked for."""
+
+    def __init__(self, paths: Sequence[Path], options: DataOptions) -> None:
+        self._paths, self._options = paths, options
+
+    @cached_property
+    def tables(self) -> dict[Path, Table]:
+        tables = {}
+        for path in self._paths:
+            with suppress(FairDiscoError, OSError):  # One that is needed is then reported as not found.
+                if path.stat().st_size <= _LARGEST_KNOWN_TABLE:
+                    tables[path] = read_data_table(path, self._options)
+        return tables
+
+
+def recognise(table: Table, neighbours: Neighbours, options: DataOptions) -> tuple[Entry | None, Table]:
+    """The dataset that `table` belongs to and its joined table, or None and `table` as it is."""
+    entry = entry_of(table)
+    has_classes = bool(options.label_column or table.matching(LABEL_ALIASES))
+    if entry is None:
+        return (None, table) if has_classes else _from_companion(table, neighbours, options)
+    for companion in entry.companions:
+        if has_headers(table, companion.marks):
+            continue
+        if others := [other for other in neighbours.tables.values() if _is(companion, other)]:
+            other = max(others, key=lambda other: _common_keys(table, other, companion.key))
+            if companion.required or _common_keys(table, other, companion.key):
+                table = _join(table, other, companion)
+        elif companion.required and has_classes:
+            return None, table  # A user's own table, made from the dataset's.
+        elif companion.required:
+            raise _lacks(table, entry, companion.file)
+    return entry, table
+
+
+def _from_companion(table: Table, neighbours: Neighbours, options: DataOptions) -> tuple[Entry | None, Table]:
+    """Any of a dataset's tables may be given as the data."""
+    for entry in CATALOG:
+        for companion in (companion for companion in entry.companions if _is(companion, table)):
+            if mains := [other for other in neighbours.tables.values() if entry_of(other) is entry]:
+                main = max(mains, key=lambda main: _common_keys(main, table, companion.key))
+                return recognise(main, neighbours, options)
+            if companion.required:
+                raise _lacks(table, entry, entry.file)
+    return None, table
+
+
+def _lacks(table: Table, entry: Entry, file: str) -> FairDiscoError:
+    return FairDiscoError(
+        f"{table.name} is a table of {entry.about.name}, which also needs {file}. "
+        f"No readable table beside it has those columns. Put it there; it is at {entry.about.url}."
+    )
+
+
+def _is(companion: Companion, table: Table) -> bool:
+    return has_headers(table, (companion.key, *companion.marks))
+
+
+def _common_keys(table: Table, other: Table, key: str) -> int:
+    mine, theirs = (one.identifiers(one.require(key, [key], flag="")) for one in (table, other))
+    return int(mine.isin(theirs).sum())
+
+
+def _join(table: Table, other: Table, companion: Companion) -> Table:
+    mine, theirs = (one.require(companion.key, [companion.key], flag="") for one in (table, other))
+    keys, other_keys = table.identifiers(mine), other.ids(theirs)
+    if companion.required:
+        table.refuse(
+            ~keys.isin(other_keys),
+            mine,
+            f"{{value}} has no row in {other.name}, which has {listing(other_keys, 2)}. "
+            "Use tables of one release, or remove the row.",
+        )
+    for column in other.columns:
+        if column and not table.matching([column]):
+            table = table.with_column(column, keys.map(other.text(column).set_axis(other_keys)).fillna(""))
+    return table
+
+
+_USUAL_TABLE = re.compile(r"fitzpatrick17k.*|(ddi_)?metadata")
+# Dataverse serves a table with no extension, or as `.tab`.
+_BARE_NAMES = ("HAM10000_metadata", "HAM10000_metadata.tab")
+_TABLE_DEPTH = 3
+
+
+def tables_at(folder: Path, depth: int = 0) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.glob("*/" * depth + "*")
+        if (path.suffix.lower() in TABLE_SUFFIXES or path.name in _BARE_NAMES)
+        and path.stem.lower() not in ("duplicates", "split", "splits")
+        and not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
+    )
+
+
+def tables_in(folder: Path, shown: Path, options: DataOptions) -> tuple[dict[Path, str], Neighbours]:
+    """The one table that lies least deep, or one for each split with that split's name as it is written."""
+    for depth in range(_TABLE_DEPTH):
+        if not (tables := tables_at(folder, depth)):
+            continue
+        neighbours = Neighbours(tables, options)
+        tables = [path for path in tables if _USUAL_TABLE.fullmatch(path.stem.lower())] or tables
+        if len(tables) > 1:
+            tables = [path for path in tables if _is_known(path, neighbours)] or tables
+        if len(tables) == 1:
+            return {tables[0]: ""}, neighbours
+        if splits := _by_split(tables):
+            return splits, neighbours
+        raise FairDiscoError(
+            f"{shown} holds several tables: {listing(path.relative_to(folder) for path in tables)}. "
+            f"Give the right one as the data, with --images {shown} if the images are not beside it."
+        )
+    raise FairDiscoError(
+        f"{shown} holds no table (CSV, TSV, Excel, Parquet or JSON Lines) of images, classes and skin types. "
+        f"If it holds only the images, give the table as the data and add --images {shown}."
+    )
+
+
+def _is_known(path: Path, neighbours: Neighbours) -> bool:
+    return path in neighbours.tables and entry_of(neighbours.tables[path]) is not None
+
+
+def _by_split(tables: list[Path]) -> dict[Path, str]:
+    """The split that each table's folder names, or else its file's name. Empty unless each has its own."""
+    folders = [path.parent.name for path in tables]
+    if len({name.lower() for name in folders} & set(SPLIT_SPELLINGS)) == len(tables):
+        return dict(zip(tables, folders, strict=True))
+    words = [
+        [word for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path.stem) if word.lower() in SPLIT_SPELLINGS]
+        for path in tables
+    ]
+    if len({SPLIT_SPELLINGS[found[0].lower()] for found in words if len(found) == 1}) == len(tables):
+        return {path: found[0] for path, found in zip(tables, words, strict=True)}
+    return {}

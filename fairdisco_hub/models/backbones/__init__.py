@@ -1,0 +1,1 @@
+"""Pretrained networks, from timm's registry, a folder or the Hub."""

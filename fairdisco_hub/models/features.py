@@ -1,0 +1,141 @@
+"""The one cache of what fixed layers make of an image, shared by training, benchmarks and thresholds.
+
+An entry is the image's float32 values and a checksum. It is named by the image's content, in a folder
+that is named by all else that decides the values.
+"""
+
+import hashlib
+import json
+import logging
+import math
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from timm.models.vision_transformer import Block, VisionTransformer
+from torch import Tensor, nn
+
+from fairdisco_hub.background import in_batches, read_ahead
+from fairdisco_hub.data.dataset import Prepared
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.files import cache_folder, read_cached, write_cached
+from fairdisco_hub.images import decoding
+from fairdisco_hub.models.backbones.building import without_classifier
+from fairdisco_hub.models.network import Network, evaluating, network_input, tensors_digest
+from fairdisco_hub.models.precision import autocast, precision_used
+from fairdisco_hub.progress import progress
+
+log = logging.getLogger(__name__)
+
+_MOST_IMAGES_A_PASS = 64
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Where a backbone is cut in two."""
+
+    name: str
+    tensors: Collection[str]
+    """The names in `model.net.state_dict()` of all the tensors before the cut."""
+    compute: Callable[[Tensor], Tensor]
+    """Normalised images to the values at the cut."""
+
+
+@dataclass(frozen=True)
+class Features:
+    folder: Path
+    contents: list[str]
+    shape: tuple[int, ...]
+    """Of one image's values."""
+
+    def read(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """float32 [n, *shape] of the dataset's rows at `positions`, written into `out` if given."""
+        out = np.empty((len(positions), *self.shape), np.float32) if out is None else out
+        for position, row in zip(positions, out, strict=True):
+            stored = self.stored(self.contents[position])
+            if stored is None:
+                raise FairDiscoError(f"The cache {self.folder} changed while in use. Run the command again.")
+            row[...] = np.frombuffer(stored, np.float32).reshape(self.shape)
+        return out
+
+    def stored(self, content: str) -> bytes | None:
+        stored = read_cached(f"{self.folder}/{content}")
+        return stored if stored and len(stored) == 4 * math.prod(self.shape) else None
+
+
+def before_classifier(model: Network) -> Cut:
+    """The whole backbone but its classifier: its pooled features, which `model.represent` reads."""
+    net = model.net
+    # Not a subclass, which may read more: a distilled one reads a second token.
+    reads_class_token = type(net) is VisionTransformer and net.global_pool == "token"
+    last = net.blocks[-1] if reads_class_token else None
+
+    def pooled(images: Tensor) -> Tensor:
+        with _class_token_alone(last.mlp) if last and type(last) is Block else nullcontext():
+            return net.forward_head(model.forward_features(images), pre_logits=True)
+
+    return Cut("pooled", list(without_classifier(net)), pooled)
+
+
+@contextmanager
+def _class_token_alone(last_mlp: nn.Module) -> Iterator[None]:
+    """Nothing reads the patches after the last MLP, which is two thirds of its block's work."""
+    with last_mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
+        yield
+
+
+def images_a_pass(device: torch.device, precision: str) -> int:
+    """A CPU is fastest while a pass fits its cache. Below fp32, a pass must repay casting the weights."""
+    if device.type != "cpu":
+        return _MOST_IMAGES_A_PASS
+    a_thread = 4 if precision_used(device, precision) == "fp32" else 16
+    return min(a_thread * torch.get_num_threads(), _MOST_IMAGES_A_PASS)
+
+
+def features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
+    spec, state = model.spec, model.net.state_dict()
+    key = {
+        "weights": tensors_digest({name: state[name] for name in cut.tensors}),
+        "architecture": model.net.pretrained_cfg["architecture"],
+        "model_args": spec.model_args,
+        "mean": spec.mean,
+        "std": spec.std,
+        "framing": model.framing.key,
+        "decoder": decoding.DECODER_VERSION,
+        "cut": cut.name,
+        "precision": precision_used(model.device, precision),
+    }
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+    return cache_folder().absolute() / "features-v2" / digest[:32]
+
+
+def cached_features(
+    model: Network, prepared: Prepared, positions: np.ndarray, cut: Cut, precision: str = "fp32"
+) -> Features:
+    """Compute whatever is missing or damaged among the rows at `positions`, and give their reader."""
+
+    def compute(squares: np.ndarray) -> np.ndarray:
+        with evaluating(model), autocast(model.device, precision):
+            return cut.compute(network_input(model, squares)).float().cpu().numpy()
+
+    contents = prepared.rows["content"].tolist()
+    shape = compute(prepared.read(positions[:1])).shape[1:]
+    features = Features(features_folder(model, cut, precision), contents, shape)
+    wanted = {contents[position]: position for position in positions}
+    missing = np.array([position for content, position in wanted.items() if not features.stored(content)])
+    if not len(missing):
+        return features
+    used, size = precision_used(model.device, precision), images_a_pass(model.device, precision)
+    log.info("Computing the frozen layers' output for %s images, once, in %s.", f"{len(missing):,}", used)
+    batches = in_batches(missing, size)
+    # A short batch is filled up, since a batch's size can change the last bits.
+    filled = read_ahead(lambda batch: prepared.read(np.resize(batch, size)), batches)
+    with progress("Features", len(missing)) as advance:
+        for batch, squares in zip(batches, filled, strict=True):
+            for position, values in zip(batch, compute(squares), strict=False):
+                write_cached(features.folder / contents[position], values.tobytes())
+            advance(len(batch))
+    return features

@@ -1,0 +1,68 @@
+"""How the lineage and the training hashes follow a model's weights."""
+
+from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.images.hash_lists import format_list, parse_list
+from fairdisco_hub.records.licences import ALL_TERMS, PERMISSIVE, Terms
+from fairdisco_hub.records.model import Lineage, Spec, Stage, TrainingData
+from fairdisco_hub.records.result import Record
+
+UNRECORDED = "Weights with no record"
+
+
+def stage_of(record: Record, *, hashed: bool) -> Stage:
+    datasets = [part.data for part in record.datasets] or [record.data]
+    return Stage(
+        name=record.name,
+        method=record.model.method,
+        weights_digest=record.model.weights_digest,
+        data=[TrainingData(**data.model_dump(include=set(TrainingData.model_fields))) for data in datasets],
+        hashed=hashed,
+    )
+
+
+def up_to(lineage: Lineage, weights_digest: str) -> Lineage:
+    """The lineage ending in these weights. Changes that left no record are one stage, however many."""
+    stages = lineage.stages
+    if stages and stages[-1].weights_digest == weights_digest:
+        return lineage
+    if stages and not (stages[-1].data or stages[-1].licence):
+        stages = stages[:-1]
+    return Lineage(stages=stages).then(Stage(name=UNRECORDED, weights_digest=weights_digest))
+
+
+def as_loaded(
+    spec: Spec, weights_digest: str, record: Record | None, *, has_hashes: bool, card_licence: str | None
+) -> Lineage:
+    """The config's lineage, with what the other files in its folder add.
+
+    Format 1 has only its record, which tells of the data even when the weights have changed since.
+    A restriction that a publisher added is on the card alone.
+    """
+    stages = [
+        stage.model_copy(update={"hashed": stage.hashed and has_hashes}) for stage in spec.lineage.stages
+    ]
+    if record:
+        own = stage_of(record, hashed=has_hashes)
+        stages = stages or [own]
+        if stages[-1].weights_digest == own.weights_digest:
+            stages[-1].data = own.data
+    lineage = Lineage(stages=stages)
+    terms = Terms.of(lineage, spec.pretrained_from, spec.backbone_licence)
+    implied = (None, *PERMISSIVE, terms.kept, ALL_TERMS if terms.conflict else None)
+    stated = card_licence not in implied and terms.allow(card_licence or "")
+    if stages or stated:
+        lineage = up_to(lineage, weights_digest)
+    if stated:
+        lineage.stages[-1].licence = card_licence
+    return lineage
+
+
+def united_hashes(earlier: bytes | None, later: bytes) -> bytes:
+    """Join a parent's list, of either format, and its child's."""
+    if earlier is None:
+        return later
+    try:
+        inherited = parse_list(earlier, "The parent's")
+    except FairDiscoError as error:
+        raise FairDiscoError(f"{error} Then go on with --resume.") from error
+    return format_list([*inherited.lines, *parse_list(later).lines])

@@ -1,0 +1,231 @@
+"""Predictions given as arrays. They go through the table reader, so that the same rules hold."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.from_table import read_predictions
+from fairdisco_hub.predictions.predictions import PROBABILITY_PREFIX, Predictions, natural_order
+from fairdisco_hub.predictions.rows import UNLABELLED
+from fairdisco_hub.predictions.score_columns import ScoreColumns, one_hot_codes
+from fairdisco_hub.tables import header_key, label_key
+
+_SCORES = ("probabilities", "logits")
+_TELLING_NAME = re.compile(
+    "^(fitzpatrick|fst|skintype|skintoneclass)$|monk|site|hospital|clinic(?!al)|cent(er|re)|^age"
+)
+
+
+def as_column(name: str, values: Any) -> list[Any]:
+    """A list, Series, array or tensor as plain Python values. One-hot truth becomes the classes' numbers."""
+    if isinstance(values, str | set | frozenset | Mapping) or not np.iterable(values):
+        raise FairDiscoError(
+            f"{name} must hold one value for each row, in order; it is {str(values)[:80]!r}."
+        )
+    array = values.to_numpy() if isinstance(values, pd.DataFrame) else values
+    plain = [_plain(value) for value in (array.tolist() if hasattr(array, "tolist") else array)]
+    if not (plain and isinstance(plain[0], list | tuple)):
+        return plain
+    widths = {len(row) if isinstance(row, list | tuple) else 0 for row in plain}
+    if widths == {1}:
+        return [row[0] for row in plain]
+    codes = (
+        one_hot_codes(np.array(plain))
+        if len(widths) == 1 and name in ("labels", "references", "predictions")
+        else None
+    )
+    if codes is None:
+        raise FairDiscoError(
+            f"{name} must hold one value for each row, and has several. If these are probabilities, "
+            "pass their argmax."
+        )
+    return (values.columns.to_numpy()[codes] if isinstance(values, pd.DataFrame) else codes).tolist()
+
+
+def as_classes(classes: Any) -> list[Any] | None:
+    """A list, or a dict between classes and their numbers, as the classes in order."""
+    if isinstance(classes, Mapping):
+        numbers = set(range(len(classes)))
+        if set(classes) == numbers:
+            return [classes[number] for number in sorted(numbers)]
+        return sorted(classes, key=classes.__getitem__) if set(classes.values()) == numbers else list(classes)
+    if isinstance(classes, set | frozenset):
+        names = natural_order(map(str, classes))
+        if all(isinstance(name, str) for name in classes) and names != sorted(classes):
+            raise FairDiscoError("classes= is a set, whose order is in doubt. Give a list.")
+        return names
+    return None if classes is None else as_column("classes", classes)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def aligned(arrays: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The arrays with their rows in one order, and a note if any moved. Dicts count as Series."""
+    arrays = {
+        name: _keyed(values) if isinstance(values, Mapping) else values for name, values in arrays.items()
+    }
+    indexes = {name: one.index for name, one in arrays.items() if isinstance(one, pd.Series | pd.DataFrame)}
+    first = next(iter(indexes), "")
+    if not (moved := [name for name, index in indexes.items() if not index.equals(indexes[first])]):
+        return arrays, []
+    index = indexes[first]
+    same_keys = index.is_unique and all(
+        len(other) == len(index) and other.is_unique and other.isin(index).all() for other in indexes.values()
+    )
+    if not same_keys or len(indexes) < len(arrays):
+        unindexed = listing(name for name in arrays if name not in indexes)
+        cause = f"are in different orders, and {unindexed} could follow either" if same_keys else "differ"
+        raise FairDiscoError(
+            f"The indexes or keys of {first} and {listing(moved)} {cause}. Give all the same index, "
+            "or pass .to_numpy() of each to pair rows by position."
+        )
+    note = f"The rows of {listing(moved)} are matched to those of {first} by index, and not by position."
+    return {name: values.reindex(index) for name, values in arrays.items()}, [note]
+
+
+def _keyed(values: Mapping[Any, Any]) -> pd.Series:
+    return pd.Series([_plain(value) for value in values.values()], index=list(values), dtype=object)
+
+
+def from_arrays(arrays: dict[str, Any], asked: Asked) -> Predictions:
+    """`arrays` has labels, groups, and some of `audit`'s other arrays."""
+    arrays = {name: values for name, values in arrays.items() if values is not None}
+    kinds = [name for name in _SCORES if name in arrays]
+    if not {"labels", "groups"} <= set(arrays) or not (kinds or "predictions" in arrays) or len(kinds) > 1:
+        raise FairDiscoError(
+            "Give a table, or labels=, groups= and predictions=, "
+            "probabilities= or logits= (not the last two together)."
+        )
+    if asked.where:
+        raise FairDiscoError("where= chooses rows of a table. With arrays, pass only the rows wanted.")
+    by_key = isinstance(arrays["labels"], Mapping)
+    for name in (*kinds, "groups"):
+        arrays[name] = _by_column(arrays[name], arrays["labels"])
+    arrays, notes = aligned(arrays)
+    if by_key:
+        arrays.setdefault("ids", arrays["labels"].index)
+    groups = arrays.pop("groups")
+    crossed = dict(groups.items()) if isinstance(groups, pd.DataFrame) else {_header(groups): groups}
+    columns = {name: as_column(name, values) for name, values in arrays.items() if name not in kinds}
+    matrix = _matrix(kinds[0], arrays[kinds[0]]) if kinds else None
+    group_columns = {str(name): as_column("groups", values) for name, values in crossed.items()}
+    lengths = {name: len(values) for name, values in columns.items()} | {
+        "groups": len(next(iter(group_columns.values()), ()))
+    }
+    lengths |= {} if matrix is None else {kinds[0]: len(matrix)}
+    if len(set(lengths.values())) > 1:
+        sizes = listing(f"{name} {length:,}" for name, length in lengths.items())
+        raise FairDiscoError(f"The arrays differ in length: {sizes}. Give one value for each row.")
+
+    frame = pd.DataFrame(
+        {name.removesuffix("s"): values for name, values in columns.items()} | group_columns, dtype=object
+    )
+    # A row that lacks everything is an error here, not an empty line to skip.
+    frame["label"] = frame["label"].where(frame["label"].notna(), "")
+    scores = None
+    if matrix is not None:
+        headed = _headed_classes(arrays[kinds[0]], columns["labels"], asked)
+        if headed is None and asked.classes is None and (matrix.shape[1] > 1 or asked.positive is None):
+            _refuse_doubtful_order(kinds[0], [*columns["labels"], *columns.get("predictions", ())])
+        if headed and len(headed) > 1 and asked.classes is None:
+            asked = replace(asked, classes=headed)
+        names = [f"{kinds[0]}[{place}]" for place in range(matrix.shape[1])]
+        frame = pd.concat([frame, pd.DataFrame(matrix, columns=names)], axis="columns")
+        scores = ScoreColumns(names, headed, logits=kinds == ["logits"], asked=True, typed_as=f"{kinds[0]}=")
+    (read,) = read_predictions(
+        frame,
+        Asked(
+            groups=list(group_columns),
+            classes=asked.classes,
+            positive=asked.positive,
+            threshold=asked.threshold,
+            scale=asked.scale,
+        ),
+        scores,
+    )
+    origin = f"Read {len(read.rows):,} of {len(frame):,} rows from the arrays {listing(lengths)}."
+    return replace(read.noting(*notes), origin=origin)
+
+
+def _by_column(values: Any, labels: Any) -> Any:
+    """A dict of whole columns, such as one for each class, as a DataFrame. Others are keyed by row."""
+    keys = (
+        set(labels)
+        if isinstance(labels, Mapping)
+        else set(labels.index)
+        if isinstance(labels, pd.Series)
+        else set()
+    )
+    if (
+        not isinstance(values, Mapping)
+        or set(values) == keys
+        or not all(np.ndim(one) == 1 for one in values.values())
+    ):
+        return values
+    try:
+        frame = pd.DataFrame(dict(values))
+    except ValueError as error:
+        raise FairDiscoError(
+            f"The columns {listing(values)} differ in length. Give one value for each row."
+        ) from error
+    indexed = any(isinstance(one, pd.Series) for one in values.values())
+    return (
+        frame
+        if indexed or not isinstance(labels, pd.Series) or len(labels) != len(frame)
+        else frame.set_axis(labels.index)
+    )
+
+
+def _header(groups: Any) -> str:
+    """A Series' name may show what numbers from 1 to 6 are. Other groups go as a plain `group` column."""
+    name = getattr(groups, "name", None)
+    return name if isinstance(name, str) and _TELLING_NAME.search(header_key(name)) else "group"
+
+
+def _matrix(name: str, values: Any) -> np.ndarray:
+    rows = values.tolist() if hasattr(values, "detach") or isinstance(values, pd.Series) else values
+    try:
+        scores = np.asarray(rows, float)
+    except (TypeError, ValueError) as error:
+        raise FairDiscoError(f"{name} must be numbers of shape [rows, classes]: {error}.") from error
+    if name == "logits" and (scores.ndim not in (1, 2) or not np.isfinite(scores).all()):
+        raise FairDiscoError("logits must be finite, of shape [rows, classes] or [rows].")
+    if name != "logits" and (scores.ndim not in (1, 2) or not ((scores >= 0) & (scores <= 1 + 1e-6)).all()):
+        raise FairDiscoError(
+            "probabilities must have shape [rows, classes] and lie between 0 and 1. "
+            "Pass logits as logits=, or apply softmax."
+        )
+    return scores[:, None] if scores.ndim == 1 else scores
+
+
+def _headed_classes(scores: Any, labels: list[Any], asked: Asked) -> list[str] | None:
+    """The classes that a DataFrame's columns name, if they do."""
+    if not isinstance(scores, pd.DataFrame) or isinstance(scores.columns, pd.RangeIndex):
+        return None
+    names = [str(name).removeprefix(PROBABILITY_PREFIX).removeprefix("logit_") for name in scores.columns]
+    keys = set(map(label_key, names))
+    if asked.classes is not None:
+        return names if keys <= set(map(label_key, asked.classes)) else None
+    return names if len(names) > 1 or keys <= set(map(label_key, set(labels))) else None
+
+
+def _refuse_doubtful_order(name: str, values: list[Any]) -> None:
+    """scikit-learn sorts "Melanoma" before "benign", and "10" before "2". We do neither."""
+    distinct = {value for value in set(values) if not pd.isna(value) and label_key(value) not in UNLABELLED}
+    if len({isinstance(value, str) for value in distinct}) > 1:
+        return
+    theirs = list(dict.fromkeys(map(label_key, sorted(distinct))))
+    if theirs != (ours := natural_order(theirs)):
+        raise FairDiscoError(
+            f"The order of the classes in {name} could be {listing(ours)} or, as in scikit-learn, "
+            f"{listing(theirs)}. "
+            "Pass classes=, such as the estimator's classes_."
+        )

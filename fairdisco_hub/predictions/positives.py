@@ -1,0 +1,86 @@
+"""Several classes that together are the positive one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit, logsumexp
+
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.metrics.scores import log_odds
+from fairdisco_hub.predictions.predictions import Predictions, Ranking, natural_order, positive_class
+from fairdisco_hub.predictions.score_columns import sums_to_one, with_probabilities
+from fairdisco_hub.tables import label_key, recoded
+
+
+def as_positive(given: Any) -> Any:
+    """One class as it is, and several as a list."""
+    if isinstance(given, str) or not np.iterable(given):
+        return given
+    names = list({label_key(name): name for name in given}.values())
+    if not names:
+        raise FairDiscoError("positive= is an empty list. Name at least one class, or leave it out.")
+    return names if len(names) > 1 else names[0]
+
+
+def join_positives(read: Predictions, names: Sequence[Any], threshold: float | None = None) -> Predictions:
+    """`read` with the classes `names` as one positive class, and decided anew if `threshold` is given."""
+    if label_key(read.positive) == label_key(_joint_name(names)):
+        return read
+    members = _members(read, names)
+    joined = _renamed(read, dict.fromkeys(members, _joint_name(members)), members)
+    if read.probabilities is None:
+        why = "the table has no probability for each class"
+        return replace(joined, why_no_probabilities=why) if "confidence" in read.rows else joined
+    inside = np.isin(read.classes, members)
+    # Independent probabilities, such as a sigmoid gives, do not add up: the highest speaks for them all.
+    gather = np.sum if sums_to_one(read.probabilities).all() else np.max
+    together = gather(read.probabilities[:, inside], axis=1)
+    probabilities = np.column_stack([read.probabilities[:, ~inside], together])
+    if read.ranking and read.ranking.kind == "logits":
+        logs = log_expit(read.ranking.values)
+        odds = log_odds(np.column_stack([logs[:, ~inside], logsumexp(logs[:, inside], axis=1)]))
+        joined = replace(joined, ranking=Ranking(odds, "logits"))
+    return with_probabilities(joined, probabilities, threshold)
+
+
+def positives_against_rest(read: Predictions, names: Sequence[Any]) -> Predictions:
+    """Two classes, for a single score: `names` together, and all the others."""
+    members = _members(read, names)
+    others = [name for name in read.classes if name not in members]
+    new = dict.fromkeys(others, _joint_name(others)) | dict.fromkeys(members, _joint_name(members))
+    return _renamed(read, new, members)
+
+
+def _joint_name(names: Sequence[Any]) -> str:
+    return " or ".join(natural_order(map(str, names)))
+
+
+def _members(read: Predictions, names: Sequence[Any]) -> list[str]:
+    members = natural_order({str(positive_class(read.classes, name)) for name in names})
+    if len(members) == len(read.classes):
+        raise FairDiscoError(
+            f"--positive names every class of {read.name}: {listing(members)}. "
+            "Name only those that must not be missed."
+        )
+    return members
+
+
+def _renamed(read: Predictions, new: Mapping[str, str], members: list[str]) -> Predictions:
+    """With the positive class last, and without the scores, which are of the old classes."""
+    positive = new[members[0]]
+    name_of = {name: new.get(name, name) for name in read.classes}
+    rows = read.rows.drop(columns="confidence", errors="ignore")
+    rows = rows.assign(
+        **{role: recoded(rows[role], name_of) for role in ("label", "prediction") if role in rows}
+    )
+    return replace(
+        read.noting(f"{listing(members, 20)} count as one class, so taking one for another is no error."),
+        classes=[*dict.fromkeys(name for name in name_of.values() if name != positive), positive],
+        rows=rows,
+        positive=positive,
+        probabilities=None,
+        ranking=None,
+        threshold=None,
+    )

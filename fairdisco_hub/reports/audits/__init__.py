@@ -1,1 +1,0 @@
-"""An audit or a comparison as text, as a page and as DataFrames."""

@@ -1,1 +1,0 @@
-"""Model cards: a result record in, Markdown and a plot out."""

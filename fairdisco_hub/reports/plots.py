@@ -1,0 +1,549 @@
+"""The plots of an audit and of a comparison."""
+
+import math
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from os.path import commonprefix
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from rich.cells import cell_len
+
+from fairdisco_hub.auditing.wording import TITLES, heading, missed
+from fairdisco_hub.metrics import scores
+from fairdisco_hub.metrics.counts import RateReader, divide, prediction_rates, recalls
+from fairdisco_hub.metrics.registry import FIGURES, RATIOS
+from fairdisco_hub.metrics.scores import roc_curve
+from fairdisco_hub.predictions.predictions import Coded
+from fairdisco_hub.records.audit import Audit, Change, Comparison, Estimate
+from fairdisco_hub.reports.pages import COLOURS, new_figure, svg
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def short(text: str, most: int = 22) -> str:
+    """On one line, and at most `most` Latin letters wide."""
+    text = " ".join(text.split())
+    if cell_len(text) > most:
+        letters = most if cell_len(text) <= len(text) else most // 2
+        text = text[: letters // 2] + "…" + text[1 - letters // 2 :]
+    # Matplotlib leaves a label that starts with an underscore out of the legend.
+    return "\u200b" + text if text.startswith("_") else text
+
+
+def distinct(names: Sequence[str], most: int = 22) -> list[str]:
+    """Names that would shorten to one text show the part in which they differ, or failing that a number."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[short(name, most)].append(name)
+    labels = [_differing_part(name, alike[short(name, most)], most) for name in names]
+    repeats = Counter(labels)
+    return [label if repeats[label] == 1 else f"{place}: {label}" for place, label in enumerate(labels, 1)]
+
+
+def _differing_part(name: str, alike: list[str], most: int) -> str:
+    if len(alike) == 1:
+        return short(name, most)
+    # From the start of the word in which they part, where that leaves room for the difference.
+    parting = len(commonprefix(alike))  # noqa: RUF071 (these are not paths)
+    word = name.rfind(" ", 0, parting) + 1
+    start = word if parting - word < most // 2 else parting - most // 4
+    rest = name[start:]
+    letters = most - 2 if cell_len(rest) <= len(rest) else most // 2 - 1
+    return short("…" * bool(start) + rest[:letters] + "…" * (len(rest) > letters), most)
+
+
+MOST_CLASSES = 9
+MOST_GROUPS = 8
+MARKERS = "osD^vP<X"
+_PANELS_ACROSS = 3
+
+
+class Panel(NamedTuple):
+    title: str
+    draw: Callable[["Axes"], None]
+    width: float = 3.7
+    height: float = 2.8
+
+    def svg(self) -> str:
+        with new_figure(self.width, self.height) as figure:
+            self.draw(figure.add_subplot(title=self.title))
+            return svg(figure)
+
+
+class Plot(NamedTuple):
+    """On a page each panel is a small SVG of its own, so that a phone shows one below another."""
+
+    title: str
+    panels: list[Panel]
+    caption: str
+
+    def figure(self, leaks: Sequence[str] = ()) -> "Figure":
+        across = min(len(self.panels), _PANELS_ACROSS)
+        down = math.ceil(len(self.panels) / across)
+        width, height = max(one.width for one in self.panels), max(one.height for one in self.panels)
+        letters = int(12 * across * width)
+        lines = [*textwrap.wrap(" ".join(leaks), letters - 4), short(self.title, letters)]
+        with new_figure(across * width, down * height + 0.1 + 0.2 * len(lines)) as figure:
+            figure.suptitle("\n".join(lines))
+            for part, panel in zip(
+                figure.subfigures(down, across, squeeze=False).flat, self.panels, strict=False
+            ):
+                panel.draw(part.add_subplot(title=panel.title))
+        return figure
+
+
+def colour(place: int) -> str:
+    return COLOURS[place % len(COLOURS)]
+
+
+def group_labels(coded: Coded, most: int = 22) -> list[str]:
+    return distinct([coded.read.group_names.get(name, name) for name in coded.groups], most)
+
+
+def shown_classes(coded: Coded, positive: str | None) -> tuple[dict[int, str], str]:
+    """The labels of the largest classes and the positive one, by code, and a sentence if that is not all."""
+    sizes = coded.counts.actual.sum(axis=0)
+    ranked = sorted(range(len(sizes)), key=lambda code: (coded.classes[code] != positive, -sizes[code]))
+    codes = sorted(ranked[:MOST_CLASSES])
+    note = f" Of {len(sizes)} classes, {MOST_CLASSES} large ones are shown." * (len(sizes) > MOST_CLASSES)
+    return dict(zip(codes, distinct([coded.classes[code] for code in codes]), strict=True)), note
+
+
+def shown_groups(coded: Coded) -> tuple[dict[int, str], str]:
+    """The same for groups, in plots that have a colour or a panel for each."""
+    largest = np.argsort(-coded.counts.actual[:-1].sum(axis=1), kind="stable")[:MOST_GROUPS]
+    labels = group_labels(coded)
+    note = f" The {MOST_GROUPS} largest groups are shown." * (len(largest) < len(labels))
+    return {int(code): labels[code] for code in sorted(largest)}, note
+
+
+def _upright(labels: Sequence[str]) -> bool:
+    return len(labels) * max(4, *map(len, labels)) > 36
+
+
+def height_by_group(coded: Coded) -> float:
+    """Of a panel that uses `by_group`, with room for labels that stand upright."""
+    labels = group_labels(coded, 18)
+    return 2.8 + 0.07 * (max(map(len, labels)) + 4) * _upright(labels)
+
+
+def by_group(axes: "Axes", coded: Coded, sizes: np.ndarray | None = None) -> None:
+    """Name the groups along the bottom, each with its number of rows if given."""
+    names = group_labels(coded, 18)
+    upright = _upright(names)
+    if sizes is not None:
+        names = [
+            f"{name}{' ' if upright else chr(10)}({size:,})" for name, size in zip(names, sizes, strict=True)
+        ]
+    axes.set_xticks(range(len(names)), names, rotation=90 * upright, size=min(8.5, 200 / len(names)))
+    axes.set(xlabel=short(coded.read.attribute, 40), xlim=(-0.5, len(names) - 0.5))
+
+
+def height_of_rows(rows: int) -> float:
+    """Of a panel that uses `interval_rows`."""
+    return max(2.4, 1 + 0.24 * rows)
+
+
+def interval_rows(axes: "Axes", labels: Sequence[str], figures: Sequence[Estimate | Change | None]) -> None:
+    """One figure on each line, as a dot with its interval."""
+    ends = [[one.value, one.low, one.high] if one else [None] * 3 for one in figures]
+    value, low, high = np.array(ends, float).T
+    axes.errorbar(value, range(len(value)), xerr=[value - low, high - value], fmt="o", capsize=3)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def reference_line(axes: "Axes", at: float) -> None:
+    axes.axvline(at, color="#888", linestyle="--", linewidth=0.8)
+
+
+def legend(axes: "Axes") -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if entries := dict(zip(labels, handles, strict=True)):
+        columns = max(1, 54 // (max(map(len, entries)) + 5))
+        axes.figure.legend(
+            entries.values(),
+            entries,
+            loc="outside lower center",
+            ncols=columns,
+            fontsize=8,
+            columnspacing=1,
+            handlelength=1.4,
+        )
+
+
+def legend_height(labels: Sequence[str]) -> float:
+    """What `legend` adds to a panel's height."""
+    return 0.18 * math.ceil(len(labels) / max(1, 54 // (max(map(len, labels), default=0) + 5)))
+
+
+def confusion_plot(audit: Audit, coded: Coded) -> Plot:
+    (classes, class_note), (groups, group_note) = shown_classes(coded, audit.positive), shown_groups(coded)
+    names = distinct([coded.classes[code] for code in classes], 16)
+    if class_note:
+        class_note += " The others are split into right and wrong, so the diagonal holds only right answers."
+    size = (3.7, 3.0) if len(names) < 6 else (4.6, 4.2)
+    panels = [
+        Panel(
+            f"{heading(short(audit.attribute, 16))} {label}",
+            partial(_draw, matrix=confusion_matrix(coded, group, list(classes)), names=names),
+            *size,
+        )
+        for group, label in groups.items()
+    ]
+    return Plot(
+        "Confusion matrices",
+        panels,
+        f"Counts, shaded by their share of the true class.{class_note}{group_note}",
+    )
+
+
+def confusion_matrix(coded: Coded, group: int, classes: list[int]) -> np.ndarray:
+    """[true, predicted]. Classes that are not shown share a row, and two columns: right, and wrong."""
+    shown, others = len(classes), int(len(classes) < len(coded.classes))
+    place = np.full(len(coded.classes), shown)
+    place[classes] = range(shown)
+    rows = coded.group == group
+    true, predicted = place[coded.label[rows]], place[coded.prediction[rows]]
+    predicted += (predicted == shown) & ~coded.correct[rows]
+    matrix = np.zeros((shown + others, shown + 2 * others), np.int64)
+    np.add.at(matrix, (true, predicted), 1)
+    return matrix
+
+
+def _draw(axes: "Axes", matrix: np.ndarray, names: list[str]) -> None:
+    shares = np.nan_to_num(divide(matrix, matrix.sum(axis=1, keepdims=True)))
+    down, across = (np.arange(size + 1) - 0.5 for size in matrix.shape)
+    axes.pcolormesh(across, down, shares, cmap="Blues", vmin=0, vmax=1)
+    few = len(names) < 6
+    for (row, column), count in np.ndenumerate(matrix):
+        if count or few:
+            ink = "white" if shares[row, column] > 0.6 else "black"
+            axes.text(column, row, str(count), ha="center", va="center", color=ink, size=9 if few else 7)
+    columns = [*names, "(others, right)", "(others, wrong)"][: matrix.shape[1]]
+    axes.set_xticks(
+        range(len(columns)), columns, rotation=30 if few else 60, ha="right", rotation_mode="anchor"
+    )
+    axes.set_yticks(range(len(matrix)), [*names, "(others)"][: len(matrix)])
+    axes.set(xlabel="predicted", ylabel="true", ylim=down[[-1, 0]])
+
+
+def overview(audit: Audit, coded: Coded) -> Plot:
+    height = height_of_rows(len(audit.groups) + 1)
+    if audit.positive is None or not (audit.cases and audit.cases.positives):
+        return Plot(
+            f"Accuracy by {audit.attribute}",
+            [
+                Panel(TITLES[name], partial(_each_group, audit=audit, coded=coded, name=name), 4.2, height)
+                for name in ("accuracy", "balanced_accuracy")
+            ],
+            "The dashed line is the figure over all rows.",
+        )
+    groups, note = shown_groups(coded)
+    rule = "the model's decisions" if audit.threshold is None else f"the threshold {audit.threshold:.3g}"
+    curves = (
+        " Each line shows what other thresholds on the score would give. Where the lines agree and the "
+        "marks do not, the threshold is the cause. A lower line means that the scores rank cases worse."
+    )
+    return Plot(
+        f"Missed cases by {audit.attribute}",
+        [
+            Panel("Share of cases missed", partial(_missed, audit=audit, coded=coded), 4.6, height),
+            Panel(
+                "Sensitivity against specificity",
+                partial(_operating_points, audit=audit, coded=coded, groups=groups),
+                4.2,
+                3.4 + legend_height(list(groups.values())),
+            ),
+        ],
+        f"The dashed line is the share missed over all rows. The large marks are the operating point: {rule}."
+        + curves * (coded.probabilities is not None)
+        + note,
+    )
+
+
+def _each_group(axes: "Axes", audit: Audit, coded: Coded, name: str) -> None:
+    figures = [*(getattr(group, name) for group in audit.groups.values()), audit.metrics[name]]
+    interval_rows(axes, [*group_labels(coded), "all"], figures)
+    reference_line(axes, audit.metrics[name].value or 0)
+    axes.set(xlim=(-0.02, 1.02), ylabel=short(audit.attribute, 30))
+
+
+def _complement(rate: Estimate | None) -> Estimate | None:
+    if rate is None or rate.value is None or rate.low is None or rate.high is None:
+        return None
+    return Estimate(value=100 - 100 * rate.value, low=100 - 100 * rate.high, high=100 - 100 * rate.low)
+
+
+def _missed(axes: "Axes", audit: Audit, coded: Coded) -> None:
+    groups = audit.groups.values()
+    counts = [*(group.cases for group in groups), audit.cases]
+    labels = [
+        f"{name} ({missed(one)})" for name, one in zip([*group_labels(coded, 18), "all"], counts, strict=True)
+    ]
+    shares = [
+        *(_complement(group.sensitivity) for group in groups),
+        _complement(audit.metrics["sensitivity"]),
+    ]
+    interval_rows(axes, labels, shares)
+    reference_line(axes, 100 - 100 * (audit.metrics["sensitivity"].value or 0))
+    axes.set(xlim=(-2, 102), xlabel="missed, %", ylabel=short(audit.attribute, 30))
+
+
+def _operating_points(axes: "Axes", audit: Audit, coded: Coded, groups: dict[int, str]) -> None:
+    code = coded.classes.index(str(audit.positive))
+    parts = [
+        (label, coded.group == group, (one := audit.groups[coded.groups[group]]).sensitivity, one.specificity)
+        for group, label in groups.items()
+    ] or [("all", np.ones(audit.n, bool), audit.metrics["sensitivity"], audit.metrics["specificity"])]
+    for place, (label, rows, found, cleared) in enumerate(parts):
+        if not (found and cleared) or found.value is None or cleared.value is None:
+            continue
+        if coded.probabilities is not None:
+            false, true = roc_curve(coded.label[rows] == code, coded.ranking[rows, code])
+            axes.plot(1 - false, true, color=colour(place), linewidth=1, alpha=0.7)
+        (x, *across), (y, *up) = np.array([[one.value, one.low, one.high] for one in (cleared, found)], float)
+        axes.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color=colour(place), linewidth=0.7)
+        axes.plot(x, y, MARKERS[place], color=colour(place), mec="white", ms=8, zorder=3, label=label)
+    axes.set(xlabel="specificity", ylabel="sensitivity", xlim=(1.02, -0.02), ylim=(-0.02, 1.02))
+    legend(axes)
+
+
+_MOST_SOURCES = 4
+_FEWEST_IN_BIN = 5
+
+
+def audit_plots(audit: Audit, coded: Coded) -> dict[str, Plot]:
+    plots = {"overview": overview(audit, coded)} | (_by_group(audit, coded) if audit.groups else {})
+    return {name: plot for name, plot in plots.items() if plot.panels}
+
+
+def _by_group(audit: Audit, coded: Coded) -> dict[str, Plot]:
+    classes, class_note = shown_classes(coded, audit.positive)
+    groups, group_note = shown_groups(coded)
+    tall, square = height_by_group(coded), 2.8 + legend_height(list(groups.values()))
+
+    def each_class(draw: Callable[..., None], title: str, height: float) -> list[Panel]:
+        return [
+            Panel(f"{title}: {label}", partial(draw, code=code), height=height)
+            for code, label in classes.items()
+            if coded.classes[code] not in audit.absent_classes
+        ]
+
+    ratios = {FIGURES[name].title: audit.metrics[name] for name in RATIOS if audit.metrics[name].chance}
+    rates = partial(_rates, audit=audit, coded=coded)
+    return {
+        "ratios": Plot(
+            "The ratios against chance",
+            [Panel("", partial(_ratios, ratios=ratios), width=4.6, height=2.4)] * bool(ratios),
+            "A model that treats every group alike scores within the grey band 19 times in 20. A dot to the "
+            "left of its band has a p under 0.05. The bar is the interval for the true ratio.",
+        ),
+        "recall": Plot(
+            f"Accuracy and recall by {audit.attribute}",
+            [Panel("Accuracy", partial(rates, code=None), height=tall), *each_class(rates, "Recall", tall)],
+            f"Rows are counted in brackets. The dashed line is the rate over all known groups.{class_note}",
+        ),
+        "confusion": confusion_plot(audit, coded),
+        "roc": Plot(
+            "ROC curves",
+            each_class(partial(_roc, coded=coded, groups=groups), "Against the rest", square)
+            * (audit.metrics["auc"].value is not None),
+            f"A group that lacks the class, or has nothing else, has no curve.{class_note}{group_note}",
+        ),
+        "calibration": Plot(
+            "Reliability",
+            [Panel("", partial(_reliability, coded=coded, groups=groups), height=square + 0.3)]
+            * (coded.confidence is not None),
+            "Below the diagonal, the model is surer than it should be. "
+            f"Bins with under {_FEWEST_IN_BIN} rows are not drawn.{group_note}",
+        ),
+        "sources": Plot(
+            "Rows and accuracy by source" if "source" in coded.read.rows else "Rows and accuracy",
+            [Panel("", partial(_sources, coded=coded), width=4.6, height=tall + 0.4)],
+            "After Figure 2a of the FairDisCo paper, with test rows where the paper counts training rows. "
+            "Bars are rows and lines are accuracy."
+            + " A gap between groups can be a gap between sources."
+            * ("source" in coded.read.rows),
+        ),
+        "counts": Plot(
+            "Truth, predictions and hits",
+            each_class(partial(_class_counts, coded=coded), "Class", tall),
+            f"After Figure 2b of the FairDisCo paper. Bars are rows and the line is recall.{class_note}",
+        ),
+    }
+
+
+def _ratios(axes: "Axes", ratios: dict[str, Estimate]) -> None:
+    for row, ratio in enumerate(ratios.values()):
+        value, low, high, perfect = np.array([ratio.value, ratio.low, ratio.high, ratio.perfect], float)
+        if ratio.chance and (floor := ratio.chance.floor) is not None:
+            axes.barh(row, 1 - floor, 0.6, floor, color="#cfd5da", label="equal treatment")
+        axes.errorbar(
+            value,
+            row,
+            xerr=[[value - low], [high - value]],
+            fmt="o",
+            color=colour(0),
+            capsize=3,
+            label="this model",
+        )
+        if ratio.perfect is not None:
+            axes.plot(perfect, row - 0.2, "v", color=colour(5), label="no errors")
+    axes.set_yticks(range(len(ratios)), list(ratios))
+    axes.set(xlim=(-0.02, 1.02), ylim=(len(ratios) - 0.5, -0.5))
+    legend(axes)
+
+
+def _rates(axes: "Axes", audit: Audit, coded: Coded, code: int | None) -> None:
+    picked = slice(None) if code is None else [code]
+    correct, sizes = (part[:-1, picked].sum(axis=1) for part in coded.counts[:2])
+    figures = [
+        one.accuracy if code is None else one.recall[coded.classes[code]] for one in audit.groups.values()
+    ]
+    value, low, high = np.array([[one.value, one.low, one.high] for one in figures], float).T
+    axes.errorbar(range(len(value)), value, [value - low, high - value], fmt="o", capsize=3)
+    axes.axhline(float(divide(correct.sum(), sizes.sum())), color="#888", linestyle="--", linewidth=0.8)
+    by_group(axes, coded, sizes)
+    axes.set_ylim(-0.02, 1.02)
+
+
+def _roc(axes: "Axes", coded: Coded, groups: dict[int, str], code: int) -> None:
+    for place, (group, label) in enumerate(groups.items()):
+        rows = coded.group == group
+        positive = coded.label[rows] == code
+        if 0 < positive.sum() < len(positive):
+            curve = scores.roc_curve(positive, coded.ranking[rows, code])
+            axes.plot(*curve, color=colour(place), linewidth=1.2, label=label)
+    _unit_square(axes, "false positive rate", "true positive rate")
+
+
+def _reliability(axes: "Axes", coded: Coded, groups: dict[int, str]) -> None:
+    for place, (group, label) in enumerate(groups.items()):
+        rows = coded.group == group
+        confidence, accuracy, sizes = scores.reliability_curve(
+            coded.correct[rows], np.asarray(coded.confidence)[rows]
+        )
+        drawn = sizes >= _FEWEST_IN_BIN
+        axes.plot(confidence[drawn], accuracy[drawn], ".-", color=colour(place), label=label)
+    _unit_square(axes, "probability of the predicted class", "accuracy")
+
+
+def _unit_square(axes: "Axes", across: str, up: str) -> None:
+    axes.plot([0, 1], [0, 1], color="#888", linestyle="--", linewidth=0.8)
+    axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    legend(axes)
+
+
+def _sources(axes: "Axes", coded: Coded) -> None:
+    known = coded.group >= 0
+    source = coded.read.rows.get("source", pd.Series(dtype=str))
+    largest = source[source != ""].value_counts().index[:_MOST_SOURCES]
+    labels = dict(zip(distinct(list(largest)), largest, strict=True))
+    parts = {label: known & (source == name).to_numpy() for label, name in labels.items()} | {
+        "all rows": known
+    }
+    sizes, hits = (
+        {
+            name: np.bincount(coded.group[rows & kept], minlength=len(coded.groups))
+            for name, rows in parts.items()
+        }
+        for kept in (known, coded.correct)
+    )
+    lines = _bars(axes, coded, sizes, "accuracy")
+    for place, name in enumerate(parts):
+        lines.plot(divide(hits[name], sizes[name]), "o-", color=colour(place), markersize=4)
+
+
+def _class_counts(axes: "Axes", coded: Coded, code: int) -> None:
+    correct, actual, predicted = (part[:-1, code] for part in coded.counts)
+    lines = _bars(axes, coded, {"true": actual, "predicted": predicted, "correct": correct}, "recall")
+    lines.plot(recalls(coded.counts).values[code], "o-", color="#222", markersize=4)
+
+
+def _bars(axes: "Axes", coded: Coded, series: dict[str, np.ndarray], rate: str) -> "Axes":
+    """Bars side by side for each group. Returns a second axis for rates."""
+    width = 0.8 / len(series)
+    for place, (name, heights) in enumerate(series.items()):
+        centres = np.arange(len(heights)) - 0.4 + (place + 0.5) * width
+        axes.bar(centres, heights, width, color=colour(place), alpha=0.55, label=name)
+    by_group(axes, coded)
+    axes.set_ylabel("rows")
+    axes.margins(y=0.4)
+    legend(axes)
+    lines = axes.twinx()
+    lines.set(ylabel=rate, ylim=(0, 1.02))
+    lines.spines["right"].set_visible(True)
+    return lines
+
+
+def comparison_plots(comparison: Comparison, a: list[Coded], b: list[Coded]) -> dict[str, Plot]:
+    shared, attribute = a[0], comparison.attribute
+    classes, note = shown_classes(shared, comparison.positive)
+    if len(a) + len(b) > 2:
+        note += " Lines are means, and small dots are single seeds."
+
+    def differences(title: str, labels: Sequence[str], changes: Sequence[Change | None]) -> Panel:
+        return Panel(
+            title, partial(_differences, labels=labels, changes=changes), 4.6, height_of_rows(len(labels))
+        )
+
+    def each_group(name: str) -> Panel:
+        changes = [*(getattr(group, name) for group in comparison.groups.values()), comparison.metrics[name]]
+        return differences(TITLES[name], [*group_labels(shared), "all"], changes)
+
+    def each_class(read: RateReader) -> list[Panel]:
+        draw = partial(_rates_of_both, sides={"A": a, "B": b}, read=read)
+        return [
+            Panel(label, partial(draw, code=code), height=height_by_group(shared))
+            for code, label in classes.items()
+            if comparison.groups
+        ]
+
+    defined = {TITLES[name]: one for name, one in comparison.metrics.items() if one.value is not None}
+    leading = ("sensitivity", "specificity") if comparison.positive else ("accuracy", "balanced_accuracy")
+    plots = {
+        "overview": Plot(
+            f"B minus A by {attribute}",
+            [each_group(name) for name in leading],
+            "To the right of the line, B does better. A bar that crosses it is a difference within noise.",
+        ),
+        "differences": Plot(
+            "B minus A in every figure",
+            [differences("", list(defined), list(defined.values()))],
+            "For the two gaps and calibration error, lower is better. For DPM, neither direction is.",
+        ),
+        "predictions": Plot(
+            f"Prediction rate by {attribute}",
+            each_class(prediction_rates),
+            f"After Figure 2c of the FairDisCo paper: the rates behind DPM.{note}",
+        ),
+        "recall": Plot(
+            f"Recall by {attribute}",
+            each_class(recalls),
+            f"After Figure 2d of the FairDisCo paper: the rates behind EOM. Rows are in brackets.{note}",
+        ),
+    }
+    return {name: plot for name, plot in plots.items() if plot.panels}
+
+
+def _differences(axes: "Axes", labels: Sequence[str], changes: Sequence[Change | None]) -> None:
+    interval_rows(axes, labels, changes)
+    reference_line(axes, 0)
+    axes.set_xlabel("B minus A")
+
+
+def _rates_of_both(axes: "Axes", sides: dict[str, list[Coded]], read: RateReader, code: int) -> None:
+    for place, (letter, runs) in enumerate(sides.items()):
+        rates = np.array([read(run.counts).values[code] for run in runs])
+        axes.plot(rates.mean(axis=0), MARKERS[place] + "-", color=colour(place), markersize=4, label=letter)
+        axes.plot(rates.T, ".", color=colour(place), markersize=3, alpha=0.5)
+    shared = sides["A"][0]
+    by_group(axes, shared, read(shared.counts).trials[code])
+    legend(axes)

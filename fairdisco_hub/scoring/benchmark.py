@@ -1,0 +1,354 @@
+"""Score checkpoints on one test set, one at a time, and write a record for each."""
+
+import gc
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import JsonValue
+
+from fairdisco_hub.auditing.audit import audit_scored
+from fairdisco_hub.data.dataset import Prepared, digest_pictures
+from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import check_output, is_ours, slug
+from fairdisco_hub.models import storage
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.precision import precision_used
+from fairdisco_hub.predictions.predictions import PREDICTIONS_MARK, write_predictions
+from fairdisco_hub.records.migrations import migrate_settings
+from fairdisco_hub.records.outcomes import OUTCOMES_MARK, outcomes_path, write_outcomes
+from fairdisco_hub.records.result import Overlap, Record, library_versions, read_record, write_record
+from fairdisco_hub.scoring import labels, unseen
+from fairdisco_hub.scoring.checkpoint import (
+    Checkpoint,
+    CheckpointAddress,
+    CheckpointError,
+    blaming_the_checkpoint,
+    exposure_notes,
+    load_checkpoint,
+    origin_of,
+    parse_address,
+    tagged_models,
+    training_data,
+)
+from fairdisco_hub.scoring.inference import Compute, score_split
+from fairdisco_hub.scoring.labels import Rule, parse_threshold
+from fairdisco_hub.scoring.own_split import ModelData
+
+log = logging.getLogger(__name__)
+
+
+_RECORD_MARK = rb'"kind":\s*"benchmark"'
+_DECISION = ("positive", "threshold", "threshold_target")
+_SCORING_SETTINGS = (*_DECISION, "config_digest", "label_map", "scoring_precision", "sigmoid")
+
+
+def record_path(out: Path, facts: dict[str, Any], prepared: Prepared) -> Path:
+    """The name follows all that decides the figures, so that one result never replaces another."""
+    data, test = facts["data"], prepared.rows[prepared.rows["split"] == "test"]
+    identity = [
+        facts["model"].weights_digest,
+        {name: facts["settings"].get(name) for name in _SCORING_SETTINGS},
+        data.model_dump(include={"name", "protocol", "fold", "split", "test_digest", "attribute", "scale"}),
+        digest_pictures(test),
+        test["patient"].tolist() if "patient" in test else None,
+    ]
+    return _named(out, facts["name"], json.dumps(identity, sort_keys=True))
+
+
+def _earlier_record_path(out: Path, facts: dict[str, Any]) -> Path:
+    """Where releases up to record format 2 put the result."""
+    data, settings = facts["data"], facts["settings"]
+    decided = [settings[name] for name in _DECISION if name in settings]
+    return _named(
+        out, facts["name"], facts["model"].weights_digest, data.protocol, data.test_digest, *decided
+    )
+
+
+def _named(out: Path, name: str, *identity: object) -> Path:
+    digest = hashlib.sha256(" ".join(map(str, (name, *identity))).encode()).hexdigest()
+    return out / f"{slug(name)}-{digest[:8]}.json"
+
+
+def predictions_path(record: Path) -> Path:
+    return record.with_suffix(".predictions.csv")
+
+
+def check_outputs(record: Path, inputs: Iterable[object]) -> None:
+    """A record or outcomes that are damaged past knowing are still ours, where the other of the two is."""
+    inputs, marks = list(inputs), {record: _RECORD_MARK, outcomes_path(record): OUTCOMES_MARK}
+    vouched = any(is_ours(path, mark) for path, mark in marks.items())
+    for path, mark in marks.items():
+        check_output(path, b"" if vouched else mark, inputs=inputs)
+    check_output(predictions_path(record), PREDICTIONS_MARK, inputs=inputs)
+
+
+def find_finished(out: Path, facts: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
+    """Find the record of this very work, under today's name or an earlier release's."""
+    path = record_path(out, facts, prepared)
+    if record := _finished(path, facts):
+        return path, record
+    path = _earlier_record_path(out, facts)
+    if record := _finished(path, facts):
+        # That name does not tell whether the intervals took rows or patients as independent.
+        with predictions_path(path).open("rb") as table:
+            by_patient = b"patient" in table.readline().strip().split(b",")
+        if by_patient == ("patient" in prepared.rows):
+            return path, record
+    return None
+
+
+def _finished(path: Path, facts: dict[str, Any]) -> Record | None:
+    """The record of this very work, if it is there with its two companions."""
+    with suppress(FairDiscoError):
+        record = read_record(path)
+        whole = outcomes_path(path).is_file() and predictions_path(path).is_file()
+        if whole and _work(vars(record)) == _work(facts):
+            return record
+    return None
+
+
+def _work(facts: dict[str, Any]) -> tuple[object, ...]:
+    """Only what decides the figures: a field that a later release adds is no reason to score again."""
+    model, data = facts["model"], facts["data"]
+    return (
+        (facts["name"], facts["training"], facts["overlap"], migrate_settings(facts["settings"])),
+        (model.weights_digest, model.hub_id, model.revision),
+        (data.name, data.digest, data.protocol, data.fold, data.split, data.sizes, data.table_rows),
+    )
+
+
+@dataclass(frozen=True)
+class BenchmarkResult:
+    """What became of one checkpoint: its record and the record's path, or the cause of its failure."""
+
+    model: str
+    record: Record | None = None
+    path: Path | None = None
+    reused: bool = False
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class _Job:
+    data: ModelData
+    out: Path
+    name: str | None
+    label_map: Mapping[str, str]
+    compute: Compute
+    positive: str | None
+    threshold: float | str | None
+    keep_columns: bool
+    add_to_card: bool
+
+
+def run_benchmark(
+    models: str | Path | Iterable[str | Path] = (),
+    *,
+    data: Any,
+    out: str | Path,
+    from_hub: bool = False,
+    name: str | None = None,
+    label_map: Mapping[str, str] | None = None,
+    positive: str | None = None,
+    threshold: float | str | None = None,
+    keep_columns: bool = False,
+    add_to_card: bool = False,
+    device: str | None = None,
+    precision: str = "auto",
+    batch_size: int = 32,
+    **data_options: Any,
+) -> list[BenchmarkResult]:
+    """Score each model on the test split, and write its record, outcomes and predictions into `out`.
+
+    Photographs that a model or its ancestors trained on are left out of its figures, and counted.
+
+    Args:
+        models: Folders, runs, entry files, or Hub ids with an optional `@revision`.
+        from_hub: Also score every model on the Hub that carries our tag.
+        name: One name for all the models, so that a board pools their folds and seeds.
+        label_map: From a model's label to a class of the data, where the names differ.
+        positive: The class that misses and the threshold are about; `malignant` unless given.
+        threshold: The probability from which a row counts as positive, or `"stored"` for each model's own.
+        keep_columns: Copy the columns of the data's table into the predictions.
+        add_to_card: Also store the result with the model, and show it on its card. Ours only.
+        precision: `fp32`, `bf16`, `fp16`, or `auto` for the fastest on this device. The record says which.
+        data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
+            On a model's own data, the defaults are its run's.
+    """
+    job = _Job(
+        ModelData(data, data_options),
+        Path(out),
+        None if name is None else str(name),
+        label_map or {},
+        Compute.checked(device, precision, batch_size),
+        positive,
+        parse_threshold(threshold),
+        keep_columns,
+        add_to_card,
+    )
+    given = [models] if isinstance(models, str | Path) else list(models)
+    given = list(dict.fromkeys([*given, *(tagged_models() if from_hub else [])]))
+    if not given:
+        remedy = (
+            "The Hub shows none with our tag."
+            if from_hub
+            else "Name a folder or a Hub id, or use --from-hub."
+        )
+        raise FairDiscoError(f"There is no model to score. {remedy}")
+    if job.out.is_file():
+        raise FairDiscoError(f"{out} is a file. Give --out a folder.")
+    job.out.mkdir(parents=True, exist_ok=True)
+
+    results: list[BenchmarkResult] = []
+    for model in given:
+        if results and results[-1].record:
+            gc.collect()  # A network may hold cycles, and must go before the next one loads.
+        try:
+            results.append(_score(model, job))
+        except CheckpointError as failure:
+            log.warning("%s was not scored. %s", model, failure)
+            results.append(BenchmarkResult(str(model), error=str(failure)))
+    return results
+
+
+def _score(model: str | Path, job: _Job) -> BenchmarkResult:
+    with blaming_the_checkpoint():
+        address = parse_address(model)
+        checkpoint = load_checkpoint(address)
+    network = checkpoint.classifier
+    if job.add_to_card and (checkpoint.info.hub_id or not isinstance(network, FairDisCo)):
+        raise CheckpointError("--add-to-card needs one of our models, in a folder on this computer.")
+    result = _result(str(model), address, checkpoint, job)
+    if job.add_to_card and result.record and isinstance(network, FairDisCo):
+        storage.store_later_test(network, checkpoint.folder, result.record)
+        log.info("The result is on the card in %s.", checkpoint.folder)
+    return result
+
+
+def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
+    with blaming_the_checkpoint():
+        rule = Rule.for_model(checkpoint, job.positive, job.threshold)
+    label_map = {**address.label_map, **job.label_map}
+
+    def match(prepared: Prepared) -> tuple[Prepared, labels.Matching]:
+        return labels.match_data(checkpoint.classifier.classes, prepared, label_map, rule.fits)
+
+    def in_model_classes(prepared: Prepared) -> Prepared:
+        return labels.match_data(checkpoint.classifier.classes, prepared, label_map)[0]
+
+    prepared, own = job.data.prepare_for(checkpoint, in_model_classes)
+    with blaming_the_checkpoint():
+        prepared, matching = match(prepared)
+        positive = rule.positive_in(matching)
+        job.data.say_new_notes(prepared)
+        prepared, overlap = unseen.leave_out_trained_tests(checkpoint, prepared, own)
+        if rule.point:
+            prepared = unseen.leave_out_threshold_rows(
+                checkpoint, rule.point, job.data, prepared, lambda tried: match(tried)[0]
+            )
+
+    name, info = job.name or checkpoint.name + rule.suffix, prepared.info
+    facts: dict[str, Any] = {
+        "kind": "benchmark",
+        "name": name,
+        "model": checkpoint.info,
+        "data": info,
+        "training": checkpoint.record.training if checkpoint.record else None,
+        "settings": _settings(checkpoint, matching, job.compute) | rule.settings(positive),
+        "overlap": overlap,
+        "origin": origin_of(checkpoint, prepared, overlap),
+        "notes": _say_notes(name, checkpoint, prepared, matching, overlap),
+    }
+    finished = _find_finished(job, facts, prepared)
+    # No digest covers the table's other columns, so a finished table may not hold them as they are now.
+    if finished and not job.keep_columns:
+        path, record = finished
+        log.info("%s is already scored in %s.", name, path)
+        return BenchmarkResult(model, record, path, reused=True)
+    same_work = find_finished(job.out, facts, prepared)
+    path = same_work[0] if same_work else record_path(job.out, facts, prepared)
+    check_outputs(path, [job.data.data, job.data.options.split])
+
+    log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
+    with blaming_the_checkpoint():
+        probabilities = score_split(checkpoint, prepared, "test", job.compute)
+    probabilities = matching.merge(probabilities, sigmoid=checkpoint.sigmoid)
+    decision = {"positive": positive, "threshold": rule.threshold}
+    record = _write(path, facts, prepared, probabilities, matching.classes, decision, job.keep_columns)
+    return BenchmarkResult(model, record, path)
+
+
+def _find_finished(job: _Job, facts: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
+    """`auto` asks for speed, so a result in fp32 serves it best."""
+    if job.compute.precision == "auto":
+        in_full = facts["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
+        if found := find_finished(job.out, facts | {"settings": in_full}, prepared):
+            return found
+    return find_finished(job.out, facts, prepared)
+
+
+def _write(
+    path: Path,
+    facts: dict[str, Any],
+    prepared: Prepared,
+    probabilities: np.ndarray,
+    classes: list[str],
+    decision: dict[str, Any],
+    keep_columns: bool,
+) -> Record:
+    tested = (prepared.rows["split"] == "test").to_numpy()
+    rows = prepared.rows[tested]
+    stated = decision | prepared.info.model_dump(include={"attribute", "scale", "group_names"})
+    figures, predictions = audit_scored(rows, probabilities, classes, **stated)
+    record = Record(**facts, audit=figures, versions=library_versions())
+    # The record goes first and comes last, so that a kill leaves none beside other outcomes.
+    path.unlink(missing_ok=True)
+    extra = prepared.table[tested] if keep_columns else None
+    write_predictions(predictions_path(path), rows, probabilities, classes, extra=extra, **stated)
+    scores = probabilities[:, classes.index(figures.positive)] if figures.positive in classes else None
+    write_outcomes(path, rows, predictions, classes, prepared.groups, scores)
+    write_record(record, path)
+    return record
+
+
+def _say_notes(
+    name: str, checkpoint: Checkpoint, prepared: Prepared, matching: labels.Matching, overlap: Overlap | None
+) -> list[str]:
+    """Log how this model meets this test set, and give the same sentences for its record."""
+    notes = list(filter(None, [labels.map_note(matching)]))
+    tested = set(prepared.rows["label"][prepared.rows["split"] == "test"])
+    if absent := [one for one in matching.classes if one not in tested]:
+        notes.append(
+            f"No test image is of the class {listing(absent)}. To predict it counts as an error of accuracy, "
+            "and balanced accuracy is the mean over the classes that are there."
+        )
+    exposure = [
+        *unseen.describe_seen(prepared.info, overlap),
+        *exposure_notes(checkpoint, prepared.info),
+    ]
+    warnings = list(filter(None, [labels.unused_note(matching), *exposure]))
+    for level, sentences in ((logging.INFO, notes), (logging.WARNING, warnings)):
+        for sentence in sentences:
+            log.log(level, "%s: %s", name, sentence)
+    return [*notes, *warnings]
+
+
+def _settings(checkpoint: Checkpoint, matching: labels.Matching, compute: Compute) -> dict[str, JsonValue]:
+    """How it was trained, where it says, and how it is scored here."""
+    settings = dict(checkpoint.record.settings) if checkpoint.record else {}
+    if names := training_data(checkpoint):
+        settings.setdefault("trained_on", names[0] if len(names) == 1 else [*names])
+    if checkpoint.sigmoid:
+        settings["sigmoid"] = True
+    return settings | {
+        "config_digest": checkpoint.config_digest[:16],
+        "label_map": dict(matching.renamed),
+        "scoring_precision": precision_used(compute.device, compute.precision),
+    }

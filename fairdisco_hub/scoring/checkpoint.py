@@ -1,0 +1,243 @@
+"""Any supported checkpoint, from a folder or the Hub, behind one interface."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from huggingface_hub import HfApi
+from PIL import Image
+
+from fairdisco_hub import limits
+from fairdisco_hub.data.dataset import Prepared
+from fairdisco_hub.data.overlap import find_trained_on
+from fairdisco_hub.errors import FairDiscoError, cause_of, listing
+from fairdisco_hub.models import storage
+from fairdisco_hub.models.backbones.cards import may_include, read_backbone_card
+from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.hub_errors import check_rate_limit
+from fairdisco_hub.models.network import inference_parameters, tensors_digest
+from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.model import Lineage
+from fairdisco_hub.records.result import ModelInfo, Origin, Overlap, Record
+from fairdisco_hub.records.settings import SPLITS
+from fairdisco_hub.records.submissions import SUFFIXES, read_submission
+from fairdisco_hub.reports.card import TAG
+from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers, weight_files
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CheckpointAddress:
+    location: str | Path
+    revision: str | None = None
+    name: str | None = None
+    label_map: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    classifier: FairDisCo | StockClassifier
+    net: torch.nn.Module
+    info: ModelInfo
+    config_digest: str
+    """Of what decides the outputs beside the weights: the config and the preprocessing."""
+    record: Record | None
+    hashes: bytes | None
+    folder: Path
+    lineage: Lineage
+    pretraining_data: list[str]
+    """The datasets that the card of its backbone, or of a stock model, names."""
+
+    @property
+    def frozen(self) -> bool:
+        """Whether only its head was trained, so that other models may share its backbone."""
+        return self.record is not None and self.record.settings.get("trainable_blocks") == 0
+
+    @property
+    def sigmoid(self) -> bool:
+        """Whether each label has a probability of its own, so that they need not sum to 1."""
+        return isinstance(self.classifier, StockClassifier) and self.classifier.sigmoid
+
+
+class CheckpointError(FairDiscoError):
+    """A fault of one checkpoint, which must not stop the others. A fault of the data does stop them."""
+
+
+@contextmanager
+def blaming_the_checkpoint() -> Iterator[None]:
+    try:
+        yield
+    except FairDiscoError as error:
+        raise CheckpointError(str(error)) from error
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise CheckpointError("It ran out of memory. Lower --batch-size, or change --device.") from error
+    except OSError as error:  # Such as a full disk under the cache, which is no damage of the checkpoint's.
+        raise CheckpointError(cause_of(error)) from error
+    except Exception as error:  # A stranger's config can make its library raise anything.
+        cause = cause_of(error)
+        raise CheckpointError(
+            f"It is damaged or unsupported ({type(error).__name__}: {cause}). Copy or download it again."
+        ) from error
+
+
+def parse_address(given: str | Path) -> CheckpointAddress:
+    """A folder, an entry's file, or a Hub id with an optional `@revision`."""
+    path = Path(given).expanduser()
+    if path.suffix in SUFFIXES and not path.is_dir():
+        entry = read_submission(path)
+        return CheckpointAddress(entry.hub_id, entry.revision, entry.name, entry.label_map)
+    if isinstance(given, Path) or path.exists():
+        return CheckpointAddress(path)
+    location, _, revision = given.partition("@")
+    return CheckpointAddress(location, revision or None)
+
+
+def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
+    _check_size_on_hub(address)
+    folder, commit = storage.locate(address.location, address.revision)
+    if address.revision and not commit:
+        raise FairDiscoError(f"A local folder hides the Hub id {address.location}. Run from elsewhere.")
+    config = storage.read_config(folder)
+    if not weight_files(folder):
+        raise FairDiscoError(
+            f"It has no {storage.WEIGHTS}. Pickled weights (.bin, .pt, .pth) can run code, so they are "
+            "never read. Save the model as safetensors."
+        )
+    _check_size(sum(path.stat().st_size for path in weight_files(folder)))
+
+    classifier: FairDisCo | StockClassifier
+    net: torch.nn.Module
+    record = hashes = None
+    if "fairdisco" in config:
+        classifier = net = ours = storage.load(FairDisCo, folder)
+        record, hashes = ours.record, ours.attachments.get(storage.HASHES)
+        described = ours.spec.model_dump(
+            include={"method", "backbone", "pretrained_from", "backbone_licence"}
+        )
+        # A record's lineage ends before its own training, which the record itself describes.
+        described |= {"needs_group": ours.needs_group, "lineage": (record.model if record else ours).lineage}
+        lineage, pretraining_data = ours.spec.lineage, ours.spec.pretraining_data
+    elif "architecture" in config or "model_type" in config:
+        library, load = (
+            ("timm", load_timm) if "architecture" in config else ("transformers", load_transformers)
+        )
+        classifier = load(folder, config)
+        net, described = classifier.net, {"library": library, "backbone": classifier.architecture}
+        lineage, pretraining_data = Lineage(), read_backbone_card(folder).datasets
+    else:
+        raise FairDiscoError(f"Its {storage.CONFIG} is neither timm's nor transformers'. Check the folder.")
+    classifier.framing(Image.new("RGB", (40, 30)))  # A fault here is the checkpoint's, not the data's.
+
+    info = ModelInfo(
+        **described,
+        parameters=inference_parameters(net),
+        weights_digest=tensors_digest(net.state_dict()),
+        hub_id=str(address.location) if commit else None,
+        revision=commit,
+    )
+    settings = json.dumps([config, classifier.framing.key], sort_keys=True)
+    name = address.name or info.hub_id or _folder_name(folder)
+    digest = hashlib.sha256(settings.encode()).hexdigest()
+    return Checkpoint(name, classifier, net, info, digest, record, hashes, folder, lineage, pretraining_data)
+
+
+def _folder_name(folder: Path) -> str:
+    folder = folder.resolve()
+    return folder.parent.name if folder.name == "model" else folder.name
+
+
+def _check_size_on_hub(address: CheckpointAddress) -> None:
+    """Refuse an oversized checkpoint before it is downloaded."""
+    if isinstance(address.location, Path) or Path(address.location).parent.is_dir():
+        return
+    try:
+        files = HfApi().model_info(address.location, revision=address.revision, files_metadata=True).siblings
+    except Exception as error:  # Fetching it explains any failure, or finds it in the cache.
+        try:
+            check_rate_limit(error)
+        except FairDiscoError as limited:
+            log.warning("%s", limited)
+        return
+    wanted = (file for file in files or [] if file.rfilename.endswith((".safetensors", ".json")))
+    _check_size(sum(file.size or 0 for file in wanted))
+
+
+def _check_size(size: int) -> None:
+    if size > limits.WEIGHTS_BYTES:
+        raise FairDiscoError(
+            f"It is {size / limits.GIBIBYTE:,.1f} GiB; the limit is "
+            f"{limits.WEIGHTS_BYTES / limits.GIBIBYTE:,.0f} GiB. Choose a smaller model."
+        )
+
+
+def tagged_models() -> list[str]:
+    """The ids of the Hub's models that carry our tag."""
+    try:
+        found = [model.id for model in HfApi().list_models(filter=TAG, limit=limits.HUB_MODELS + 1)]
+    except Exception as error:  # The client and its HTTP library raise many kinds.
+        check_rate_limit(error)
+        raise FairDiscoError(f"The Hub could not be searched ({error}). Check the connection.") from error
+    if len(found) > limits.HUB_MODELS:
+        raise FairDiscoError(
+            f"More than {limits.HUB_MODELS:,} models carry the tag {TAG!r}. Name the ones to score."
+        )
+    return sorted(found)
+
+
+def training_data(checkpoint: Checkpoint) -> list[str]:
+    """The names of the datasets that these weights and their ancestors were trained on."""
+    own = [data.name for data in own_data(checkpoint)]
+    return list(dict.fromkeys([*(data.name for data in checkpoint.lineage.data), *own]))
+
+
+def own_data(checkpoint: Checkpoint) -> list[DataInfo]:
+    """What the model's own record says of each of its datasets."""
+    record = checkpoint.record
+    return [] if record is None else [part.data for part in record.datasets] or [record.data]
+
+
+def origin_of(checkpoint: Checkpoint, prepared: Prepared, overlap: Overlap | None) -> Origin | None:
+    if checkpoint.record is None:
+        return None
+    datasets, own = training_data(checkpoint), own_data(checkpoint)[0]
+    return Origin(
+        name=checkpoint.record.name,
+        datasets=datasets,
+        protocol=own.protocol,
+        fold=own.fold,
+        external=_is_external(checkpoint, prepared, overlap),
+    )
+
+
+def _is_external(checkpoint: Checkpoint, prepared: Prepared, overlap: Overlap | None) -> bool:
+    """Two clinics' tables may have one name, so private data is known by its pictures where it can be."""
+    hashes, data = checkpoint.hashes, prepared.info
+    if overlap and (overlap.images or overlap.left_out):
+        return False
+    if hashes and any(find_trained_on(hashes, prepared, split).any() for split in SPLITS if split != "test"):
+        return False
+    by_pictures = bool(hashes) and checkpoint.lineage.fully_hashed and not data.public
+    return by_pictures or data.name not in training_data(checkpoint)
+
+
+def exposure_notes(checkpoint: Checkpoint, data: DataInfo) -> list[str]:
+    """Why the model may have seen more of the data than its hashes show."""
+    notes = []
+    if named := may_include(checkpoint.pretraining_data, data.name):
+        source = "Its backbone's card" if checkpoint.info.library == "fairdisco" else "Its card"
+        notes.append(
+            f"{source} says that it was trained on {listing(named)}, so its pretraining may have included "
+            f"{data.name}, and the figures may be optimistic."
+        )
+    if checkpoint.hashes and checkpoint.lineage.stages and not checkpoint.lineage.fully_hashed:
+        notes.append(
+            "An ancestor's training images are not listed, so the overlap may be larger than counted."
+        )
+    return notes
