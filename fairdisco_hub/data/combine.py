@@ -181,6 +181,7 @@ def prepare_several(
     whole = _joined(parts)
     notes = on_the_whole(met, options)
     whole.info.notes += notes
+    whole.info.crossings += _describe_shared_units(met, crossing=True)
     for found, part in zip(met, parts, strict=True):
         report(found, part.info, f"{part.info.name}: ")
     for note in notes:
@@ -213,36 +214,35 @@ def leave_out(prepared: Prepared, unwanted: np.ndarray, reason: str) -> Prepared
             found = found.among(prepared.classes)
         rest = prepared_from(found, prepared.cache)
     rest.info.notes += [note for note in prepared.info.notes if note not in derived]
+    rest.info.crossings += [note for note in prepared.info.crossings if note not in derived]
     return rest
 
 
 def on_the_whole(surveys: Sequence[Survey], options: DataOptions) -> list[str]:
     """The notes that belong to no one dataset."""
-    rows = pd.concat([found.used.assign(dataset=found.source.about.name) for found in surveys])
     labels = [label for found in surveys for label in found.source.labels]
     licences = {found.source.about.name: found.source.about.licence for found in surveys}
     return [
         *on_unused_pairs(options.class_map, labels),
-        *_on_shared(rows),
+        *_describe_shared_units(surveys, crossing=False),
+        *_describe_shared_units(surveys, crossing=True),
         *_on_licences(licences),
     ]
 
 
-def _on_shared(rows: pd.DataFrame) -> list[str]:
+def _describe_shared_units(surveys: Sequence[Survey], *, crossing: bool) -> list[str]:
+    rows = pd.concat([found.used.assign(dataset=found.source.about.name) for found in surveys])
     units = rows.groupby("unit").agg(
         datasets=("dataset", "nunique"), splits=("split", "nunique"), images=("id", "size")
     )
-    shared = units[units["datasets"] > 1]
-    kinds = {
-        "on one side of the split: {}.": shared[shared["splits"] == 1],
-        "in more than one split: {}. Scores may be too high.": shared[shared["splits"] > 1],
-    }
-    return [
-        "Patients or photographs that the datasets share, "
-        + ending.format(f"{len(found):,}, with {found['images'].sum():,} images")
-        for ending, found in kinds.items()
-        if len(found)
-    ]
+    shared = units[(units["datasets"] > 1) & ((units["splits"] > 1) == crossing)]
+    if shared.empty:
+        return []
+    count = f"{len(shared):,}, with {shared['images'].sum():,} images"
+    lead = "Patients or photographs that the datasets share"
+    if crossing:
+        return [f"{lead}, in more than one split: {count}. Scores may be too high."]
+    return [f"{lead}, on one side of the split: {count}."]
 
 
 def _on_licences(licences: dict[str, str | None]) -> list[str]:
@@ -334,6 +334,7 @@ def _joined_info(infos: list[DataInfo], rows: pd.DataFrame) -> DataInfo:
         left_out=left_out,
         unknown_groups_kept=sum(info.unknown_groups_kept for info in infos),
         notes=_notes_of(infos),
+        crossings=[f"{info.name}: {note}" for info in infos for note in info.crossings],
         digest=hashlib.sha256(json.dumps([[info.name, info.digest] for info in infos]).encode()).hexdigest(),
         test_digest=rows_digest(test["id"], test["label"], test["group"]),
         pool_digest=rows_digest(rows["id"], rows["label"], rows["group"]) if has_folds else None,

@@ -152,6 +152,7 @@ def _info(found: Survey, rows: pd.DataFrame) -> DataInfo:
         left_out=found.left_out(),
         unknown_groups_kept=int(rows["group"].isna().sum()),
         notes=found.notes(),
+        crossings=found.describe_crossings(),
         digest=hashlib.sha256(everything.encode()).hexdigest(),
         test_digest=rows_digest(*(test[name].tolist() for name in ("id", "label", "group"))),
         pool_digest=pool_digest if has_folds else None,

@@ -177,13 +177,15 @@ class Survey:
         trained = set(used["label"][used["split"] == "train"].unique())
         if trained and (untrained := sorted(labels - trained)):
             notes.append(f"Classes with no training image ({len(untrained)}): {listing(untrained)}.")
-        for kind, crossing in self.crossings().items():
-            if crossing:
-                notes.append(
-                    f"{kind.capitalize()} in more than one split: {len(crossing):,}, with "
-                    f"{sum(map(len, crossing)):,} images. Scores may be too high."
-                )
-        return notes
+        return notes + self.describe_crossings()
+
+    def describe_crossings(self) -> list[str]:
+        return [
+            f"{kind.capitalize()} in more than one split: {len(crossing):,}, with "
+            f"{sum(map(len, crossing)):,} images. Scores may be too high."
+            for kind, crossing in self.crossings().items()
+            if crossing
+        ]
 
     def advice_on_missing(self) -> str:
         """Which images were not found, where they were looked for, and where to get them."""

@@ -52,6 +52,8 @@ class DataInfo(Strict):
     """Rows in use that have no group. They count overall, and for nothing by group."""
     notes: list[str] = []
     """Sentences for the reader: partial data, classes with no image, duplicates that cross the split."""
+    crossings: list[str] = []
+    """Those of the notes that tell of patients or copies on two sides of the split."""
     digest: str
     """Of the ids, labels, groups, splits and image contents of all rows used."""
     test_digest: str
