@@ -18,7 +18,9 @@ def _log_shares(counts: Tensor) -> Tensor:
 
 
 class Adjusted(Method):
-    """Cross-entropy of logits + log P(class | group), so that the logits need not learn any group's prior.
+    """Discounts how common each class is in each group.
+
+    Cross-entropy of logits + log P(class | group), so that the logits need not learn any group's prior.
 
     The offset is added in training only, and the saved model is a plain classifier. Rows are drawn
     uniformly, since balancing the classes as well would correct twice. A row with no group takes its
@@ -49,7 +51,7 @@ class Adjusted(Method):
 
 
 class AdjustedFairDisCo(Adjusted, DisentanglingContrastive):
-    """FairDisCo's confusion and contrastive losses beside the adjusted cross-entropy."""
+    """FairDisCo, discounting how common each class is in each group."""
 
     class Options(Adjusted.Options, DisentanglingContrastive.Options):
         pass

@@ -9,7 +9,10 @@ from fairdisco_hub.models.classifier import FairDisCo
 
 
 class Adversarial(GroupHeadMethod):
-    """The skin-type head lowers its cross-entropy, and the backbone gets that gradient times -alpha."""
+    """Trains against a head that guesses the group.
+
+    The skin-type head lowers its cross-entropy, and the backbone gets that gradient times -alpha.
+    """
 
     def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
         z = reverse_gradient(batch.z, self.alpha_at(progress))

@@ -57,7 +57,9 @@ def balancing_weights(labels: Tensor, groups: Tensor) -> Tensor:
 
 
 class Method(nn.Module):
-    """Cross-entropy on class-balanced batches. A subclass overrides what differs.
+    """Ordinary training, with the classes balanced.
+
+    A subclass overrides what differs. The first line of its docstring describes it on leaderboards.
 
     Its parameters are trained, and they and its buffers are saved for a resume. None is part of the saved
     model. Every process sees the same batch, so their states agree. Only the trainer steps the optimiser.

@@ -1,4 +1,4 @@
-"""The baselines that the paper compares with."""
+"""The baselines that the paper compares with: RESM, REWT, ATRB and GROH."""
 
 from typing import Any, ClassVar
 
@@ -10,13 +10,16 @@ from fairdisco_hub.methods.base import Batch, Method
 
 
 class Resampling(Method):
-    """RESM: every class-by-group cell is drawn equally often."""
+    """Draws each class and group equally often."""
 
     sampling = "cell"
 
 
 class Reweighting(Method):
-    """REWT: Equation 4's weights, which assume the observed distribution and so uniform sampling."""
+    """Weighs rare pairs of class and group more.
+
+    Equation 4's weights assume the observed distribution, and so uniform sampling.
+    """
 
     sampling = "uniform"
 
@@ -26,12 +29,15 @@ class Reweighting(Method):
 
 
 class AttributeAware(Method):
-    """ATRB: a learnt vector for the skin type is added to z."""
+    """Is told the group of each image.
+
+    A learnt vector for the group is added to z.
+    """
 
     heads = ("group_input",)
 
 
 class Groh(Method):
-    """GROH: one linear classifier on a frozen backbone."""
+    """A linear classifier on a frozen backbone."""
 
     defaults: ClassVar[dict[str, Any]] = {"backbone": "vgg16.tv_in1k", "trainable_blocks": 0, "neck_width": 0}

@@ -12,7 +12,9 @@ from fairdisco_hub.records.strict import Strict
 
 
 class LastLayerRefit(Method):
-    """BASE, then ridge logistic regression on standardised z with every cell weighted alike.
+    """Refits the last layer with all groups alike.
+
+    BASE, then ridge logistic regression on standardised z with every cell weighted alike.
 
     It refits on the training rows, since a validation split holds one or two images of the rare cells.
     """

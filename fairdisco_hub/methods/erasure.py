@@ -10,7 +10,9 @@ from fairdisco_hub.methods.base import Batch, Method
 
 
 class Erasure(Method):
-    """BASE, then the smallest affine change of z that gives every group the same mean.
+    """Erases the group from the features, linearly.
+
+    BASE, then the smallest affine change of z that gives every group the same mean.
 
     Cells are weighted alike. Otherwise the link between class and group would be erased too, and the
     diagnosis with it. With covariances C = Cov(z) and S = Cov(z, group), the change is

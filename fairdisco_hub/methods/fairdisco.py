@@ -46,7 +46,10 @@ class GroupHeadMethod(Method):
 
 
 class Disentangling(GroupHeadMethod):
-    """L_s trains the skin-type head alone; L_conf trains the backbone and that head."""
+    """FairDisCo without its contrastive loss.
+
+    L_s trains the skin-type head alone; L_conf trains the backbone and that head.
+    """
 
     class Options(GroupHeadMethod.Options):
         confuse_head: bool = True
@@ -67,7 +70,10 @@ class Disentangling(GroupHeadMethod):
 
 
 class DisentanglingContrastive(Disentangling):
-    """Adds L_contr, which trains the backbone and the projection head."""
+    """Hides the group, and draws each class together.
+
+    It adds L_contr, which trains the backbone and the projection head.
+    """
 
     heads = ("group", "projection")  # type: ignore[assignment]
 

@@ -12,7 +12,9 @@ from fairdisco_hub.records.strict import Strict
 
 
 class GroupDRO(Method):
-    """The loss is sum_c q_c L_c over cells, and each step multiplies q_c by exp(step_size L_c).
+    """Attends most to its worst class and group.
+
+    The loss is sum_c q_c L_c over cells, and each step multiplies q_c by exp(step_size L_c).
 
     Rows with no group keep their share of the batch, as plain cross-entropy.
     """

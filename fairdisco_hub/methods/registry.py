@@ -80,6 +80,11 @@ def method_class(name: str) -> Any:
     return _registered.get(name) or resolve_name(f"{__package__}.{BUILT_IN_METHODS[name]}")
 
 
+def describe_method(name: str) -> str | None:
+    """Return the first line of the method's own docstring, which no subclass inherits."""
+    return (method_class(name).__doc__ or "").strip().partition("\n")[0] or None
+
+
 def _load(plugin: EntryPoint) -> None:
     loaded = plugin.load()
     if isinstance(loaded, type) and plugin.name not in _registered:

@@ -8,13 +8,12 @@ from typing import Any, TypeVar
 
 import torch
 from huggingface_hub import snapshot_download
-from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from safetensors.torch import save as serialise
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, cause_of, invalid
+from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.files import check_output, is_ours, may_write, write_file
 from fairdisco_hub.models.backbones.building import stored_backbone, stored_origin
 from fairdisco_hub.models.backbones.cards import read_backbone_card
@@ -25,7 +24,7 @@ from fairdisco_hub.models.lineage import as_loaded, stage_of, united_hashes, up_
 from fairdisco_hub.models.network import PREFIX, Network, preprocessing
 from fairdisco_hub.models.unsealed_cards import drop_inferred_seal, read_card
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
-from fairdisco_hub.records.model import FAMILIARITY, MODEL_FORMAT, Familiarity, Spec
+from fairdisco_hub.records.model import FAMILIARITY, Familiarity, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, record_text
 from fairdisco_hub.reports.card import CARD, PLOT, ModelFacts, card_files
@@ -241,16 +240,8 @@ def _read_spec(folder: Path) -> Spec:
             f"{folder} was not saved by fairdisco-hub: its {CONFIG} has no 'fairdisco' key. "
             "Load it with timm or transformers, or score it with `fairdisco benchmark`."
         )
-    if ours.get("format") not in range(1, MODEL_FORMAT + 1):
-        raise FairDiscoError(
-            f"{folder} has model format {ours.get('format')!r}, and this version reads up to "
-            f"{MODEL_FORMAT}. Upgrade fairdisco-hub."
-        )
-    try:
-        spec = Spec.model_validate(ours | {"format": MODEL_FORMAT, "label_names": config.get("label_names")})
-    except ValidationError as error:
-        raise invalid(folder / CONFIG, error) from error
-    return spec
+    fields = ours | {"label_names": config.get("label_names")}
+    return Spec.read_versioned(fields, folder / CONFIG, "Copy or download it again.")
 
 
 def _read_tensors(path: Path, prefix: str) -> dict[str, torch.Tensor]:
@@ -304,11 +295,11 @@ def _load_attachments(model: Network, folder: Path) -> None:
     )
     model.operating_point = read_operating_point(folder, digest)
     if (path := folder / FAMILIARITY).is_file():
-        limits.check_size(path, limits.RECORD_BYTES, "check for unfamiliar pictures")
-        model.familiarity = Familiarity.read_versioned(path.read_bytes(), path, "Copy the model again.")
+        model.familiarity = Familiarity.read_file(
+            path, "check for unfamiliar pictures", "Copy the model again."
+        )
     if (path := folder / LATER_TESTS).is_file():
-        limits.check_size(path, limits.RECORD_BYTES, "list of test results")
-        model.later_tests = LaterTests.read_versioned(path.read_bytes(), path, "Copy the model again.")
+        model.later_tests = LaterTests.read_file(path, "list of test results", "Copy the model again.")
     # With no record to give them away, weights that were edited on disk show only against the lineage.
     same_weights = current and (not stored.stages or stored.stages[-1].weights_digest == digest)
     if same_weights and model.spec.pretrained_from == stored_from:

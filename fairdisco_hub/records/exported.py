@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.strict import Strict
 
-EXPORT_FORMAT = 1
 PRODUCER = "fairdisco-hub"
 EXPORT_MARK = rb"(?s)\A.{0,8}" + PRODUCER.encode()
 PIXELS, GROUPS, LOGITS, REPRESENTATION = "pixel_values", "groups", "logits", "representation"
@@ -59,21 +58,14 @@ class Exported(Strict):
 
 
 def read_metadata(metadata: Mapping[str, str], path: Path) -> Exported:
-    """Keys that other tools have added are ignored."""
+    """Read our keys, and ignore those that other tools have added."""
     if "fairdisco_format" not in metadata:
         raise FairDiscoError(
             f"{path} does not say what its classes and preprocessing are. Make it with `fairdisco export`."
         )
-    if metadata["fairdisco_format"] != str(EXPORT_FORMAT):
-        raise FairDiscoError(
-            f"{path} has export format {metadata['fairdisco_format'][:20]!r}, and this version reads format "
-            f"{EXPORT_FORMAT}. Upgrade fairdisco-hub."
-        )
+    own = {name: text for name, text in metadata.items() if name in Exported.model_fields}
     try:
-        own = {name: text for name, text in metadata.items() if name in Exported.model_fields}
         fields = {name: text if name in _TEXT else json.loads(text) for name, text in own.items()}
-        return Exported.model_validate(fields)
-    except ValidationError as error:
-        raise invalid(f"The metadata of {path}", error) from error
     except (ValueError, RecursionError) as error:
         raise FairDiscoError(f"The metadata of {path} is damaged ({error}). Export it again.") from error
+    return Exported.read_versioned(fields, f"The metadata of {path}", "Export it again.")

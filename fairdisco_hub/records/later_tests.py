@@ -1,10 +1,9 @@
 """Results that a model earned after its training, stored beside the weights that earned them."""
 
-import json
-from contextlib import suppress
 from typing import Literal, Self
 
 from fairdisco_hub.records.identity import Identities
+from fairdisco_hub.records.migrations import Json, migrate_later_tests
 from fairdisco_hub.records.result import DatasetResult, Overlap, Record
 from fairdisco_hub.records.strict import Strict
 
@@ -31,12 +30,8 @@ class LaterTests(Strict):
     results: list[LaterTest] = []
 
     @classmethod
-    def read_versioned(cls, contents: bytes, place: object, remedy: str) -> Self:
-        """Read either format. The defaults of the later one's fields say what the earlier one meant."""
-        with suppress(ValueError, RecursionError, TypeError, KeyError):
-            if (fields := json.loads(contents))["format"] == 1:
-                contents = json.dumps(fields | {"format": 2}).encode()
-        return super().read_versioned(contents, place, remedy)
+    def migrate(cls, stored: Json) -> Json:
+        return migrate_later_tests(stored) | {"format": 2}
 
     def with_result(self, record: Record) -> Self:
         new = LaterTest(

@@ -1,7 +1,7 @@
 """What is stored beside the weights: how to build the network, its lineage, and what it is familiar with."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, FiniteFloat, JsonValue, PositiveInt, model_validator
@@ -94,6 +94,10 @@ class Spec(Strict):
     """The datasets that the backbone's card names. Empty is unknown."""
     lineage: Lineage = Lineage()
     """Every finished training of these weights."""
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return stored | {"format": MODEL_FORMAT}
 
     @property
     def needs_group(self) -> bool:

@@ -1,14 +1,12 @@
 """A threshold chosen for a sensitivity, stored beside the weights that it was chosen for."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, ValidationError
+from pydantic import Field, NonNegativeInt
 
-from fairdisco_hub import limits
 from fairdisco_hub.records.audit import Cases, Estimate
 from fairdisco_hub.records.strict import Strict
 
@@ -62,13 +60,6 @@ class OperatingPoint(Strict):
     chosen_on: list[ValidationSet]
     notes: list[str] = []
 
-    @classmethod
-    def read_versioned(cls, contents: bytes, place: object, remedy: str) -> Self:
-        """Read a file of either format."""
-        with suppress(ValidationError):
-            return cls.model_validate_json(contents)
-        return super().read_versioned(contents, place, remedy)
-
     def above(self, probabilities: np.ndarray) -> np.ndarray:
         """The model's probabilities [..., outputs] to whether each row reaches the threshold."""
         own = np.asarray(probabilities, dtype=float)[..., self.outputs]
@@ -87,9 +78,8 @@ def read_operating_point(folder: Path, weights_digest: str) -> OperatingPoint | 
     path = (folder / "model" if (folder / "model").is_dir() else folder) / OPERATING_POINT
     if not path.is_file():
         return None
-    limits.check_size(path, limits.RECORD_BYTES, "operating point")
     remedy = "Delete it, and run `fairdisco threshold` again."
-    point = OperatingPoint.read_versioned(path.read_bytes(), path, remedy)
+    point = OperatingPoint.read_file(path, "operating point", remedy)
     if point.weights_digest != weights_digest:
         log.warning("%s was chosen for other weights, and is not used. %s", path, remedy)
         return None

@@ -1,19 +1,16 @@
 """The versioned result record that a run or a benchmark writes, and cards and boards read."""
 
-import json
 import platform
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
-from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import DataInfo
-from fairdisco_hub.records.migrations import migrate_command, migrate_settings
+from fairdisco_hub.records.migrations import Json, migrate_record
 from fairdisco_hub.records.model import Lineage
 from fairdisco_hub.records.strict import Strict
 
@@ -38,6 +35,8 @@ RECORD_FORMAT = 3
 class ModelInfo(Strict):
     library: Literal["fairdisco", "timm", "transformers"] = "fairdisco"
     method: str | None = None
+    method_description: str | None = None
+    """What the method does, in one line."""
     backbone: str
     pretrained_from: str | None = None
     """The Hub id of the weights that training began with; None for random weights or when unknown."""
@@ -102,6 +101,8 @@ class Record(Strict):
     training: TrainingInfo | None = None
     """For a benchmark record, how the checkpoint was trained, where it says."""
     settings: dict[str, JsonValue] = {}
+    find_duplicates: bool | None = None
+    """Whether a benchmark kept copies on one side of its split. `settings` tells of the training."""
     overlap: Overlap | None = None
     """None is unknown."""
     probe: Probe | None = None
@@ -112,6 +113,10 @@ class Record(Strict):
     notes: list[str] = []
     """Sentences on how this model met this test set, such as a class map or absent classes."""
     versions: dict[str, str]
+
+    @classmethod
+    def migrate(cls, stored: Json) -> Json:
+        return migrate_record(stored) | {"format": RECORD_FORMAT}
 
 
 def library_versions() -> dict[str, str]:
@@ -129,25 +134,4 @@ def write_record(record: Record, path: Path) -> None:
 
 
 def read_record(path: Path) -> Record:
-    limits.check_size(path, limits.RECORD_BYTES, "result record")
-    try:
-        contents = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FairDiscoError(f"{path} is not a result record: it is not JSON ({error}).") from error
-    found = contents.get("format") if isinstance(contents, dict) else None
-    if not isinstance(found, int) or not 1 <= found <= RECORD_FORMAT:
-        raise FairDiscoError(
-            f"{path} has record format {found!r}, and this version reads up to {RECORD_FORMAT}. "
-            "Check that it is a result record, or upgrade fairdisco-hub."
-        )
-    try:
-        record = Record.model_validate(contents | {"format": RECORD_FORMAT})
-    except ValidationError as error:
-        raise invalid(f"The record {path}", error) from error
-    if record.training:
-        record.settings = migrate_settings(record.settings)
-        if found < 3:
-            record.training.command = migrate_command(
-                record.training.command, record.settings, record.data, record.audit
-            )
-    return record
+    return Record.read_file(path, "result record", "Check that it is a result record, or copy it again.")

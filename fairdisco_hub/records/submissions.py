@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from fairdisco_hub.errors import invalid
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.records.strict import Strict
 
@@ -22,9 +21,5 @@ class Submission(Strict):
 
 
 def read_submission(path: Path) -> Submission:
-    try:
-        return Submission.model_validate(read_mapping(path, "leaderboard entry"))
-    except ValidationError as error:
-        raise invalid(
-            f"The entry {path} (it takes a hub_id, and a 40-digit commit as revision)", error
-        ) from error
+    remedy = "It takes a hub_id, and a 40-digit commit as revision."
+    return Submission.validate_fields(read_mapping(path, "leaderboard entry"), f"The entry {path}", remedy)

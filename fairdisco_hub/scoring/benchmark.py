@@ -244,6 +244,8 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
         return labels.match_data(checkpoint.classifier.classes, prepared, label_map)[0]
 
     prepared, own = job.data.prepare_for(checkpoint, in_model_classes)
+    assert prepared.survey
+    find_duplicates = prepared.survey.options.find_duplicates
     with blaming_the_checkpoint():
         prepared, matching = match(prepared)
         positive = rule.positive_in(matching)
@@ -262,6 +264,7 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
         "data": info,
         "training": checkpoint.record.training if checkpoint.record else None,
         "settings": _settings(checkpoint, matching, job.compute) | rule.settings(positive),
+        "find_duplicates": find_duplicates,
         "overlap": overlap,
         "origin": origin_of(checkpoint, prepared, overlap),
         "notes": _say_notes(name, checkpoint, prepared, matching, overlap),

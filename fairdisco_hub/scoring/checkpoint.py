@@ -123,6 +123,7 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
         )
         # A record's lineage ends before its own training, which the record itself describes.
         described |= {"needs_group": ours.needs_group, "lineage": (record.model if record else ours).lineage}
+        described["method_description"] = record.model.method_description if record else None
         lineage, pretraining_data = ours.spec.lineage, ours.spec.pretraining_data
     elif "architecture" in config or "model_type" in config:
         library, load = (

@@ -54,8 +54,7 @@ def read_replaced_points(folder: Path, weights_digest: str) -> list[OperatingPoi
     points = []
     for _, path in sorted(_replaced_files(folder).items(), reverse=True):
         try:
-            limits.check_size(path, limits.RECORD_BYTES, "operating point")
-            points.append(OperatingPoint.read_versioned(path.read_bytes(), path, ""))
+            points.append(OperatingPoint.read_file(path, "operating point", ""))
         except FairDiscoError as error:
             log.warning("A replaced point is passed over: %s", error)
     return [point for point in points if point.weights_digest == weights_digest]

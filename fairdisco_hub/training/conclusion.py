@@ -12,6 +12,7 @@ from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.data.overlap import find_trained_on, training_hashes
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.methods import describe_method
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import inference_parameters
 from fairdisco_hub.models.precision import precision_used
@@ -122,6 +123,7 @@ def _model_info(trainer: Trainer) -> ModelInfo:
     model = trainer.model
     return ModelInfo(
         method=model.spec.method,
+        method_description=describe_method(trainer.settings.method),
         backbone=model.spec.backbone,
         pretrained_from=model.spec.pretrained_from,
         backbone_licence=model.spec.backbone_licence,

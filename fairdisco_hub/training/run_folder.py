@@ -14,7 +14,6 @@ from typing import Any
 import pandas as pd
 import torch
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -26,7 +25,7 @@ from fairdisco_hub.models import storage
 from fairdisco_hub.models.card_edits import is_card, is_sealed, read_edits
 from fairdisco_hub.models.storage import tensor_bytes
 from fairdisco_hub.models.unsealed_cards import read_card
-from fairdisco_hub.records.migrations import migrate_settings
+from fairdisco_hub.records.migrations import Json, migrate_run
 from fairdisco_hub.records.strict import Strict
 from fairdisco_hub.reports.card import CARD
 from fairdisco_hub.tables import read_table, spreadsheet_text
@@ -146,6 +145,10 @@ class _Identity(Strict):
     settings: dict[str, Any]
     data_digest: str
 
+    @classmethod
+    def migrate(cls, stored: Json) -> Json:
+        return migrate_run(stored)
+
 
 @dataclass(frozen=True)
 class EarlierRun:
@@ -241,13 +244,7 @@ class RunFolder:
     def _identity(self) -> _Identity:
         path = self.path / IDENTITY
         check_size(path, CONFIG_BYTES, "run description")
-        try:
-            identity = _Identity.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            raise FairDiscoError(f"{path} is damaged, so {_START_AGAIN}.") from error
-        if identity.format not in range(1, RUN_FORMAT + 1):
-            raise FairDiscoError(f"{self.path} has run format {identity.format!r}. Upgrade fairdisco-hub.")
-        return identity.model_copy(update={"settings": migrate_settings(identity.settings)})
+        return _Identity.read_versioned(path.read_bytes(), path, f"Mend it, or {_START_AGAIN}.")
 
     def earlier_run(self) -> EarlierRun | None:
         """Read how the run that is here chose its rows, if an earlier release began it."""

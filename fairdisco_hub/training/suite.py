@@ -8,10 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, invalid, listing, unknown
+from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.methods import check_method
 from fairdisco_hub.records.settings import PROTOCOLS, PlannedRun, Suite
@@ -29,10 +27,7 @@ def read_suite(name_or_file: str | Path) -> Suite:
         raise FairDiscoError(
             f"There is no suite {name_or_file}. Give a file, or one of: {listing(built_in)}."
         )
-    try:
-        return Suite.model_validate(read_mapping(path, "suite"))
-    except ValidationError as error:
-        raise invalid(f"The suite {path}", error) from error
+    return Suite.validate_fields(read_mapping(path, "suite"), f"The suite {path}")
 
 
 def plan(suite: Suite, overrides: dict[str, Any], seeds: int | None = None) -> list[PlannedRun]:

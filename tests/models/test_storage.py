@@ -92,7 +92,7 @@ def test_loading_is_strict(saved, file, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "Upgrade"),
+        ({"format": 99}, "Upgrade"),
         ({"backbone": "local-dir:elsewhere"}, "Unknown backbone"),
         ({"model_args": {"checkpoint_path": "weights.pkl"}}, "would load other files"),
         ({"model_args": {"pretrained": True}}, "would load other files"),
