@@ -1,12 +1,11 @@
 """A timm classifier with every kind of head that a method may ask for."""
 
 import hashlib
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,65 +21,11 @@ from fairdisco_hub.models.backbones.building import (
     stored_backbone,
 )
 from fairdisco_hub.models.precision import memory_format
+from fairdisco_hub.models.timm_wrapper import TimmWrapper, add_prefix
 from fairdisco_hub.records.later_tests import LaterTests
 from fairdisco_hub.records.model import SKIN_TYPES, Familiarity, Head, Lineage, Spec
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Record
-
-PREFIX = "net."
-
-
-def prefixed(names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
-    """A pretrained_cfg's `first_conv` or `classifier`, as seen from the wrapper."""
-    if isinstance(names, str):
-        return PREFIX + names
-    return names and tuple(PREFIX + name for name in names)
-
-
-class TimmWrapper(nn.Module):
-    if TYPE_CHECKING:  # TorchScript would take the annotation for an interface.
-        net: Any
-    __jit_unused_properties__ = ["feature_info"]
-
-    @property
-    def feature_info(self) -> Any:
-        return self.net.feature_info
-
-    def forward_features(self, x: Tensor) -> Tensor:
-        """Images (B, 3, H, W) to the backbone's unpooled features."""
-        return self.net.forward_features(x)
-
-    def forward_intermediates(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        return self.net.forward_intermediates(x, *args, **kwargs)
-
-    @torch.jit.ignore
-    def set_grad_checkpointing(self, enable: bool = True) -> None:
-        self.net.set_grad_checkpointing(enable)
-
-    def no_weight_decay(self) -> set[str]:
-        return {PREFIX + name for name in getattr(self.net, "no_weight_decay", set)()}
-
-    def group_matcher(self, coarse: bool = False) -> Callable[[str], tuple[float, ...]]:
-        """The backbone's layer order for a parameter's name. Heads come last."""
-        inner = self.net.group_matcher(coarse=coarse)
-        last = (float("inf"),)
-
-        def position(name: str) -> tuple[float, ...]:
-            if not name.startswith(PREFIX):
-                return last
-            name = name.removeprefix(PREFIX)
-            if callable(inner):
-                found = inner(name)
-                return tuple(found) if isinstance(found, tuple | list) else (found,)
-            # The backbone's patterns are anchored and hold alternatives, so they cannot take a prefix.
-            for order, patterns in enumerate(inner.values()):
-                for pattern, suffix in [(patterns, None)] if isinstance(patterns, str) else patterns or []:
-                    if match := re.match(pattern, name):
-                        return tuple(map(float, (order, *match.groups(), *(suffix or ()))))
-            return last
-
-        return position
-
 
 PROJECTION_HIDDEN = 512
 PROJECTION_OUT = 128
@@ -267,8 +212,8 @@ class Network(TimmWrapper):
     @property
     def pretrained_cfg(self) -> dict[str, Any]:
         cfg = preprocessing(self)
-        classifier = prefixed(cfg["classifier"]) if self.stock_form else "heads.diagnosis"
-        own = {"first_conv": prefixed(cfg["first_conv"]), "classifier": classifier}
+        classifier = add_prefix(cfg["classifier"]) if self.stock_form else "heads.diagnosis"
+        own = {"first_conv": add_prefix(cfg["first_conv"]), "classifier": classifier}
         architecture = f"fairdisco_{stored_backbone(self.spec).architecture}"
         return cfg | own | {"architecture": architecture, "label_names": self.label_names}
 

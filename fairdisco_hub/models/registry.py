@@ -5,7 +5,7 @@ from typing import Any
 import timm
 from timm.models import generate_default_cfgs, register_model
 
-from fairdisco_hub.models.network import prefixed
+from fairdisco_hub.models.timm_wrapper import add_prefix
 
 
 def _cfg(architecture: str) -> dict[str, Any]:
@@ -14,8 +14,8 @@ def _cfg(architecture: str) -> dict[str, Any]:
         "num_classes": 3,
         "interpolation": "bilinear",
         "fixed_input_size": stock.fixed_input_size,
-        "first_conv": prefixed(stock.first_conv),
-        "classifier": prefixed(stock.classifier),
+        "first_conv": add_prefix(stock.first_conv),
+        "classifier": add_prefix(stock.classifier),
     }
 
 

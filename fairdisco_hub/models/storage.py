@@ -21,7 +21,8 @@ from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits, seal
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config
 from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.models.lineage import as_loaded, stage_of, united_hashes, up_to
-from fairdisco_hub.models.network import PREFIX, Network, preprocessing
+from fairdisco_hub.models.network import Network, preprocessing
+from fairdisco_hub.models.timm_wrapper import PREFIX
 from fairdisco_hub.models.unsealed_cards import drop_inferred_seal, read_card
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.model import FAMILIARITY, Familiarity, Spec

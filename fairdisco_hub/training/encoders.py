@@ -14,8 +14,9 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.augment import warp
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.features import Cut, before_classifier, cached_features
-from fairdisco_hub.models.network import PREFIX, evaluating
+from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.models.precision import memory_format
+from fairdisco_hub.models.timm_wrapper import PREFIX
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.feed import Feed
 
