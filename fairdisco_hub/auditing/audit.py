@@ -13,7 +13,13 @@ from fairdisco_hub.auditing.findings import findings
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics import scores
-from fairdisco_hub.metrics.intervals import Measured, chance_ranges, effective_sizes, intervals_of, wilson
+from fairdisco_hub.metrics.intervals import (
+    Measured,
+    chance_ranges,
+    effective_sizes,
+    estimate_intervals,
+    wilson,
+)
 from fairdisco_hub.metrics.registry import FIGURES, RATIOS, detection_figures, why_undefined, within
 from fairdisco_hub.metrics.resampling import Resampled, permute, resample
 from fairdisco_hub.metrics.sensitivity import (
@@ -101,9 +107,9 @@ class Detection:
         labels, patients = coded.label[rows], None if coded.patient is None else coded.patient[rows]
         if reason := why_one_sided(labels, self._code, self._positive).get("positive_auc"):
             return Estimate(reason=reason)
-        area = scores.auc(labels, coded.ranking[rows], only=self._code)
+        area = scores.score_class_auc(labels == self._code, coded.ranking[rows, self._code])
         sizes = self._sizes[:, -1 if group is None else group]
-        return estimate(*scores.class_auc_interval(area, patients, *sizes))
+        return estimate(*area.estimate_class_interval(patients, *sizes))
 
     def power(self, gap: float) -> Power | None:
         if len(self._compared) < 2:
@@ -228,8 +234,8 @@ def why_unscored(coded: Coded) -> dict[str, str | None]:
 
 def scored(name: str, coded: Coded) -> scores.Scored:
     if name == "auc":
-        return scores.auc(coded.label, coded.ranking)
-    return scores.calibration_error(coded.correct, np.asarray(coded.confidence))
+        return scores.score_macro_auc(coded.label, coded.ranking)
+    return scores.score_calibration(coded.correct, np.asarray(coded.confidence))
 
 
 def _resampled(coded: Coded) -> Resampled:
@@ -242,12 +248,14 @@ def _from_counts(
     """`FIGURES`, and the p-value of the ratios together."""
     between = model if compared is coded else _resampled(compared)
     reasons = {name: why_unmeasured(name, compared, positive) for name in FIGURES}
-    found = intervals_of((name for name in FIGURES if not reasons[name]), model, between)
+    found = estimate_intervals({name: FIGURES[name] for name in FIGURES if not reasons[name]}, model, between)
     metrics = {name: Estimate(reason=why) if why else estimate(*found[name]) for name, why in reasons.items()}
     gap_p_value = None
     if defined := [name for name in RATIOS if metrics[name].value is not None]:
         permuted = permute(coded.label, coded.prediction, compared.group, coded.shape, coded.patient)
-        ranges, gap_p_value = chance_ranges(defined, between.counts, permuted)
+        ranges, gap_p_value = chance_ranges(
+            {name: FIGURES[name] for name in defined}, between.counts, permuted
+        )
         for name, chance in ranges.items():
             metrics[name].chance = Chance(**chance._asdict())
     actual = between.counts.actual
@@ -259,7 +267,7 @@ def _from_counts(
 def _from_probabilities(coded: Coded) -> dict[str, Estimate]:
     metrics = {name: Estimate(reason=reason) for name, reason in why_unscored(coded).items()}
     if not metrics["auc"].reason:
-        metrics["auc"] = estimate(*scores.auc_interval(scored("auc", coded), coded.label, coded.patient))
+        metrics["auc"] = estimate(*scored("auc", coded).estimate_interval(coded.patient))
     if not metrics[name := "calibration_error"].reason:
         metrics[name] = estimate(*scores.calibration_interval(scored(name, coded), coded.patient))
     return metrics
@@ -270,7 +278,7 @@ def _calibration_within(group: int, coded: Coded) -> Estimate:
         return Estimate(reason=coded.read.why_no_probabilities)
     rows = coded.group == group
     confidence, patients = coded.confidence[rows], None if coded.patient is None else coded.patient[rows]
-    error = scores.calibration_error(coded.correct[rows], confidence)
+    error = scores.score_calibration(coded.correct[rows], confidence)
     return estimate(*scores.calibration_interval(error, patients, confidence))
 
 

@@ -23,10 +23,11 @@ from fairdisco_hub.auditing.verdicts import verdicts
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.counts import Counts, Rates, accuracies, recalls, specificities
 from fairdisco_hub.metrics.intervals import LEVEL, Difference, Measured, difference
-from fairdisco_hub.metrics.registry import FIGURES, Metric, detection_figures, levels_down, of_class, within
+from fairdisco_hub.metrics.registry import FIGURES, detection_figures
 from fairdisco_hub.metrics.resampling import Resampled, resample
-from fairdisco_hub.metrics.scores import Scored, auc, score_difference
+from fairdisco_hub.metrics.scores import Scored, score_class_auc, score_difference
 from fairdisco_hub.metrics.sensitivity import paired_difference, paired_misses_p
+from fairdisco_hub.metrics.statistics import Statistic, levels_down, of_class, within
 from fairdisco_hub.predictions.predictions import (
     Coded,
     Predictions,
@@ -122,10 +123,10 @@ class Pair:
                 return Change(reason=f"for {side}, {reason}")
         return None
 
-    def by_counts(self, figure: Metric) -> Change:
+    def by_counts(self, figure: Statistic) -> Change:
         return _change(*self._simulated(figure))
 
-    def _simulated(self, figure: Metric) -> tuple[float, float, Difference]:
+    def _simulated(self, figure: Statistic) -> tuple[float, float, Difference]:
         runs, of_a = self._resampled, len(self.a)
         first, second = Measured(figure, runs[:of_a]), Measured(figure, runs[of_a:])
         return first.value, second.value, difference(first, second)
@@ -136,7 +137,7 @@ class Pair:
         patients = None if self.patients is None else self.patients[rows]
         return _change(means[0], means[1], score_difference(first, second, patients))
 
-    def detection_rate(self, figure: Metric, positive: int, rows: np.ndarray) -> Change:
+    def detection_rate(self, figure: Statistic, positive: int, rows: np.ndarray) -> Change:
         """Sensitivity or specificity on `rows`. For single runs on independent rows, the test is exact."""
         a, b, found = self._simulated(figure)
         if all(np.array_equal(run.prediction, self.shared.prediction) for run in (*self.a, *self.b)):
@@ -168,7 +169,9 @@ class Pair:
         ):
             return undefined
         labels = self.shared.label[rows]
-        change = self.by_scores(lambda run: auc(labels, run.ranking[rows], positive), rows)
+        change = self.by_scores(
+            lambda run: score_class_auc(labels == positive, run.ranking[rows, positive]), rows
+        )
         if np.bincount(labels == positive).min() < FEWEST_FOR_AUC:
             reason = f"under {FEWEST_FOR_AUC} rows are positive, or under {FEWEST_FOR_AUC} are not"
             return Change(a=change.a, b=change.b, reason=reason)

@@ -1,36 +1,10 @@
 """Figures as words."""
 
-from fairdisco_hub.metrics.registry import FIGURES
+from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate
 
-TITLES = (
-    {
-        "sensitivity": "Sensitivity",
-        "specificity": "Specificity",
-        "sensitivity_gap": "Sensitivity gap",
-        "positive_auc": "AUC of the positive class",
-    }
-    | {name: figure.title for name, figure in FIGURES.items()}
-    | {"auc": "Macro AUC", "calibration_error": "Calibration error"}
-)
-
-MEANINGS = {
-    "sensitivity": "The share of positive cases that the model finds.",
-    "specificity": "The share of the other cases that it does not flag.",
-    "sensitivity_gap": "The highest group's sensitivity less the lowest's. 0 is equal.",
-    "positive_auc": "How well the score ranks positive cases above others, at any threshold. 0.5 is a guess.",
-    "accuracy": "The share of rows given the right class.",
-    "balanced_accuracy": "The same, with every class counting equally.",
-    "macro_f1": "Recall and precision in one figure, with every class counting equally.",
-    "worst_group_accuracy": "The lowest accuracy of any group.",
-    "worst_group_balanced_accuracy": "The lowest balanced accuracy of any group.",
-    "equalized_odds_gap": "The widest gap between groups in any class's misses or false alarms. 0 is equal.",
-    "pqd": "The lowest group's accuracy over the highest's. 1 is equal.",
-    "dpm": "How evenly each class is predicted across groups, right or wrong. Higher is not always better.",
-    "eom": "The lowest group's recall over the highest's, averaged over classes. 1 is equal.",
-    "auc": "How well the scores rank each class above the rest, averaged over classes. 0.5 is a guess.",
-    "calibration_error": "How far the model's confidence is from how often it is right. 0 is best.",
-}
+TITLES = {name: metric.title for name, metric in METRICS.items()}  # BRIDGE
+MEANINGS = {name: metric.meaning for name, metric in METRICS.items()}  # BRIDGE
 
 
 def with_interval(figure: Estimate | Change | None, sign: str = "") -> str:

@@ -1,6 +1,6 @@
 """95% intervals for a metric and for the difference between two models, and the range that chance gives."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from fairdisco_hub.metrics.counts import Counts, RateReader, divide
-from fairdisco_hub.metrics.registry import FIGURES, Kind, Metric
 from fairdisco_hub.metrics.resampling import Resampled
+from fairdisco_hub.metrics.statistics import Kind, Statistic
 
 Z_95 = float(ndtri(0.975))
 
@@ -99,7 +99,7 @@ def _normal_quantiles(draws: int) -> np.ndarray:
 
 # A minimum over a maximum is biased low, most of all where the groups are truly equal, so a percentile
 # bootstrap misses the truth. Here the supposed true rates walk away from the observed ones, a few standard
-# errors at a time, and the figure is simulated at each step. The interval ends where the observed figure
+# errors at a time, and the statistic is simulated at each step. The interval ends where the observed statistic
 # leaves the central 95% of the simulated ones.
 
 LEVEL = 0.05
@@ -171,7 +171,7 @@ _TO_THE_END = (1, 1.5, 2, 2.5, 3, 4, 1e4)
 # Ties among the observed rates may be luck, so the lower end takes no credit for their bias.
 _FROM_AFAR = (1.5, 2, 3, 4.5, 7)
 
-# A path, +1 if it raises the figure, and its steps.
+# A path, +1 if it raises the statistic, and its steps.
 _WALKS: dict[Kind, list[tuple[Path, int, tuple[float, ...]]]] = {
     "mean": [(_down, -1, _SHORT), (_up, 1, _SHORT), (_blurred, -1, _ONCE), (_blurred, 1, _ONCE)],
     "worst": [
@@ -187,25 +187,25 @@ _WALKS: dict[Kind, list[tuple[Path, int, tuple[float, ...]]]] = {
 
 
 class Measured:
-    """A figure for one model, averaged over its runs, with the true rates at the ends of its interval."""
+    """A statistic for one model, averaged over its runs, with the true rates at the ends of its interval."""
 
-    def __init__(self, figure: Metric, runs: Sequence[Resampled]) -> None:
-        self._figure = figure
-        self.cells = Cells(figure.rates, runs)
-        self.by_run = figure.summary(self.cells.rates)
+    def __init__(self, statistic: Statistic, runs: Sequence[Resampled]) -> None:
+        self._statistic = statistic
+        self.cells = Cells(statistic.rates, runs)
+        self.by_run = statistic.summary(self.cells.rates)
         self.value = float(self.by_run.mean())
-        self.ends = [self._walk(*walk) for walk in _WALKS[figure.kind]]
+        self.ends = [self._walk(*walk) for walk in _WALKS[statistic.kind]]
 
     @property
     def interval(self) -> Interval:
         """For the noise of the test set alone; `difference` adds the spread between runs."""
         bounds = [self.value, *(end.bound for end in self.ends)]
-        if self._figure.kind in ("gap", "ratio"):
+        if self._statistic.kind in ("gap", "ratio"):
             bounds += self._with_a_spotless_cell_moved()
         return Interval(self.value, max(min(bounds), 0.0), min(max(bounds), 1.0))
 
     def _with_a_spotless_cell_moved(self) -> list[float]:
-        """The figure with one cell that is all right, or all wrong, at the far end of its own interval.
+        """The statistic with one cell that is all right, or all wrong, at the far end of its own interval.
 
         Ten right out of ten allows a rate of 0.72, but a walk can stop short of it where other cells tie.
         """
@@ -214,11 +214,11 @@ class Measured:
         reach = np.abs(moves).sum(axis=0)
         furthest = np.argsort(-reach, axis=None, kind="stable")[:_SPOTLESS_CELLS]
         cells = np.arange(reach.size).reshape(reach.shape)
-        return [float(self._figure.summary(rates + moves * (cells == one)).mean()) for one in furthest]
+        return [float(self._statistic.summary(rates + moves * (cells == one)).mean()) for one in furthest]
 
     def errors(self, truth: np.ndarray) -> np.ndarray:
-        """[draws]: the simulated figure minus the true one."""
-        summary = self._figure.summary
+        """[draws]: the simulated statistic minus the true one."""
+        summary = self._statistic.summary
         errors = summary(self.cells.simulate(truth)) - summary(truth)
         return np.where(np.isnan(errors), 0, errors).mean(axis=-1)
 
@@ -226,7 +226,7 @@ class Measured:
         accepted = self.value
         for z in steps:
             truth = path(self.cells, z)
-            supposed, errors = float(self._figure.summary(truth).mean()), self.errors(truth)
+            supposed, errors = float(self._statistic.summary(truth).mean()), self.errors(truth)
             bound = self.value - central(errors)[direction < 0]
             if direction * (supposed - bound) > 1e-6:
                 break
@@ -278,27 +278,25 @@ def difference_from_errors(a_runs: np.ndarray, b_runs: np.ndarray, errors: np.nd
     return Difference(value, max(low, -1.0), min(high, 1.0), min(2 * float(one_sided), 1.0))
 
 
-_NO_HIGHER_THAN = {"worst_group_accuracy": "accuracy", "worst_group_balanced_accuracy": "balanced_accuracy"}
-
-
-def intervals_of(names: Iterable[str], model: Resampled, between: Resampled) -> dict[str, Interval]:
-    """`between` is the same model with only the groups that are compared; often it is `model` itself."""
+def estimate_intervals(
+    statistics: Mapping[str, Statistic], model: Resampled, between: Resampled
+) -> dict[str, Interval]:
+    """Give each statistic its interval. `between` is `model` with only the groups that are compared."""
     found = {
-        name: Measured(FIGURES[name], [model if FIGURES[name].kind == "mean" else between]).interval
-        for name in names
+        one: Measured(one, [model if one.kind == "mean" else between]).interval for one in statistics.values()
     }
-    for worst, name in _NO_HIGHER_THAN.items():
-        if worst not in found:
+    for worst in list(found):
+        if worst.ceiling is None:
             continue
         # Rows of no group say nothing of how well the groups can do.
-        if name in found and not between.counts.actual[-1].any():
-            whole = found[name]
+        if worst.ceiling in found and not between.counts.actual[-1].any():
+            whole = found[worst.ceiling]
         else:
-            whole = Measured(FIGURES[name], [_grouped_rows(between)]).interval
+            whole = Measured(worst.ceiling, [_grouped_rows(between)]).interval
         # Where class mixes differ, every group's balanced accuracy can truly exceed that of the whole.
         if found[worst].value <= whole.value + 1e-9:
             found[worst] = found[worst]._replace(high=min(found[worst].high, whole.high))
-    return found
+    return {name: found[one] for name, one in statistics.items()}
 
 
 def _grouped_rows(model: Resampled) -> Resampled:
@@ -316,7 +314,7 @@ class ChanceRange(NamedTuple):
 
 
 def chance_ranges(
-    names: Sequence[str], counts: Counts, permuted: Counts
+    ratios: Mapping[str, Statistic], counts: Counts, permuted: Counts
 ) -> tuple[dict[str, ChanceRange], float]:
     """Each ratio's range under permutation, and one p-value for all of them.
 
@@ -331,8 +329,8 @@ def chance_ranges(
         )
     )
     ranges, ranks = {}, []
-    for name in names:
-        scores = np.nan_to_num(FIGURES[name](tables), nan=1).astype(float).round(6)
+    for name, ratio in ratios.items():
+        scores = np.nan_to_num(ratio(tables), nan=1).astype(float).round(6)
         ranks.append(np.searchsorted(np.sort(scores), scores, side="right"))
         floor = float(np.sort(scores[1:])[int(np.ceil(LEVEL * len(scores))) - 2])
         ranges[name] = ChanceRange(*central(scores[1:]), float(tail_share(scores[1:] <= scores[0])), floor)

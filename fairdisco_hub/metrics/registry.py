@@ -1,137 +1,205 @@
-"""Each figure is a table of rates and a function that sums it up.
+"""Every metric that an audit or a comparison gives. A new one is a function and a row of `METRICS`."""
 
-The rule for gaps in the table: a cell with no rows is skipped, and a class that fewer than two groups have
-is skipped by the figures that compare groups. A ratio of 0/0 makes its figure undefined.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
-from fairdisco_hub.errors import listing
-from fairdisco_hub.metrics import counts as table
-from fairdisco_hub.metrics.counts import Counts, RateReader, divide, overall
+from fairdisco_hub.metrics import counts, scores
+from fairdisco_hub.metrics.scores import Scored
+from fairdisco_hub.metrics.statistics import (
+    Statistic,
+    average_f1,
+    average_ratios,
+    find_largest_gap,
+    find_lowest_mean,
+    of_class,
+    over_all_rows,
+    why_undefined,  # noqa: F401  # BRIDGE
+    within,  # noqa: F401  # BRIDGE
+)
 
-Kind = Literal["mean", "worst", "ratio", "gap"]
+
+class Rows(Protocol):
+    """What a metric may read. `Predictions` has all of it, and says what each part is."""
+
+    @property
+    def label(self) -> np.ndarray: ...
+    @property
+    def correct(self) -> np.ndarray: ...
+    @property
+    def classes(self) -> list[str]: ...
+    @property
+    def positive_code(self) -> int: ...
+    @property
+    def ranking(self) -> np.ndarray | None: ...
+    @property
+    def positive_score(self) -> np.ndarray | None: ...
+    @property
+    def confidence(self) -> np.ndarray | None: ...
+    @property
+    def why_no_probabilities(self) -> str: ...
 
 
 @dataclass(frozen=True)
 class Metric:
     title: str
-    rates: RateReader
-    summary: Callable[[np.ndarray], np.ndarray]
-    """From rates [..., kinds, groups], NaN where a cell is empty, to [...]."""
-    kind: Kind
-    """Tells the interval which changes to the rates raise the figure and which lower it."""
+    meaning: str
+    """A sentence or two for a reader who has not met it."""
+    better: Literal["higher", "lower", "neither"]
+    function: Statistic | Callable[[Rows], Statistic | Scored | str]
+    """A statistic of the counts, or a function of the rows. Text is the reason that there is no value."""
+    needs_positive: bool = False
+    """Whether it is of the positive class, and so left out where there is none."""
 
-    def __call__(self, counts: Counts) -> np.ndarray:
-        """The figure for each table in `counts`. It skips 0/0; `why_undefined` says when that happened."""
-        return self.summary(self.rates(counts).values)
-
-
-def _mean(values: np.ndarray, axis: int) -> np.ndarray:
-    present = ~np.isnan(values)
-    return divide(np.where(present, values, 0).sum(axis=axis), present.sum(axis=axis))
+    def apply(self, rows: Rows) -> Statistic | Scored | str:
+        return self.function if isinstance(self.function, Statistic) else self.function(rows)
 
 
-def _extremes(rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest over the groups; the highest is NaN unless there are two to compare."""
-    comparable = (~np.isnan(rates)).sum(axis=-1) > 1
-    return np.fmin.reduce(rates, axis=-1), np.where(comparable, np.fmax.reduce(rates, axis=-1), np.nan)
+def _define_sensitivity(rows: Rows) -> Statistic:
+    return over_all_rows(of_class(rows.positive_code, counts.recalls))
 
 
-def mean_ratio(rates: np.ndarray) -> np.ndarray:
-    """mean_c (min_g r[c, g] / max_g r[c, g]): Equations 5 to 7 of the paper."""
-    return _mean(divide(*_extremes(rates)), axis=-1)
+def _define_specificity(rows: Rows) -> Statistic:
+    return over_all_rows(of_class(rows.positive_code, counts.specificities))
 
 
-def largest_gap(rates: np.ndarray) -> np.ndarray:
-    """max_c (max_g r[c, g] - min_g r[c, g])"""
-    lowest, highest = _extremes(rates)
-    return np.fmax.reduce(highest - lowest, axis=-1)
+def _define_sensitivity_gap(rows: Rows) -> Statistic:
+    return Statistic(of_class(rows.positive_code, counts.recalls), find_largest_gap, "gap")
 
 
-def lowest_mean(rates: np.ndarray) -> np.ndarray:
-    """min_g mean_c r[c, g], which for one group is its mean."""
-    return np.fmin.reduce(_mean(rates, axis=-2), axis=-1)
+def _score_positive_auc(rows: Rows) -> Scored | str:
+    if rows.positive_score is None:
+        return rows.why_no_probabilities
+    is_positive = rows.label == rows.positive_code
+    if is_positive.all() or not is_positive.any():
+        return f"{'every' if is_positive.any() else 'no'} row is {rows.classes[rows.positive_code]!r}"
+    return scores.score_class_auc(is_positive, rows.positive_score)
 
 
-def _mean_f1(overlaps: np.ndarray) -> np.ndarray:
-    return lowest_mean(2 * overlaps / (1 + overlaps))
+def _score_macro_auc(rows: Rows) -> Scored | str:
+    if rows.ranking is None:
+        return rows.why_no_probabilities
+    if not np.ptp(rows.label):
+        return "every row has the same true class"
+    return scores.score_macro_auc(rows.label, rows.ranking)
 
 
-FIGURES = {
-    "accuracy": Metric("Accuracy", lambda counts: table.accuracies(overall(counts)), lowest_mean, "mean"),
+def _score_calibration(rows: Rows) -> Scored | str:
+    if rows.confidence is None:
+        return rows.why_no_probabilities
+    return scores.score_calibration(rows.correct, rows.confidence)
+
+
+_ACCURACY, _BALANCED_ACCURACY = over_all_rows(counts.accuracies), over_all_rows(counts.recalls)
+
+METRICS: dict[str, Metric] = {
+    "sensitivity": Metric(
+        "Sensitivity",
+        "The share of positive cases that the model finds.",
+        "higher",
+        _define_sensitivity,
+        needs_positive=True,
+    ),
+    "specificity": Metric(
+        "Specificity",
+        "The share of the other cases that it does not flag.",
+        "higher",
+        _define_specificity,
+        needs_positive=True,
+    ),
+    "sensitivity_gap": Metric(
+        "Sensitivity gap",
+        "The highest group's sensitivity less the lowest's. 0 is equal.",
+        "lower",
+        _define_sensitivity_gap,
+        needs_positive=True,
+    ),
+    "positive_auc": Metric(
+        "AUC of the positive class",
+        "How well the score ranks positive cases above others, at any threshold. 0.5 is a guess.",
+        "higher",
+        _score_positive_auc,
+        needs_positive=True,
+    ),
+    "accuracy": Metric("Accuracy", "The share of rows given the right class.", "higher", _ACCURACY),
     "balanced_accuracy": Metric(
-        "Balanced accuracy", lambda counts: table.recalls(overall(counts)), lowest_mean, "mean"
+        "Balanced accuracy", "The same, with every class counting equally.", "higher", _BALANCED_ACCURACY
     ),
-    "macro_f1": Metric("Macro F1", lambda counts: table.overlaps(overall(counts)), _mean_f1, "mean"),
-    "worst_group_accuracy": Metric("Worst-group accuracy", table.accuracies, lowest_mean, "worst"),
+    "macro_f1": Metric(
+        "Macro F1",
+        "Recall and precision in one figure, with every class counting equally.",
+        "higher",
+        over_all_rows(counts.overlaps, average_f1),
+    ),
+    "worst_group_accuracy": Metric(
+        "Worst-group accuracy",
+        "The lowest accuracy of any group.",
+        "higher",
+        Statistic(counts.accuracies, find_lowest_mean, "worst", ceiling=_ACCURACY),
+    ),
     "worst_group_balanced_accuracy": Metric(
-        "Worst-group balanced accuracy", table.recalls, lowest_mean, "worst"
+        "Worst-group balanced accuracy",
+        "The lowest balanced accuracy of any group.",
+        "higher",
+        Statistic(counts.recalls, find_lowest_mean, "worst", ceiling=_BALANCED_ACCURACY),
     ),
-    "equalized_odds_gap": Metric("Equalised-odds gap", table.odds, largest_gap, "gap"),
-    "pqd": Metric("PQD", table.accuracies, mean_ratio, "ratio"),
-    "dpm": Metric("DPM", table.prediction_rates, mean_ratio, "ratio"),
-    "eom": Metric("EOM", table.recalls, mean_ratio, "ratio"),
+    "equalized_odds_gap": Metric(
+        "Equalised-odds gap",
+        "The widest gap between groups in any class's misses or false alarms. 0 is equal.",
+        "lower",
+        Statistic(counts.odds, find_largest_gap, "gap"),
+    ),
+    "pqd": Metric(
+        "PQD",
+        "The lowest group's accuracy over the highest's. 1 is equal.",
+        "higher",
+        Statistic(counts.accuracies, average_ratios, "ratio"),
+    ),
+    "dpm": Metric(
+        "DPM",
+        "How evenly each class is predicted across groups, right or wrong. Higher is not always better.",
+        "neither",
+        Statistic(counts.prediction_rates, average_ratios, "ratio"),
+    ),
+    "eom": Metric(
+        "EOM",
+        "The lowest group's recall over the highest's, averaged over classes. 1 is equal.",
+        "higher",
+        Statistic(counts.recalls, average_ratios, "ratio"),
+    ),
+    "auc": Metric(
+        "Macro AUC",
+        "How well the scores rank each class above the rest, averaged over classes. 0.5 is a guess.",
+        "higher",
+        _score_macro_auc,
+    ),
+    "calibration_error": Metric(
+        "Calibration error",
+        "How far the model's confidence is from how often it is right. 0 is best.",
+        "lower",
+        _score_calibration,
+    ),
 }
-RATIOS = tuple(name for name, figure in FIGURES.items() if figure.kind == "ratio")
+"""In the order in which they are shown. A stored audit may lack some, and hold others."""
+
+RATIOS = ("pqd", "dpm", "eom")
+"""The paper's three, which are tested together against chance."""
 
 
-def within(group: int, rates: RateReader) -> Metric:
-    """One group's accuracy (from `accuracies`) or balanced accuracy (from `recalls`)."""
-    return Metric("", lambda counts: rates(table.only(counts, group)), lowest_mean, "mean")
+def list_statistics() -> dict[str, Statistic]:
+    """List the metrics that a table of counts alone gives."""
+    return {name: one.function for name, one in METRICS.items() if isinstance(one.function, Statistic)}
 
 
-def of_class(code: int, rates: RateReader) -> RateReader:
-    """The same table of rates with one class left."""
-    return lambda counts: table.Rates(*(part[..., [code], :] for part in rates(counts)))
+FIGURES = list_statistics()  # BRIDGE
 
 
-def detection_figures(positive: int) -> dict[str, Metric]:
-    """The figures for the class that must not be missed."""
-    found, cleared = of_class(positive, table.recalls), of_class(positive, table.specificities)
+def detection_figures(positive: int) -> dict[str, Statistic]:  # TEMP
+    found, cleared = of_class(positive, counts.recalls), of_class(positive, counts.specificities)
     return {
-        "sensitivity": Metric("Sensitivity", lambda counts: found(overall(counts)), lowest_mean, "mean"),
-        "specificity": Metric("Specificity", lambda counts: cleared(overall(counts)), lowest_mean, "mean"),
-        "sensitivity_gap": Metric("Sensitivity gap", found, largest_gap, "gap"),
+        "sensitivity": over_all_rows(found),
+        "specificity": over_all_rows(cleared),
+        "sensitivity_gap": Statistic(found, find_largest_gap, "gap"),
     }
-
-
-def why_undefined(figure: Metric, counts: Counts, classes: Sequence[str]) -> str | None:
-    """None if the figure has a value for this one table."""
-    sizes = counts.actual[:-1].sum(axis=1)
-    if figure.kind == "mean":
-        return None
-    if not sizes.any():
-        return "no row has a known group"
-    if figure.kind == "worst":
-        return None
-    if np.count_nonzero(sizes) < 2:
-        return "there is only one group"
-    highest = _extremes(figure.rates(counts).values)[1]
-    if np.isnan(highest).all():
-        return "no class has rows in two groups"
-    if figure.kind == "gap":
-        return None
-    if figure.rates is table.accuracies:
-        return "accuracy is 0 in every group, so the ratio is 0/0" if highest[0] == 0 else None
-    never = [
-        repr(classes[int(code)]) for code in np.flatnonzero((highest == 0) & counts.actual[:-1].any(axis=0))
-    ]
-    rate = "recall" if figure.rates is table.recalls else "prediction rate"
-    return f"the {rate} of {listing(never, 4)} is 0 in every group, so the ratio is 0/0" if never else None
-
-
-def levels_down(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether the best group's rate fell and the worst group's did not rise, averaged over runs and classes.
-
-    Both are rates [runs, kinds, groups].
-    """
-    (worst_before, best_before), (worst_after, best_after) = (
-        (lowest[~np.isnan(highest)].mean(), np.nanmean(highest))
-        for lowest, highest in map(_extremes, (before, after))
-    )
-    return bool(best_after < best_before and worst_after <= worst_before + 1e-12)

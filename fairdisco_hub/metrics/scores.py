@@ -4,8 +4,8 @@ Resampling would sort the rows a thousand times. Each row's influence on the fig
 variance in one pass: summed by patient, it is the limit of the bootstrap (DeLong; Obuchowski).
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -25,8 +25,9 @@ from fairdisco_hub.metrics.resampling import DRAWS
 BINS = 10
 
 
-class Scored(NamedTuple):
-    """A figure that is the sum of the absolute values of `terms`."""
+@dataclass(frozen=True)
+class Scored:
+    """A metric's value, as the sum of the absolute values of `terms`."""
 
     terms: np.ndarray
     influence: sparse.csr_array
@@ -36,26 +37,68 @@ class Scored(NamedTuple):
     def value(self) -> float:
         return min(float(np.abs(self.terms).sum()), 1.0)
 
+    def estimate_interval(self, patients: np.ndarray | None) -> Interval:
+        return calibration_interval(self, patients)
 
-def auc(labels: np.ndarray, probabilities: np.ndarray, only: int | None = None) -> Scored:
-    """P(a row of class c has a higher score for c than a row of another class), ties counting half.
 
-    The mean over the classes that have rows, of which there must be two, or the value for `only` one.
-    """
-    present = np.unique(labels) if only is None else np.array([only])
-    area, influence = 0.0, np.zeros(len(labels))
-    for code in present:
-        positive = labels == code
-        ranks = np.unique(probabilities[:, code], return_inverse=True)[1]
+@dataclass(frozen=True)
+class Area(Scored):
+    """An area under a ROC curve, or a mean of several."""
+
+    rarest: int
+    """The rows of the smallest class."""
+
+    def estimate_interval(self, patients: np.ndarray | None) -> Interval:
+        """Take it as normal on the logit scale. With no variance, give Wilson's for the rarest class."""
+        low, high = self._find_logit_ends(patients) or wilson(np.array(self.value), np.array(self.rarest))
+        return Interval(self.value, float(low), float(high))
+
+    def estimate_class_interval(
+        self, patients: np.ndarray | None, positives: float, negatives: float
+    ) -> Interval:
+        """Give one class's interval against the rest, from how many independent rows each side is worth.
+
+        A handful of cases cannot show their own variance, so the interval also spans Newcombe's (2006),
+        which takes the variance that each supposed area implies.
+        """
+        areas, others = np.linspace(0, 1, 2001), max((positives + negatives) / 2 - 1, 0)
+        shared = (1 - areas) / (2 - areas) + areas / (1 + areas)
+        variance = areas * (1 - areas) * (1 + others * shared) / (positives * negatives)
+        plausible = areas[(areas - self.value) ** 2 <= Z_95**2 * variance]
+        ends = [self.value, *plausible, *self._find_logit_ends(patients)]
+        return Interval(self.value, float(min(ends)), float(max(ends)))
+
+    def _find_logit_ends(self, patients: np.ndarray | None) -> list[float]:
+        value, error = self.value, float(np.sqrt(_covariance([self], patients)[0, 0]))
+        if error < 1e-12 or not 0 < value < 1:
+            return []
+        return list(expit(logit(value) + np.array([-1, 1]) * Z_95 * error / (value * (1 - value))))
+
+
+def score_class_auc(positive: np.ndarray, scores: np.ndarray) -> Area:
+    """Score P(a positive row has a higher score than another row), ties counting half."""
+    return _average_areas([(positive, scores)])
+
+
+def score_macro_auc(labels: np.ndarray, scores: np.ndarray) -> Area:
+    """Average `score_class_auc` over the classes that have rows, of which there must be two."""
+    return _average_areas((labels == code, scores[:, code]) for code in np.unique(labels))
+
+
+def _average_areas(classes: Iterable[tuple[np.ndarray, np.ndarray]]) -> Area:
+    total, influence, sizes = 0.0, np.zeros(1), []
+    for positive, scores in classes:
+        ranks = np.unique(scores, return_inverse=True)[1]
         positives, negatives = (np.bincount(ranks, side) / side.sum() for side in (positive, ~positive))
         beaten = np.cumsum(negatives) - negatives / 2
         beating = 1 - np.cumsum(positives) + positives / 2
-        one = float(positives @ beaten)
-        area += one
-        influence += np.where(
-            positive, (beaten[ranks] - one) / positive.sum(), (beating[ranks] - one) / (~positive).sum()
+        area = float(positives @ beaten)
+        total += area
+        influence = influence + np.where(
+            positive, (beaten[ranks] - area) / positive.sum(), (beating[ranks] - area) / (~positive).sum()
         )
-    return Scored(np.array([area / len(present)]), sparse.csr_array(influence[:, None] / len(present)))
+        sizes.append(int(min(positive.sum(), (~positive).sum())))
+    return Area(np.array([total / len(sizes)]), sparse.csr_array(influence[:, None] / len(sizes)), min(sizes))
 
 
 def log_odds(logits: np.ndarray) -> np.ndarray:
@@ -71,40 +114,12 @@ def log_odds(logits: np.ndarray) -> np.ndarray:
     return odds
 
 
-def calibration_error(correct: np.ndarray, confidence: np.ndarray) -> Scored:
+def score_calibration(correct: np.ndarray, confidence: np.ndarray) -> Scored:
     """sum_b (n_b / n) |accuracy_b - confidence_b| over ten equal bins of confidence."""
     entries = (correct - confidence) / len(correct), (np.arange(len(correct)), _bin_of(confidence))
     # Left uncentred, which keeps it sparse and can only widen the interval.
     shares = sparse.csr_array(entries, shape=(len(correct), BINS))
     return Scored(shares.sum(axis=0), shares)
-
-
-def auc_interval(scored: Scored, labels: np.ndarray, patients: np.ndarray | None) -> Interval:
-    """Normal on the logit scale. With no variance at all, Wilson's for the rarest class."""
-    value, error = scored.value, float(np.sqrt(_covariance([scored], patients)[0, 0]))
-    if error < 1e-12 or not 0 < value < 1:
-        low, high = wilson(np.array(value), np.unique(labels, return_counts=True)[1].min())
-    else:
-        low, high = expit(logit(value) + np.array([-1, 1]) * Z_95 * error / (value * (1 - value)))
-    return Interval(value, float(low), float(high))
-
-
-def class_auc_interval(
-    scored: Scored, patients: np.ndarray | None, positives: float, negatives: float
-) -> Interval:
-    """For one class against the rest, given how many independent rows each side is worth.
-
-    A handful of cases cannot show their own variance, so the interval also spans Newcombe's (2006), which
-    takes the variance that each supposed area implies.
-    """
-    value, error = scored.value, float(np.sqrt(_covariance([scored], patients)[0, 0]))
-    areas, others = np.linspace(0, 1, 2001), max((positives + negatives) / 2 - 1, 0)
-    shared = (1 - areas) / (2 - areas) + areas / (1 + areas)
-    variance = areas * (1 - areas) * (1 + others * shared) / (positives * negatives)
-    ends = [value, *areas[(areas - value) ** 2 <= Z_95**2 * variance]]
-    if error > 1e-12 and 0 < value < 1:
-        ends += list(expit(logit(value) + np.array([-1, 1]) * Z_95 * error / (value * (1 - value))))
-    return Interval(value, float(min(ends)), float(max(ends)))
 
 
 def calibration_interval(

@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from fairdisco_hub.auditing.wording import TITLES, heading, missed
 from fairdisco_hub.metrics import scores
 from fairdisco_hub.metrics.counts import RateReader, divide, prediction_rates, recalls
-from fairdisco_hub.metrics.registry import FIGURES, RATIOS
+from fairdisco_hub.metrics.registry import METRICS, RATIOS
 from fairdisco_hub.metrics.scores import roc_curve
 from fairdisco_hub.predictions.predictions import Coded
 from fairdisco_hub.records.audit import Audit, Change, Comparison, Estimate
@@ -336,7 +336,7 @@ def _by_group(audit: Audit, coded: Coded) -> dict[str, Plot]:
             if coded.classes[code] not in audit.absent_classes
         ]
 
-    ratios = {FIGURES[name].title: audit.metrics[name] for name in RATIOS if audit.metrics[name].chance}
+    ratios = {METRICS[name].title: audit.metrics[name] for name in RATIOS if audit.metrics[name].chance}
     rates = partial(_rates, audit=audit, coded=coded)
     return {
         "ratios": Plot(
