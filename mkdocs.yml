@@ -57,8 +57,7 @@ nav:
       - Write a paper: docs/how-to/write-a-paper.md
   - Data:
       - docs/datasets.md
-      - docs/several-datasets.md
-      - docs/data.md
+      - docs/predictions.md
       - docs/images.md
   - Models:
       - docs/training.md
@@ -80,4 +79,5 @@ nav:
       - docs/glossary.md
       - docs/formats.md
       - docs/architecture.md
+      - CHANGELOG.md
       - CONTRIBUTING.md
