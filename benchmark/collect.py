@@ -19,7 +19,7 @@ RESULTS = Path(__file__).resolve().with_name("results")
 
 
 def place_of(run: Run) -> Path:
-    """DATASET/PROTOCOL/ENTRY/RUN.json"""
+    """Name a record's file as DATASET/PROTOCOL/ENTRY/RUN.json."""
     record, data = run.record, run.record.data
     parts = [] if data.fold is None else [f"fold{data.fold}"]
     if record.kind == "benchmark":

@@ -1,7 +1,9 @@
+import json
 import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 from PIL import Image
@@ -28,10 +30,37 @@ def test_the_examples_run(cli, tmp_path, monkeypatch):
     filled = README.replace("DATA", "synthetic").replace("CLINIC", "synthetic:n=60,seed=1")
     commands = commands_in(filled)
     assert len(commands) > 5
+    printed = {}
     for words in commands:
         result = cli(*words, *(SHRUNK if words[0] == "train" else []))
         assert result.code == 0, result.err
-    assert Path("board/index.html").exists()
+        printed[words[0]] = " ".join(result.out.split())
+
+    for method, command in [("adjusted", "audit"), ("base", "compare"), ("adjusted", "compare")]:
+        cancers = pd.read_csv(f"runs/{method}/predictions.csv").query("label == 'malignant'")
+        missed = (cancers["prediction"] != "malignant").sum()
+        assert (
+            re.search(rf"\b{missed} (of|and)\b", printed[command]) and f"{len(cancers)}" in printed[command]
+        )
+    assert "malignant" in Path("audit.html").read_text()
+    point = json.loads(Path("runs/adjusted/model/fairdisco/operating-point.json").read_text())
+    assert (point["target_sensitivity"], point["confidence"]) == (0.9, 0.95)
+    assert "the threshold for malignant" in printed["predict"] and Path("maps/photo.saliency.png").exists()
+    assert [len(pd.read_csv(table)) for table in Path("runs/clinic").glob("*.predictions.csv")] == [60, 60]
+    assert len(pd.read_csv("board/leaderboard.csv")) == 4  # Two models, on their own data and the clinic's.
+    assert "operating-point.json" in printed["publish"] and "predictions.csv" not in printed["publish"]
+    assert "images-v" in printed["cache"]
+
+
+def test_every_flag_in_the_manual_exists():
+    commands = typer.main.get_command(app).commands
+    flags = {
+        name: {flag for one in command.params for flag in (*one.opts, *one.secondary_opts)}
+        for name, command in commands.items()
+    }
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        for name, *words in commands_in(page.read_text()):
+            assert {word for word in words if word.startswith("--")} <= flags[name], (page.name, name)
 
 
 @pytest.mark.skipif(not any(ROOT.glob("model_cards/*/model.safetensors")), reason="the weights are absent")
@@ -60,8 +89,7 @@ def test_the_tutorial_runs_to_its_end(cli, hub, online, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tutorial = (ROOT / "docs/tutorial.md").read_text()
     exec(python_blocks(tutorial)[0], {})
-    # The app never ends, and has tests of its own.
-    for words in (words for words in commands_in(tutorial) if words[0] != "app"):
+    for words in commands_in(tutorial):
         if words[0] == "publish":
             result = online("publish", tmp_path / words[1], *words[2:])
         else:

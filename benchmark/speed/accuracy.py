@@ -7,6 +7,8 @@ Both keep their last epoch, and both are scored on fold 0's test split.
 
 import argparse
 import tempfile
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import plain
@@ -22,7 +24,7 @@ from fairdisco_hub.training.optimiser import learning_rate
 from fairdisco_hub.training.settings import resolve
 
 
-def plain_run(data: str, chosen: dict) -> list[float]:
+def run_plain_loop(data: str, chosen: dict[str, Any]) -> list[float]:
     settings = resolve(chosen)
     prepared = prepare(data, settings)
     train, test = (plain.Photographs(prepared, split, settings.image_size) for split in ("train", "test"))
@@ -31,7 +33,7 @@ def plain_run(data: str, chosen: dict) -> list[float]:
     steps = -(-len(train) // plain.BATCH)
     optimiser = torch.optim.Adam(model.parameters(), lr=1)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: learning_rate(settings, step, steps))
-    for _ in plain.steps(model, optimiser, plain.loader(train, settings.epochs * steps)):
+    for _ in plain.take_steps(model, optimiser, plain.make_loader(train, settings.epochs * steps)):
         schedule.step()
     model.eval()
     with torch.no_grad():
@@ -41,7 +43,7 @@ def plain_run(data: str, chosen: dict) -> list[float]:
     ]
 
 
-def our_run(data: str, chosen: dict) -> list[float]:
+def run_our_trainer(data: str, chosen: dict[str, Any]) -> Sequence[float | None]:
     with tempfile.TemporaryDirectory() as out:
         metrics = train_model(data, out, **chosen).audit.metrics
     return [metrics["accuracy"].value, metrics["balanced_accuracy"].value]
@@ -53,10 +55,10 @@ def main() -> None:
     parser.add_argument("--image-size", type=int, default=56)
     parser.add_argument("--epochs", type=int, default=2)
     arguments = parser.parse_args()
-    chosen = {"image_size": arguments.image_size, "epochs": arguments.epochs, "keep": "last"}
+    chosen = {"image_size": arguments.image_size, "epochs": arguments.epochs, "keep": "last", **plain.ROWS}
     scores = {}
     print("accuracy, balanced accuracy")
-    for name, run in [("ours", our_run), ("plain", plain_run)]:
+    for name, run in [("ours", run_our_trainer), ("plain", run_plain_loop)]:
         scores[name] = np.array([run(arguments.data, chosen | {"seed": seed}) for seed in range(3)])
         print(
             name, "by seed", scores[name].round(3).tolist(), "mean", scores[name].mean(0).round(3), flush=True

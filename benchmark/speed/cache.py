@@ -5,7 +5,6 @@
 The images are generated JPEGs of 640 x 480. Each case runs in a process of its own, on Linux.
 """
 
-import io
 import json
 import os
 import subprocess
@@ -17,34 +16,33 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.records.settings import DataOptions
+
 
 class Square:
     key = "benchmark-256"
     shape = (256, 256, 3)
     decoded = 0
 
-    def __call__(self, image):
+    def __call__(self, image: Image.Image) -> np.ndarray:
         self.decoded += 1
         return np.asarray(image.resize((256, 256), Image.Resampling.BILINEAR))
 
 
-def write_dataset(folder, count):
+def write_dataset(folder: Path, count: int) -> Path:
     folder.mkdir()
-    coarse = np.random.default_rng(0).integers(0, 256, (60, 80, 3), dtype=np.uint8)
-    jpeg = io.BytesIO()
-    Image.fromarray(coarse).resize((640, 480), Image.Resampling.BICUBIC).save(jpeg, "JPEG")
+    random = np.random.default_rng(0)
     for number in range(count):
-        # Bytes after the end of a JPEG change its digest and leave it readable.
-        (folder / f"{number}.jpg").write_bytes(jpeg.getvalue() + str(number).encode())
+        # Each is another picture, since copies of one would all stay on one side of the split.
+        coarse = Image.fromarray(random.integers(0, 256, (60, 80, 3), dtype=np.uint8))
+        coarse.resize((640, 480), Image.Resampling.BICUBIC).save(folder / f"{number}.jpg")
     lines = [f"{number}.jpg,{number % 3},{number // 3 % 6 + 1}" for number in range(count)]
     (folder / "table.csv").write_text("\n".join(["image,label,skin_type", *lines]))
     return folder
 
 
-def measure(folder, cores):
-    from fairdisco_hub.data.dataset import prepare
-    from fairdisco_hub.records.settings import DataOptions
-
+def measure(folder: Path, cores: int) -> dict[str, float]:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     scaler, start = Square(), time.perf_counter()
     prepared = prepare(folder, DataOptions(), scaler)
@@ -58,21 +56,21 @@ def measure(folder, cores):
     return {"seconds": seconds, "decoded": scaler.decoded, "peak": peak, "reads": reads}
 
 
-def in_own_process(folder, cache, cores):
+def measure_apart(folder: Path, cache: Path, cores: int) -> dict[str, float]:
     command = [sys.executable, __file__, "--measure", str(folder), str(cores)]
     return json.loads(subprocess.check_output(command, env=os.environ | {"FAIRDISCO_CACHE": str(cache)}))
 
 
-def main(count):
+def main(count: int) -> None:
     cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         few, many = write_dataset(root / "few", count), write_dataset(root / "many", 10 * count)
         cases = {
-            f"{count:,} images, one core": in_own_process(few, root / "a", 1),
-            f"{count:,} images, {cores} cores": in_own_process(few, root / "b", cores),
-            f"{10 * count:,} images, {cores} cores": in_own_process(many, root / "c", cores),
-            "the same again": in_own_process(many, root / "c", cores),
+            f"{count:,} images, one core": measure_apart(few, root / "a", 1),
+            f"{count:,} images, {cores} cores": measure_apart(few, root / "b", cores),
+            f"{10 * count:,} images, {cores} cores": measure_apart(many, root / "c", cores),
+            "the same again": measure_apart(many, root / "c", cores),
         }
     print(f"{'':26}{'Seconds':>9}{'Decoded':>9}{'Peak MiB':>10}{'Reads a second':>16}")
     for case, got in cases.items():

@@ -19,16 +19,17 @@ from fairdisco_hub.records.settings import DataOptions
 SIZE, ROUNDS = 224, 3
 
 
-def rates(backbone: str, precision: str, images: int) -> tuple[float, float]:
-    """Images a second into an empty cache, and of the network alone on a batch that is already in place."""
+def measure_rates(backbone: str, precision: str, images: int) -> tuple[float, float]:
+    """Count images a second into an empty cache, and through the network alone."""
     device = choose_device()
     layout, size = memory_format(device), images_a_pass(device, precision)
-    model = FairDisCo(backbone, image_size=SIZE).eval().requires_grad_(False).to(device, memory_format=layout)
+    model = FairDisCo(backbone, image_size=SIZE).eval().requires_grad_(False)
+    model.to(device).to(memory_format=layout)
     prepared = prepare(f"synthetic:n={images}", DataOptions(protocol="all"), model.framing)
     cut, batch = before_classifier(model), torch.randn(size, 3, SIZE, SIZE).to(device, memory_format=layout)
     folder, passes = features_folder(model, cut, precision), -(-images // size)
 
-    def one_round() -> tuple[float, float]:
+    def time_round() -> tuple[float, float]:
         started = time.perf_counter()
         cached_features(model, prepared, np.arange(images), cut, precision)
         cached = time.perf_counter()
@@ -40,7 +41,7 @@ def rates(backbone: str, precision: str, images: int) -> tuple[float, float]:
         shutil.rmtree(folder)
         return images / (cached - started), passes * size / (finished - cached)
 
-    ours, bare = np.max([one_round() for _ in range(ROUNDS)], axis=0)
+    ours, bare = np.max([time_round() for _ in range(ROUNDS)], axis=0)
     return ours, bare
 
 
@@ -52,7 +53,7 @@ def main() -> None:
     precision = fastest_precision(choose_device())
     print(f"{'Images a second, ' + precision:<36}{'Cached':>10}{'Bare':>10}{'Ratio':>8}")
     for backbone in arguments.backbones:
-        ours, bare = rates(backbone, precision, arguments.images)
+        ours, bare = measure_rates(backbone, precision, arguments.images)
         print(f"{backbone:<36}{ours:>10.1f}{bare:>10.1f}{ours / bare:>8.2f}", flush=True)
 
 

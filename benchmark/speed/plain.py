@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.losses import confusion_loss, contrastive_loss
 
 BATCH = 64
+# The plain loss needs a skin type in every row, and the published figures are for this split.
+ROWS: dict[str, Any] = {"keep_unknown_groups": False, "find_duplicates": False}
 NORMALISE = [transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
 
 
@@ -40,15 +43,18 @@ class Photographs(Dataset):
         return self.transform(image), self.labels[index], self.groups[index]
 
 
-def loader(photographs: Photographs, steps: int, *, workers: int | None = None) -> DataLoader:
-    """Class-balanced batches, by default with a worker for each core."""
+def make_loader(photographs: Photographs, steps: int, *, workers: int | None = None) -> DataLoader:
+    """Draw class-balanced batches, by default with a worker for each core."""
     weights = 1 / np.bincount(photographs.labels)[photographs.labels]
     sampler = WeightedRandomSampler(weights.tolist(), steps * BATCH)
     workers = os.cpu_count() or 1 if workers is None else workers
     return DataLoader(photographs, BATCH, sampler=sampler, num_workers=workers)
 
 
-def equation_3(model: FairDisCo, z: torch.Tensor, labels: torch.Tensor, groups: torch.Tensor) -> torch.Tensor:
+def compute_loss(
+    model: FairDisCo, z: torch.Tensor, labels: torch.Tensor, groups: torch.Tensor
+) -> torch.Tensor:
+    """Compute the paper's Equation 3."""
     return (
         functional.cross_entropy(model.get_classifier()(z), labels)
         + confusion_loss(model.heads.group(z))
@@ -57,13 +63,13 @@ def equation_3(model: FairDisCo, z: torch.Tensor, labels: torch.Tensor, groups: 
     )
 
 
-def steps(model: FairDisCo, optimiser: torch.optim.Optimizer, batches: DataLoader) -> Iterator[float]:
+def take_steps(model: FairDisCo, optimiser: torch.optim.Optimizer, batches: DataLoader) -> Iterator[float]:
     """Train, yielding each step's loss."""
     model.train()
     for batch in batches:
         images, labels, groups = (part.to(model.device) for part in batch)
         z = model.forward_head(model.forward_features(images), pre_logits=True)
-        loss = equation_3(model, z, labels, groups)
+        loss = compute_loss(model, z, labels, groups)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

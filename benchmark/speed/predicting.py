@@ -21,14 +21,14 @@ PIPELINE = """
 import sys
 from pathlib import Path
 from transformers import pipeline
-model, folder, batch = sys.argv[1:]
+model, batch, folder = sys.argv[1:]
 files = sorted(map(str, Path(folder).iterdir()))
 pipeline("image-classification", model=model, device="cpu")(files, batch_size=int(batch))
 """
 SHIPPED = Path(__file__).parents[2] / "model_cards/fairdisco-dinov2-small"
 
 
-def timed(command: list[object]) -> tuple[float, bytes]:
+def time_command(command: list[object]) -> tuple[float, bytes]:
     started = time.perf_counter()
     done = subprocess.run(list(map(str, command)), check=True, capture_output=True)
     return time.perf_counter() - started, done.stdout
@@ -48,40 +48,20 @@ def main() -> None:
             folder.mkdir()
             for file in chosen:
                 shutil.copy(file, folder)
-        timed([*OURS, "export", asked.model, "--out", exported])
-        ways = {
-            "predict, ONNX": lambda folder: [*OURS, "predict", exported, folder, "--json"],
-            "predict, PyTorch": lambda folder: [
-                *OURS,
-                "predict",
-                asked.model,
-                folder,
-                "--json",
-                "--device=cpu",
-            ],
-            "pipeline, one at a time": lambda folder: [
-                sys.executable,
-                "-c",
-                PIPELINE,
-                asked.model,
-                folder,
-                1,
-            ],
-            "pipeline, in batches of 8": lambda folder: [
-                sys.executable,
-                "-c",
-                PIPELINE,
-                asked.model,
-                folder,
-                8,
-            ],
+        time_command([*OURS, "export", asked.model, "--out", exported])
+        predict, pipeline = [*OURS, "predict", "--json"], [sys.executable, "-c", PIPELINE]
+        ways: dict[str, list[object]] = {
+            "predict, ONNX": [*predict, exported],
+            "predict, PyTorch": [*predict, "--device=cpu", asked.model],
+            "pipeline, one at a time": [*pipeline, asked.model, 1],
+            "pipeline, in batches of 8": [*pipeline, asked.model, 8],
         }
         print(f"| | One photograph, s | {len(files)} photographs, s | Photographs a second, once started |")
         print("|---|---|---|---|")
         answers = []
         for name, command in ways.items():
             (first, _), (whole, printed) = (
-                min(timed(command(folder)) for _ in range(asked.rounds)) for folder in (one, many)
+                min(time_command([*command, folder]) for _ in range(asked.rounds)) for folder in (one, many)
             )
             print(
                 f"| {name} | {first:.1f} | {whole:.1f} | {(len(files) - 1) / (whole - first):.1f} |",

@@ -40,14 +40,14 @@ print(int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[
 """
 
 
-def seconds(work: Callable[[], object]) -> float:
+def time_call(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
 
 
-def scoring_rates(model: Path, precision: str) -> tuple[float, float]:
-    """Images a second from the cache, and of the network alone on a batch that is already in place."""
+def measure_rates(model: Path, precision: str) -> tuple[float, float]:
+    """Count images a second from the cache, and through the network alone."""
     checkpoint, device = load_checkpoint(CheckpointAddress(model)), choose_device()
     prepared = prepare(f"synthetic:n={IMAGES}", DataOptions(protocol="all"), checkpoint.classifier.framing)
     batch = torch.randn(BATCH, 3, 224, 224, device=device).contiguous(memory_format=memory_format(device))
@@ -61,11 +61,11 @@ def scoring_rates(model: Path, precision: str) -> tuple[float, float]:
     def scored() -> None:
         score_split(checkpoint, prepared, "test", Compute(device, precision, BATCH))
 
-    best = np.min([(seconds(scored), seconds(bare)) for _ in range(ROUNDS)], axis=0)
+    best = np.min([(time_call(scored), time_call(bare)) for _ in range(ROUNDS)], axis=0)
     return IMAGES / best[0], IMAGES / best[1]
 
 
-def peak_megabytes(models: list[Path], out: Path) -> float:
+def measure_peak_mebibytes(models: list[Path], out: Path) -> float:
     return float(subprocess.check_output([sys.executable, "-c", PEAKS, out, *models]))
 
 
@@ -81,11 +81,13 @@ def write_made_up_records(like: Record, folder: Path) -> None:
         write_record(like.model_copy(update={"name": f"entry {entry}", "audit": figures}), path)
 
 
-def command_seconds(*arguments: object) -> float:
-    return seconds(lambda: subprocess.run([*COMMAND, *map(str, arguments)], check=True, capture_output=True))
+def time_command(*arguments: object) -> float:
+    return time_call(
+        lambda: subprocess.run([*COMMAND, *map(str, arguments)], check=True, capture_output=True)
+    )
 
 
-def row(what: str, ours: str, against: str, ratio: str) -> None:
+def print_row(what: str, ours: str, against: str, ratio: str) -> None:
     print(f"{what:<44}{ours:>10}{against:>10}{ratio:>8}", flush=True)
 
 
@@ -101,20 +103,23 @@ def main() -> None:
         for model in models:
             FairDisCo("resnet18", label_names=CLASSES).save_pretrained(model)
 
-        row("ResNet-18, 224 pixels, synthetic images", "Measured", "Against", "Ratio")
+        print_row("ResNet-18, 224 pixels, synthetic images", "Measured", "Against", "Ratio")
         for precision in dict.fromkeys(["fp32", fastest_precision(choose_device())]):
-            ours, bare = scoring_rates(models[0], precision)
+            ours, bare = measure_rates(models[0], precision)
             what = f"Images a second, {precision}: scoring / bare"
-            row(what, f"{ours:.1f}", f"{bare:.1f}", f"{ours / bare:.2f}")
+            print_row(what, f"{ours:.1f}", f"{bare:.1f}", f"{ours / bare:.2f}")
 
-        few, many = peak_megabytes(models[:2], folder / "few"), peak_megabytes(models, folder / "many")
-        row(f"Peak MiB: {MODELS} models / 2", f"{many:.0f}", f"{few:.0f}", f"{many / few:.2f}")
+        few, many = (
+            measure_peak_mebibytes(models[:2], folder / "few"),
+            measure_peak_mebibytes(models, folder / "many"),
+        )
+        print_row(f"Peak MiB: {MODELS} models / 2", f"{many:.0f}", f"{few:.0f}", f"{many / few:.2f}")
 
         write_made_up_records(read_record(next((folder / "few").glob("*.json"))), folder / "records")
-        board = command_seconds("leaderboard", folder / "records", "--out", folder / "site")
-        demo = command_seconds("demo", "--out", folder / "demo") if with_demo else float("nan")
+        board = time_command("leaderboard", folder / "records", "--out", folder / "site")
+        demo = time_command("demo", "--out", folder / "demo") if with_demo else float("nan")
         what = f"Seconds: board of {ENTRIES} entries / the demo"
-        row(what, f"{board:.1f}", f"{demo:.1f}", f"{board / demo:.2f}")
+        print_row(what, f"{board:.1f}", f"{demo:.1f}", f"{board / demo:.2f}")
 
 
 if __name__ == "__main__":

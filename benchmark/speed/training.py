@@ -33,8 +33,8 @@ DEVICE = choose_device()
 PAPER_IMAGES = 20 * 12_809
 
 
-def rate(batches: Iterable[object]) -> float:
-    """Images a second, after one batch to warm up."""
+def measure_rate(batches: Iterable[object]) -> float:
+    """Count images a second, after one batch to warm up."""
     synchronise = torch.cuda.synchronize if DEVICE.type == "cuda" else lambda: None
     iterator = iter(batches)
     next(iterator)
@@ -45,18 +45,18 @@ def rate(batches: Iterable[object]) -> float:
     return count * BATCH / (time.perf_counter() - started)
 
 
-def new_model() -> FairDisCo:
+def build_model() -> FairDisCo:
     return FairDisCo("resnet18").to(DEVICE)
 
 
-def plain_loop(prepared: Prepared, steps: int) -> float:
-    model, batches = new_model(), plain.loader(plain.Photographs(prepared, "train", SIZE), steps + 1)
-    return rate(plain.steps(model, torch.optim.Adam(model.parameters(), 1e-4), batches))
+def time_plain_loop(prepared: Prepared, steps: int) -> float:
+    model, batches = build_model(), plain.make_loader(plain.Photographs(prepared, "train", SIZE), steps + 1)
+    return measure_rate(plain.take_steps(model, torch.optim.Adam(model.parameters(), 1e-4), batches))
 
 
-def bare_steps(precision: str, steps: int, *, train: bool) -> Iterator[None]:
+def take_bare_steps(precision: str, steps: int, *, train: bool) -> Iterator[None]:
     torch.backends.cudnn.benchmark = True
-    model = new_model().to(memory_format=torch.channels_last).train(train)
+    model = build_model().to(memory_format=torch.channels_last).train(train)
     optimiser = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     images = torch.randn(BATCH, 3, SIZE, SIZE, device=DEVICE).contiguous(memory_format=torch.channels_last)
     labels, groups = (torch.arange(BATCH, device=DEVICE) % count for count in (3, 6))
@@ -64,23 +64,23 @@ def bare_steps(precision: str, steps: int, *, train: bool) -> Iterator[None]:
         with torch.set_grad_enabled(train), autocast(DEVICE, precision):
             z = model.forward_head(model.forward_features(images), pre_logits=True)
         if train:
-            plain.equation_3(model, z.float(), labels, groups).backward()
+            plain.compute_loss(model, z.float(), labels, groups).backward()
             optimiser.step()
             optimiser.zero_grad()
         yield
 
 
-def our_trainer(data: str, prepared: Prepared, rows: int, *flags: str) -> tuple[pd.Series, float]:
-    """`fairdisco train` on `rows` training rows: its last epoch's history, and its peak memory in GB."""
+def run_our_trainer(data: str, prepared: Prepared, rows: int, *flags: str) -> tuple[pd.Series, float]:
+    """Train on `rows` training rows, and return the run's last epoch's history, and its peak memory in GB."""
     with tempfile.TemporaryDirectory() as folder:
         split, out = Path(folder, "split.csv"), Path(folder, "run")
         sizes = {"train": rows, "validation": BATCH, "test": BATCH}
         parts = [prepared.rows[prepared.rows["split"] == name].head(size) for name, size in sizes.items()]
         pd.concat(parts)[["id", "split"]].to_csv(split, index=False)
         command = [sys.executable, "-m", "fairdisco_hub.train", "--data", data, "--out", str(out)]
-        process = subprocess.Popen(
-            [*command, "--split", str(split), "--no-pretrained", *flags], stdout=subprocess.DEVNULL
-        )
+        # Or the run would leave out listed rows that have a copy in another split.
+        command += ["--split", str(split), "--no-find-duplicates"]
+        process = subprocess.Popen([*command, "--no-pretrained", *flags], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit("The training run failed.")
@@ -93,19 +93,22 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=5, help="timed steps of each loop")
     arguments = parser.parse_args()
     data, steps, precision = arguments.data, arguments.steps, fastest_precision(DEVICE)
-    prepared = prepare(data, DataOptions(), Framing(SIZE))
+    prepared = prepare(data, DataOptions(**plain.ROWS), Framing(SIZE))
     print(f"{prepared.info.name} on {DEVICE}, {torch.get_num_threads()} threads; images a second")
 
     # The trainer first, because a child's peak memory counts its parent's at the time of the fork.
     tiny = ["--backbone", "test_resnet", "--epochs", "1"]
     sizes = [prepared.info.sizes["train"] // 10, prepared.info.sizes["train"]]
-    peaks = [our_trainer(data, prepared, rows, *tiny)[1] for rows in sizes]
+    peaks = [run_our_trainer(data, prepared, rows, *tiny)[1] for rows in sizes]
     ours = {
-        kind: our_trainer(data, prepared, steps * BATCH, "--epochs", "2", "--precision", kind)
+        kind: run_our_trainer(data, prepared, steps * BATCH, "--epochs", "2", "--precision", kind)
         for kind in dict.fromkeys([precision, "fp32"])
     }
     speed = {kind: epoch["images_per_second"] for kind, (epoch, _) in ours.items()}
-    bare, baseline = rate(bare_steps(precision, steps, train=True)), plain_loop(prepared, steps)
+    bare, baseline = (
+        measure_rate(take_bare_steps(precision, steps, train=True)),
+        time_plain_loop(prepared, steps),
+    )
 
     def compare(title: str, one: float, against: str, other: float) -> None:
         print(f"{title:32}{one:9.1f}  {against:24}{other:9.1f}  ratio {one / other:.2f}", flush=True)
@@ -115,17 +118,19 @@ def main() -> None:
         compare(f"Our trainer, {kind}", speed[kind], "the plain loop", baseline)
 
     batches = in_batches(np.random.default_rng(0).integers(len(prepared.rows), size=100 * BATCH), BATCH)
-    model, threads = new_model().to(memory_format=torch.channels_last), torch.get_num_threads()
-    predicted = rate(
+    model, threads = build_model().to(memory_format=torch.channels_last), torch.get_num_threads()
+    predicted = measure_rate(
         model.probabilities(prepared.read(at), None, precision) for at in batches[: 2 * steps + 1]
     )
-    forward = rate(bare_steps(precision, 2 * steps, train=False))
+    forward = measure_rate(take_bare_steps(precision, 2 * steps, train=False))
     compare(f"Prediction, {precision}", predicted, "the bare forward pass", forward)
 
     torch.set_num_threads(1)
     feed = Feed(prepared.read, len(prepared.rows), model.framing.shape, torch.uint8, torch.device("cpu"))
-    decoded = rate(plain.loader(plain.Photographs(prepared, "train", SIZE), 10, workers=0))
-    compare("Batches from the cache, one core", rate(feed.batches(batches)), "the plain loader", decoded)
+    decoded = measure_rate(plain.make_loader(plain.Photographs(prepared, "train", SIZE), 10, workers=0))
+    compare(
+        "Batches from the cache, one core", measure_rate(feed.batches(batches)), "the plain loader", decoded
+    )
     torch.set_num_threads(threads)
 
     print(f"20 epochs of 12,809 images at that rate: {PAPER_IMAGES / speed[precision]:,.0f} s")

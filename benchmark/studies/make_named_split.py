@@ -17,7 +17,7 @@ from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.records.settings import DataOptions
 
 
-def split_text(data: Path, name: str) -> str:
+def format_split(data: Path, name: str) -> str:
     options = DataOptions(keep_unknown_groups=False, find_duplicates=False)
     found = survey(open_source(data, options), options, ImageCache(None))
     known = found.rows[found.rows["group"].notna()]
@@ -39,5 +39,7 @@ def split_text(data: Path, name: str) -> str:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
     data, out = map(Path, sys.argv[1:])
-    out.write_text(split_text(data, out.stem), encoding="utf-8", newline="\n")
+    out.write_text(format_split(data, out.stem), encoding="utf-8", newline="\n")

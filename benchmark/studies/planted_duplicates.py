@@ -8,6 +8,7 @@ its own original. The search's thresholds were chosen with seed 0; other seeds m
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,33 +21,36 @@ from fairdisco_hub.duplicates.by_embedding import find_duplicates
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.records.settings import DataOptions
 
+Change = Callable[[Image.Image, np.random.Generator], Image.Image]
+Pairs = set[frozenset[str]]
 
-def rescaled(image, random):
+
+def rescale(image: Image.Image, random: np.random.Generator) -> Image.Image:
     factor = random.uniform(0.5, 0.75)
     return image.resize((round(image.width * factor), round(image.height * factor)), Image.Resampling.LANCZOS)
 
 
-def cropped(image, random):
-    """A fifth of the width and a fifth of the height, at a random place: 64% of the area stays."""
+def crop(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """Cut off a fifth of the width and of the height, at a random place, so that 64% of the area stays."""
     left, top = random.uniform(0, 0.2, 2) * image.size
     return image.crop((left, top, left + 0.8 * image.width, top + 0.8 * image.height))
 
 
-def mirrored(image, _):
+def mirror(image: Image.Image, _: np.random.Generator) -> Image.Image:
     return ImageOps.mirror(image)
 
 
 # The changes of each kind of copy, and the JPEG quality that it is saved with.
-KINDS = {
-    "rescaled": ([rescaled], 90),
+KINDS: dict[str, tuple[list[Change], int]] = {
+    "rescaled": ([rescale], 90),
     "recompressed": ([], 40),
-    "cropped": ([cropped], 90),
-    "mirrored": ([mirrored], 90),
-    "all four at once": ([cropped, rescaled, mirrored], 40),
+    "cropped": ([crop], 90),
+    "mirrored": ([mirror], 90),
+    "all four at once": ([crop, rescale, mirror], 40),
 }
 
 
-def plant(photographs, folder, copies, seed):
+def plant(photographs: pd.DataFrame, folder: Path, copies: int, seed: int) -> pd.DataFrame:
     random = np.random.default_rng(seed)
     planted = photographs.iloc[random.choice(len(photographs), copies * len(KINDS), replace=False)]
     planted = planted.assign(original=planted["id"], kind=np.repeat(list(KINDS), copies))
@@ -60,11 +64,11 @@ def plant(photographs, folder, copies, seed):
     return planted.assign(id="copy of " + planted["id"], path=paths)
 
 
-def as_sets(pairs):
+def as_sets(pairs: pd.DataFrame) -> Pairs:
     return set(map(frozenset, zip(pairs["a"], pairs["b"], strict=True)))
 
 
-def measure(pairs, planted, reference):
+def measure(pairs: pd.DataFrame, planted: pd.DataFrame, reference: Pairs | None) -> dict[str, object]:
     found = as_sets(pairs)
     hit = [frozenset(pair) in found for pair in zip(planted["id"], planted["original"], strict=True)]
     figures = (
@@ -75,13 +79,13 @@ def measure(pairs, planted, reference):
     figures["pairs among the photographs"] = len(others)
     ids = sorted(set().union(*others))
     figures["their images"] = len(ids)
-    figures["largest cluster"] = pd.Series(clusters(ids, map(tuple, others))).value_counts().max()
+    figures["largest cluster"] = pd.Series(clusters(ids, [(a, b) for a, b in others])).value_counts().max()
     if reference is not None:
         figures[f"also among the folder's {len(reference)} pairs"] = len(others & reference)
     return figures
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
     parser.add_argument("--copies", type=int, default=100, help="of each kind")

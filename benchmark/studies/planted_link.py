@@ -7,6 +7,7 @@ Each line is the mean and standard deviation over three seeds, at the last epoch
 
 import sys
 import tempfile
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.records.settings import DataOptions
 
 KEEN_HEAD = {"balance_groups": True, "group_head_rate": 10}
-VARIANTS = [
+VARIANTS: list[dict[str, Any]] = [
     {"method": "base"},
     {"method": "fairdisco"},
     {"method": "fairdisco", "alpha": 10},
@@ -27,12 +28,12 @@ VARIANTS = [
     {"method": "erasure"},
 ]
 # Validation shares the training link, so choosing an epoch on it would reward the shortcut.
-COMMON = SETTINGS | {"keep": "last", "image_size": 32}
+COMMON: dict[str, Any] = SETTINGS | {"keep": "last", "image_size": 32}
 
 
 @torch.no_grad()
-def tone_share(model: FairDisCo) -> float:
-    """The share of z's variance within each class that tone explains, on the test split."""
+def measure_tone_share(model: FairDisCo) -> float:
+    """Find the share of z's variance within each class that tone explains, on the test split."""
     prepared = prepare(DATA, DataOptions(), model.framing)
     rows = prepared.rows.query("split == 'test'")
     images = model.normalise(model.framing.test_view(torch.from_numpy(prepared.read(rows.index))))
@@ -42,17 +43,22 @@ def tone_share(model: FairDisCo) -> float:
     return float(np.square(by_cell - by_class).sum(axis=None) / np.square(z - by_class).sum(axis=None))
 
 
-def figures(variant: dict, seed: int) -> list[float]:
+def try_variant(variant: dict[str, Any], seed: int) -> list[float | None]:
     with tempfile.TemporaryDirectory() as out:
         record = train_model(DATA, out, seed=seed, **COMMON | variant)
-        share = tone_share(FairDisCo.from_pretrained(out))
+        share = measure_tone_share(FairDisCo.from_pretrained(out))
     metrics = [record.audit.metrics[name].value for name in ("accuracy", "worst_group_accuracy")]
+    assert record.probe
     return [*metrics, record.probe.linear, record.probe.nonlinear, share]
 
 
-if __name__ == "__main__":
+def main() -> None:
     print(f"{DATA}\naccuracy, worst-group accuracy, linear probe, non-linear probe, tone's share of z")
     for variant in [*map(yaml.safe_load, sys.argv[1:])] or VARIANTS:
-        runs = np.array([figures(variant, seed) for seed in range(3)], dtype=float)
+        runs = np.array([try_variant(variant, seed) for seed in range(3)], dtype=np.float64)
         cells = (f"{mean:.3f} ±{sd:.3f}" for mean, sd in zip(runs.mean(0), runs.std(0, ddof=1), strict=True))
         print(*cells, variant, sep="  ", flush=True)
+
+
+if __name__ == "__main__":
+    main()

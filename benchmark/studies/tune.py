@@ -21,7 +21,7 @@ from fairdisco_hub.training.run_folder import ResumeState
 from fairdisco_hub.training.settings import resolve
 
 
-def trial(data: list[str], chosen: dict[str, Any], with_probe: bool) -> list[float]:
+def try_settings(data: list[str], chosen: dict[str, Any], with_probe: bool) -> list[float | None]:
     parent, chosen = load_parent(chosen)
     settings, accelerator = resolve(chosen), Accelerator()
     prepared = prepare_several(data, settings, Framing(settings.image_size))
@@ -48,11 +48,13 @@ def main() -> None:
     print("balanced  accuracy  linear probe  non-linear probe  settings")
     for chosen in asked.settings:
         trials = [
-            trial([asked.data, *asked.also], chosen | {"fold": fold, "seed": seed}, not asked.no_probe)
+            try_settings([asked.data, *asked.also], chosen | {"fold": fold, "seed": seed}, not asked.no_probe)
             for fold in asked.folds
             for seed in asked.seeds
         ]
-        print(*(f"{value:.3f}" for value in np.mean(trials, axis=0)), chosen, sep="  ", flush=True)
+        print(
+            *(f"{value:.3f}" for value in np.array(trials, np.float64).mean(0)), chosen, sep="  ", flush=True
+        )
 
 
 if __name__ == "__main__":
