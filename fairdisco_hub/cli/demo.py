@@ -30,7 +30,7 @@ def demo(
     from fairdisco_hub import FairDiscoError, audit, run_benchmark, train_model
     from fairdisco_hub.cli.summaries import side_by_side
     from fairdisco_hub.reports.boards.build import build_leaderboard, check_site
-    from fairdisco_hub.training.run_folder import without_overwrite
+    from fairdisco_hub.training.run_folder import ResumeError
 
     runs = {method: out / "runs" / method for method in ("base", "fairdisco")}
     check_site(out / "leaderboard")
@@ -41,8 +41,8 @@ def demo(
             train_model(DATA, run, method=method, resume=True, device=device, **SETTINGS)
             for method, run in runs.items()
         ]
-    except FairDiscoError as error:
-        raise FairDiscoError(without_overwrite(str(error))) from error
+    except ResumeError as error:
+        raise FairDiscoError(error.advise()) from error
     for run in runs.values():
         write_output(run / "audit.html", audit(run).html(), PAGE_MARK)
     models = [run / "model" for run in runs.values()]

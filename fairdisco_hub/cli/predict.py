@@ -51,7 +51,8 @@ def predict(
     results, failures = [], []
     for picture, found in answers(network, compute, pictures, skin_type, batch_size):
         if found is None:
-            failures += [f"{picture.source}: {picture.error}"] * picture.named
+            if picture.named:
+                failures.append(f"{picture.source}: {picture.error}")
             continue
         result = {"image": str(picture.source), **found}
         if saliency:
@@ -70,7 +71,9 @@ def _exported(file: str, torch_only: dict[str, object], device: str | None) -> A
     from fairdisco_hub.models.onnx_model import OnnxModel
 
     given = [flag for flag, value in torch_only.items() if value]
-    if given := given + [f"--device {device}"] * (device not in (None, "auto", "cpu")):
+    if device not in (None, "auto", "cpu"):
+        given.append(f"--device {device}")
+    if given:
         raise FairDiscoError(
             f"An exported file cannot be used with {listing(given)}. Give the model that it came from."
         )
@@ -123,7 +126,10 @@ def app(
     address = serve(blocks, host, port)
     if host not in (LOOPBACK, "localhost", "::1", "[::1]"):
         STDERR.print(f"Warning: Anyone who can reach {host} can use the app, and uploads are not encrypted.")
-    print_json({"url": address}) if json else print(f"Open {address} in a browser. Ctrl-C stops the app.")
+    if json:
+        print_json({"url": address})
+    else:
+        print(f"Open {address} in a browser. Ctrl-C stops the app.")
     sys.stdout.flush()
     sys.stdout = sys.stderr  # Gradio says goodbye there, which would spoil the JSON.
     blocks.block_thread()

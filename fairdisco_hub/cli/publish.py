@@ -1,7 +1,7 @@
 """`fairdisco publish` and `fairdisco export`"""
 
 import sys
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -46,70 +46,41 @@ def publish(
     """Put a model on the Hugging Face Hub with its card, and check that it loads back."""
     if space:
         require_extra("app", "gradio")
-    from fairdisco_hub.models import storage
-    from fairdisco_hub.models.classifier import FairDisCo
-    from fairdisco_hub.models.upload import Destination, HubFailure, check, files_to_send, send
-    from fairdisco_hub.publishing import hub
-    from fairdisco_hub.publishing.space import space_files
-    from fairdisco_hub.records.licences import UNKNOWN, publishing_licence
+    from fairdisco_hub.publishing.hub import publish_model
 
-    folder, _ = storage.locate(Path(model))
-    network = storage.load(FairDisCo, folder)
-    terms = storage.about(network).terms
-    if licence is None and terms.settled is None and not terms.conflict:
-        kept = f" The weights keep {terms.kept}." if terms.kept else ""
-        if dry_run:
-            print(
-                f"A source's licence is unknown, so publishing will ask (--licence).{kept}", file=sys.stderr
-            )
-            licence = terms.kept or UNKNOWN
-        elif sys.stdin.isatty():
-            licence = typer.prompt(f"A source's licence is unknown.{kept} Which licence applies", err=True)
-    files = files_to_send(network, folder, repo, licence=licence, include_hashes=hashes)
-    sizes = {
-        name: len(contents) if isinstance(contents, bytes) else contents.stat().st_size
-        for name, contents in sorted(files.items())
-    }
-    destination = Destination(repo, private=not public, overwrite=overwrite)
-    app_destination = replace(destination, repo_type="space")
-    app = space_files(files, repo, publishing_licence(terms, licence)) if space else None
-    unchecked = None
-    try:
-        check(files, destination)
-        if app:
-            check(app, app_destination)
-    except HubFailure as failure:
-        if not dry_run:
-            raise
-        unchecked = (
-            f"Could not check whether {repo}{' or its Space' if space else ''} is public or holds another "
-            f"model ({failure.cause})."
-        )
-    result: dict[str, object] = {"repo": repo, "dry_run": dry_run, "files": sizes, "unchecked": unchecked}
-    if dry_run:
-        finding = unchecked or f"Nothing on the Hub stands in the way of {repo}."
-        closing = (
-            f"Nothing was sent. {finding} A new repository would be {'public' if public else 'private'}."
-        )
-    else:
-        commit, difference = hub.publish(network, files, destination)
-        result |= {**vars(commit), "logit_difference": difference}
-        closing = (
-            f"Published {commit.url} ({'private' if commit.private else 'public'}).\n"
-            f"Loaded back from the Hub, its logits differ by at most {difference:.1g}."
-        )
-    if app:
-        url = None if dry_run else send(app, app_destination).url
-        result["space"] = {"files": sorted(app), "url": url}
-        closing += (
-            f"\nPublished the Space {url}. It starts once the Hub has built it."
-            if url
-            else f"\nIts Space would get {len(app)} files: the model, the app and this package's code."
-        )
+    sent = publish_model(
+        model,
+        repo,
+        public=public,
+        overwrite=overwrite,
+        dry_run=dry_run,
+        space=space,
+        licence=licence,
+        hashes=hashes,
+        ask_licence=partial(typer.prompt, err=True) if sys.stdin.isatty() else None,
+    )
     if json:
+        result = {"repo": repo, "dry_run": dry_run, "files": sent.files, "unchecked": sent.unchecked}
+        if sent.commit:
+            result |= {**vars(sent.commit), "logit_difference": sent.logit_difference}
+        if space:
+            result["space"] = {"files": sent.space_files, "url": sent.space_url}
         print_json(result)
+        return
+    for name, size in sent.files.items():
+        print(f"{size:>13,} bytes  {name}")
+    if sent.commit:
+        print(f"Published {sent.commit.url} ({'private' if sent.commit.private else 'public'}).")
+        print(f"Loaded back from the Hub, its logits differ by at most {sent.logit_difference:.1g}.")
     else:
-        print(*(f"{size:>13,} bytes  {name}" for name, size in sizes.items()), closing, sep="\n")
+        finding = sent.unchecked or f"Nothing on the Hub stands in the way of {repo}."
+        print(f"Nothing was sent. {finding} A new repository would be {'public' if public else 'private'}.")
+    if sent.space_url:
+        print(f"Published the Space {sent.space_url}. It starts once the Hub has built it.")
+    elif space:
+        print(
+            f"Its Space would get {len(sent.space_files)} files: the model, the app and this package's code."
+        )
 
 
 def export(

@@ -8,8 +8,6 @@ from typer import Argument, Option
 
 from fairdisco_hub.cli import options, train
 from fairdisco_hub.cli.output import print_json
-from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.progress import STDERR
 
 
 def sweep(
@@ -38,46 +36,25 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Train every combination of methods, splits and settings in a suite, and write tables of the results."""
-    from fairdisco_hub.training import suite as suites
+    from fairdisco_hub.training.sweep import run_sweep
 
-    if not (dry_run or (data and out)):
-        raise FairDiscoError("A sweep needs --data and --out. To list its runs only, use --dry-run.")
-    overrides = train.given_settings({**setting_flags, **source_flags})
-    everything = suites.plan(suites.read_suite(suite), overrides, seeds)
-    if out:
-        everything = suites.as_begun(everything, out)
-    runs = suites.shard(everything, shard)
-
-    # Only now, so that a mistyped name is refused before torch is imported.
-    from fairdisco_hub.reports.sweep import check_report, write_report
-    from fairdisco_hub.training.sweep import is_finished, run_all
-
-    failures, written = {}, []
-    if data and out and not dry_run:
-        check_report(out)
-        try:
-            failures = run_all(runs, data, out, device=device, tracker=tracker, threads=threads)
-        except KeyboardInterrupt:
-            raise train.stop_and_say_how_to_go_on() from None
-        written = write_report(everything, out, left_out=failures)
-        if not written and (out / "tables.md").exists():
-            STDERR.print(f"Warning: No run is finished. The tables in {out} are those of an earlier sweep.")
-
-    def status(run: suites.PlannedRun) -> str:
-        return (
-            "failed" if run.folder in failures else "finished" if out and is_finished(run, out) else "to do"
+    how = {"device": device, "tracker": tracker, "threads": threads}
+    settings = train.given_settings({**setting_flags, **source_flags})
+    try:
+        result = run_sweep(
+            suite, data or None, out, dry_run=dry_run, shard=shard, seeds=seeds, **how | settings
         )
-
+    except KeyboardInterrupt:
+        raise train.stop_and_say_how_to_go_on() from None
+    failed = sum(run.status == "failed" for run in result.runs)
     if json:
-        listed = [
-            {"name": run.name, "folder": run.folder.as_posix(), "settings": run.settings}
-            | {"status": status(run), "error": failures.get(run.folder)}
-            for run in runs
-        ]
-        print_json({"runs": listed, "written": [str(path) for path in written]})
+        listed = [vars(run) | {"folder": run.folder.as_posix()} for run in result.runs]
+        print_json({"runs": listed, "written": [str(path) for path in result.written]})
     else:
-        for run in runs:
-            print(f"{status(run):9}{run.folder}  {failures.get(run.folder, '')}".rstrip())
-        print(*(f"Wrote {path}" for path in written), f"{len(runs)} runs, {len(failures)} failed.", sep="\n")
-    if failures:
+        for run in result.runs:
+            print(f"{run.status:9}{run.folder}  {run.error or ''}".rstrip())
+        for path in result.written:
+            print(f"Wrote {path}")
+        print(f"{len(result.runs)} runs, {failed} failed.")
+    if failed:
         raise typer.Exit(1)

@@ -8,9 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import read_cached, slug, write_cached
 from fairdisco_hub.images.cache import ImageCache, on_every_core
-from fairdisco_hub.progress import progress
 
 # A window's pattern is its 12 x 12 lowest cosine frequencies in grey, at length 1. The transform is linear
 # and separable, so two matrix products give the patterns of every window at once.
@@ -75,26 +73,14 @@ class WholePicture:
 
 
 def embed(cache: ImageCache, contents: Sequence[str], device: str | None = None) -> np.ndarray:
-    """float32 [n, WIDTH]: the class token of each cached image, at length 1. Each is computed once."""
-    folder = cache.folder.with_name(f"{cache.folder.name}-{slug(BACKBONE)}")
-    vectors = np.empty((len(contents), WIDTH), dtype=np.float32)
-    entries = [folder / content[:2] / content for content in contents]
-    new = []
-    for position, entry in enumerate(entries):
-        stored = read_cached(entry)
-        if stored and len(stored) == vectors[position].nbytes:
-            vectors[position] = np.frombuffer(stored, dtype=np.float32)
-        else:
-            new.append(position)
-    if new:
-        tokens = _class_tokens(device)
-        with progress("Embedding", len(new)) as advance:
-            for start in range(0, len(new), _BATCH):
-                batch = new[start : start + _BATCH]
-                vectors[batch] = tokens(cache.read([contents[position] for position in batch]))
-                for position in batch:
-                    write_cached(entries[position], vectors[position].tobytes())
-                advance(len(batch))
+    """Compute float32 [n, WIDTH], once: the class token of each cached image, at length 1."""
+    from fairdisco_hub.models.features import Features, name_folder  # It imports torch.
+
+    folder = name_folder({"backbone": BACKBONE, "framing": WholePicture.key})
+    features, everything = Features(folder, list(contents), (WIDTH,)), np.arange(len(contents))
+    if len(missing := features.find_missing(everything)):
+        features.fill(missing, cache, _class_tokens(device), _BATCH)
+    vectors = features.read(everything)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
@@ -113,8 +99,8 @@ def _class_tokens(device_name: str | None) -> Callable[[np.ndarray], np.ndarray]
             "connection, or look for exact copies alone with --exact-only."
         ) from error
     net.to(device).eval()
-    about = describe_backbone(BACKBONE)
-    mean, std = (torch.tensor(values, device=device) for values in (about.mean, about.std))
+    source = describe_backbone(BACKBONE)
+    mean, std = (torch.tensor(values, device=device) for values in (source.mean, source.std))
 
     @torch.inference_mode()
     def tokens(pixels: np.ndarray) -> np.ndarray:

@@ -10,11 +10,16 @@ from huggingface_hub import PyTorchModelHubMixin
 
 from fairdisco_hub.images.inputs import Pictures
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.attachments import keep_if_current
 from fairdisco_hub.models.network import Network, evaluating, group_input, network_input
 from fairdisco_hub.models.precision import autocast
 from fairdisco_hub.models.predictor import Outputs, Predictor, SkinTypes, group_codes
 from fairdisco_hub.models.saliency import class_position, saliency_maps
 from fairdisco_hub.models.upload import upload
+from fairdisco_hub.records.later_tests import LaterTests
+from fairdisco_hub.records.model import Familiarity, Lineage
+from fairdisco_hub.records.operating_point import OperatingPoint
+from fairdisco_hub.records.result import Record
 
 
 class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
@@ -28,6 +33,48 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         neck_width: The width of a non-linear layer between the backbone and z; 0 for none.
         model_args: Passed to the backbone, as in `timm.create_model`.
     """
+
+    __jit_unused_properties__ = [
+        *Network.__jit_unused_properties__,
+        *("record", "lineage", "operating_point", "familiarity", "later_tests"),
+    ]
+
+    @property
+    def record(self) -> Record | None:
+        """The result of the training that the model was saved with."""
+        return self.attachments.record
+
+    @property
+    def lineage(self) -> Lineage:
+        """Every finished training of these weights, with its data and licences."""
+        return self.spec.lineage
+
+    @property
+    def operating_point(self) -> OperatingPoint | None:
+        """What `fairdisco threshold` chose, for as long as the weights are those that it was chosen for."""
+        return keep_if_current(self.attachments.operating_point, self.weights_digest)
+
+    @operating_point.setter
+    def operating_point(self, point: OperatingPoint | None) -> None:
+        storage.set_operating_point(self, point)
+
+    @property
+    def familiarity(self) -> Familiarity | None:
+        """The check for unfamiliar pictures, for as long as the weights are those that it was fitted to."""
+        return keep_if_current(self.attachments.familiarity, self.weights_digest)
+
+    @familiarity.setter
+    def familiarity(self, check: Familiarity | None) -> None:
+        self.attachments.familiarity = check
+
+    @property
+    def later_tests(self) -> LaterTests | None:
+        """What `benchmark --add-to-card` stored, for as long as the weights are those that were tested."""
+        return keep_if_current(self.attachments.later_tests, self.weights_digest)
+
+    @later_tests.setter
+    def later_tests(self, tests: LaterTests | None) -> None:
+        self.attachments.later_tests = tests
 
     def probabilities(
         self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"

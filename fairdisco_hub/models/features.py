@@ -1,14 +1,15 @@
-"""The one cache of what fixed layers make of an image, shared by training, benchmarks and thresholds.
+"""The one cache of what fixed layers make of an image, and the one loop that runs a network over batches.
 
-An entry is the image's float32 values and a checksum. It is named by the image's content, in a folder
-that is named by all else that decides the values.
+Training, benchmarks, thresholds and the search for near-copies share them. An entry is the image's float32
+values and a checksum. It is named by the image's content, in a folder that is named by all else that decides
+the values.
 """
 
 import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,10 +20,10 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from fairdisco_hub.background import in_batches, read_ahead
-from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, read_cached, write_cached
 from fairdisco_hub.images import decoding
+from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.models.backbones.building import without_classifier
 from fairdisco_hub.models.network import Network, evaluating, network_input, tensors_digest
 from fairdisco_hub.models.precision import autocast, precision_used
@@ -31,6 +32,9 @@ from fairdisco_hub.progress import progress
 log = logging.getLogger(__name__)
 
 _MOST_IMAGES_A_PASS = 64
+
+ComputeBatch = Callable[[np.ndarray], np.ndarray]
+"""From uint8 pixels (B, H, W, 3) to float32 values (B, ...)."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,37 @@ class Features:
     def stored(self, content: str) -> bytes | None:
         stored = read_cached(f"{self.folder}/{content}")
         return stored if stored and len(stored) == 4 * math.prod(self.shape) else None
+
+    def find_missing(self, positions: np.ndarray) -> np.ndarray:
+        """Find one position of each image whose entry is absent or damaged."""
+        wanted = {self.contents[position]: position for position in positions}
+        return np.array([position for content, position in wanted.items() if not self.stored(content)])
+
+    def fill(self, missing: np.ndarray, images: ImageCache, compute: ComputeBatch, batch_size: int) -> None:
+        def read(batch: np.ndarray) -> np.ndarray:
+            # A short batch is filled up, since a batch's size can change the last bits.
+            return images.read([self.contents[position] for position in np.resize(batch, batch_size)])
+
+        for batch, pixels in feed_batches("Features", missing, batch_size, read):
+            for position, values in zip(batch, compute(pixels), strict=False):
+                write_cached(self.folder / self.contents[position], values.tobytes())
+
+
+def feed_batches(
+    title: str, positions: np.ndarray, size: int, read: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each batch's positions with its inputs, reading ahead and showing the progress."""
+    batches = in_batches(positions, size)
+    with progress(title, len(positions)) as advance:
+        for batch, inputs in zip(batches, read_ahead(read, batches), strict=True):
+            yield batch, inputs
+            advance(len(batch))
+
+
+def name_folder(key: Mapping[str, object]) -> Path:
+    """Name the folder of the values that `key` and the decoder decide."""
+    decisive = json.dumps({**key, "decoder": decoding.DECODER_VERSION}, sort_keys=True)
+    return cache_folder().absolute() / "features-v2" / hashlib.sha256(decisive.encode()).hexdigest()[:32]
 
 
 def before_classifier(model: Network) -> Cut:
@@ -104,38 +139,30 @@ def features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
         "mean": spec.mean,
         "std": spec.std,
         "framing": model.framing.key,
-        "decoder": decoding.DECODER_VERSION,
         "cut": cut.name,
         "precision": precision_used(model.device, precision),
     }
-    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-    return cache_folder().absolute() / "features-v2" / digest[:32]
+    return name_folder(key)
 
 
-def cached_features(
-    model: Network, prepared: Prepared, positions: np.ndarray, cut: Cut, precision: str = "fp32"
+def cache_features(
+    model: Network,
+    images: ImageCache,
+    contents: list[str],
+    positions: np.ndarray,
+    cut: Cut,
+    precision: str = "fp32",
 ) -> Features:
-    """Compute whatever is missing or damaged among the rows at `positions`, and give their reader."""
+    """Compute whatever is missing or damaged among the `contents` at `positions`, and give their reader."""
 
     def compute(squares: np.ndarray) -> np.ndarray:
         with evaluating(model), autocast(model.device, precision):
             return cut.compute(network_input(model, squares)).float().cpu().numpy()
 
-    contents = prepared.rows["content"].tolist()
-    shape = compute(prepared.read(positions[:1])).shape[1:]
+    shape = compute(images.read([contents[positions[0]]])).shape[1:]
     features = Features(features_folder(model, cut, precision), contents, shape)
-    wanted = {contents[position]: position for position in positions}
-    missing = np.array([position for content, position in wanted.items() if not features.stored(content)])
-    if not len(missing):
-        return features
-    used, size = precision_used(model.device, precision), images_a_pass(model.device, precision)
-    log.info("Computing the frozen layers' output for %s images, once, in %s.", f"{len(missing):,}", used)
-    batches = in_batches(missing, size)
-    # A short batch is filled up, since a batch's size can change the last bits.
-    filled = read_ahead(lambda batch: prepared.read(np.resize(batch, size)), batches)
-    with progress("Features", len(missing)) as advance:
-        for batch, squares in zip(batches, filled, strict=True):
-            for position, values in zip(batch, compute(squares), strict=False):
-                write_cached(features.folder / contents[position], values.tobytes())
-            advance(len(batch))
+    if len(missing := features.find_missing(positions)):
+        used = precision_used(model.device, precision)
+        log.info("Computing the frozen layers' output for %s images, once, in %s.", f"{len(missing):,}", used)
+        features.fill(missing, images, compute, images_a_pass(model.device, precision))
     return features

@@ -21,7 +21,7 @@ def stage_of(record: Record, *, hashed: bool) -> Stage:
 
 
 def up_to(lineage: Lineage, weights_digest: str) -> Lineage:
-    """The lineage ending in these weights. Changes that left no record are one stage, however many."""
+    """End the lineage in these weights. Changes that left no record are one stage, however many."""
     stages = lineage.stages
     if stages and stages[-1].weights_digest == weights_digest:
         return lineage
@@ -33,7 +33,7 @@ def up_to(lineage: Lineage, weights_digest: str) -> Lineage:
 def as_loaded(
     spec: Spec, weights_digest: str, record: Record | None, *, has_hashes: bool, card_licence: str | None
 ) -> Lineage:
-    """The config's lineage, with what the other files in its folder add.
+    """Add to the config's lineage what the other files in its folder tell.
 
     Format 1 has only its record, which tells of the data even when the weights have changed since.
     A restriction that a publisher added is on the card alone.

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from fairdisco_hub.errors import FairDiscoError, invalid, listing
 from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
+from fairdisco_hub.models.attachments import Attachments
 from fairdisco_hub.models.backbones.building import (
     Backbone,
     create_backbone,
@@ -22,10 +23,7 @@ from fairdisco_hub.models.backbones.building import (
 )
 from fairdisco_hub.models.precision import memory_format
 from fairdisco_hub.models.timm_wrapper import TimmWrapper, add_prefix
-from fairdisco_hub.records.later_tests import LaterTests
-from fairdisco_hub.records.model import SKIN_TYPES, Familiarity, Head, Lineage, Spec
-from fairdisco_hub.records.operating_point import OperatingPoint
-from fairdisco_hub.records.result import Record
+from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
 
 PROJECTION_HIDDEN = 512
 PROJECTION_OUT = 128
@@ -59,12 +57,11 @@ def build_heads(spec: Spec, pooled_width: int) -> Any:
 
 
 class Network(TimmWrapper):
-    """The layers. `FairDisCo` adds prediction, loading and saving."""
+    """The layers. `FairDisCo` adds prediction, loading and saving, and reads the `attachments`."""
 
     __jit_unused_properties__ = [
         *("feature_info", "label_names", "group_names", "needs_group", "stock_form"),
-        *("framing", "device", "pretrained_cfg", "default_cfg", "classes", "lineage", "operating_point"),
-        *("familiarity", "later_tests"),
+        *("framing", "device", "pretrained_cfg", "default_cfg", "classes"),
     ]
 
     def __init__(
@@ -117,15 +114,7 @@ class Network(TimmWrapper):
         self.num_features = self.net.num_features
         self.head_hidden_size = neck_width or self.net.head_hidden_size
         self.heads = build_heads(spec, self.net.head_hidden_size)
-        self.record: Record | None = None
-        self.attachments: dict[str, bytes] = {}
-        """The card, plot, record and training hashes that came with these weights."""
-        self.attached_digest: str | None = None
-        self.card_facts: object = None
-        """What the attached card was told about the model."""
-        self._operating_point: OperatingPoint | None = None
-        self._familiarity: Familiarity | None = None
-        self._later_tests: LaterTests | None = None
+        self.attachments = Attachments()
 
     @property
     def label_names(self) -> list[str]:
@@ -141,53 +130,13 @@ class Network(TimmWrapper):
                 f"each, or first make a new classifier with model.reset_classifier({len(names)})."
             )
         old, self.spec.label_names = self.classes, names
-        if (point := self._operating_point) and [old[at] for at in point.outputs] == [point.positive]:
-            self._operating_point = point.model_copy(update={"positive": self.classes[point.outputs[0]]})
+        self.attachments.rename_classes(old, self.classes)
 
     @property
     def classes(self) -> list[str]:
         """The name of each probability. One logit gives two: against its class, and for it."""
         names = self.label_names
         return [f"not {names[0]}", names[0]] if len(names) == 1 else names
-
-    @property
-    def lineage(self) -> Lineage:
-        """Every finished training of these weights, with its data and licences."""
-        return self.spec.lineage
-
-    @property
-    def operating_point(self) -> OperatingPoint | None:
-        """What `fairdisco threshold` chose, for as long as the weights are those that it was chosen for."""
-        point = self._operating_point
-        return point if point and point.weights_digest == self.weights_digest() else None
-
-    @operating_point.setter
-    def operating_point(self, point: OperatingPoint | None) -> None:
-        if point and (
-            point.weights_digest != self.weights_digest() or max(point.outputs) >= len(self.classes)
-        ):
-            raise FairDiscoError("This operating point is of other weights. Run `fairdisco threshold` again.")
-        self._operating_point = point
-
-    @property
-    def familiarity(self) -> Familiarity | None:
-        """The check for unfamiliar pictures, for as long as the weights are those that it was fitted to."""
-        check = self._familiarity
-        return check if check and check.weights_digest == self.weights_digest() else None
-
-    @familiarity.setter
-    def familiarity(self, check: Familiarity | None) -> None:
-        self._familiarity = check
-
-    @property
-    def later_tests(self) -> LaterTests | None:
-        """What `benchmark --add-to-card` stored, for as long as the weights are those that were tested."""
-        tests = self._later_tests
-        return tests if tests and tests.weights_digest == self.weights_digest() else None
-
-    @later_tests.setter
-    def later_tests(self, tests: LaterTests | None) -> None:
-        self._later_tests = tests
 
     @property
     def group_names(self) -> list[str]:

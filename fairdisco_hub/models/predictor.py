@@ -25,11 +25,15 @@ class Outputs(NamedTuple):
 
     @property
     def probabilities(self) -> np.ndarray:
-        logits = self.logits.astype(float)  # In float32, confident answers would all be 1.
-        if logits.shape[1] == 1:  # A softmax against zero is the sigmoid.
-            logits = np.hstack([np.zeros_like(logits), logits])
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return to_probabilities(self.logits)
+
+
+def to_probabilities(logits: np.ndarray) -> np.ndarray:
+    logits = logits.astype(float)  # In float32, confident answers would all be 1.
+    if logits.shape[1] == 1:  # A softmax against zero is the sigmoid.
+        logits = np.hstack([np.zeros_like(logits), logits])
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 class Predictor:

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from safetensors.torch import save as serialise
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.files import check_output, is_ours, may_write, write_file
+from fairdisco_hub.models.attachments import Attachments, keep_if_current
 from fairdisco_hub.models.backbones.building import stored_backbone, stored_origin
 from fairdisco_hub.models.backbones.cards import read_backbone_card
 from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits, seal_card
@@ -107,8 +109,20 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
     return folder, folder.name
 
 
+def _drop_outdated(model: Network) -> Attachments:
+    """Copy the attachments, without a threshold, a check or later tests that are of other weights."""
+    attached, digest = model.attachments, cache(model.weights_digest)
+    return replace(
+        attached,
+        operating_point=keep_if_current(attached.operating_point, digest),
+        familiarity=keep_if_current(attached.familiarity, digest),
+        later_tests=keep_if_current(attached.later_tests, digest),
+    )
+
+
 def about(model: Network) -> ModelFacts:
-    spec, tests = model.spec, model.later_tests
+    """Gather what a card says of the model itself."""
+    spec, current = model.spec, _drop_outdated(model)
     return ModelFacts(
         backbone=spec.backbone,
         method=spec.method,
@@ -119,9 +133,9 @@ def about(model: Network) -> ModelFacts:
         backbone_licence=spec.backbone_licence,
         pretraining_data=list(spec.pretraining_data),
         lineage=spec.lineage,
-        operating_point=model.operating_point,
-        flags_unfamiliar=model.familiarity is not None,
-        later_tests=tests.results if tests else [],
+        operating_point=current.operating_point,
+        flags_unfamiliar=current.familiarity is not None,
+        later_tests=current.later_tests.results if current.later_tests else [],
     )
 
 
@@ -131,7 +145,7 @@ def generate_card(model: Network, record: Record | None, **options: Any) -> dict
     The `options` are those of `card_files`.
     """
     files = card_files(record, about(model), **options)
-    edits = read_edits(model.attachments.get(CARD, b""))
+    edits = read_edits(model.attachments.files.get(CARD, b""))
     return files | {CARD: add_edits(seal_card(files[CARD]), edits)}
 
 
@@ -140,25 +154,31 @@ def attach(model: Network, record: Record, training_hashes: bytes) -> None:
 
     The training joins the lineage, and the hashes join those of the model's ancestors.
     """
-    hashes = united_hashes(model.attachments.get(HASHES), training_hashes)
-    model.spec.lineage = model.lineage.then(stage_of(record, hashed=True))
-    model.record = record
-    model.card_facts = about(model)
-    model.attachments = {RECORD: record_text(record).encode(), HASHES: hashes}
-    model.attachments |= generate_card(model, record)
-    model.attached_digest = record.model.weights_digest
+    attached = model.attachments
+    attached.training_hashes = united_hashes(attached.training_hashes, training_hashes)
+    model.spec.lineage = model.spec.lineage.then(stage_of(record, hashed=True))
+    attached.record, attached.weights_digest = record, record.model.weights_digest
+    attached.card_contents = about(model)
+    attached.files = {RECORD: record_text(record).encode()}
+    attached.files |= generate_card(model, record)
+
+
+def set_operating_point(model: Network, point: OperatingPoint | None) -> None:
+    if point and (point.weights_digest != model.weights_digest() or max(point.outputs) >= len(model.classes)):
+        raise FairDiscoError("This operating point is of other weights. Run `fairdisco threshold` again.")
+    model.attachments.operating_point = point
 
 
 def store_operating_point(model: Network, folder: Path, point: OperatingPoint) -> None:
     """Add an operating point to the folder that `model` was loaded from, and show it on the card there."""
-    model.operating_point = point
+    set_operating_point(model, point)
     _store_with_card(model, folder, OPERATING_POINT)
 
 
 def store_later_test(model: Network, folder: Path, record: Record) -> None:
     """Add a benchmark's result to the folder that `model` was loaded from, and show it on the card there."""
-    tests = model.later_tests or LaterTests(weights_digest=model.weights_digest())
-    model.later_tests = tests.with_result(record)
+    tests = _drop_outdated(model).later_tests or LaterTests(weights_digest=model.weights_digest())
+    model.attachments.later_tests = tests.with_result(record)
     _store_with_card(model, folder, LATER_TESTS)
 
 
@@ -172,21 +192,25 @@ def _store_with_card(model: Network, folder: Path, changed: str) -> None:
 
 
 def files_of_these_weights(model: Network) -> dict[str, bytes]:
-    """The threshold, the check for unfamiliar pictures and the later tests, where they still hold."""
-    stored = {
-        OPERATING_POINT: model.operating_point,
-        FAMILIARITY: model.familiarity,
-        LATER_TESTS: model.later_tests,
+    """Serialise the threshold, the check for unfamiliar pictures and the later tests, where they hold."""
+    current = _drop_outdated(model)
+    parts = {
+        OPERATING_POINT: current.operating_point,
+        FAMILIARITY: current.familiarity,
+        LATER_TESTS: current.later_tests,
     }
-    return {name: form.text().encode() for name, form in stored.items() if form}
+    return {name: part.text().encode() for name, part in parts.items() if part}
 
 
 def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes]:
     """Figures describe the weights that earned them. Changed weights keep the hashes, lineage and notes."""
-    facts, unchanged = about(model), model.attached_digest == weights_digest
-    files = {name: contents for name, contents in model.attachments.items() if unchanged or name == HASHES}
-    if CARD not in files or facts != model.card_facts:
-        files |= generate_card(model, model.record if unchanged else None)
+    attached = model.attachments
+    unchanged = attached.weights_digest == weights_digest
+    files = dict(attached.files) if unchanged else {}
+    if CARD not in files or about(model) != attached.card_contents:
+        files |= generate_card(model, attached.record if unchanged else None)
+    if attached.training_hashes is not None:
+        files[HASHES] = attached.training_hashes
     return files | files_of_these_weights(model)
 
 
@@ -274,34 +298,40 @@ def load(kind: type[Model], folder: Path) -> Model:
     return model.eval()
 
 
+def _read_if_present(path: Path, kind: str) -> bytes | None:
+    if not path.is_file():
+        return None
+    limits.check_size(path, limits.RECORD_BYTES, kind)
+    return path.read_bytes()
+
+
 def _load_attachments(model: Network, folder: Path) -> None:
-    model.attached_digest = digest = model.weights_digest()
+    attached, spec, remedy = model.attachments, model.spec, "Copy the model again."
+    attached.weights_digest = digest = model.weights_digest()
     record = read_record(folder / RECORD) if (folder / RECORD).is_file() else None
     current = record is None or record.model.weights_digest == digest
-    model.record = record if current else None
-    if card := read_card(folder):
-        model.attachments[CARD] = card
-    for name in (RECORD, HASHES, PLOT) if current else (HASHES,):
-        if (folder / name).is_file():
-            limits.check_size(folder / name, limits.RECORD_BYTES, "plot or list of hashes")
-            model.attachments[name] = (folder / name).read_bytes()
-    stored, stored_from = model.spec.lineage, model.spec.pretrained_from
-    model.spec.pretrained_from = stored_origin(model.spec, record)
-    model.spec.lineage = as_loaded(
-        model.spec,
+    files: dict[str, bytes | None] = {CARD: read_card(folder)}
+    if current:
+        attached.record = record
+        files |= {name: _read_if_present(folder / name, "record or plot") for name in (RECORD, PLOT)}
+    attached.files = {name: contents for name, contents in files.items() if contents}
+    attached.training_hashes = _read_if_present(folder / HASHES, "list of hashes")
+    set_operating_point(model, read_operating_point(folder, digest))
+    if (path := folder / FAMILIARITY).is_file():
+        attached.familiarity = Familiarity.read_file(path, "check for unfamiliar pictures", remedy)
+    if (path := folder / LATER_TESTS).is_file():
+        attached.later_tests = LaterTests.read_file(path, "list of test results", remedy)
+
+    stored, stored_from = spec.lineage, spec.pretrained_from
+    spec.pretrained_from = stored_origin(spec, record)
+    spec.lineage = as_loaded(
+        spec,
         digest,
         record,
-        has_hashes=HASHES in model.attachments,
+        has_hashes=attached.training_hashes is not None,
         card_licence=read_backbone_card(folder).licence,
     )
-    model.operating_point = read_operating_point(folder, digest)
-    if (path := folder / FAMILIARITY).is_file():
-        model.familiarity = Familiarity.read_file(
-            path, "check for unfamiliar pictures", "Copy the model again."
-        )
-    if (path := folder / LATER_TESTS).is_file():
-        model.later_tests = LaterTests.read_file(path, "list of test results", "Copy the model again.")
     # With no record to give them away, weights that were edited on disk show only against the lineage.
     same_weights = current and (not stored.stages or stored.stages[-1].weights_digest == digest)
-    if same_weights and model.spec.pretrained_from == stored_from:
-        model.card_facts = about(model)
+    if same_weights and spec.pretrained_from == stored_from:
+        attached.card_contents = about(model)

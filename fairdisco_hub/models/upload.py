@@ -187,12 +187,12 @@ def files_to_send(
     data, the ancestors' too, is public.
     """
     _check_repo_id(repo_id)
-    record, terms = model.record, storage.about(model).terms
+    record, terms = model.attachments.record, storage.about(model).terms
     if record is None and (folder / storage.RECORD).is_file():
         log.warning(
             "The record in %s is of other weights. It stays here, and the card claims no figure.", folder
         )
-    saved = model.attachments.get(storage.CARD, b"")
+    saved = model.attachments.files.get(storage.CARD, b"")
     if saved.strip() and not is_card(saved):
         raise FairDiscoError(
             "The model's README.md is your own, and a generated card would be published in its place. "
@@ -207,9 +207,9 @@ def files_to_send(
         files[storage.RECORD] = record_text(record).encode()
     files |= storage.files_of_these_weights(model)
     if include_hashes is None:
-        include_hashes = model.lineage.public
-    if include_hashes and storage.HASHES in model.attachments:
-        files[storage.HASHES] = model.attachments[storage.HASHES]
+        include_hashes = model.spec.lineage.public
+    if include_hashes and model.attachments.training_hashes:
+        files[storage.HASHES] = model.attachments.training_hashes
     return files
 
 

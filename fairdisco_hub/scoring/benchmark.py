@@ -10,19 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import JsonValue
 
-from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.data.dataset import Prepared, digest_pictures
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import check_output, is_ours, slug
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import precision_used
-from fairdisco_hub.predictions.predictions import PREDICTIONS_MARK, write_predictions
+from fairdisco_hub.predictions.predictions import PREDICTIONS_MARK
 from fairdisco_hub.records.migrations import migrate_settings
-from fairdisco_hub.records.outcomes import OUTCOMES_MARK, outcomes_path, write_outcomes
+from fairdisco_hub.records.outcomes import OUTCOMES_MARK, outcomes_path
 from fairdisco_hub.records.result import Overlap, Record, library_versions, read_record, write_record
 from fairdisco_hub.scoring import labels, unseen
 from fairdisco_hub.scoring.checkpoint import (
@@ -40,6 +38,7 @@ from fairdisco_hub.scoring.checkpoint import (
 from fairdisco_hub.scoring.inference import Compute, score_split
 from fairdisco_hub.scoring.labels import Rule, parse_threshold
 from fairdisco_hub.scoring.own_split import ModelData
+from fairdisco_hub.scoring.results import write_test_results
 
 log = logging.getLogger(__name__)
 
@@ -283,8 +282,18 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
     with blaming_the_checkpoint():
         probabilities = score_split(checkpoint, prepared, "test", job.compute)
     probabilities = matching.merge(probabilities, sigmoid=checkpoint.sigmoid)
-    decision = {"positive": positive, "threshold": rule.threshold}
-    record = _write(path, facts, prepared, probabilities, matching.classes, decision, job.keep_columns)
+    audit = write_test_results(
+        path,
+        predictions_path(path),
+        prepared,
+        probabilities,
+        matching.classes,
+        positive=positive,
+        threshold=rule.threshold,
+        keep_columns=job.keep_columns,
+    )
+    record = Record(**facts, audit=audit, versions=library_versions())
+    write_record(record, path)
     return BenchmarkResult(model, record, path)
 
 
@@ -295,30 +304,6 @@ def _find_finished(job: _Job, facts: dict[str, Any], prepared: Prepared) -> tupl
         if found := find_finished(job.out, facts | {"settings": in_full}, prepared):
             return found
     return find_finished(job.out, facts, prepared)
-
-
-def _write(
-    path: Path,
-    facts: dict[str, Any],
-    prepared: Prepared,
-    probabilities: np.ndarray,
-    classes: list[str],
-    decision: dict[str, Any],
-    keep_columns: bool,
-) -> Record:
-    tested = (prepared.rows["split"] == "test").to_numpy()
-    rows = prepared.rows[tested]
-    stated = decision | prepared.info.model_dump(include={"attribute", "scale", "group_names"})
-    figures, predictions = audit_scored(rows, probabilities, classes, **stated)
-    record = Record(**facts, audit=figures, versions=library_versions())
-    # The record goes first and comes last, so that a kill leaves none beside other outcomes.
-    path.unlink(missing_ok=True)
-    extra = prepared.table[tested] if keep_columns else None
-    write_predictions(predictions_path(path), rows, probabilities, classes, extra=extra, **stated)
-    scores = probabilities[:, classes.index(figures.positive)] if figures.positive in classes else None
-    write_outcomes(path, rows, predictions, classes, prepared.groups, scores)
-    write_record(record, path)
-    return record
 
 
 def _say_notes(

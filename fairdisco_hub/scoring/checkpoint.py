@@ -117,7 +117,7 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
     record = hashes = None
     if "fairdisco" in config:
         classifier = net = ours = storage.load(FairDisCo, folder)
-        record, hashes = ours.record, ours.attachments.get(storage.HASHES)
+        record, hashes = ours.record, ours.attachments.training_hashes
         described = ours.spec.model_dump(
             include={"method", "backbone", "pretrained_from", "backbone_licence"}
         )

@@ -5,17 +5,15 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import expit, softmax
+from scipy.special import expit
 
-from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.features import before_classifier, cached_features
+from fairdisco_hub.models.features import before_classifier, cache_features, feed_batches
 from fairdisco_hub.models.network import evaluating, group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
-from fairdisco_hub.models.predictor import group_codes
-from fairdisco_hub.progress import progress
+from fairdisco_hub.models.predictor import group_codes, to_probabilities
 from fairdisco_hub.scoring.checkpoint import Checkpoint
 
 
@@ -45,32 +43,24 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
         _check_scale(checkpoint, prepared)
     features = None
     if isinstance(model, FairDisCo) and checkpoint.frozen:
-        features = cached_features(model, prepared, positions, before_classifier(model), precision)
-    batches, scored = in_batches(positions, compute.batch_size), []
-    read = features.read if features else prepared.read
-    with progress(checkpoint.name, len(positions)) as advance:
-        for batch, rows in zip(batches, read_ahead(read, batches), strict=True):
-            if not isinstance(model, FairDisCo):
-                scored.append(_probabilities(model.logits(rows, precision), sigmoid=model.sigmoid))
-            elif features:
-                scored.append(_probabilities(_from_features(model, rows, list(groups[batch]))))
-            else:
-                scored.append(model.probabilities(rows, list(groups[batch]), precision))
-            advance(len(batch))
+        contents, cut = prepared.rows["content"].tolist(), before_classifier(model)
+        features = cache_features(model, prepared.cache, contents, positions, cut, precision)
+    read, scored = features.read if features else prepared.read, []
+    for batch, inputs in feed_batches(checkpoint.name, positions, compute.batch_size, read):
+        if not isinstance(model, FairDisCo):
+            logits = model.logits(inputs, precision)
+            scored.append(expit(logits.astype(float)) if model.sigmoid else to_probabilities(logits))
+        elif features:
+            scored.append(to_probabilities(_classify_features(model, inputs, list(groups[batch]))))
+        else:
+            scored.append(model.probabilities(inputs, list(groups[batch]), precision))
     probabilities = np.concatenate(scored)
     if not np.isfinite(probabilities).all():
         raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
     return probabilities
 
 
-def _probabilities(logits: np.ndarray, *, sigmoid: bool = False) -> np.ndarray:
-    logits = logits.astype(np.float64)
-    if logits.shape[1] == 1:
-        return expit(np.hstack([-logits, logits]))
-    return expit(logits) if sigmoid else softmax(logits, axis=1)
-
-
-def _from_features(model: FairDisCo, rows: np.ndarray, groups: list[str]) -> np.ndarray:
+def _classify_features(model: FairDisCo, rows: np.ndarray, groups: list[str]) -> np.ndarray:
     """The head runs in fp32 at any precision, as it does in training."""
     pooled = torch.from_numpy(rows).to(model.device)
     with evaluating(model):

@@ -14,7 +14,6 @@ from fairdisco_hub.models.backbones.building import classifiers, stored_backbone
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.lineage import up_to
 from fairdisco_hub.models.network import evaluating
-from fairdisco_hub.models.storage import HASHES
 from fairdisco_hub.records.model import SKIN_TYPES, Head
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.encoders import EndToEnd, encoder_for, linear_classifier
@@ -49,8 +48,7 @@ def derive(
     inherited = spec.model_dump(include={"pretrained_from", "backbone_licence", "pretraining_data"})
     lineage = up_to(spec.lineage, parent.weights_digest())
     child.spec = child.spec.model_copy(update=inherited | {"lineage": lineage})
-    if HASHES in parent.attachments:
-        child.attachments[HASHES] = parent.attachments[HASHES]
+    child.attachments.training_hashes = parent.attachments.training_hashes
 
     child.net.load_state_dict(without_classifier(parent.net), strict=False)
     if neck_width != spec.neck_width:

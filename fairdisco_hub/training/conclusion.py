@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.data.overlap import find_trained_on, training_hashes
 from fairdisco_hub.errors import FairDiscoError
@@ -16,10 +15,8 @@ from fairdisco_hub.methods import describe_method
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.network import inference_parameters
 from fairdisco_hub.models.precision import precision_used
-from fairdisco_hub.predictions.predictions import write_predictions
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import TRAINED_ON
-from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import (
     DatasetResult,
     ModelInfo,
@@ -29,6 +26,7 @@ from fairdisco_hub.records.result import (
     library_versions,
     write_record,
 )
+from fairdisco_hub.scoring.results import write_test_results
 from fairdisco_hub.training import round_trip
 from fairdisco_hub.training.distributed import on_main
 from fairdisco_hub.training.fitting import finalise, plot_history, selection_split, write_history
@@ -99,20 +97,14 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
 
 
 def _write_test_split(folder: Path, prepared: Prepared, probabilities: np.ndarray) -> Audit:
-    """Store the predictions and outcomes of the test rows, and return their audit."""
-    rows, classes = prepared.rows[prepared.rows["split"] == "test"], prepared.classes
-    groups: dict[str, Any] = {"attribute": prepared.attribute, "scale": prepared.info.scale}
-    groups["group_names"] = prepared.info.group_names
-    figures, predictions = audit_scored(rows, probabilities, classes, **groups)
-    write_predictions(folder / "predictions.csv", rows, probabilities, classes, **groups)
-    scores = None if figures.positive is None else probabilities[:, classes.index(figures.positive)]
-    write_outcomes(folder / RECORD, rows, predictions, classes, prepared.groups, scores)
-    return figures
+    return write_test_results(
+        folder / RECORD, folder / "predictions.csv", prepared, probabilities, prepared.classes
+    )
 
 
 def _overlap_with_ancestors(trainer: Trainer, prepared: Prepared) -> Overlap | None:
     """Only a run that an earlier release began can still have such photographs among its test rows."""
-    if not (hashes := trainer.model.attachments.get(storage.HASHES)):
+    if not (hashes := trainer.model.attachments.training_hashes):
         return None
     cells = prepared.info.left_out.get(TRAINED_ON, {})
     left_out = sum(count for groups in cells.values() for count in groups.values())

@@ -13,7 +13,7 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.augment import warp
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.features import Cut, before_classifier, cached_features
+from fairdisco_hub.models.features import Cut, before_classifier, cache_features
 from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.models.precision import memory_format
 from fairdisco_hub.models.timm_wrapper import PREFIX
@@ -99,7 +99,8 @@ class Frozen(EndToEnd):
     def feed(self, prepared: Prepared, precision: str) -> Feed:
         if self.augments:
             return super().feed(prepared, precision)
-        features = cached_features(self.model, prepared, np.arange(len(prepared.rows)), self.cut, precision)
+        contents, everything = prepared.rows["content"].tolist(), np.arange(len(prepared.rows))
+        features = cache_features(self.model, prepared.cache, contents, everything, self.cut, precision)
         return Feed(features.read, len(prepared.rows), features.shape, torch.float32, self.model.device)
 
     def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:

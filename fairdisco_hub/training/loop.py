@@ -29,6 +29,7 @@ from fairdisco_hub.training import round_trip
 from fairdisco_hub.training.distributed import gather_with_gradient
 from fairdisco_hub.training.encoders import EndToEnd
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
+from fairdisco_hub.training.run_folder import ResumeError
 
 
 def row_codes(prepared: Prepared, model: FairDisCo, *, with_conditions: bool) -> np.ndarray:
@@ -296,9 +297,9 @@ class Trainer:
             if {key: one.shape for key, one in own.items()} != {
                 key: one.shape for key, one in stored.items()
             }:
-                raise FairDiscoError(
+                raise ResumeError(
                     f"The parameters of {self.settings.method} have changed since this run was stopped. "
-                    "Put its code back, or start again with --overwrite."
+                    "Put its code back."
                 )
             part.load_state_dict(stored, strict=False)
         if state["scaler"]:

@@ -17,7 +17,6 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.models.backbones.building import describe_backbone
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.storage import HASHES
 from fairdisco_hub.records.data import TRAINED_ON
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.records.settings import Settings
@@ -40,9 +39,9 @@ def prepare_rows(
     if earlier and earlier.split is not None:
         return prepare_several(sources, settings, framing, stored_split=earlier.split)
     prepared = prepare_several(sources, settings, framing)
-    if parent is None or HASHES not in parent.attachments:
+    if parent is None or parent.attachments.training_hashes is None:
         return prepared
-    seen = find_trained_on(parent.attachments[HASHES], prepared)
+    seen = find_trained_on(parent.attachments.training_hashes, prepared)
     if not seen.any():
         return prepared
     unseen = prepared.rows[(prepared.rows["split"] == "test") & ~seen]

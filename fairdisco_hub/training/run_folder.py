@@ -120,7 +120,16 @@ def _dataset_folders(folder: Path) -> list[Path]:
 RUN_FORMAT = 2
 """Format 1 has the same fields. Its rows were chosen by other rules, so they are read from its split.csv."""
 SPLIT = "split.csv"
-_START_AGAIN = "start again with --overwrite"
+
+
+class ResumeError(FairDiscoError):
+    """The run in a folder cannot go on. How to start it again depends on the command that asked."""
+
+    def __str__(self) -> str:
+        return self.advise("give --overwrite")
+
+    def advise(self, remedy: str = "delete that run's folder") -> str:
+        return f"{self.args[0]} To start it again, {remedy}."
 
 
 @dataclass
@@ -244,7 +253,10 @@ class RunFolder:
     def _identity(self) -> _Identity:
         path = self.path / IDENTITY
         check_size(path, CONFIG_BYTES, "run description")
-        return _Identity.read_versioned(path.read_bytes(), path, f"Mend it, or {_START_AGAIN}.")
+        try:
+            return _Identity.read_versioned(path.read_bytes(), path, "Copy it again.")
+        except FairDiscoError as error:
+            raise ResumeError(str(error)) from error
 
     def earlier_run(self) -> EarlierRun | None:
         """Read how the run that is here chose its rows, if an earlier release began it."""
@@ -272,9 +284,8 @@ class RunFolder:
         if identity.data_digest != data_digest and not changes:
             changes.append("the data has changed (its rows, labels, groups, split or image files)")
         if changes:
-            raise FairDiscoError(
-                f"Cannot resume {self.path}: {'; '.join(changes)}. "
-                f"Put that back, choose another --out, or {_START_AGAIN}."
+            raise ResumeError(
+                f"Cannot resume {self.path}: {'; '.join(changes)}. Put that back, or choose another --out."
             )
 
     def write_split(self, prepared: Prepared) -> None:
@@ -312,11 +323,6 @@ class RunFolder:
             raise FairDiscoError(
                 f"{path} is damaged ({error}). Delete it to start this run again."
             ) from error
-
-
-def without_overwrite(message: str) -> str:
-    """A run's refusal, for a command that has no --overwrite."""
-    return message.replace(_START_AGAIN, "delete that run's folder to start it again")
 
 
 def _checksum(tensors: dict[str, Tensor], notes: dict[str, str]) -> str:

@@ -35,6 +35,8 @@ def plan(suite: Suite, overrides: dict[str, Any], seeds: int | None = None) -> l
     for name in itertools.chain(suite.settings, *suite.method_settings.values(), *suite.vary):
         if name in AXES:
             raise FairDiscoError(f"In a suite, {name} is no setting. List its values under `{AXES[name]}`.")
+    if seeds is not None and seeds < 1:
+        raise FairDiscoError(f"A sweep needs at least 1 seed, and was given {seeds}.")
     if seeds and "seed" in overrides:
         raise FairDiscoError("--seeds and --set seed=... contradict each other. Give one.")
     suite = suite.model_copy(update={"seeds": range(seeds)} if seeds else {})
@@ -73,14 +75,14 @@ def plan(suite: Suite, overrides: dict[str, Any], seeds: int | None = None) -> l
     return list(runs.values())
 
 
-def as_begun(runs: list[PlannedRun], out: Path) -> list[PlannedRun]:
+def keep_earlier_names(runs: list[PlannedRun], out: Path) -> list[PlannedRun]:
     """The first release took `1e-3` for text and named a run so. Such a run keeps its name and its folder."""
     begun = {
         entry.with_name(_NUMBER.sub(lambda found: f"{float(found[0]):g}", entry.name)): entry.name
         for entry in out.glob("runs/*/*/")
     }
 
-    def found_again(run: PlannedRun) -> PlannedRun:
+    def rename_as_stored(run: PlannedRun) -> PlannedRun:
         entry = run.folder.parent
         if (out / entry).exists() or out / entry not in begun:
             return run
@@ -88,7 +90,7 @@ def as_begun(runs: list[PlannedRun], out: Path) -> list[PlannedRun]:
         name = _NUMBER.sub(lambda found: next(spellings, found[0]), run.name)
         return replace(run, name=name, folder=entry.with_name(begun[out / entry]) / run.folder.name)
 
-    return [found_again(run) for run in runs]
+    return [rename_as_stored(run) for run in runs]
 
 
 def _shown(name: str, value: Any) -> str:
@@ -102,7 +104,7 @@ def _folder_name(name: str) -> str:
     return plain if len(plain) <= 120 else f"{plain[:100]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
-def shard(runs: list[PlannedRun], which: str | None) -> list[PlannedRun]:
+def take_shard(runs: list[PlannedRun], which: str | None) -> list[PlannedRun]:
     if which is None:
         return runs
     match = re.fullmatch(r"(\d+)/(\d+)", which.strip())

@@ -84,7 +84,7 @@ def test_pairs_are_written_marked_and_keep_a_cluster_on_one_side(small, cli, mon
     embedded = []
 
     def tokens(pixels):  # These are all far apart, so only alignment can find the copies.
-        embedded.extend(pixels)
+        embedded.extend({picture.tobytes() for picture in pixels})
         return unit_vectors(len(pixels), embedding.WIDTH)
 
     monkeypatch.setattr(embedding, "_class_tokens", lambda device: tokens)
@@ -138,14 +138,14 @@ def test_an_embedding_is_made_again_if_it_is_damaged_or_any_input_changes(tmp_pa
     monkeypatch.setattr(embedding, "_class_tokens", lambda device: tokens)
     texture(0).save(tmp_path / "a.png")
     assert embedded_anew() and not embedded_anew()
-    (entry,) = empty_cache.glob("images-*/*dinov2*/*/*")
+    (entry,) = empty_cache.glob("features-*/*/*")
     entry.write_bytes(b"\1" + entry.read_bytes()[1:])
     assert embedded_anew()
     texture(1).save(tmp_path / "a.png")
     assert embedded_anew()
     for name, value in [
-        ("duplicates.embedding.BACKBONE", "another/dinov2-small"),
-        ("duplicates.embedding.WholePicture.key", "whole-112-nearest"),
+        ("duplicates.by_embedding.BACKBONE", "another/dinov2-small"),
+        ("duplicates.by_embedding.WholePicture.key", "whole-112-nearest"),
         ("images.decoding.DECODER_VERSION", 99),
     ]:
         monkeypatch.setattr(f"fairdisco_hub.{name}", value)

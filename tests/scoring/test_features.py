@@ -13,7 +13,7 @@ from fairdisco_hub.models import precision as precisions
 from fairdisco_hub.models.features import (
     Cut,
     before_classifier,
-    cached_features,
+    cache_features,
     features_folder,
     images_a_pass,
 )
@@ -65,7 +65,7 @@ def test_only_missing_and_damaged_entries_are_computed_and_to_the_same_bits(net)
     prepared = prepare("synthetic:n=36", DataOptions(protocol="all"), net.framing)
     whole, sizes, everything = before_classifier(net), [], np.arange(len(prepared.rows))
     cut = Cut(whole.name, whole.tensors, lambda images: sizes.append(len(images)) or whole.compute(images))
-    features = cached_features(net, prepared, everything, cut)
+    features = cache_features(net, prepared.cache, list(prepared.rows["content"]), everything, cut)
     first = features.read(everything)
     with torch.no_grad():
         pixels = net.normalise(net.framing.test_view(torch.from_numpy(prepared.read(everything))))
@@ -79,8 +79,11 @@ def test_only_missing_and_damaged_entries_are_computed_and_to_the_same_bits(net)
     with pytest.raises(FairDiscoError, match="changed while in use"):
         features.read(np.array([21]))
     sizes.clear()
-    np.testing.assert_array_equal(cached_features(net, prepared, everything, cut).read(everything), first)
-    cached_features(net, prepared, everything, cut)
+    np.testing.assert_array_equal(
+        cache_features(net, prepared.cache, list(prepared.rows["content"]), everything, cut).read(everything),
+        first,
+    )
+    cache_features(net, prepared.cache, list(prepared.rows["content"]), everything, cut)
     assert sizes == [1, images_a_pass(net.device, "fp32"), 1]  # One image tells the shape.
 
 
