@@ -14,7 +14,7 @@ def in_batches(positions: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def read_ahead(read: Callable[[np.ndarray], Rows], batches: Sequence[np.ndarray]) -> Iterator[Rows]:
-    """What `read` gives for each batch. The next is read while the caller works on this one."""
+    """Yield what `read` gives for each batch, and read the next while the caller works on this one."""
     with ThreadPoolExecutor(1) as reader:
         ahead = reader.map(read, batches[:1])
         for following in range(1, len(batches) + 1):

@@ -21,12 +21,12 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    """Another library's error on one line, short enough to sit inside a message of ours."""
+    """Put another library's error on one line, short enough to sit inside a message of ours."""
     return " ".join(str(error).split())[:300] or type(error).__name__
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Also if it only caused `error`. Torch's CPU and MPS allocators raise a plain RuntimeError."""
+    """Look at what caused `error` too. Torch's CPU and MPS allocators raise a plain RuntimeError."""
     if error is None:
         return False
     signs = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "_alloc_failed")
@@ -35,7 +35,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 
 
 def message_for(error: BaseException) -> str | None:
-    """The cause and the remedy of an error that a user can mend. None for a fault of ours."""
+    """Give the cause and the remedy of an error that a user can mend, or None for a fault of ours."""
     if is_out_of_memory(error):
         return (
             f"Out of memory ({cause_of(error.__cause__ or error)}). Close other programs, or ask for less: "
@@ -47,7 +47,7 @@ def message_for(error: BaseException) -> str | None:
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> FairDiscoError:
-    """The error for a name that is not among the choices, offering the nearest."""
+    """Make the error for a name that is not among the choices, offering the nearest."""
     options = list(choices)
     near = difflib.get_close_matches(str(name), options, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
@@ -64,6 +64,6 @@ def require_extra(extra: str, *modules: str) -> None:
 
 
 def invalid(what: object, error: "ValidationError") -> FairDiscoError:
-    """Pydantic's findings as one message that names each field."""
+    """Turn Pydantic's findings into one message that names each field."""
     findings = (f"{'.'.join(map(str, item['loc'])) or 'contents'}: {item['msg']}" for item in error.errors())
     return FairDiscoError(f"{what} is not valid. {listing(findings, 5)}.")

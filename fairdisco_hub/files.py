@@ -60,7 +60,7 @@ _SafeLoader.add_implicit_resolver(
 
 
 def cache_folder() -> Path:
-    """Where pictures, features and unpacked archives are kept. What is there becomes its owner's alone."""
+    """Find where pictures, features and unpacked archives are kept, and make them their owner's alone."""
     folder = _cache_location()
     with suppress(OSError):  # It may be missing, or read-only.
         _close_cache(folder.absolute(), folder.stat().st_ctime_ns)
@@ -73,13 +73,13 @@ def _cache_location() -> Path:
 
 
 def cache_parts(folder: Path) -> list[Path]:
-    """The folders in `folder` that are the cache's: by their names, and by holding entries or nothing."""
+    """Find the cache's own folders in `folder`: by their names, and by holding entries or nothing."""
     named = (path for path in sorted(folder.glob("*")) if _entry_pattern(path.name) and path.is_dir())
     return [part for part in named if any(cache_entries(part)) or not any(_files_below(part))]
 
 
 def cache_entries(part: Path) -> Iterator[Path]:
-    """The files that this package wrote in one of the cache's folders."""
+    """Find the files that this package wrote in one of the cache's folders."""
     pattern = re.compile(f"{_entry_pattern(part.name)}|{_SCRATCH}", re.DOTALL)
     return (path for path in _files_below(part) if pattern.fullmatch(path.relative_to(part).as_posix()))
 
@@ -168,7 +168,7 @@ def write_file(path: Path, contents: str | bytes, *, durable: bool = True) -> No
 
 
 def is_ours(path: Path, mark: bytes) -> bool:
-    """Whether `path` is a file with `mark` near its start or its end."""
+    """Tell whether `path` is a file with `mark` near its start or its end."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -178,7 +178,7 @@ def is_ours(path: Path, mark: bytes) -> bool:
 
 
 def may_write(path: Path, mark: bytes) -> bool:
-    """Whether `path` is free, empty or ours."""
+    """Tell whether `path` is free, empty or ours."""
     return not os.path.lexists(path) or (path.is_file() and not path.stat().st_size) or is_ours(path, mark)
 
 
@@ -211,7 +211,7 @@ def write_cached(path: Path, contents: bytes) -> None:
 
 
 def read_cached(path: str | Path) -> bytes | None:
-    """What `write_cached` wrote, or None if it is missing or damaged and must be made again."""
+    """Read what `write_cached` wrote, or None if it is missing or damaged and must be made again."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the read)
             stored = file.readall()
@@ -242,6 +242,6 @@ def read_mapping(path: Path, kind: str) -> dict[str, Any]:
 
 
 def slug(name: str) -> str:
-    """A name as a file name."""
+    """Turn a name into a file name."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     return "-".join(re.findall(r"[a-z0-9]+", plain))[:80].strip("-") or "model"

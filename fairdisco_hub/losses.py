@@ -56,5 +56,5 @@ class _ScaledGradient(torch.autograd.Function):
 
 
 def reverse_gradient(values: Tensor, strength: float) -> Tensor:
-    """The identity going forward; the gradient times -strength going back."""
+    """Pass the values forward unchanged, and the gradient back times -strength."""
     return _ScaledGradient.apply(values, -strength)

@@ -5,7 +5,7 @@ import typer
 
 from fairdisco_hub import FairDiscoError, compare
 from fairdisco_hub.cli.app import COMMANDS, app
-from fairdisco_hub.cli.train import given_settings
+from fairdisco_hub.cli.train import gather_settings
 from fairdisco_hub.records.settings import read_class_map
 from tests.support.reading import BINARY
 
@@ -41,12 +41,12 @@ def test_only_a_contradiction_is_a_mistake(cli, tmp_path):
 )
 def test_a_setting_has_one_value(flags):
     with pytest.raises(FairDiscoError, match="contradicts"):
-        given_settings(flags)
+        gather_settings(flags)
 
 
 def test_a_methods_options_add_up():
     flags = {"assignments": ["method_options.a=1", "method_options={b: 2}", "method_options.a=1"]}
-    assert given_settings(flags) == {"method_options": {"a": 1, "b": 2}}
+    assert gather_settings(flags) == {"method_options": {"a": 1, "b": 2}}
 
 
 def test_a_label_maps_to_one_class(tmp_path):

@@ -17,8 +17,8 @@ from fairdisco_hub.errors import FairDiscoError, listing, message_for
 from fairdisco_hub.progress import STDERR
 
 
-def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer needs it, with a parameter for each key of each TypedDict that it takes.
+def expand_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
+    """Give the command a parameter for each key of each TypedDict that it takes, as Typer needs.
 
     Such flags default to None. The command receives a dict of those that were given.
     """
@@ -91,7 +91,7 @@ _MODULES = {"compare": "audit", "cache": "data", "export": "publish", "app": "pr
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _name in COMMANDS:
     _command = getattr(importlib.import_module(f"fairdisco_hub.cli.{_MODULES.get(_name, _name)}"), _name)
-    app.command(_name, cls=OneValueCommand)(with_flag_sets(_command))
+    app.command(_name, cls=OneValueCommand)(expand_flag_sets(_command))
 
 
 def _print_version(asked: bool) -> None:

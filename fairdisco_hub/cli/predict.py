@@ -35,21 +35,21 @@ def predict(
 ) -> None:
     """Classify photographs. For research only: this is no diagnosis."""
     from fairdisco_hub.images.inputs import find_pictures
-    from fairdisco_hub.models.predictor import answers
+    from fairdisco_hub.models.predictor import answer_pictures
 
     pictures = list(find_pictures(images))
     if model.lower().endswith(".onnx") and not Path(model).is_dir():
-        network = _exported(model, {"--saliency": saliency, "--revision": revision}, device)
+        network = _load_onnx(model, {"--saliency": saliency, "--revision": revision}, device)
     else:
-        network = _in_torch(model, revision, device)
+        network = _load_torch(model, revision, device)
     compute, point, maps = network._assessing(precision), network.operating_point, {}
     if saliency:
-        from fairdisco_hub.models.saliency import overlay_paths, with_overlays
+        from fairdisco_hub.models.saliency import add_overlays, name_overlays
 
-        maps = overlay_paths([Path(str(picture.source)) for picture in pictures], saliency)
-        compute = with_overlays(network, compute)
+        maps = name_overlays([Path(str(picture.source)) for picture in pictures], saliency)
+        compute = add_overlays(network, compute)
     results, failures = [], []
-    for picture, found in answers(network, compute, pictures, skin_type, batch_size):
+    for picture, found in answer_pictures(network, compute, pictures, skin_type, batch_size):
         if found is None:
             if picture.named:
                 failures.append(f"{picture.source}: {picture.error}")
@@ -60,14 +60,14 @@ def predict(
             result["saliency"] = str(path)
         results.append(result)
         if not json:
-            print(*_cells(result, point), sep="\t")
+            print(*_format_answer(result, point), sep="\t")
     if json:
         print_json(results)
     if failures or not results:
         raise FairDiscoError(listing(failures) or "None of the files is a readable image. Check the folder.")
 
 
-def _exported(file: str, torch_only: dict[str, object], device: str | None) -> Any:
+def _load_onnx(file: str, torch_only: dict[str, object], device: str | None) -> Any:
     from fairdisco_hub.models.onnx_model import OnnxModel
 
     given = [flag for flag, value in torch_only.items() if value]
@@ -80,7 +80,7 @@ def _exported(file: str, torch_only: dict[str, object], device: str | None) -> A
     return OnnxModel(file)
 
 
-def _in_torch(model: str, revision: str | None, device: str | None) -> Any:
+def _load_torch(model: str, revision: str | None, device: str | None) -> Any:
     from fairdisco_hub.models.classifier import FairDisCo
     from fairdisco_hub.models.precision import choose_device
 
@@ -88,7 +88,7 @@ def _in_torch(model: str, revision: str | None, device: str | None) -> Any:
     return FairDisCo.from_pretrained(model, revision=revision).to(chosen)
 
 
-def _cells(result: dict[str, Any], point: "OperatingPoint | None") -> list[str]:
+def _format_answer(result: dict[str, Any], point: "OperatingPoint | None") -> list[str]:
     chances = result["probabilities"]
     ranked = sorted(chances, key=chances.__getitem__, reverse=True)
     cells = [

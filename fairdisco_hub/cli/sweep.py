@@ -39,7 +39,7 @@ def sweep(
     from fairdisco_hub.training.sweep import run_sweep
 
     how = {"device": device, "tracker": tracker, "threads": threads}
-    settings = train.given_settings({**setting_flags, **source_flags})
+    settings = train.gather_settings({**setting_flags, **source_flags})
     try:
         result = run_sweep(
             suite, data or None, out, dry_run=dry_run, shard=shard, seeds=seeds, **how | settings

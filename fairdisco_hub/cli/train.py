@@ -17,21 +17,25 @@ from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.progress import STDERR
 
 
-def _setting(text: str, *names: str) -> Any:
+def _declare_setting(text: str, *names: str) -> Any:
     return Option(*names, help=text, rich_help_panel="Settings (the recipe's by default)", show_default=False)
 
 
 Backbone = Annotated[
-    str | None, _setting("The network to start from: a timm name, a Hub id, or local-dir:FOLDER.")
+    str | None, _declare_setting("The network to start from: a timm name, a Hub id, or local-dir:FOLDER.")
 ]
-Pretrained = Annotated[bool | None, _setting("Start from published weights.", "--pretrained/--no-pretrained")]
-Epochs = Annotated[int | None, _setting("Passes over the training split.")]
-ImageSize = Annotated[int | None, _setting("The input's side, in pixels.")]
-BatchSize = Annotated[int | None, _setting("The images in one training step, over all processes.")]
-Assignments = Annotated[list[str] | None, _setting("Any other setting, as NAME=VALUE.", "--set")]
+Pretrained = Annotated[
+    bool | None, _declare_setting("Start from published weights.", "--pretrained/--no-pretrained")
+]
+Epochs = Annotated[int | None, _declare_setting("Passes over the training split.")]
+ImageSize = Annotated[int | None, _declare_setting("The input's side, in pixels.")]
+BatchSize = Annotated[int | None, _declare_setting("The images in one training step, over all processes.")]
+Assignments = Annotated[list[str] | None, _declare_setting("Any other setting, as NAME=VALUE.", "--set")]
 Tracker = Annotated[str | None, Option(help="Also log to tensorboard or wandb.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads for each process.")]
-InitFrom = Annotated[str | None, _setting("Fine-tune one of our models: a folder, a run or a Hub id.")]
+InitFrom = Annotated[
+    str | None, _declare_setting("Fine-tune one of our models: a folder, a run or a Hub id.")
+]
 
 
 class SettingFlags(TypedDict, total=False):
@@ -46,8 +50,8 @@ class SettingFlags(TypedDict, total=False):
     assignments: Assignments
 
 
-def given_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings among a command's arguments, and those of its --set."""
+def gather_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Gather the settings among a command's arguments, and those of its --set."""
     from fairdisco_hub.records.settings import Settings
     from fairdisco_hub.training.settings import check_names
 
@@ -100,29 +104,33 @@ def train(
     out: Annotated[Path, Option(help="The folder for the run: its model, predictions and figures.")],
     method: Annotated[
         str | None,
-        _setting(
+        _declare_setting(
             "How to train: fairdisco (the default), base (plain), adjusted (evens out missed cancers "
             "between skin types), and others. A wrong name lists them."
         ),
     ] = None,
     recipe: Annotated[
         str | None,
-        _setting(
+        _declare_setting(
             "A named set of settings: default, frozen (quick; trains only the last layers), best, paper, "
             "or fine-tune (with --init-from)."
         ),
     ] = None,
-    config: Annotated[Path | None, _setting("A YAML or JSON file of settings.")] = None,
+    config: Annotated[Path | None, _declare_setting("A YAML or JSON file of settings.")] = None,
     *,
     setting_flags: SettingFlags,
-    lr: Annotated[float | None, _setting("The peak learning rate.")] = None,
-    alpha: Annotated[float | None, _setting("The weight of FairDisCo's loss that hides skin type.")] = None,
-    beta: Annotated[float | None, _setting("The weight of FairDisCo's loss that gathers each class.")] = None,
-    seed: Annotated[
-        int | None, _setting("The seed of all that is random in training. The split stays.")
+    lr: Annotated[float | None, _declare_setting("The peak learning rate.")] = None,
+    alpha: Annotated[
+        float | None, _declare_setting("The weight of FairDisCo's loss that hides skin type.")
     ] = None,
-    precision: Annotated[str | None, _setting("The number format: auto, fp32, bf16 or fp16.")] = None,
-    compile: Annotated[bool | None, _setting("Use torch.compile.", "--compile")] = None,
+    beta: Annotated[
+        float | None, _declare_setting("The weight of FairDisCo's loss that gathers each class.")
+    ] = None,
+    seed: Annotated[
+        int | None, _declare_setting("The seed of all that is random in training. The split stays.")
+    ] = None,
+    precision: Annotated[str | None, _declare_setting("The number format: auto, fp32, bf16 or fp16.")] = None,
+    compile: Annotated[bool | None, _declare_setting("Use torch.compile.", "--compile")] = None,
     data_flags: options.DataFlags,
     name: Annotated[str | None, Option(help="The entry's name on a leaderboard.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last finished epoch.")] = False,
@@ -134,9 +142,9 @@ def train(
 ) -> None:
     """Train one model, and audit it on the test rows, which it never saw."""
     flags = {**locals(), **setting_flags, **data_flags}
-    from fairdisco_hub.training.settings import check_choices, chosen_settings
+    from fairdisco_hub.training.settings import check_choices, choose_settings
 
-    chosen = chosen_settings(config, given_settings(flags))
+    chosen = choose_settings(config, gather_settings(flags))
     check_choices(chosen)
     try:
         from accelerate import PartialState

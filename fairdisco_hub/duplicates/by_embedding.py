@@ -23,19 +23,19 @@ _MIRROR = np.tile((-1) ** _ORDERS, FREQUENCIES)
 
 
 def whole_pattern(pixels: np.ndarray) -> np.ndarray:
-    """uint8 [side, side, 3] to float32 [FREQUENCIES ** 2]."""
-    return _patterns(pixels, 0)[0]
+    """Turn uint8 [side, side, 3] into float32 [FREQUENCIES ** 2]."""
+    return _compute_patterns(pixels, 0)[0]
 
 
 def best_correlations(pixels: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each whole pattern in `others` [k, d], mirrored or not, its cosine with the likest window."""
-    windows = _patterns(pixels, _MOST_STEPS_CROPPED)
+    """Find the cosine of each whole pattern in `others` [k, d], mirrored or not, with the likest window."""
+    windows = _compute_patterns(pixels, _MOST_STEPS_CROPPED)
     return np.maximum(windows @ others.T, windows @ (others * _MIRROR).T).max(axis=0)
 
 
-def _patterns(pixels: np.ndarray, steps: int) -> np.ndarray:
+def _compute_patterns(pixels: np.ndarray, steps: int) -> np.ndarray:
     grey = pixels.astype(np.float32) @ np.full(3, 1 / 3, dtype=np.float32)
-    basis = _basis(len(grey), steps)
+    basis = _build_basis(len(grey), steps)
     spans = len(basis) // FREQUENCIES
     spectra = (basis @ (grey - grey.mean()) @ basis.T).reshape(spans, FREQUENCIES, spans, FREQUENCIES)
     patterns = spectra.transpose(0, 2, 1, 3).reshape(spans**2, -1) * _WEIGHTS
@@ -45,8 +45,8 @@ def _patterns(pixels: np.ndarray, steps: int) -> np.ndarray:
 
 
 @cache
-def _basis(side: int, steps: int) -> np.ndarray:
-    """[spans * FREQUENCIES, side]: cosines over each span that has lost at most `steps` from its two ends."""
+def _build_basis(side: int, steps: int) -> np.ndarray:
+    """Build [spans * FREQUENCIES, side]: cosines over each span that has lost at most `steps` in all."""
     centres = (np.arange(side) + 0.5) / side
     rows = []
     for before in range(steps + 1):
@@ -123,7 +123,7 @@ COLUMNS += ["label_a", "label_b", "group_a", "group_b"]
 def find_duplicates(
     rows: pd.DataFrame, *, exact_only: bool = False, device: str | None = None
 ) -> pd.DataFrame:
-    """The pairs among a source's readable images, nearest first.
+    """Find the pairs among a source's readable images, nearest first.
 
     Identical files are each paired with the first of them, which stands for them among the near-copies.
     """
@@ -137,7 +137,7 @@ def find_duplicates(
         pd.DataFrame({"a": first[copies], "b": copies, "cosine": 1.0, "alignment": 1.0, "match": "exact"})
     ]
     if not exact_only and len(originals) > 1:
-        near = _near_copies(cache, rows["content"][originals].tolist(), device)
+        near = _find_near_copies(cache, rows["content"][originals].tolist(), device)
         found.append(near.assign(a=originals[near["a"]], b=originals[near["b"]], match="model-labelled"))
     pairs = pd.concat(found).round(3).sort_values("cosine", ascending=False, kind="stable", ignore_index=True)
     for side in "ab":
@@ -150,7 +150,7 @@ def find_duplicates(
 
 
 def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions and cosines, each [n, count], of the nearest others of unit `vectors` [n, d].
+    """Find the positions and cosines, each [n, count], of the nearest others of unit `vectors` [n, d].
 
     scikit-learn takes the distances a block at a time, so memory does not grow with n squared.
     """
@@ -160,8 +160,8 @@ def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return positions, 1 - distances.astype(float) ** 2 / 2
 
 
-def _near_copies(cache: ImageCache, contents: list[str], device: str | None) -> pd.DataFrame:
-    """Columns `a` < `b` (positions in `contents`), `cosine` and `alignment`."""
+def _find_near_copies(cache: ImageCache, contents: list[str], device: str | None) -> pd.DataFrame:
+    """List columns `a` < `b` (positions in `contents`), `cosine` and `alignment`."""
     neighbours, cosines = nearest(embed(cache, contents, device), min(NEIGHBOURS, len(contents) - 1))
     images = np.arange(len(contents)).repeat(neighbours.shape[1])
     links = pd.DataFrame({"a": images, "b": neighbours.ravel(), "cosine": cosines.ravel()})

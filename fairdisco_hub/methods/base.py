@@ -43,8 +43,8 @@ class TrainingRows(NamedTuple):
     conditions: Tensor
 
 
-def balancing_weights(labels: Tensor, groups: Tensor) -> Tensor:
-    """(rows,) weights, 1 on average, under which every class-by-group cell counts alike.
+def balance_cells(labels: Tensor, groups: Tensor) -> Tensor:
+    """Compute (rows,) weights, 1 on average, under which every class-by-group cell counts alike.
 
     Rows with no group are no cell: they keep their share of the whole, spread evenly over their classes.
     """
@@ -91,24 +91,24 @@ class Method(nn.Module):
         return functional.cross_entropy(batch.logits, batch.labels)
 
     def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
-        """The named terms, unweighted, each a scalar. `progress` runs from 0 to 1 over training."""
+        """Return the named terms, unweighted, each a scalar. `progress` runs from 0 to 1 over training."""
         return {"diagnosis": self.diagnosis_loss(batch)}
 
     def loss_weights(self, progress: float) -> dict[str, float]:
-        """The weight of each term that does not weigh 1."""
+        """Return the weight of each term that does not weigh 1."""
         return {}
 
     def rate_scales(self) -> dict[str, float]:
-        """A factor on the learning rate of each head, or attribute of the method, that needs its own."""
+        """Return a factor on the learning rate of each head, or attribute of the method, that needs one."""
         return {}
 
     def finish(self, classifier: nn.Linear, train: Batch) -> Callable[[Tensor], Tensor]:
-        """A last step on the trained features, where `refits_classifier` is set.
+        """Take a last step on the trained features, where `refits_classifier` is set.
 
         It changes the classifier in place, and returns the map from z to what the classifier now reads.
         """
         return lambda z: z
 
     def cell_weights(self, batch: Batch) -> Tensor:
-        """(B,) weights, 1 on average, under which every cell of a sample drawn like `batch` counts alike."""
-        return balancing_weights(batch.labels.cpu(), batch.groups.cpu()).to(batch.labels.device)
+        """Compute (B,) weights, 1 on average, under which all cells count alike in batches like this."""
+        return balance_cells(batch.labels.cpu(), batch.groups.cpu()).to(batch.labels.device)

@@ -31,7 +31,7 @@ class GroupHeadMethod(Method):
         return {"group": self.options.group_head_rate}
 
     def group_weights(self, batch: Batch) -> Tensor:
-        """(B,) weights under which a mean over the batch is one over the rows that have a group."""
+        """Compute (B,) weights under which a mean over the batch is one over the rows that have a group."""
         weights = batch.has_group * len(batch.groups) / batch.has_group.sum().clamp(min=1)
         if not self.options.balance_groups:
             return weights

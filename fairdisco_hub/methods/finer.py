@@ -14,7 +14,7 @@ class FinerDiagnosis(nn.Module):
         self.head = nn.Linear(width, conditions)
 
     def forward(self, batch: Batch) -> Tensor:
-        """The mean cross-entropy of the rows that have a finer diagnosis."""
+        """Compute the mean cross-entropy of the rows that have a finer diagnosis."""
         assert batch.conditions is not None
         total = functional.cross_entropy(
             self.head(batch.z), batch.conditions, ignore_index=-1, reduction="sum"

@@ -36,7 +36,7 @@ _registered: dict[str, type] = {}
 
 
 def register_method(name: str) -> Callable[[Class], Class]:
-    """A decorator that makes a subclass of `Method` trainable as `method=name`.
+    """Make the subclass of `Method` that this decorates trainable as `method=name`.
 
     Registering a name again replaces its class, as when a notebook's cell runs twice. For the command
     line, also list the module under the entry-point group `fairdisco_hub.methods`.

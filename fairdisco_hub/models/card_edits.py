@@ -60,7 +60,7 @@ class Card:
         return text.encode(errors="surrogateescape")
 
     def entries(self) -> list[tuple[str, Any]]:
-        """The metadata's names and values, with an entry for each tag."""
+        """List the metadata's names and values, with an entry for each tag."""
         try:
             metadata = dict(parse_yaml(self.front_matter) or {})
         except (yaml.YAMLError, RecursionError, TypeError, ValueError) as error:
@@ -103,7 +103,7 @@ class Edits:
 
 
 def is_card(readme: bytes) -> bool:
-    """Whether a README began as a card of ours."""
+    """Tell whether a README began as a card of ours."""
     return NOTES_MARK.encode() in readme or is_sealed(readme)
 
 
@@ -120,17 +120,17 @@ def seal_card(generated: bytes) -> bytes:
 def stamp_published(card: bytes) -> bytes:
     """Add a digest of the whole card, notes and all, by which an edit on the Hub will show."""
     parts = Card.parse(card)
-    parts.seal = re.sub(r"( published=\w+)? -->", f" published={_whole_digest(card)} -->", parts.seal)
+    parts.seal = re.sub(r"( published=\w+)? -->", f" published={_digest_whole(card)} -->", parts.seal)
     return parts.encode()
 
 
 def is_as_published(card: bytes) -> bool:
     seal = _SEAL.search(_plain_text(card))
-    return seal is not None and seal[3] == _whole_digest(card)
+    return seal is not None and seal[3] == _digest_whole(card)
 
 
 def read_edits(readme: bytes) -> Edits:
-    """What its owner did to a card. Of one with no seal, only the notes can be told."""
+    """Read what its owner did to a card. Of one with no seal, only the notes can be told."""
     if not is_card(readme):
         return Edits()
     card = Card.parse(readme)
@@ -144,7 +144,7 @@ def read_edits(readme: bytes) -> Edits:
     values = json.dumps([value for _, value in entries], default=str, ensure_ascii=False)
     comments = re.findall(r"(?m)(?:^|(?<=\s))#.*$", card.front_matter)
     return Edits(
-        passages=list(_passages(card.lines, generated)),
+        passages=list(_find_passages(card.lines, generated)),
         entries=[entry for entry in entries if _hash(entry) not in sealed_entries],
         comments=[comment for comment in comments if comment.rstrip("'\"") not in values],
         notes=card.notes,
@@ -154,7 +154,7 @@ def read_edits(readme: bytes) -> Edits:
 
 
 def add_edits(sealed: bytes, edits: Edits) -> bytes:
-    """A card with those of the `edits` that it lacks. Edits that it cannot hold are refused."""
+    """Give a card those of the `edits` that it lacks. Edits that it cannot hold are refused."""
     card, present = Card.parse(sealed), read_edits(sealed)
     if edits.removed_lines:
         where = listing((repr(passage.text[:60]) for passage in edits.passages), 3)
@@ -162,7 +162,7 @@ def add_edits(sealed: bytes, edits: Edits) -> bytes:
             "Generated text in the model's README.md was changed or deleted, and a new card would undo that"
             f"{f' (your lines: {where})' if where else ''}. {_REMEDY}"
         )
-    card.front_matter = _merged_front_matter(card, edits)
+    card.front_matter = _merge_front_matter(card, edits)
     texts = {passage.text for passage in present.passages}
     for passage in reversed(edits.passages):
         if passage.text not in texts:
@@ -172,7 +172,7 @@ def add_edits(sealed: bytes, edits: Edits) -> bytes:
     return card.encode()
 
 
-def _passages(lines: list[str], generated: list[int]) -> Iterator[Passage]:
+def _find_passages(lines: list[str], generated: list[int]) -> Iterator[Passage]:
     headings: list[str] = []
     for start, end in zip([-1, *generated], [*generated, len(lines)], strict=True):
         before = [lines[start].rstrip()] if start >= 0 else []
@@ -190,7 +190,7 @@ def _insert(lines: list[str], passage: Passage) -> None:
     lines[at:at] = passage.lines if in_place else ["", passage.text]
 
 
-def _merged_front_matter(card: Card, edits: Edits) -> str:
+def _merge_front_matter(card: Card, edits: Edits) -> str:
     entries = card.entries()
     generated = {name for name, _ in entries} - {"tags"}
     changed = [(name, value) for name, value in edits.entries if name in generated]
@@ -221,6 +221,6 @@ def _hash(item: str | tuple[str, Any]) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:_HASH_DIGITS]
 
 
-def _whole_digest(card: bytes) -> str:
+def _digest_whole(card: bytes) -> str:
     words = _SEAL.sub("", _plain_text(card)).split()
     return hashlib.sha256(" ".join(words).encode(errors="surrogateescape")).hexdigest()[:16]

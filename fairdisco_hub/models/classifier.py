@@ -11,9 +11,9 @@ from huggingface_hub import PyTorchModelHubMixin
 from fairdisco_hub.images.inputs import Pictures
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.attachments import keep_if_current
-from fairdisco_hub.models.network import Network, evaluating, group_input, network_input
+from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
 from fairdisco_hub.models.precision import autocast
-from fairdisco_hub.models.predictor import Outputs, Predictor, SkinTypes, group_codes
+from fairdisco_hub.models.predictor import LogitsAndZ, Predictor, SkinTypes, group_codes
 from fairdisco_hub.models.saliency import class_position, saliency_maps
 from fairdisco_hub.models.upload import upload
 from fairdisco_hub.records.later_tests import LaterTests
@@ -29,7 +29,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         backbone: Any timm name, with or without a tag, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.
         num_classes: The number of classes, where `label_names` is not given.
         pretrained: Start the backbone from its published weights. The heads are always fresh.
-        heads: Any of `group`, `projection` and `group_input` (ATRB's skin type, added to z).
+        heads: Any of `group`, `projection` and `to_group_input` (ATRB's skin type, added to z).
         neck_width: The width of a non-linear layer between the backbone and z; 0 for none.
         model_args: Passed to the backbone, as in `timm.create_model`.
     """
@@ -79,15 +79,15 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
     def probabilities(
         self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
     ) -> np.ndarray:
-        """uint8 squares from `framing` (B, side, side, 3) to probabilities (B, classes)."""
+        """Turn uint8 squares from `framing` (B, side, side, 3) into probabilities (B, classes)."""
         return self._outputs(squares, group_codes(self, groups, len(squares)), precision).probabilities
 
-    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> Outputs:
+    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:
         with evaluating(self), autocast(self.device, precision):
-            features = self.forward_features(network_input(self, squares))
-            outputs = self.logits_and_z(features, group_input(self, codes))
+            features = self.forward_features(to_network_input(self, squares))
+            outputs = self.logits_and_z(features, to_group_input(self, codes))
         # Copied, since a class token is a view that would keep all its patch tokens alive.
-        return Outputs(*(output.float().cpu().numpy().copy() for output in outputs))
+        return LogitsAndZ(*(output.float().cpu().numpy().copy() for output in outputs))
 
     def embed(
         self,
@@ -97,19 +97,19 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         batch_size: int = 32,
         precision: str = "fp32",
     ) -> np.ndarray:
-        """The representation z that the classifier reads, (images, head_hidden_size), in float32.
+        """Compute the representation z that the classifier reads, (images, head_hidden_size), in float32.
 
         It takes what `predict` takes. An unreadable file in a folder is logged and gives a row of NaN.
         """
         rows = self._each(
             lambda squares, codes: self._outputs(squares, codes, precision).z, images, skin_type, batch_size
         )
-        return _stacked(rows, (self.head_hidden_size,))
+        return _stack(rows, (self.head_hidden_size,))
 
     def explain(
         self, images: Pictures, *, label: str | None = None, skin_type: SkinTypes = None, batch_size: int = 32
     ) -> np.ndarray:
-        """Saliency maps (images, size, size): from 0 to 1, how much each part speaks for a class.
+        """Compute saliency maps (images, size, size): from 0 to 1, how much each part speaks for a class.
 
         A map covers the central square that the model sees. It is for the class `label`, or else for each
         image's most probable one. It takes what `predict` takes; an unreadable file in a folder gives NaN.
@@ -118,7 +118,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         maps = self._each(
             lambda squares, codes: saliency_maps(self, squares, codes, target), images, skin_type, batch_size
         )
-        return _stacked(maps, (size, size))
+        return _stack(maps, (size, size))
 
     @classmethod
     def from_pretrained(  # type: ignore[override]
@@ -170,6 +170,6 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
             return upload(Path(folder), repo_id, **options)
 
 
-def _stacked(found: Iterable[np.ndarray | None], shape: tuple[int, ...]) -> np.ndarray:
+def _stack(found: Iterable[np.ndarray | None], shape: tuple[int, ...]) -> np.ndarray:
     rows = [np.full(shape, np.nan) if row is None else row for row in found]
     return np.array(rows, dtype=np.float32).reshape(len(rows), *shape)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ from fairdisco_hub.files import cache_folder, read_cached, write_cached
 from fairdisco_hub.images import decoding
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.models.backbones.building import without_classifier
-from fairdisco_hub.models.network import Network, evaluating, network_input, tensors_digest
+from fairdisco_hub.models.network import Network, digest_tensors, evaluating, to_network_input
 from fairdisco_hub.models.precision import autocast, precision_used
 from fairdisco_hub.progress import progress
 
@@ -56,7 +57,7 @@ class Features:
     """Of one image's values."""
 
     def read(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """float32 [n, *shape] of the dataset's rows at `positions`, written into `out` if given."""
+        """Read float32 [n, *shape] of the dataset's rows at `positions`, into `out` if given."""
         out = np.empty((len(positions), *self.shape), np.float32) if out is None else out
         for position, row in zip(positions, out, strict=True):
             stored = self.stored(self.contents[position])
@@ -102,7 +103,7 @@ def name_folder(key: Mapping[str, object]) -> Path:
 
 
 def before_classifier(model: Network) -> Cut:
-    """The whole backbone but its classifier: its pooled features, which `model.represent` reads."""
+    """Cut a backbone before its classifier, at the pooled features that `model.represent` reads."""
     net = model.net
     # Not a subclass, which may read more: a distilled one reads a second token.
     reads_class_token = type(net) is VisionTransformer and net.global_pool == "token"
@@ -133,7 +134,7 @@ def images_a_pass(device: torch.device, precision: str) -> int:
 def features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
     spec, state = model.spec, model.net.state_dict()
     key = {
-        "weights": tensors_digest({name: state[name] for name in cut.tensors}),
+        "weights": digest_tensors({name: state[name] for name in cut.tensors}),
         "architecture": model.net.pretrained_cfg["architecture"],
         "model_args": spec.model_args,
         "mean": spec.mean,
@@ -157,7 +158,7 @@ def cache_features(
 
     def compute(squares: np.ndarray) -> np.ndarray:
         with evaluating(model), autocast(model.device, precision):
-            return cut.compute(network_input(model, squares)).float().cpu().numpy()
+            return cut.compute(to_network_input(model, squares)).float().cpu().numpy()
 
     shape = compute(images.read([contents[positions[0]]])).shape[1:]
     features = Features(features_folder(model, cut, precision), contents, shape)
@@ -166,3 +167,7 @@ def cache_features(
         log.info("Computing the frozen layers' output for %s images, once, in %s.", f"{len(missing):,}", used)
         features.fill(missing, images, compute, images_a_pass(model.device, precision))
     return features
+
+
+def cached_features(model: Network, prepared: Any, *arguments: Any) -> Features:  # BRIDGE
+    return cache_features(model, prepared.cache, prepared.rows["content"].tolist(), *arguments)

@@ -10,7 +10,7 @@ RATE_LIMITED = (
 )
 
 
-def http_error(error: BaseException | None) -> HfHubHTTPError | None:
+def find_http_error(error: BaseException | None) -> HfHubHTTPError | None:
     while error is not None and not isinstance(error, HfHubHTTPError):
         error = error.__cause__ or error.__context__
     return error
@@ -18,6 +18,6 @@ def http_error(error: BaseException | None) -> HfHubHTTPError | None:
 
 def check_rate_limit(error: BaseException) -> None:
     """Raise if the Hub said 429, which would otherwise read as a missing model or a lost connection."""
-    refusal = http_error(error)
+    refusal = find_http_error(error)
     if refusal and refusal.response.status_code == 429:
         raise FairDiscoError(RATE_LIMITED) from error

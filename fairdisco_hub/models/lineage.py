@@ -20,7 +20,7 @@ def stage_of(record: Record, *, hashed: bool) -> Stage:
     )
 
 
-def up_to(lineage: Lineage, weights_digest: str) -> Lineage:
+def extend_lineage(lineage: Lineage, weights_digest: str) -> Lineage:
     """End the lineage in these weights. Changes that left no record are one stage, however many."""
     stages = lineage.stages
     if stages and stages[-1].weights_digest == weights_digest:
@@ -30,7 +30,7 @@ def up_to(lineage: Lineage, weights_digest: str) -> Lineage:
     return Lineage(stages=stages).then(Stage(name=UNRECORDED, weights_digest=weights_digest))
 
 
-def as_loaded(
+def complete_lineage(
     spec: Spec, weights_digest: str, record: Record | None, *, has_hashes: bool, card_licence: str | None
 ) -> Lineage:
     """Add to the config's lineage what the other files in its folder tell.
@@ -51,7 +51,7 @@ def as_loaded(
     implied = (None, *PERMISSIVE, terms.kept, ALL_TERMS if terms.conflict else None)
     stated = card_licence not in implied and terms.allow(card_licence or "")
     if stages or stated:
-        lineage = up_to(lineage, weights_digest)
+        lineage = extend_lineage(lineage, weights_digest)
     if stated:
         lineage.stages[-1].licence = card_licence
     return lineage

@@ -19,7 +19,7 @@ from fairdisco_hub.models.backbones.building import (
     Backbone,
     create_backbone,
     describe_backbone,
-    stored_backbone,
+    describe_stored_backbone,
 )
 from fairdisco_hub.models.precision import memory_format
 from fairdisco_hub.models.timm_wrapper import TimmWrapper, add_prefix
@@ -29,7 +29,7 @@ PROJECTION_HIDDEN = 512
 PROJECTION_OUT = 128
 
 
-def linear_head(width: int, num_classes: int) -> nn.Module:
+def build_linear_head(width: int, num_classes: int) -> nn.Module:
     return nn.Linear(width, num_classes) if num_classes else nn.Identity()
 
 
@@ -39,7 +39,7 @@ def build_heads(spec: Spec, pooled_width: int) -> Any:
     if spec.neck_width:
         heads["neck"] = nn.Sequential(nn.Linear(pooled_width, width), nn.ReLU())
     if not spec.stock_form:
-        heads["diagnosis"] = linear_head(width, len(spec.label_names))
+        heads["diagnosis"] = build_linear_head(width, len(spec.label_names))
     if spec.needs_group:
         # A linear map of the one-hot group. From zero, so that a group unseen in training adds nothing.
         zeros = torch.zeros(len(spec.group_names), width)
@@ -90,9 +90,9 @@ class Network(TimmWrapper):
                 mean=source.mean,
                 std=source.std,
                 method=method,
-                label_names=_names([] if label_names is None else label_names, "class")
-                or _unnamed(num_classes),
-                group_names=_names(group_names, "group"),
+                label_names=_read_names([] if label_names is None else label_names, "class")
+                or _number_classes(num_classes),
+                group_names=_read_names(group_names, "group"),
                 heads=list(heads),
                 neck_width=neck_width,
                 classifies_z=False,
@@ -123,7 +123,7 @@ class Network(TimmWrapper):
 
     @label_names.setter
     def label_names(self, given: Iterable[object]) -> None:
-        names = _names(given, "class")
+        names = _read_names(given, "class")
         if len(names) != self.num_classes:
             raise FairDiscoError(
                 f"The model has {self.num_classes} outputs, and {len(names)} names were given. Give one "
@@ -160,10 +160,10 @@ class Network(TimmWrapper):
 
     @property
     def pretrained_cfg(self) -> dict[str, Any]:
-        cfg = preprocessing(self)
+        cfg = describe_preprocessing(self)
         classifier = add_prefix(cfg["classifier"]) if self.stock_form else "heads.diagnosis"
         own = {"first_conv": add_prefix(cfg["first_conv"]), "classifier": classifier}
-        architecture = f"fairdisco_{stored_backbone(self.spec).architecture}"
+        architecture = f"fairdisco_{describe_stored_backbone(self.spec).architecture}"
         return cfg | own | {"architecture": architecture, "label_names": self.label_names}
 
     @property
@@ -171,11 +171,11 @@ class Network(TimmWrapper):
         return self.pretrained_cfg
 
     def forward(self, x: Tensor, groups: Tensor | None = None) -> Tensor:
-        """Normalised images (B, 3, H, W) to logits. ATRB also takes (B,) positions in `group_names`."""
+        """Classify normalised images (B, 3, H, W). ATRB also takes (B,) positions in `group_names`."""
         return self.forward_head(self.forward_features(x), False, groups)
 
     def forward_head(self, x: Tensor, pre_logits: bool = False, groups: Tensor | None = None) -> Tensor:
-        """Unpooled features to logits (B, classes), or with `pre_logits` to z (B, head_hidden_size)."""
+        """Turn unpooled features into logits (B, classes), or with `pre_logits` z (B, head_hidden_size)."""
         if not hasattr(self.heads, "diagnosis"):
             return self.net.forward_head(x, pre_logits=pre_logits)
         z = self.represent(self.net.forward_head(x, pre_logits=True), groups)
@@ -190,7 +190,7 @@ class Network(TimmWrapper):
         return self.forward_head(features), z
 
     def represent(self, pooled: Tensor, groups: Tensor | None = None) -> Tensor:
-        """The backbone's pooled features to z, which every head reads. The group -1 adds nothing."""
+        """Turn the backbone's pooled features into z, which every head reads. The group -1 adds nothing."""
         z = self.heads.neck(pooled) if hasattr(self.heads, "neck") else pooled
         if hasattr(self.heads, "group_input"):
             if groups is None:
@@ -207,25 +207,25 @@ class Network(TimmWrapper):
         pooling = {} if global_pool is None else {"global_pool": global_pool}
         self.net.reset_classifier(num_classes if self.stock_form else 0, **pooling)
         if not self.stock_form:
-            self.heads.diagnosis = linear_head(self.head_hidden_size, num_classes)
+            self.heads.diagnosis = build_linear_head(self.head_hidden_size, num_classes)
         self.num_classes = num_classes
-        self.spec.label_names = _unnamed(num_classes)
+        self.spec.label_names = _number_classes(num_classes)
         self.spec.model_args |= pooling
         self.to(device)
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        """Float pixels (B, 3, H, W) in 0 to 255 to the network's input, in place."""
+        """Turn float pixels (B, 3, H, W) in 0 to 255 into the network's input, in place."""
         for channel, (mean, std) in enumerate(zip(self.spec.mean, self.spec.std, strict=True)):
             pixels[:, channel].sub_(255 * mean).div_(255 * std)
         return pixels
 
     def weights_digest(self) -> str:
-        """A digest of the values, which is the same whether they are stored in half or full precision."""
-        return tensors_digest(self.state_dict())
+        """Digest the values, alike whether they are stored in half or full precision."""
+        return digest_tensors(self.state_dict())
 
 
-def preprocessing(model: Network) -> dict[str, Any]:
-    """timm's `pretrained_cfg`: our test transform, never the one inherited from the backbone."""
+def describe_preprocessing(model: Network) -> dict[str, Any]:
+    """Describe timm's `pretrained_cfg`: our test transform, never the one inherited from the backbone."""
     spec, stock = model.spec, model.net.pretrained_cfg
     return {
         "input_size": (spec.model_args.get("in_chans", 3), spec.image_size, spec.image_size),
@@ -240,15 +240,15 @@ def preprocessing(model: Network) -> dict[str, Any]:
     }
 
 
-def inference_parameters(net: nn.Module) -> int:
-    """How many parameters a prediction uses: not those of the heads that only train."""
+def count_inference_parameters(net: nn.Module) -> int:
+    """Count how many parameters a prediction uses: not those of the heads that only train."""
     training_only = ("heads.group.", "heads.projection.")
     return sum(
         tensor.numel() for name, tensor in net.named_parameters() if not name.startswith(training_only)
     )
 
 
-def tensors_digest(tensors: dict[str, Tensor]) -> str:
+def digest_tensors(tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         digest.update(name.encode())
@@ -256,8 +256,8 @@ def tensors_digest(tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def _names(given: Iterable[object], kind: str) -> list[str]:
-    """Plain strings from a list, an array or an index."""
+def _read_names(given: Iterable[object], kind: str) -> list[str]:
+    """Read plain strings from a list, an array or an index."""
     if isinstance(given, str | dict | set) or not isinstance(given, Iterable):
         raise FairDiscoError(f"Give the {kind} names as a list, in order, not as a {type(given).__name__}.")
     names = [str(name) for name in given]
@@ -266,13 +266,13 @@ def _names(given: Iterable[object], kind: str) -> list[str]:
     return names
 
 
-def _unnamed(num_classes: int) -> list[str]:
+def _number_classes(num_classes: int) -> list[str]:
     return [f"LABEL_{index}" for index in range(num_classes)]
 
 
 @contextmanager
 def evaluating(module: torch.nn.Module) -> Iterator[None]:
-    """Evaluation mode without gradients, leaving each submodule's mode as it was found."""
+    """Evaluate without gradients, and leave each submodule's mode as it was found."""
     training = [part for part in module.modules() if part.training]
     module.eval()
     try:
@@ -283,10 +283,10 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = True
 
 
-def network_input(model: Network, squares: np.ndarray) -> Tensor:
+def to_network_input(model: Network, squares: np.ndarray) -> Tensor:
     pixels = model.normalise(model.framing.test_view(torch.from_numpy(squares).to(model.device)))
     return pixels.to(next(model.parameters()).dtype).contiguous(memory_format=memory_format(model.device))
 
 
-def group_input(model: Network, codes: np.ndarray | None) -> Tensor | None:
+def to_group_input(model: Network, codes: np.ndarray | None) -> Tensor | None:
     return None if codes is None else torch.from_numpy(codes).to(model.device)

@@ -9,7 +9,7 @@ import numpy as np
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, is_out_of_memory, require_extra
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.models.predictor import Outputs, Predictor
+from fairdisco_hub.models.predictor import LogitsAndZ, Predictor
 from fairdisco_hub.records.exported import GROUPS, LOGITS, PIXELS, REPRESENTATION, read_metadata
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
@@ -42,38 +42,38 @@ class OnnxModel(Predictor):
         except Exception as error:  # ONNX Runtime's errors share no base.
             raise self._fault(error) from error
         metadata = self._session.get_modelmeta().custom_metadata_map
-        self._about = read_metadata(metadata, path)
+        self._metadata = read_metadata(metadata, path)
 
     @property
     def classes(self) -> list[str]:
         """The name of each probability."""
-        return self._about.classes
+        return self._metadata.classes
 
     @property
     def group_names(self) -> list[str]:
-        return self._about.groups
+        return self._metadata.groups
 
     @property
     def needs_group(self) -> bool:
-        return bool(self._about.groups)
+        return bool(self._metadata.groups)
 
     @property
     def framing(self) -> Framing:
-        return Framing(self._about.preprocessing.crop)
+        return Framing(self._metadata.preprocessing.crop)
 
     @property
     def operating_point(self) -> OperatingPoint | None:
         """The threshold that the model had when it was exported."""
-        return self._about.operating_point
+        return self._metadata.operating_point
 
     @property
     def familiarity(self) -> Familiarity | None:
-        return self._about.familiarity
+        return self._metadata.familiarity
 
-    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> Outputs:
+    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:
         if precision not in ("fp32", "auto"):
             raise FairDiscoError(f"An exported model runs in fp32, not {precision}. Leave out --precision.")
-        scaling = self._about.preprocessing
+        scaling = self._metadata.preprocessing
         mean, std = (255 * np.array(values, np.float32) for values in (scaling.mean, scaling.std))
         inputs: dict[str, Any] = {PIXELS: ((self.framing.centre(squares) - mean) / std).transpose(0, 3, 1, 2)}
         inputs |= {} if codes is None else {GROUPS: codes}
@@ -87,7 +87,7 @@ class OnnxModel(Predictor):
             ]
         except Exception as error:
             raise self._fault(error) from error
-        outputs = Outputs(*map(np.concatenate, zip(*passes, strict=True)))
+        outputs = LogitsAndZ(*map(np.concatenate, zip(*passes, strict=True)))
         if outputs.logits.ndim != 2 or outputs.probabilities.shape != (len(squares), len(self.classes)):
             raise FairDiscoError(f"The logits of {self._path} do not fit its classes. Export it again.")
         return outputs

@@ -8,7 +8,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """The device of that name, such as `cpu`, `cuda:1` or `mps`. None and `auto` are CUDA, else the CPU."""
+    """Find a device by name, such as `cpu`, `cuda:1` or `mps`. None and `auto` are CUDA, else the CPU."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
     present = [
         "cpu",
@@ -33,7 +33,7 @@ def memory_format(device: torch.device) -> torch.memory_format:
 
 
 def precision_used(device: torch.device, precision: str) -> str:
-    """The name to record. From Ampere on, CUDA runs fp32 convolutions in TF32 unless it is told not to."""
+    """Name the precision for a record. From Ampere on, CUDA runs fp32 convolutions in TF32 by default."""
     if precision == "auto":
         return fastest_precision(device)
     if precision != "fp32" or device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):

@@ -19,7 +19,7 @@ Assess = Callable[[np.ndarray, np.ndarray | None], list[dict[str, Any]]]
 Value = TypeVar("Value")
 
 
-class Outputs(NamedTuple):
+class LogitsAndZ(NamedTuple):
     logits: np.ndarray
     z: np.ndarray
 
@@ -52,8 +52,8 @@ class Predictor:
         @property
         def familiarity(self) -> Familiarity | None: ...
 
-    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> Outputs:
-        """From uint8 squares (B, side, side, 3), and positions in `group_names` if the model takes them."""
+    def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:
+        """Run on uint8 squares (B, side, side, 3), with positions in `group_names` if it takes them."""
         raise NotImplementedError
 
     def predict(
@@ -64,7 +64,7 @@ class Predictor:
         batch_size: int = 32,
         precision: str = "fp32",
     ) -> list[dict[str, float]]:
-        """Each image's probability for each class.
+        """Give each image's probability for each class.
 
         `images` are files, folders (in name order), PIL images, or RGB arrays and tensors of uint8 or of
         floats from 0 to 1. An unreadable file in a folder is logged and gives an empty dict; one named
@@ -85,7 +85,7 @@ class Predictor:
         batch_size: int = 32,
         precision: str = "fp32",
     ) -> list[dict[str, Any]]:
-        """What `fairdisco predict --json` says of each image. It takes what `predict` takes.
+        """Give what `fairdisco predict --json` says of each image. It takes what `predict` takes.
 
         The keys are `label`, the most probable class; `probabilities`; `above_threshold`, for the model's
         operating point; and `unfamiliar`, for a picture unlike the training photographs. The last two are
@@ -121,19 +121,21 @@ class Predictor:
         skin_type: SkinTypes,
         batch_size: int,
     ) -> Iterator[Value | None]:
-        for picture, value in answers(self, compute, list(find_pictures(images)), skin_type, batch_size):
+        for picture, value in answer_pictures(
+            self, compute, list(find_pictures(images)), skin_type, batch_size
+        ):
             picture.check()
             yield value
 
 
-def answers(
+def answer_pictures(
     model: Predictor,
     compute: Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray],
     pictures: list[Picture],
     skin_type: SkinTypes,
     batch_size: int,
 ) -> Iterator[tuple[Picture, Value | None]]:
-    """Every picture in order, with what `compute` makes of it. An unreadable one has None, and its error."""
+    """Yield every picture in order, with what `compute` makes of it, or None if it is unreadable."""
     given = [skin_type] * len(pictures) if isinstance(skin_type, str | int | np.integer) else skin_type
     codes = group_codes(model, given, len(pictures))
     for batch in framed_batches(pictures, model.framing, batch_size):
@@ -146,7 +148,7 @@ def answers(
 
 
 def group_codes(model: Predictor, groups: Sequence[Any] | None, count: int) -> np.ndarray | None:
-    """Positions in the model's groups, for a model that takes them. Type 3 also matches the band 3-4."""
+    """Find positions in the model's groups, if it takes them. Type 3 also matches the band 3-4."""
     if not model.needs_group:
         return None
     from pandas import isna  # Slow to import, and only ATRB needs it.

@@ -15,7 +15,7 @@ from torch.nn import functional
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import check_output
 from fairdisco_hub.images.overlay import OVERLAY_MARK, overlay_png
-from fairdisco_hub.models.network import Network, evaluating, group_input, network_input
+from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
 from fairdisco_hub.models.predictor import Assess
 from fairdisco_hub.records.operating_point import OperatingPoint
 
@@ -32,23 +32,26 @@ def class_position(model: Network, label: str | None) -> int | None:
 def saliency_maps(
     model: Network, squares: np.ndarray, codes: np.ndarray | None, target: int | None
 ) -> np.ndarray:
-    """(B, size, size), each from 0 to 1. With no `target`, each is for its most probable class."""
+    """Compute (B, size, size), each from 0 to 1. With no `target`, each is for its most probable class."""
     parts = [slice(start, start + _IMAGES_A_PASS) for start in range(0, len(squares), _IMAGES_A_PASS)]
     with torch.inference_mode(False), evaluating(model):
         grids = [
-            _evidence(model, squares[part], None if codes is None else codes[part], target) for part in parts
+            _gather_evidence(model, squares[part], None if codes is None else codes[part], target)
+            for part in parts
         ]
         maps = functional.interpolate(torch.cat(grids)[:, None], model.spec.image_size, mode="bilinear")
         return (maps / maps.amax(dim=(2, 3), keepdim=True).clamp(min=1e-30))[:, 0].cpu().numpy()
 
 
-def _evidence(model: Network, squares: np.ndarray, codes: np.ndarray | None, target: int | None) -> Tensor:
+def _gather_evidence(
+    model: Network, squares: np.ndarray, codes: np.ndarray | None, target: int | None
+) -> Tensor:
     from captum.attr import LayerGradientXActivation  # Slow to import.
 
-    last_features, groups = nn.Identity(), group_input(model, codes)
+    last_features, groups = nn.Identity(), to_group_input(model, codes)
 
     def log_odds(images: Tensor) -> Tensor:
-        """Of the class against the others, so that what raises every logit counts for nothing."""
+        """Weigh the class against the others, so that what raises every logit counts for nothing."""
         logits = model.forward_head(last_features(model.forward_features(images)), groups=groups).float()
         if logits.shape[1] == 1:
             logits = functional.pad(logits, (1, 0))
@@ -57,9 +60,9 @@ def _evidence(model: Network, squares: np.ndarray, codes: np.ndarray | None, tar
         return logits[chosen] - logits.masked_fill(chosen, -math.inf).logsumexp(dim=1)
 
     layers = _before_each_attention(model) or [last_features]
-    images = network_input(model, squares).requires_grad_()
+    images = to_network_input(model, squares).requires_grad_()
     products = LayerGradientXActivation(log_odds, layers).attribute(images)
-    return torch.stack([_on_the_grid(model, one.detach().float()).relu() for one in products]).sum(dim=0)
+    return torch.stack([_sum_on_grid(model, one.detach().float()).relu() for one in products]).sum(dim=0)
 
 
 def _before_each_attention(model: Network) -> list[nn.Module]:
@@ -72,8 +75,8 @@ def _before_each_attention(model: Network) -> list[nn.Module]:
     return [block.norm1 for block in blocks]
 
 
-def _on_the_grid(model: Network, products: Tensor) -> Tensor:
-    """(B, rows, columns), summed over the channels of feature maps or of tokens."""
+def _sum_on_grid(model: Network, products: Tensor) -> Tensor:
+    """Give (B, rows, columns), summed over the channels of feature maps or of tokens."""
     if products.ndim == 4:
         return products.sum(dim=3 if getattr(model.net, "output_fmt", None) == "NHWC" else 1)
     if products.ndim != 3:
@@ -89,8 +92,8 @@ def _unsupported(model: Network) -> FairDiscoError:
     )
 
 
-def overlay_paths(images: list[Path], folder: Path) -> dict[Path, Path]:
-    """Where each image's map goes. Two photographs of one name get a file each."""
+def name_overlays(images: list[Path], folder: Path) -> dict[Path, Path]:
+    """Choose where each image's map goes. Two photographs of one name get a file each."""
     paths: dict[Path, Path] = {}
     taken: set[str] = set()
     for image in dict.fromkeys(images):
@@ -111,14 +114,14 @@ def overlay_paths(images: list[Path], folder: Path) -> dict[Path, Path]:
 
 
 def explained_class(answer: dict[str, Any], point: OperatingPoint | None) -> str:
-    """What a map should speak for: the class that was flagged, or else the most probable."""
+    """Choose what a map should speak for: the class that was flagged, or else the most probable."""
     if not (point and answer["above_threshold"]):
         return str(answer["label"])
     chances = answer["probabilities"]
     return str(max((list(chances)[output] for output in point.outputs), key=chances.__getitem__))
 
 
-def with_overlays(model: Network, assess: Assess) -> Assess:
+def add_overlays(model: Network, assess: Assess) -> Assess:
     """`assess`, adding to each answer a PNG under `saliency`."""
     point = model.operating_point
 

@@ -17,19 +17,19 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.files import check_output, is_ours, may_write, write_file
 from fairdisco_hub.models.attachments import Attachments, keep_if_current
-from fairdisco_hub.models.backbones.building import stored_backbone, stored_origin
+from fairdisco_hub.models.backbones.building import describe_stored_backbone, find_stored_origin
 from fairdisco_hub.models.backbones.cards import read_backbone_card
 from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits, seal_card
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config
 from fairdisco_hub.models.hub_errors import check_rate_limit
-from fairdisco_hub.models.lineage import as_loaded, stage_of, united_hashes, up_to
-from fairdisco_hub.models.network import Network, preprocessing
+from fairdisco_hub.models.lineage import complete_lineage, extend_lineage, stage_of, united_hashes
+from fairdisco_hub.models.network import Network, describe_preprocessing
 from fairdisco_hub.models.timm_wrapper import PREFIX
 from fairdisco_hub.models.unsealed_cards import drop_inferred_seal, read_card
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.model import FAMILIARITY, Familiarity, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
-from fairdisco_hub.records.result import Record, read_record, record_text
+from fairdisco_hub.records.result import Record, read_record, serialise_record
 from fairdisco_hub.reports.card import CARD, PLOT, ModelFacts, card_files
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,8 @@ _MARKS = {
 _NO_MARK = rb"(?!)"
 
 
-def card_to_write(folder: Path, card: bytes) -> dict[str, bytes]:
-    """The `card` with the edits of the one in `folder`, by its name. A README that we did not write stays."""
+def merge_card(folder: Path, card: bytes) -> dict[str, bytes]:
+    """Add to `card` the edits of the one in `folder`, by its name. A README that we did not write stays."""
     present = read_card(folder)
     if present == card:
         return {}
@@ -84,7 +84,7 @@ NO_STOCK_FORM = "load_with_fairdisco_hub"
 
 
 def locate(source: str | Path, revision: str | None = None, **hub_options: Any) -> tuple[Path, str | None]:
-    """The folder that holds a model, and its commit if it came from the Hub."""
+    """Find the folder that holds a model, and its commit if it came from the Hub."""
     if source == "":
         raise FairDiscoError("The model's path is empty. Give a folder or a Hub id.")
     path = Path(source).expanduser()
@@ -140,7 +140,7 @@ def about(model: Network) -> ModelFacts:
 
 
 def generate_card(model: Network, record: Record | None, **options: Any) -> dict[str, bytes]:
-    """A sealed card and its plot, with its owner's edits to the card that the model came with.
+    """Make a sealed card and its plot, with its owner's edits to the card that the model came with.
 
     The `options` are those of `card_files`.
     """
@@ -159,7 +159,7 @@ def attach(model: Network, record: Record, training_hashes: bytes) -> None:
     model.spec.lineage = model.spec.lineage.then(stage_of(record, hashed=True))
     attached.record, attached.weights_digest = record, record.model.weights_digest
     attached.card_contents = about(model)
-    attached.files = {RECORD: record_text(record).encode()}
+    attached.files = {RECORD: serialise_record(record).encode()}
     attached.files |= generate_card(model, record)
 
 
@@ -184,14 +184,14 @@ def store_later_test(model: Network, folder: Path, record: Record) -> None:
 
 def _store_with_card(model: Network, folder: Path, changed: str) -> None:
     check_free(folder)
-    attachments = _current_attachments(model, model.weights_digest())
-    files = card_to_write(folder, attachments[CARD])
+    attachments = _serialise_attachments(model, model.weights_digest())
+    files = merge_card(folder, attachments[CARD])
     files |= {name: attachments[name] for name in attachments.keys() & {changed, PLOT}}
     for name, contents in files.items():
         write_file(folder / name, contents)
 
 
-def files_of_these_weights(model: Network) -> dict[str, bytes]:
+def serialise_current(model: Network) -> dict[str, bytes]:
     """Serialise the threshold, the check for unfamiliar pictures and the later tests, where they hold."""
     current = _drop_outdated(model)
     parts = {
@@ -202,7 +202,7 @@ def files_of_these_weights(model: Network) -> dict[str, bytes]:
     return {name: part.text().encode() for name, part in parts.items() if part}
 
 
-def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes]:
+def _serialise_attachments(model: Network, weights_digest: str) -> dict[str, bytes]:
     """Figures describe the weights that earned them. Changed weights keep the hashes, lineage and notes."""
     attached = model.attachments
     unchanged = attached.weights_digest == weights_digest
@@ -211,16 +211,16 @@ def _current_attachments(model: Network, weights_digest: str) -> dict[str, bytes
         files |= generate_card(model, attached.record if unchanged else None)
     if attached.training_hashes is not None:
         files[HASHES] = attached.training_hashes
-    return files | files_of_these_weights(model)
+    return files | serialise_current(model)
 
 
-def tensor_bytes(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
+def serialise_tensors(tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     return serialise(plain, metadata or {"format": "pt"})
 
 
-def _narrowest(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """Half precision if it loses nothing, so that a half-precision model stays one when saved again."""
+def _narrow(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Use half precision if it loses nothing, so that a half-precision model stays one when saved again."""
     floats = {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point()}
     if all(torch.equal(tensor.half().to(tensor.dtype), tensor) for tensor in floats.values()):
         return tensors | {name: tensor.half() for name, tensor in floats.items()}
@@ -231,9 +231,9 @@ def save(model: Network, folder: Path) -> None:
     check_free(folder)
     spec, digest = model.spec, model.weights_digest()
     if spec.lineage.stages:
-        spec.lineage = up_to(spec.lineage, digest)
+        spec.lineage = extend_lineage(spec.lineage, digest)
     config = {
-        "architecture": stored_backbone(spec).architecture if spec.stock_form else NO_STOCK_FORM,
+        "architecture": describe_stored_backbone(spec).architecture if spec.stock_form else NO_STOCK_FORM,
         "num_classes": model.num_classes,
         "num_features": model.num_features,
         "label_names": spec.label_names,
@@ -241,15 +241,15 @@ def save(model: Network, folder: Path) -> None:
         # Otherwise transformers computes in the stored precision. Releases before 4.56 read the second name.
         "dtype": "float32",
         "torch_dtype": "float32",
-        "pretrained_cfg": preprocessing(model),
+        "pretrained_cfg": describe_preprocessing(model),
         "fairdisco": spec.model_dump(mode="json", exclude={"label_names"}),
     }
     # The prefix keeps the weights of a model with no stock form from fitting the bare backbone.
     weights = model.net.state_dict(prefix="" if spec.stock_form else PREFIX)
-    attachments = _current_attachments(model, digest)
-    attachments |= card_to_write(folder, attachments.pop(CARD))
-    write_file(folder / HEADS, tensor_bytes(_narrowest(model.heads.state_dict())))
-    write_file(folder / WEIGHTS, tensor_bytes(_narrowest(weights)))
+    attachments = _serialise_attachments(model, digest)
+    attachments |= merge_card(folder, attachments.pop(CARD))
+    write_file(folder / HEADS, serialise_tensors(_narrow(model.heads.state_dict())))
+    write_file(folder / WEIGHTS, serialise_tensors(_narrow(weights)))
     for name in set(ATTACHMENTS) - {CARD, *attachments}:
         (folder / name).unlink(missing_ok=True)
     for name, contents in attachments.items():
@@ -284,7 +284,7 @@ def load(kind: type[Model], folder: Path) -> Model:
     layout = spec.model_dump(
         include={"label_names", "group_names", "image_size", "method", "heads", "neck_width"}
     )
-    build = partial(kind, stored_backbone(spec), len(spec.label_names), **layout)
+    build = partial(kind, describe_stored_backbone(spec), len(spec.label_names), **layout)
     try:
         model = build_within_limits(build, spec.model_args)
         model.load_state_dict(tensors, strict=True)
@@ -323,8 +323,8 @@ def _load_attachments(model: Network, folder: Path) -> None:
         attached.later_tests = LaterTests.read_file(path, "list of test results", remedy)
 
     stored, stored_from = spec.lineage, spec.pretrained_from
-    spec.pretrained_from = stored_origin(spec, record)
-    spec.lineage = as_loaded(
+    spec.pretrained_from = find_stored_origin(spec, record)
+    spec.lineage = complete_lineage(
         spec,
         digest,
         record,

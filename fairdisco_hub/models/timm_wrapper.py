@@ -27,7 +27,7 @@ class TimmWrapper(nn.Module):
         return self.net.feature_info
 
     def forward_features(self, x: Tensor) -> Tensor:
-        """Images (B, 3, H, W) to the backbone's unpooled features."""
+        """Turn images (B, 3, H, W) into the backbone's unpooled features."""
         return self.net.forward_features(x)
 
     def forward_intermediates(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -41,7 +41,7 @@ class TimmWrapper(nn.Module):
         return {PREFIX + name for name in getattr(self.net, "no_weight_decay", set)()}
 
     def group_matcher(self, coarse: bool = False) -> Callable[[str], tuple[float, ...]]:
-        """The backbone's layer order for a parameter's name. Heads come last."""
+        """Give the backbone's layer order for a parameter's name. Heads come last."""
         inner = self.net.group_matcher(coarse=coarse)
         last = (float("inf"),)
 

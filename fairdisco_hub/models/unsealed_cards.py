@@ -34,7 +34,7 @@ _LICENCE = re.compile(r"(?<=^The weights are under )[a-z0-9.-]+")
 
 
 def read_card(folder: Path) -> bytes:
-    """The README in a model's folder, with a seal if it is a card of ours. Empty if there is none."""
+    """Read the README in a model's folder, with a seal if it is a card of ours. Empty if there is none."""
     if not (path := folder / CARD).is_file():
         return b""
     limits.check_size(path, limits.RECORD_BYTES, "model card")
@@ -60,14 +60,14 @@ def read_card(folder: Path) -> bytes:
 
 
 def drop_inferred_seal(card: bytes) -> bytes:
-    """A card as its release wrote it, so that saving an unchanged model changes no file."""
+    """Give a card as its release wrote it, so that saving an unchanged model changes no file."""
     return b"".join(
         line for line in card.splitlines(keepends=True) if not line.endswith(f"{_INFERRED}\n".encode())
     )
 
 
 def split_words(text: str) -> Phrase:
-    """Its words alone, so that figures, punctuation and Markdown's escapes count for nothing."""
+    """Take its words alone, so that figures, punctuation and Markdown's escapes count for nothing."""
     return tuple(re.findall(r"[^\W\d_]+", html.unescape(text).lower()))
 
 

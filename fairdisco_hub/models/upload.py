@@ -19,12 +19,12 @@ from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.card_edits import Card, is_as_published, is_card, read_edits, stamp_published
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS
-from fairdisco_hub.models.hub_errors import RATE_LIMITED, http_error
+from fairdisco_hub.models.hub_errors import RATE_LIMITED, find_http_error
 from fairdisco_hub.models.network import Network
 from fairdisco_hub.models.storage import ATTACHMENTS, HEADS
 from fairdisco_hub.models.unsealed_cards import read_card
-from fairdisco_hub.records.licences import publishing_licence
-from fairdisco_hub.records.result import record_text
+from fairdisco_hub.records.licences import settle_licence
+from fairdisco_hub.records.result import serialise_record
 from fairdisco_hub.reports.card import CARD
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Destination:
         return f"The {'Space' if self.repo_type == 'space' else 'repository'} {self.repo_id}"
 
     def is_ours(self, name: str) -> bool:
-        """Whether a file there is removed by an upload that lacks it."""
+        """Tell whether a file there is removed by an upload that lacks it."""
         if self.repo_type == "space":
             return name.startswith((SPACE_MODEL, SPACE_PACKAGE))
         return name in ATTACHMENTS
@@ -97,26 +97,28 @@ def check_destination(api: HfApi, destination: Destination, files: Files) -> Rep
                 f"or replace it with {_OVERWRITE}."
             )
         if repo_type == "model" and CARD in present:
-            _check_card(destination, _fetch_card(api, repo_id, info.sha, present), _contents(files[CARD]))
+            _check_card(
+                destination, _fetch_card(api, repo_id, info.sha, present), _read_contents(files[CARD])
+            )
     return Repository(bool(info.private), info.sha, set(present))
 
 
-def _contents(file: Path | bytes) -> bytes:
+def _read_contents(file: Path | bytes) -> bytes:
     return file if isinstance(file, bytes) else file.read_bytes()
 
 
 def _is_same(there: RepoFile | None, file: Path | bytes) -> bool:
-    """By the digest that the Hub lists: SHA-256 for a large file, and Git's own for a small one."""
+    """Compare by the digest that the Hub lists: SHA-256 for a large file, and Git's own for a small one."""
     if there is None:
         return False
-    contents = _contents(file)
+    contents = _read_contents(file)
     if there.lfs:
         return there.lfs.sha256 == hashlib.sha256(contents).hexdigest()
     return there.blob_id == hashlib.sha1(b"blob %d\0" % len(contents) + contents).hexdigest()
 
 
 def _fetch_card(api: HfApi, repo_id: str, revision: str | None, present: dict[str, RepoFile]) -> bytes:
-    """With the JSON files beside it, by which the edits to a card with no seal are told."""
+    """Fetch it with the JSON files beside it, by which the edits to a card with no seal are told."""
     wanted = [CONFIG, *(name for name in ATTACHMENTS if name.endswith(".json")), CARD]
     with tempfile.TemporaryDirectory() as folder:
         for name in wanted:
@@ -144,7 +146,7 @@ def _check_card(destination: Destination, there: bytes, card: bytes) -> None:
         )
 
 
-class HubFailure(FairDiscoError):
+class HubError(FairDiscoError):
     """The Hub could not be asked, or did not answer."""
 
     def __init__(self, message: str, cause: str) -> None:
@@ -172,16 +174,16 @@ def upload(
 ) -> str:
     """Upload a saved model, and return the commit's URL."""
     model = storage.load(Network, folder)
-    files = files_to_send(model, folder, repo_id, licence=licence, include_hashes=include_hashes)
+    files = gather_files(model, folder, repo_id, licence=licence, include_hashes=include_hashes)
     # To the Hub's client, None means the Hub's default, which is public.
     destination = Destination(repo_id, private=private is not False, overwrite=overwrite, token=token)
     return send(files, destination, commit_message).url
 
 
-def files_to_send(
+def gather_files(
     model: Network, folder: Path, repo_id: str, *, licence: str | None, include_hashes: bool | None
 ) -> Files:
-    """The allowed files of the `model` loaded from `folder`, with a card that names the repository.
+    """Gather the allowed files of the `model` loaded from `folder`, with a card that names the repository.
 
     Whoever holds an image can test it against the training hashes. So by default they go only if all the
     data, the ancestors' too, is public.
@@ -198,14 +200,14 @@ def files_to_send(
             "The model's README.md is your own, and a generated card would be published in its place. "
             "Rename it. Saving the model again then writes a card, and what you add to that is published."
         )
-    cards = storage.generate_card(model, record, repo_id=repo_id, licence=publishing_licence(terms, licence))
+    cards = storage.generate_card(model, record, repo_id=repo_id, licence=settle_licence(terms, licence))
     cards[storage.CARD] = stamp_published(cards[storage.CARD])
 
     files: Files = {name: folder / name for name in (storage.CONFIG, storage.WEIGHTS, storage.HEADS)}
     files |= cards
     if record:
-        files[storage.RECORD] = record_text(record).encode()
-    files |= storage.files_of_these_weights(model)
+        files[storage.RECORD] = serialise_record(record).encode()
+    files |= storage.serialise_current(model)
     if include_hashes is None:
         include_hashes = model.spec.lineage.public
     if include_hashes and model.attachments.training_hashes:
@@ -213,8 +215,8 @@ def files_to_send(
     return files
 
 
-def check(files: Files, destination: Destination) -> None:
-    """Refuse what `send` would, and change nothing. `HubFailure` means that the Hub could not be asked."""
+def check_upload(files: Files, destination: Destination) -> None:
+    """Refuse what `send` would, and change nothing. `HubError` means that the Hub could not be asked."""
     with _asking_hub(destination) as api:
         check_destination(api, destination, files)
 
@@ -229,9 +231,7 @@ def send(files: Files, destination: Destination, commit_message: str | None = No
         )
         before = check_destination(api, destination, files)
         if before is None:
-            raise HubFailure(
-                f"The Hub made {repo_id}, but does not show it. Run it again.", "it is not shown"
-            )
+            raise HubError(f"The Hub made {repo_id}, but does not show it. Run it again.", "it is not shown")
         if before.private and not destination.private:
             log.warning("%s exists and is private. It stays so; change that in its settings.", repo_id)
         stale = set(filter(destination.is_ours, before.names)) - set(files)
@@ -251,7 +251,7 @@ def send(files: Files, destination: Destination, commit_message: str | None = No
 @contextmanager
 def _asking_hub(destination: Destination) -> Iterator[HfApi]:
     if not (destination.token or get_token()):
-        raise HubFailure(
+        raise HubError(
             "Publishing needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN.",
             "there is no token; run `hf auth login`",
         )
@@ -260,7 +260,7 @@ def _asking_hub(destination: Destination) -> Iterator[HfApi]:
     except FairDiscoError:
         raise
     except Exception as error:  # The client and its HTTP library raise many kinds.
-        raise _explained(error, destination.repo_id) from error
+        raise _explain_failure(error, destination.repo_id) from error
 
 
 def _check_repo_id(repo_id: str) -> None:
@@ -274,8 +274,8 @@ def _check_repo_id(repo_id: str) -> None:
         raise FairDiscoError(f"{repo_id!r} names no owner. Write the repository as owner/name.")
 
 
-def _explained(error: BaseException, repo_id: str) -> HubFailure:
-    refusal = http_error(error)
+def _explain_failure(error: BaseException, repo_id: str) -> HubError:
+    refusal = find_http_error(error)
     while error.__cause__:
         error = error.__cause__
     cause = cause_of(error)
@@ -283,14 +283,14 @@ def _explained(error: BaseException, repo_id: str) -> HubFailure:
         status = refusal.response.status_code
         cause = f"HTTP {status}: {refusal.server_message}" if refusal.server_message else f"HTTP {status}"
         if status == 429:
-            return HubFailure(RATE_LIMITED, cause)
+            return HubError(RATE_LIMITED, cause)
         if status in (401, 403):
-            return HubFailure(
+            return HubError(
                 f"The Hub refused to write to {repo_id} ({cause}). Check that your token is valid and has "
                 "write access to that owner: `hf auth whoami`.",
                 cause,
             )
-    return HubFailure(
+    return HubError(
         f"The upload to {repo_id} did not finish ({cause}). Check the connection and run it again: "
         "a commit lands whole or not at all, so a second try is safe.",
         cause,

@@ -19,10 +19,10 @@ from fairdisco_hub.errors import FairDiscoError, cause_of, is_out_of_memory, req
 from fairdisco_hub.files import check_output, whole_file
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.network import inference_parameters
+from fairdisco_hub.models.network import count_inference_parameters
 from fairdisco_hub.models.onnx_model import OnnxModel
 from fairdisco_hub.records import exported as form
-from fairdisco_hub.records.licences import UNKNOWN
+from fairdisco_hub.records.licences import UNKNOWN_LICENCE
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ _CHECKED_BATCHES = (1, 3)
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportResult:
     """The file, and the most by which a probability from it differed from torch's."""
 
     path: Path
@@ -51,7 +51,7 @@ class _Graph(nn.Module):
 
 def export_model(
     model: FairDisCo | str | os.PathLike[str], out: str | os.PathLike[str], *, revision: str | None = None
-) -> Export:
+) -> ExportResult:
     """Write a model as one ONNX file: normalised pixels in, logits first out, for any batch size.
 
     The file's metadata holds the classes, the preprocessing, the threshold and the licence. Nothing is
@@ -68,42 +68,42 @@ def export_model(
         raise FairDiscoError(f"{path} does not end in .onnx, by which `predict` knows it. Change --out.")
     check_output(path, form.EXPORT_MARK)
     if isinstance(model, FairDisCo):
-        about, network = _about(model), copy.deepcopy(model)
+        metadata, network = _describe_export(model), copy.deepcopy(model)
     else:
         network = FairDisCo.from_pretrained(
             model if isinstance(model, str) else Path(model), revision=revision
         )
-        about = _about(network)
-    if 4 * inference_parameters(network) > limits.ONNX_BYTES:
+        metadata = _describe_export(network)
+    if 4 * count_inference_parameters(network) > limits.ONNX_BYTES:
         raise FairDiscoError(
             f"Its weights are over {limits.ONNX_BYTES // limits.GIBIBYTE} GiB in fp32, which is the most "
             "that one ONNX file holds. Export a smaller model."
         )
     network.to("cpu", torch.float32).eval()
-    graph = _traced(network)
+    graph = _trace(network)
     graph.producer_name, graph.producer_version = form.PRODUCER, version(form.PRODUCER)
     graph.doc_string = "A skin-lesion classifier. It is research software, and no medical device."
-    for key, value in about.metadata().items():
+    for key, value in metadata.to_properties().items():
         graph.metadata_props.add(key=key, value=value)
     with whole_file(path) as scratch:
         scratch.write_bytes(graph.SerializeToString())
-        difference = _checked_difference(network, OnnxModel(scratch))
-    return Export(path, difference)
+        difference = _check_difference(network, OnnxModel(scratch))
+    return ExportResult(path, difference)
 
 
-def _about(model: FairDisCo) -> form.Exported:
+def _describe_export(model: FairDisCo) -> form.OnnxMetadata:
     spec, point = model.spec, model.operating_point
     if spec.model_args.get("in_chans", 3) != 3:
         raise FairDiscoError("Only a model of RGB pictures can be exported, and this one has other channels.")
     terms = storage.about(model).terms
-    return form.Exported(
+    return form.OnnxMetadata(
         classes=model.classes,
         preprocessing=form.Preprocessing.model_validate(
             {"resize": model.framing.side, "crop": spec.image_size, "mean": spec.mean, "std": spec.std}
         ),
         threshold=point.threshold if point else None,
         operating_point=point,
-        licence=terms.kept or " AND ".join(terms.binding) or UNKNOWN,
+        licence=terms.kept or " AND ".join(terms.binding) or UNKNOWN_LICENCE,
         trained_on=[". ".join(filter(None, (data.name, data.credit))) for data in model.lineage.data],
         groups=model.group_names if model.needs_group else [],
         weights_digest=model.weights_digest(),
@@ -111,7 +111,7 @@ def _about(model: FairDisCo) -> form.Exported:
     )
 
 
-def _traced(model: FairDisCo) -> Any:
+def _trace(model: FairDisCo) -> Any:
     size = model.spec.image_size
     # Two rows, since the tracer takes a batch of one for a constant.
     inputs = {form.PIXELS: torch.zeros(2, 3, size, size)}
@@ -149,7 +149,7 @@ def _traced(model: FairDisCo) -> Any:
     return graph
 
 
-def _checked_difference(model: FairDisCo, exported: OnnxModel) -> float:
+def _check_difference(model: FairDisCo, exported: OnnxModel) -> float:
     random, side, largest = np.random.default_rng(0), model.framing.side, 0.0
     for count in _CHECKED_BATCHES:
         blotches = random.integers(0, 256, (count, 6, 6, 3), dtype=np.uint8)

@@ -11,9 +11,9 @@ import torch
 from fairdisco_hub.errors import FairDiscoError, require_extra
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.upload import Commit, Destination, Files, HubFailure, check, files_to_send, send
+from fairdisco_hub.models.upload import Commit, Destination, Files, HubError, check_upload, gather_files, send
 from fairdisco_hub.publishing.space import space_files
-from fairdisco_hub.records.licences import UNKNOWN, publishing_licence
+from fairdisco_hub.records.licences import UNKNOWN_LICENCE, settle_licence
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ LOGIT_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
-class Publication:
+class PublishResult:
     """What was sent to the Hub, or in a dry run what would be."""
 
     files: dict[str, int]
@@ -46,7 +46,7 @@ def publish_model(
     licence: str | None = None,
     hashes: bool | None = None,
     ask_licence: Callable[[str], str] | None = None,
-) -> Publication:
+) -> PublishResult:
     """Put a saved model on the Hugging Face Hub with its card, and check that it loads back.
 
     Args:
@@ -69,23 +69,23 @@ def publish_model(
         kept = f" The weights keep {terms.kept}." if terms.kept else ""
         if dry_run:
             log.warning("A source's licence is unknown, so publishing will ask (--licence).%s", kept)
-            licence = terms.kept or UNKNOWN
+            licence = terms.kept or UNKNOWN_LICENCE
         elif ask_licence:
             licence = ask_licence(f"A source's licence is unknown.{kept} Which licence applies")
-    files = files_to_send(network, folder, repo, licence=licence, include_hashes=hashes)
-    app_files = space_files(files, repo, publishing_licence(terms, licence)) if space else {}
+    files = gather_files(network, folder, repo, licence=licence, include_hashes=hashes)
+    app_files = space_files(files, repo, settle_licence(terms, licence)) if space else {}
     sizes = {
         name: len(contents) if isinstance(contents, bytes) else contents.stat().st_size
         for name, contents in sorted(files.items())
     }
-    planned = Publication(sizes, sorted(app_files))
+    planned = PublishResult(sizes, sorted(app_files))
     destination = Destination(repo, private=public is not True, overwrite=overwrite)
     app_destination = replace(destination, repo_type="space")
     try:
-        check(files, destination)
+        check_upload(files, destination)
         if space:
-            check(app_files, app_destination)
-    except HubFailure as failure:
+            check_upload(app_files, app_destination)
+    except HubError as failure:
         if not dry_run:
             raise
         what = f"{repo} or its Space" if space else repo
@@ -109,7 +109,7 @@ def _send_and_load_back(model: FairDisCo, files: Files, destination: Destination
             raise FairDiscoError(
                 f"{commit.url} was uploaded, but did not load back. Publish it again. {error}"
             ) from error
-        difference = (_logits(fetched) - _logits(model)).abs().max().item()
+        difference = (_compute_logits(fetched) - _compute_logits(model)).abs().max().item()
     if not difference <= LOGIT_TOLERANCE:
         raise FairDiscoError(
             f"{commit.url} was uploaded, but its logits differ from the local model's by {difference:.2g}. "
@@ -118,7 +118,7 @@ def _send_and_load_back(model: FairDisCo, files: Files, destination: Destination
     return commit, difference
 
 
-def _logits(model: FairDisCo) -> torch.Tensor:
+def _compute_logits(model: FairDisCo) -> torch.Tensor:
     shape = (2, *model.pretrained_cfg["input_size"])
     batch = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():

@@ -46,13 +46,13 @@ def space_files(model_files: Files, repo_id: str, licence: str) -> Files:
     root = Path(__file__).parents[1]
     sources = (path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     needed = (line for line in requires("fairdisco-hub") or [] if "extra ==" not in line)
-    about = f"Metadata-Version: 2.1\nName: fairdisco-hub\nVersion: {version('fairdisco-hub')}\n"
+    package = f"Metadata-Version: 2.1\nName: fairdisco-hub\nVersion: {version('fairdisco-hub')}\n"
     return {
         "README.md": _CARD.format(metadata=metadata.to_yaml(), repo_id=repo_id).encode(),
         _APP: _SCRIPT.encode(),
         "requirements.txt": "".join(f"{line}\n" for line in needed).encode(),
         # The package reads its version from here.
-        SPACE_MARK: about.encode(),
+        SPACE_MARK: package.encode(),
         **{SPACE_PACKAGE + path.relative_to(root).as_posix(): path for path in sources},
         **{SPACE_MODEL + name: contents for name, contents in model_files.items() if name != storage.HASHES},
     }

@@ -29,7 +29,7 @@ class Preprocessing(Strict):
     std: tuple[float, float, float]
 
 
-class Exported(Strict):
+class OnnxMetadata(Strict):
     fairdisco_format: Literal[1] = 1
     classes: list[str] = Field(min_length=2, max_length=limits.CLASSES)
     preprocessing: Preprocessing
@@ -49,7 +49,7 @@ class Exported(Strict):
             raise ValueError("the operating point names a class that is not there")
         return self
 
-    def metadata(self) -> dict[str, str]:
+    def to_properties(self) -> dict[str, str]:
         """ONNX holds only text, so what is not text already is JSON."""
         return {
             name: value if name in _TEXT else json.dumps(value, ensure_ascii=False)
@@ -57,15 +57,15 @@ class Exported(Strict):
         }
 
 
-def read_metadata(metadata: Mapping[str, str], path: Path) -> Exported:
+def read_metadata(metadata: Mapping[str, str], path: Path) -> OnnxMetadata:
     """Read our keys, and ignore those that other tools have added."""
     if "fairdisco_format" not in metadata:
         raise FairDiscoError(
             f"{path} does not say what its classes and preprocessing are. Make it with `fairdisco export`."
         )
-    own = {name: text for name, text in metadata.items() if name in Exported.model_fields}
+    own = {name: text for name, text in metadata.items() if name in OnnxMetadata.model_fields}
     try:
         fields = {name: text if name in _TEXT else json.loads(text) for name, text in own.items()}
     except (ValueError, RecursionError) as error:
         raise FairDiscoError(f"The metadata of {path} is damaged ({error}). Export it again.") from error
-    return Exported.read_versioned(fields, f"The metadata of {path}", "Export it again.")
+    return OnnxMetadata.read_versioned(fields, f"The metadata of {path}", "Export it again.")

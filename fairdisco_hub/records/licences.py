@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.model import Lineage
 
-UNKNOWN = "unknown"
+UNKNOWN_LICENCE = "unknown"
 ALL_TERMS = "other"
 """What weights are published under when no one licence keeps all their terms. The card names each."""
 PERMISSIVE = ("cc-by-4.0", "apache-2.0", "bsd-3-clause", "bsd-2-clause", "bsd", "mit", "cc0-1.0")
@@ -17,7 +17,16 @@ _ON_THE_HUB = (
     *PERMISSIVE,
     *("cc-by-2.0", "cc-by-3.0", "cc-by-sa-3.0", "cc-by-sa-4.0", "cc-by-nc-2.0", "cc-by-nc-3.0"),
     *("cc-by-nc-4.0", "cc-by-nc-nd-3.0", "cc-by-nc-nd-4.0", "cc-by-nc-sa-2.0", "cc-by-nc-sa-3.0"),
-    *("cc-by-nc-sa-4.0", "gpl-2.0", "gpl-3.0", "agpl-3.0", "lgpl-3.0", "mpl-2.0", "openrail", UNKNOWN),
+    *(
+        "cc-by-nc-sa-4.0",
+        "gpl-2.0",
+        "gpl-3.0",
+        "agpl-3.0",
+        "lgpl-3.0",
+        "mpl-2.0",
+        "openrail",
+        UNKNOWN_LICENCE,
+    ),
 )
 _LINKS = {
     "ddi-research-use": "https://ddi-dataset.github.io/",
@@ -32,7 +41,7 @@ def is_licence_id(text: str) -> bool:
 
 
 def keeps(licence: str, source: str) -> bool:
-    """Whether a work under `licence` keeps every restriction of a `source` that it was made from."""
+    """Tell whether a work under `licence` keeps every restriction of a `source` that it was made from."""
     if licence == source or source in PERMISSIVE:
         return True
     ours, theirs = _CREATIVE_COMMONS.fullmatch(licence), _CREATIVE_COMMONS.fullmatch(source)
@@ -44,7 +53,7 @@ def keeps(licence: str, source: str) -> bool:
 
 
 def strictest_licence(licences: Iterable[str | None]) -> str | None:
-    """The one that keeps the terms of all. None if any is unknown, or if they conflict."""
+    """Find the one that keeps the terms of all. None if any is unknown, or if they conflict."""
     given = list(licences)
     names = sorted({name for name in given if name}, reverse=True)
     if None in given:
@@ -54,7 +63,7 @@ def strictest_licence(licences: Iterable[str | None]) -> str | None:
 
 
 def conflicting_licences(licences: Iterable[str | None]) -> list[str]:
-    """The restrictive ones, if none of them keeps the terms of the others."""
+    """List the restrictive ones, if none of them keeps the terms of the others."""
     binding = sorted({name for name in licences if name and name not in PERMISSIVE})
     return binding if strictest_licence(binding) is None else []
 
@@ -100,8 +109,8 @@ class Terms:
         return all(keeps(licence, source) for source in self.binding)
 
 
-def publishing_licence(terms: Terms, asked: str | None) -> str:
-    """The licence to publish under. A publisher may choose one, but may not shed an inherited restriction."""
+def settle_licence(terms: Terms, asked: str | None) -> str:
+    """Settle the licence to publish under. A publisher may choose one, but may not shed a restriction."""
     licence = (asked or "").strip().lower() or terms.settled
     if licence and not is_licence_id(licence):
         raise FairDiscoError(f"{asked!r} is not a licence id. Write it like cc-by-nc-4.0 or apache-2.0.")
@@ -130,7 +139,7 @@ def publishing_licence(terms: Terms, asked: str | None) -> str:
 
 
 def licence_metadata(licence: str | None, fallback_link: str) -> dict[str, str]:
-    """The card's fields. The Hub wants a name and a link for a licence that it does not list."""
+    """Give the card's fields. The Hub wants a name and a link for a licence that it does not list."""
     if licence is None or licence in _ON_THE_HUB:
-        return {"license": licence or UNKNOWN}
+        return {"license": licence or UNKNOWN_LICENCE}
     return {"license": "other", "license_name": licence, "license_link": _LINKS.get(licence, fallback_link)}

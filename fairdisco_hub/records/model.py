@@ -110,19 +110,19 @@ class Spec(Strict):
 
 
 def backbone_folder(name: str) -> Path | None:
-    """The folder that a backbone's name means: `local-dir:FOLDER`, or a path with a slash in it."""
+    """Find the folder that a backbone's name means: `local-dir:FOLDER`, or a path with a slash in it."""
     path = Path(name.removeprefix("local-dir:")).expanduser()
     is_path = path.is_absolute() or name.startswith((".", "~")) or (path.name != name and path.is_dir())
     return path if name.startswith("local-dir:") or is_path else None
 
 
 def hub_origin(pretrained_from: str | None) -> str | None:
-    """The Hub id of a backbone's weights, if they came from the Hub."""
+    """Give the Hub id of a backbone's weights, if they came from the Hub."""
     return None if pretrained_from == LOCAL_WEIGHTS or "://" in (pretrained_from or "") else pretrained_from
 
 
 def published_backbone(name: str) -> str:
-    """A backbone's name with a placeholder for a local path."""
+    """Give a backbone's name with a placeholder for a local path."""
     return "local-dir:BACKBONE" if backbone_folder(name) else name
 
 

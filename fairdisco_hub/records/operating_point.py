@@ -61,17 +61,17 @@ class OperatingPoint(Strict):
     notes: list[str] = []
 
     def above(self, probabilities: np.ndarray) -> np.ndarray:
-        """The model's probabilities [..., outputs] to whether each row reaches the threshold."""
+        """Tell from the model's probabilities [..., outputs] whether each row reaches the threshold."""
         own = np.asarray(probabilities, dtype=float)[..., self.outputs]
         return (own.max(axis=-1) if self.sigmoid else own.sum(axis=-1)) >= self.threshold
 
     def text(self) -> str:
-        """The contents of its file."""
+        """Give the contents of its file."""
         return self.model_dump_json(indent=1, exclude=None if self.sigmoid else {"sigmoid"}) + "\n"
 
 
 def read_operating_point(folder: Path, weights_digest: str) -> OperatingPoint | None:
-    """The one in a model's or a run's folder; None if there is none, or if it was chosen for other weights.
+    """Read the one in a model's or a run's folder; None if there is none for these weights.
 
     Without torch, the digest is `record.model.weights_digest`.
     """

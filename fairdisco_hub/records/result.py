@@ -119,18 +119,18 @@ class Record(Strict):
         return migrate_record(stored) | {"format": RECORD_FORMAT}
 
 
-def library_versions() -> dict[str, str]:
+def read_library_versions() -> dict[str, str]:
     names = ("fairdisco-hub", "torch", "timm", "accelerate", "datasets", "numpy", "pillow")
     return {"python": platform.python_version()} | {name: version(name) for name in names}
 
 
-def record_text(record: Record) -> str:
+def serialise_record(record: Record) -> str:
     omitted = {"resumed_from_epoch"} if record.resumed_from_epoch is None else None
     return record.model_dump_json(indent=1, exclude=omitted) + "\n"
 
 
 def write_record(record: Record, path: Path) -> None:
-    write_file(path, record_text(record))
+    write_file(path, serialise_record(record))
 
 
 def read_record(path: Path) -> Record:

@@ -24,7 +24,7 @@ from fairdisco_hub.tables import BANDS
 
 
 def read_class_map(given: Iterable[str | Path], kind: str = "class map") -> dict[str, str]:
-    """Each item is `FROM=TO`, or a YAML or JSON file of `FROM: TO`."""
+    """Read a map whose every item is `FROM=TO`, or a YAML or JSON file of `FROM: TO`."""
     from fairdisco_hub.tables import label_key  # It loads pandas, which reading settings does not need.
 
     pairs: list[tuple[str, str]] = []
@@ -93,7 +93,7 @@ class DataOptions(BaseModel):
 
     @classmethod
     def from_arguments(cls, **arguments: Any) -> Self:
-        """Options from flags or keywords, where None means that one was not given."""
+        """Read options from flags or keywords, where None means that one was not given."""
         try:
             return cls(**{name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:
@@ -114,7 +114,7 @@ class DataOptions(BaseModel):
     @field_validator("group_column")
     @classmethod
     def _one_column_as_text(cls, value: str | list[str] | None) -> str | list[str] | None:
-        """As every release has stored it, so that a run resumes however its one column is given."""
+        """Store it as every release has, so that a run resumes however its one column is given."""
         return next(iter(value), None) if isinstance(value, list) and len(value) < 2 else value
 
     @field_validator("class_map", mode="before")
@@ -177,7 +177,7 @@ class Settings(DataOptions):
         return str(value) if isinstance(value, Path) else value
 
     def published(self) -> dict[str, Any]:
-        """The settings with placeholders for local paths. The data's digest stands for what they held."""
+        """Give the settings with placeholders for local paths, whose contents the data's digest covers."""
         values = self.model_dump(mode="json")
         if self.images:
             values["images"] = "IMAGES"

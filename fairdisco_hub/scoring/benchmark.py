@@ -21,19 +21,19 @@ from fairdisco_hub.models.precision import precision_used
 from fairdisco_hub.predictions.predictions import PREDICTIONS_MARK
 from fairdisco_hub.records.migrations import migrate_settings
 from fairdisco_hub.records.outcomes import OUTCOMES_MARK, outcomes_path
-from fairdisco_hub.records.result import Overlap, Record, library_versions, read_record, write_record
+from fairdisco_hub.records.result import Overlap, Record, read_library_versions, read_record, write_record
 from fairdisco_hub.scoring import labels, unseen
 from fairdisco_hub.scoring.checkpoint import (
     Checkpoint,
     CheckpointAddress,
     CheckpointError,
     blaming_the_checkpoint,
-    exposure_notes,
+    describe_exposure,
+    describe_origin,
+    list_tagged_models,
+    list_training_data,
     load_checkpoint,
-    origin_of,
     parse_address,
-    tagged_models,
-    training_data,
 )
 from fairdisco_hub.scoring.inference import Compute, score_split
 from fairdisco_hub.scoring.labels import Rule, parse_threshold
@@ -48,29 +48,29 @@ _DECISION = ("positive", "threshold", "threshold_target")
 _SCORING_SETTINGS = (*_DECISION, "config_digest", "label_map", "scoring_precision", "sigmoid")
 
 
-def record_path(out: Path, facts: dict[str, Any], prepared: Prepared) -> Path:
-    """The name follows all that decides the figures, so that one result never replaces another."""
-    data, test = facts["data"], prepared.rows[prepared.rows["split"] == "test"]
+def name_record(out: Path, fields: dict[str, Any], prepared: Prepared) -> Path:
+    """Name the record by all that decides the figures, so that one result never replaces another."""
+    data, test = fields["data"], prepared.rows[prepared.rows["split"] == "test"]
     identity = [
-        facts["model"].weights_digest,
-        {name: facts["settings"].get(name) for name in _SCORING_SETTINGS},
+        fields["model"].weights_digest,
+        {name: fields["settings"].get(name) for name in _SCORING_SETTINGS},
         data.model_dump(include={"name", "protocol", "fold", "split", "test_digest", "attribute", "scale"}),
         digest_pictures(test),
         test["patient"].tolist() if "patient" in test else None,
     ]
-    return _named(out, facts["name"], json.dumps(identity, sort_keys=True))
+    return _name_file(out, fields["name"], json.dumps(identity, sort_keys=True))
 
 
-def _earlier_record_path(out: Path, facts: dict[str, Any]) -> Path:
-    """Where releases up to record format 2 put the result."""
-    data, settings = facts["data"], facts["settings"]
+def _name_earlier_record(out: Path, fields: dict[str, Any]) -> Path:
+    """Find where releases up to record format 2 put the result."""
+    data, settings = fields["data"], fields["settings"]
     decided = [settings[name] for name in _DECISION if name in settings]
-    return _named(
-        out, facts["name"], facts["model"].weights_digest, data.protocol, data.test_digest, *decided
+    return _name_file(
+        out, fields["name"], fields["model"].weights_digest, data.protocol, data.test_digest, *decided
     )
 
 
-def _named(out: Path, name: str, *identity: object) -> Path:
+def _name_file(out: Path, name: str, *identity: object) -> Path:
     digest = hashlib.sha256(" ".join(map(str, (name, *identity))).encode()).hexdigest()
     return out / f"{slug(name)}-{digest[:8]}.json"
 
@@ -88,13 +88,13 @@ def check_outputs(record: Path, inputs: Iterable[object]) -> None:
     check_output(predictions_path(record), PREDICTIONS_MARK, inputs=inputs)
 
 
-def find_finished(out: Path, facts: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
+def find_same_work(out: Path, fields: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
     """Find the record of this very work, under today's name or an earlier release's."""
-    path = record_path(out, facts, prepared)
-    if record := _finished(path, facts):
+    path = name_record(out, fields, prepared)
+    if record := _read_same_work(path, fields):
         return path, record
-    path = _earlier_record_path(out, facts)
-    if record := _finished(path, facts):
+    path = _name_earlier_record(out, fields)
+    if record := _read_same_work(path, fields):
         # That name does not tell whether the intervals took rows or patients as independent.
         with predictions_path(path).open("rb") as table:
             by_patient = b"patient" in table.readline().strip().split(b",")
@@ -103,21 +103,21 @@ def find_finished(out: Path, facts: dict[str, Any], prepared: Prepared) -> tuple
     return None
 
 
-def _finished(path: Path, facts: dict[str, Any]) -> Record | None:
-    """The record of this very work, if it is there with its two companions."""
+def _read_same_work(path: Path, fields: dict[str, Any]) -> Record | None:
+    """Read the record of this very work, if it is there with its two companions."""
     with suppress(FairDiscoError):
         record = read_record(path)
         whole = outcomes_path(path).is_file() and predictions_path(path).is_file()
-        if whole and _work(vars(record)) == _work(facts):
+        if whole and _identify_work(vars(record)) == _identify_work(fields):
             return record
     return None
 
 
-def _work(facts: dict[str, Any]) -> tuple[object, ...]:
-    """Only what decides the figures: a field that a later release adds is no reason to score again."""
-    model, data = facts["model"], facts["data"]
+def _identify_work(fields: dict[str, Any]) -> tuple[object, ...]:
+    """Pick what decides the figures: a field that a later release adds is no reason to score again."""
+    model, data = fields["model"], fields["data"]
     return (
-        (facts["name"], facts["training"], facts["overlap"], migrate_settings(facts["settings"])),
+        (fields["name"], fields["training"], fields["overlap"], migrate_settings(fields["settings"])),
         (model.weights_digest, model.hub_id, model.revision),
         (data.name, data.digest, data.protocol, data.fold, data.split, data.sizes, data.table_rows),
     )
@@ -193,7 +193,7 @@ def run_benchmark(
         add_to_card,
     )
     given = [models] if isinstance(models, str | Path) else list(models)
-    given = list(dict.fromkeys([*given, *(tagged_models() if from_hub else [])]))
+    given = list(dict.fromkeys([*given, *(list_tagged_models() if from_hub else [])]))
     if not given:
         remedy = (
             "The Hub shows none with our tag."
@@ -224,14 +224,16 @@ def _score(model: str | Path, job: _Job) -> BenchmarkResult:
     network = checkpoint.classifier
     if job.add_to_card and (checkpoint.info.hub_id or not isinstance(network, FairDisCo)):
         raise CheckpointError("--add-to-card needs one of our models, in a folder on this computer.")
-    result = _result(str(model), address, checkpoint, job)
+    result = _score_checkpoint(str(model), address, checkpoint, job)
     if job.add_to_card and result.record and isinstance(network, FairDisCo):
         storage.store_later_test(network, checkpoint.folder, result.record)
         log.info("The result is on the card in %s.", checkpoint.folder)
     return result
 
 
-def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
+def _score_checkpoint(
+    model: str, address: CheckpointAddress, checkpoint: Checkpoint, job: _Job
+) -> BenchmarkResult:
     with blaming_the_checkpoint():
         rule = Rule.for_model(checkpoint, job.positive, job.threshold)
     label_map = {**address.label_map, **job.label_map}
@@ -256,26 +258,26 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
             )
 
     name, info = job.name or checkpoint.name + rule.suffix, prepared.info
-    facts: dict[str, Any] = {
+    fields: dict[str, Any] = {
         "kind": "benchmark",
         "name": name,
         "model": checkpoint.info,
         "data": info,
         "training": checkpoint.record.training if checkpoint.record else None,
-        "settings": _settings(checkpoint, matching, job.compute) | rule.settings(positive),
+        "settings": _gather_settings(checkpoint, matching, job.compute) | rule.settings(positive),
         "find_duplicates": find_duplicates,
         "overlap": overlap,
-        "origin": origin_of(checkpoint, prepared, overlap),
+        "origin": describe_origin(checkpoint, prepared, overlap),
         "notes": _say_notes(name, checkpoint, prepared, matching, overlap),
     }
-    finished = _find_finished(job, facts, prepared)
+    reusable = _find_reusable(job, fields, prepared)
     # No digest covers the table's other columns, so a finished table may not hold them as they are now.
-    if finished and not job.keep_columns:
-        path, record = finished
+    if reusable and not job.keep_columns:
+        path, record = reusable
         log.info("%s is already scored in %s.", name, path)
         return BenchmarkResult(model, record, path, reused=True)
-    same_work = find_finished(job.out, facts, prepared)
-    path = same_work[0] if same_work else record_path(job.out, facts, prepared)
+    same_work = find_same_work(job.out, fields, prepared)
+    path = same_work[0] if same_work else name_record(job.out, fields, prepared)
     check_outputs(path, [job.data.data, job.data.options.split])
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
@@ -292,25 +294,25 @@ def _result(model: str, address: CheckpointAddress, checkpoint: Checkpoint, job:
         threshold=rule.threshold,
         keep_columns=job.keep_columns,
     )
-    record = Record(**facts, audit=audit, versions=library_versions())
+    record = Record(**fields, audit=audit, versions=read_library_versions())
     write_record(record, path)
     return BenchmarkResult(model, record, path)
 
 
-def _find_finished(job: _Job, facts: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
+def _find_reusable(job: _Job, fields: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
     """`auto` asks for speed, so a result in fp32 serves it best."""
     if job.compute.precision == "auto":
-        in_full = facts["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
-        if found := find_finished(job.out, facts | {"settings": in_full}, prepared):
+        in_full = fields["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
+        if found := find_same_work(job.out, fields | {"settings": in_full}, prepared):
             return found
-    return find_finished(job.out, facts, prepared)
+    return find_same_work(job.out, fields, prepared)
 
 
 def _say_notes(
     name: str, checkpoint: Checkpoint, prepared: Prepared, matching: labels.Matching, overlap: Overlap | None
 ) -> list[str]:
     """Log how this model meets this test set, and give the same sentences for its record."""
-    notes = list(filter(None, [labels.map_note(matching)]))
+    notes = list(filter(None, [labels.describe_map(matching)]))
     tested = set(prepared.rows["label"][prepared.rows["split"] == "test"])
     if absent := [one for one in matching.classes if one not in tested]:
         notes.append(
@@ -319,19 +321,21 @@ def _say_notes(
         )
     exposure = [
         *unseen.describe_seen(prepared.info, overlap),
-        *exposure_notes(checkpoint, prepared.info),
+        *describe_exposure(checkpoint, prepared.info),
     ]
-    warnings = list(filter(None, [labels.unused_note(matching), *exposure]))
+    warnings = list(filter(None, [labels.describe_unused(matching), *exposure]))
     for level, sentences in ((logging.INFO, notes), (logging.WARNING, warnings)):
         for sentence in sentences:
             log.log(level, "%s: %s", name, sentence)
     return [*notes, *warnings]
 
 
-def _settings(checkpoint: Checkpoint, matching: labels.Matching, compute: Compute) -> dict[str, JsonValue]:
-    """How it was trained, where it says, and how it is scored here."""
+def _gather_settings(
+    checkpoint: Checkpoint, matching: labels.Matching, compute: Compute
+) -> dict[str, JsonValue]:
+    """Say how it was trained, where it says, and how it is scored here."""
     settings = dict(checkpoint.record.settings) if checkpoint.record else {}
-    if names := training_data(checkpoint):
+    if names := list_training_data(checkpoint):
         settings.setdefault("trained_on", names[0] if len(names) == 1 else [*names])
     if checkpoint.sigmoid:
         settings["sigmoid"] = True

@@ -17,17 +17,17 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.data.overlap import find_trained_on
 from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.backbones.cards import may_include, read_backbone_card
+from fairdisco_hub.models.backbones.cards import find_related_datasets, read_backbone_card
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.hub_errors import check_rate_limit
-from fairdisco_hub.models.network import inference_parameters, tensors_digest
+from fairdisco_hub.models.network import count_inference_parameters, digest_tensors
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.model import Lineage
 from fairdisco_hub.records.result import ModelInfo, Origin, Overlap, Record
 from fairdisco_hub.records.settings import SPLITS
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.card import TAG
-from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers, weight_files
+from fairdisco_hub.scoring.stock import StockClassifier, find_weight_files, load_timm, load_transformers
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def blaming_the_checkpoint() -> Iterator[None]:
 
 
 def parse_address(given: str | Path) -> CheckpointAddress:
-    """A folder, an entry's file, or a Hub id with an optional `@revision`."""
+    """Read a folder, an entry's file, or a Hub id with an optional `@revision`."""
     path = Path(given).expanduser()
     if path.suffix in SUFFIXES and not path.is_dir():
         entry = read_submission(path)
@@ -105,12 +105,12 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
     if address.revision and not commit:
         raise FairDiscoError(f"A local folder hides the Hub id {address.location}. Run from elsewhere.")
     config = storage.read_config(folder)
-    if not weight_files(folder):
+    if not find_weight_files(folder):
         raise FairDiscoError(
             f"It has no {storage.WEIGHTS}. Pickled weights (.bin, .pt, .pth) can run code, so they are "
             "never read. Save the model as safetensors."
         )
-    _check_size(sum(path.stat().st_size for path in weight_files(folder)))
+    _check_size(sum(path.stat().st_size for path in find_weight_files(folder)))
 
     classifier: FairDisCo | StockClassifier
     net: torch.nn.Module
@@ -138,18 +138,18 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
 
     info = ModelInfo(
         **described,
-        parameters=inference_parameters(net),
-        weights_digest=tensors_digest(net.state_dict()),
+        parameters=count_inference_parameters(net),
+        weights_digest=digest_tensors(net.state_dict()),
         hub_id=str(address.location) if commit else None,
         revision=commit,
     )
     settings = json.dumps([config, classifier.framing.key], sort_keys=True)
-    name = address.name or info.hub_id or _folder_name(folder)
+    name = address.name or info.hub_id or _name_by_folder(folder)
     digest = hashlib.sha256(settings.encode()).hexdigest()
     return Checkpoint(name, classifier, net, info, digest, record, hashes, folder, lineage, pretraining_data)
 
 
-def _folder_name(folder: Path) -> str:
+def _name_by_folder(folder: Path) -> str:
     folder = folder.resolve()
     return folder.parent.name if folder.name == "model" else folder.name
 
@@ -178,8 +178,8 @@ def _check_size(size: int) -> None:
         )
 
 
-def tagged_models() -> list[str]:
-    """The ids of the Hub's models that carry our tag."""
+def list_tagged_models() -> list[str]:
+    """List the ids of the Hub's models that carry our tag."""
     try:
         found = [model.id for model in HfApi().list_models(filter=TAG, limit=limits.HUB_MODELS + 1)]
     except Exception as error:  # The client and its HTTP library raise many kinds.
@@ -192,22 +192,22 @@ def tagged_models() -> list[str]:
     return sorted(found)
 
 
-def training_data(checkpoint: Checkpoint) -> list[str]:
-    """The names of the datasets that these weights and their ancestors were trained on."""
-    own = [data.name for data in own_data(checkpoint)]
+def list_training_data(checkpoint: Checkpoint) -> list[str]:
+    """List the names of the datasets that these weights and their ancestors were trained on."""
+    own = [data.name for data in list_own_data(checkpoint)]
     return list(dict.fromkeys([*(data.name for data in checkpoint.lineage.data), *own]))
 
 
-def own_data(checkpoint: Checkpoint) -> list[DataInfo]:
-    """What the model's own record says of each of its datasets."""
+def list_own_data(checkpoint: Checkpoint) -> list[DataInfo]:
+    """List what the model's own record says of each of its datasets."""
     record = checkpoint.record
     return [] if record is None else [part.data for part in record.datasets] or [record.data]
 
 
-def origin_of(checkpoint: Checkpoint, prepared: Prepared, overlap: Overlap | None) -> Origin | None:
+def describe_origin(checkpoint: Checkpoint, prepared: Prepared, overlap: Overlap | None) -> Origin | None:
     if checkpoint.record is None:
         return None
-    datasets, own = training_data(checkpoint), own_data(checkpoint)[0]
+    datasets, own = list_training_data(checkpoint), list_own_data(checkpoint)[0]
     return Origin(
         name=checkpoint.record.name,
         datasets=datasets,
@@ -225,13 +225,13 @@ def _is_external(checkpoint: Checkpoint, prepared: Prepared, overlap: Overlap | 
     if hashes and any(find_trained_on(hashes, prepared, split).any() for split in SPLITS if split != "test"):
         return False
     by_pictures = bool(hashes) and checkpoint.lineage.fully_hashed and not data.public
-    return by_pictures or data.name not in training_data(checkpoint)
+    return by_pictures or data.name not in list_training_data(checkpoint)
 
 
-def exposure_notes(checkpoint: Checkpoint, data: DataInfo) -> list[str]:
-    """Why the model may have seen more of the data than its hashes show."""
+def describe_exposure(checkpoint: Checkpoint, data: DataInfo) -> list[str]:
+    """Say why the model may have seen more of the data than its hashes show."""
     notes = []
-    if named := may_include(checkpoint.pretraining_data, data.name):
+    if named := find_related_datasets(checkpoint.pretraining_data, data.name):
         source = "Its backbone's card" if checkpoint.info.library == "fairdisco" else "Its card"
         notes.append(
             f"{source} says that it was trained on {listing(named)}, so its pretraining may have included "

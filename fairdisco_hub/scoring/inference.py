@@ -11,7 +11,7 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.features import before_classifier, cache_features, feed_batches
-from fairdisco_hub.models.network import evaluating, group_input
+from fairdisco_hub.models.network import evaluating, to_group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
 from fairdisco_hub.models.predictor import group_codes, to_probabilities
 from fairdisco_hub.scoring.checkpoint import Checkpoint
@@ -34,7 +34,7 @@ class Compute:
 
 
 def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> np.ndarray:
-    """Probabilities [the split's rows, the model's labels], in float64, where confident rows do not tie."""
+    """Compute probabilities [the split's rows, the model's labels] in float64, where sure rows do not tie."""
     model, precision = checkpoint.classifier, compute.precision
     checkpoint.net.to(compute.device, memory_format=memory_format(compute.device))  # type: ignore[call-overload]
     positions = np.flatnonzero(prepared.rows["split"] == split)
@@ -64,7 +64,7 @@ def _classify_features(model: FairDisCo, rows: np.ndarray, groups: list[str]) ->
     """The head runs in fp32 at any precision, as it does in training."""
     pooled = torch.from_numpy(rows).to(model.device)
     with evaluating(model):
-        z = model.represent(pooled, group_input(model, group_codes(model, groups, len(rows))))
+        z = model.represent(pooled, to_group_input(model, group_codes(model, groups, len(rows))))
         return model.get_classifier()(z).float().cpu().numpy()
 
 

@@ -55,12 +55,12 @@ def match_data(
     label_map: Mapping[str, str],
     wanted: Callable[[Matching], object] = lambda matching: True,
 ) -> tuple[Prepared, Matching]:
-    """The finest classes that the model and the data can both be brought to, and the data in those classes.
+    """Find the finest classes that both the model and the data can be brought to, and put the data in them.
 
     The first matching that is `wanted` comes before a finer one that is not.
     """
     finest, refusal = None, None
-    for met in _coarsenings(prepared, labels):
+    for met in _list_coarsenings(prepared, labels):
         present = set(met.rows["label"])
         classes = [name for name in met.classes if name in present]
         try:
@@ -80,7 +80,7 @@ def match_data(
     raise refusal
 
 
-def _coarsenings(prepared: Prepared, labels: Sequence[str]) -> Iterator[Prepared]:
+def _list_coarsenings(prepared: Prepared, labels: Sequence[str]) -> Iterator[Prepared]:
     yield prepared
     for onto in (labels, SHARED_CLASSES, _TWO_CLASSES):
         with suppress(FairDiscoError):  # The refusal for the data's own classes is the one to show.
@@ -108,7 +108,7 @@ def match_labels(
         return next(among_classes, None) or next((one for one in names if label_key(one) in absent), None)
 
     found = [target(label) for label in labels]
-    if (rest := _complement(labels)) is not None and label_key(labels[rest]) not in asked:
+    if (rest := _find_complement(labels)) is not None and label_key(labels[rest]) not in asked:
         others = [name for name in classes if name != found[1 - rest]]
         if found[1 - rest] is None:
             scored = labels[1 - rest]
@@ -136,15 +136,15 @@ def match_labels(
     return Matching([*classes, *sorted(set(targets) - set(classes))], targets, renamed, unused)
 
 
-def _complement(labels: Sequence[str]) -> int | None:
-    """Of two labels, the position of one that only says "not the other", as beside a single logit."""
+def _find_complement(labels: Sequence[str]) -> int | None:
+    """Find which of two labels only says "not the other", as beside a single logit."""
     if len(labels) != 2:
         return None
     return next((at for at in (0, 1) if labels[at].lower() == f"not {labels[1 - at].lower()}"), None)
 
 
-def map_note(matching: Matching) -> str | None:
-    """Every label of the model that counts as another class. The data's own notes give its map."""
+def describe_map(matching: Matching) -> str | None:
+    """Name every label of the model that counts as another class. The data's own notes give its map."""
     sources: dict[str, list[str]] = {}
     for label, target in matching.renamed.items():
         sources.setdefault(target, []).append(label)
@@ -152,7 +152,7 @@ def map_note(matching: Matching) -> str | None:
     return f"The model's labels count as the data's classes: {'; '.join(parts)}." if parts else None
 
 
-def unused_note(matching: Matching) -> str | None:
+def describe_unused(matching: Matching) -> str | None:
     if not matching.unused:
         return None
     return (
@@ -165,7 +165,7 @@ STORED = "stored"
 
 
 def parse_threshold(given: float | str | None) -> float | str | None:
-    """A probability, `stored` or None."""
+    """Read a probability, `stored` or None."""
     if given is None or given == STORED:
         return given
     try:
@@ -209,7 +209,7 @@ class Rule:
         return True
 
     def positive_in(self, matching: Matching) -> str | None:
-        """The class that the rule is about. None leaves it to the audit."""
+        """Find the class that the rule is about. None leaves it to the audit."""
         classes = matching.classes
         asked = None if self.positive is None else positive_class(classes, self.positive)
         if self.point:
@@ -235,7 +235,7 @@ class Rule:
         return "" if self.threshold is None else f" at threshold {self.threshold:g}"
 
     def settings(self, positive: str | None) -> dict[str, JsonValue]:
-        """Only what was asked for, so that a record made without them stays as it always was."""
+        """Give only what was asked for, so that a record made without them stays as it always was."""
         target = self.point.target_sensitivity if self.point else None
         asked = {"positive": positive, "threshold": self.threshold, "threshold_target": target}
         return {name: value for name, value in asked.items() if value is not None}

@@ -20,7 +20,12 @@ from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache, Scaler
 from fairdisco_hub.records.data import TRAINED_ON, DataInfo
 from fairdisco_hub.records.settings import SPLITS, DataOptions
-from fairdisco_hub.scoring.checkpoint import Checkpoint, CheckpointError, blaming_the_checkpoint, own_data
+from fairdisco_hub.scoring.checkpoint import (
+    Checkpoint,
+    CheckpointError,
+    blaming_the_checkpoint,
+    list_own_data,
+)
 from fairdisco_hub.tables import read_table
 
 log = logging.getLogger(__name__)
@@ -62,7 +67,7 @@ class ModelData:
             own = self._find_own_run(checkpoint, in_model_classes)
         scaler = checkpoint.classifier.framing
         options = self._inherit(own.options) if own else self.options
-        if not (own and own.prepared and _splitting(options) == _splitting(own.options)):
+        if not (own and own.prepared and _pick_splitting(options) == _pick_splitting(own.options)):
             prepared = self._prepare(options, scaler)
         elif options == own.options:
             prepared = own.prepared
@@ -98,8 +103,8 @@ class ModelData:
 
     def _find_own_run(self, checkpoint: Checkpoint, in_model_classes: InModelClasses) -> OwnRun | None:
         similar = None
-        for recorded in own_data(checkpoint):
-            for prepared in self._candidates(checkpoint, recorded):
+        for recorded in list_own_data(checkpoint):
+            for prepared in self._try_recorded_splits(checkpoint, recorded):
                 assert prepared.survey
                 with suppress(FairDiscoError):
                     if _has_recorded_rows(checkpoint, in_model_classes(prepared), recorded):
@@ -114,11 +119,11 @@ class ModelData:
             )
         return similar
 
-    def _candidates(self, checkpoint: Checkpoint, recorded: DataInfo) -> Iterator[Prepared]:
-        """Each way in which the run may have split this data. None if the table is plainly another."""
+    def _try_recorded_splits(self, checkpoint: Checkpoint, recorded: DataInfo) -> Iterator[Prepared]:
+        """Yield each way in which the run may have split this data, unless the table is plainly another."""
         scaler = checkpoint.classifier.framing
         fitting = []
-        for options in self._recorded_options(checkpoint, recorded):
+        for options in self._list_recorded_options(checkpoint, recorded):
             try:
                 source = open_source(self.data, options)
             except FairDiscoError:
@@ -130,10 +135,10 @@ class ModelData:
                 yield self._prepare(options, scaler, may_have_one_class=True)
         for options in fitting:
             with suppress(FairDiscoError):
-                if (splits := _listed_splits(checkpoint, recorded)) is not None:
+                if (splits := _read_listed_splits(checkpoint, recorded)) is not None:
                     yield self._split_as_listed(options, scaler, splits, recorded)
 
-    def _recorded_options(self, checkpoint: Checkpoint, recorded: DataInfo) -> list[DataOptions]:
+    def _list_recorded_options(self, checkpoint: Checkpoint, recorded: DataInfo) -> list[DataOptions]:
         assert checkpoint.record
         stored = {name: checkpoint.record.settings.get(name) for name in DataOptions.model_fields}
         for name, placeholder in _PLACEHOLDERS.items():
@@ -142,7 +147,7 @@ class ModelData:
         reading = {
             name: value for name, value in self.given.items() if name not in (*_SPLITTING, *_CHOOSING_ROWS)
         }
-        shares = self._shares(stored, recorded) if checkpoint.record.datasets else [stored]
+        shares = self._share_options(stored, recorded) if checkpoint.record.datasets else [stored]
         found = {}
         for share, changes in product(shares, ({}, reading)):
             # An earlier release knew fewer columns of patients, and fewer ways to mark a held-out set.
@@ -153,7 +158,7 @@ class ModelData:
                     found[options.model_dump_json()] = options
         return list(found.values())
 
-    def _shares(self, stored: dict[str, Any], recorded: DataInfo) -> list[dict[str, Any]]:
+    def _share_options(self, stored: dict[str, Any], recorded: DataInfo) -> list[dict[str, Any]]:
         """A run on several datasets gave each only the options that fit it."""
         located = locate(self.data, self.options)
         own: dict[str, Any] = stored | {"fold": recorded.fold}
@@ -174,14 +179,14 @@ class ModelData:
         source, cache = open_source(self.data, options), ImageCache(scaler)
         found = survey(source, options, cache, splits[splits.isin(SPLITS)])
         splitting = replace(found.splitting, name=recorded.split, has_folds=recorded.fold is not None)
-        return _checked(replace(found, splitting=splitting), cache, may_have_one_class=True)
+        return _prepare_or_refuse(replace(found, splitting=splitting), cache, may_have_one_class=True)
 
     def _prepare(self, options: DataOptions, scaler: Scaler, *, may_have_one_class: bool = False) -> Prepared:
         key = (scaler.key, options.model_dump_json())
         if key not in self._surveys:
             cache = ImageCache(scaler)
             self._surveys[key] = survey(open_source(self.data, options), options, cache), cache
-        return _checked(*self._surveys[key], may_have_one_class=may_have_one_class)
+        return _prepare_or_refuse(*self._surveys[key], may_have_one_class=may_have_one_class)
 
     def _is_new(self, line: logging.LogRecord) -> bool:
         new = line.getMessage() not in self._said
@@ -189,18 +194,18 @@ class ModelData:
         return new
 
 
-def _splitting(options: DataOptions) -> list[object]:
+def _pick_splitting(options: DataOptions) -> list[object]:
     return [getattr(options, name) for name in _SPLITTING]
 
 
-def _checked(found: Survey, cache: ImageCache, *, may_have_one_class: bool) -> Prepared:
+def _prepare_or_refuse(found: Survey, cache: ImageCache, *, may_have_one_class: bool) -> Prepared:
     if problems := obstacles(found, may_have_one_class=may_have_one_class):
         raise FairDiscoError("\n".join(problems))
     return prepared_from(found, cache)
 
 
-def _listed_splits(checkpoint: Checkpoint, recorded: DataInfo) -> pd.Series | None:
-    """The split.csv of the run that the model lies in, by this dataset's own ids."""
+def _read_listed_splits(checkpoint: Checkpoint, recorded: DataInfo) -> pd.Series | None:
+    """Read the split.csv of the run that the model lies in, by this dataset's own ids."""
     path = checkpoint.folder.parent / "split.csv"
     if checkpoint.folder.name != "model" or not path.is_file():
         return None
@@ -231,7 +236,7 @@ def _may_be_the_data(checkpoint: Checkpoint, prepared: Prepared, recorded: DataI
 
 
 def _shares_pictures(checkpoint: Checkpoint, prepared: Prepared) -> bool:
-    """Whether the model has seen most of the training rows."""
+    """Tell whether the model has seen most of the training rows."""
     assert checkpoint.hashes
     with blaming_the_checkpoint():
         seen = find_trained_on(checkpoint.hashes, prepared, "train")

@@ -74,7 +74,7 @@ class StockClassifier:
         return pixels.permute(0, 3, 1, 2)
 
     def logits(self, squares: np.ndarray, precision: str = "fp32") -> np.ndarray:
-        """uint8 (B, H, W, 3) from `framing` to logits (B, labels)."""
+        """Turn uint8 (B, H, W, 3) from `framing` into logits (B, labels)."""
         inputs = self.inputs(squares)
         with torch.no_grad(), autocast(inputs.device, precision):
             output = self.net(inputs)
@@ -98,7 +98,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     cfg = config.get("pretrained_cfg") or config  # Early timm configs are flat.
     counts = {"num_classes": count} if (count := config.get("num_classes", cfg.get("num_classes"))) else {}
     net = guards.build_within_limits(partial(timm.create_model, architecture), arguments | counts)
-    net.load_state_dict(_tensors(folder), strict=True)
+    net.load_state_dict(_load_tensors(folder), strict=True)
 
     names = config.get("label_names") or cfg.get("label_names") or cfg.get("labels") or {}
     # One logit may come with both its classes, of which the second is the one that it scores.
@@ -119,7 +119,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     transform = timm.data.create_transform(**data, normalize=False)
     geometry = {name: value for name, value in data.items() if name not in ("mean", "std")}
     mean, std = torch.tensor(data["mean"]), torch.tensor(data["std"])
-    framing = StockFraming(_key("timm", geometry), (height, width, 3), transform)
+    framing = StockFraming(_name_framing("timm", geometry), (height, width, 3), transform)
     sigmoid = _asks_for_sigmoid(config, net.num_classes)
     return StockClassifier(
         net.eval(), architecture, list(map(str, names)), framing, -mean / std, (1 - mean) / std, sigmoid
@@ -137,13 +137,13 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
             f"transformers has no image classifier of type {kind!r}, and code that comes with a checkpoint "
             "is never run. Upgrade transformers, or choose another model."
         )
-    settings = transformers.AutoConfig.for_model(**_harmless(config))
+    settings = transformers.AutoConfig.for_model(**_drop_steering(config))
     family = classifiers[type(settings)]
     options = family if isinstance(family, tuple) else (family,)
     architecture = next((o for o in options if o.__name__ in (settings.architectures or ())), options[0])
     guards.check_parameters(lambda: architecture(settings))
     net, report = architecture.from_pretrained(
-        None, config=settings, state_dict=_tensors(folder), dtype=torch.float32, output_loading_info=True
+        None, config=settings, state_dict=_load_tensors(folder), dtype=torch.float32, output_loading_info=True
     )
     if missing := report["missing_keys"]:
         raise FairDiscoError(f"Its weights lack {listing(sorted(missing), 3)}. Give a trained classifier.")
@@ -157,7 +157,7 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     black, white = (whole(Image.new("RGB", (64, 64), colour)) for colour in ("black", "white"))
     _, height, width = black.shape
     centre = (slice(None), height // 2, width // 2)
-    framing = StockFraming(_key("transformers", described), (height, width, 3), frame)
+    framing = StockFraming(_name_framing("transformers", described), (height, width, 3), frame)
     names = [str(settings.id2label[index]) for index in range(settings.num_labels)]
     sigmoid = _asks_for_sigmoid(config, len(names))
     classifier = StockClassifier(net.eval(), kind, names, framing, black[centre], white[centre], sigmoid)
@@ -185,20 +185,20 @@ class _Processor:
         return self.processor(image, return_tensors="pt", **options)["pixel_values"][0].float()
 
 
-def _harmless(config: dict[str, Any]) -> dict[str, Any]:
+def _drop_steering(config: dict[str, Any]) -> dict[str, Any]:
     return {
-        name: _harmless(value) if isinstance(value, dict) else value
+        name: _drop_steering(value) if isinstance(value, dict) else value
         for name, value in config.items()
         if not name.startswith(_STEERING)
     }
 
 
-def _tensors(folder: Path) -> dict[str, torch.Tensor]:
-    return {name: tensor for path in weight_files(folder) for name, tensor in load_file(path).items()}
+def _load_tensors(folder: Path) -> dict[str, torch.Tensor]:
+    return {name: tensor for path in find_weight_files(folder) for name, tensor in load_file(path).items()}
 
 
-def weight_files(folder: Path) -> list[Path]:
-    """The one file, or else its shards."""
+def find_weight_files(folder: Path) -> list[Path]:
+    """Find the one file, or else its shards."""
     whole = folder / guards.WEIGHTS
     return [whole] if whole.is_file() else sorted(folder.glob("model-*-of-*.safetensors"))
 
@@ -208,5 +208,5 @@ def _check_side(pixels: float) -> None:
         raise FairDiscoError(f"It scales images to {pixels:,.0f} pixels; the limit is {_LARGEST_SIDE:,}.")
 
 
-def _key(library: str, settings: dict[str, Any]) -> str:
+def _name_framing(library: str, settings: dict[str, Any]) -> str:
     return f"{library}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]}"

@@ -65,9 +65,9 @@ class Target:
             )
 
 
-def threshold_for(target: Target, datasets: Sequence[ScoredRows], positive: str) -> tuple[float, list[str]]:
-    """The highest threshold that meets the target in each dataset, or in each group too, and notes on it."""
-    parts = dict(_parts(datasets, target.every_group))
+def find_threshold(target: Target, datasets: Sequence[ScoredRows], positive: str) -> tuple[float, list[str]]:
+    """Find the highest threshold that meets the target in each dataset, or group too, with notes on it."""
+    parts = dict(_split_positives(datasets, target.every_group))
     # Bonferroni's, so that all the bounds hold at once.
     each = target.confidence and 1 - (1 - target.confidence) / len(parts)
     patients = {
@@ -85,8 +85,8 @@ def threshold_for(target: Target, datasets: Sequence[ScoredRows], positive: str)
     return threshold_under(kept[decisive], scores), notes
 
 
-def _parts(datasets: Sequence[ScoredRows], every_group: bool) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The positive rows of each set in which the target must be met."""
+def _split_positives(datasets: Sequence[ScoredRows], every_group: bool) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the positive rows of each set in which the target must be met."""
     for data in datasets:
         yield data.name, data.rows[data.rows["positive"]]
         for group, rows in data.rows.groupby("group") if every_group else ():
@@ -187,7 +187,7 @@ def choose_threshold(
     with blaming_the_checkpoint():
         address = parse_address(model)
         checkpoint = load_checkpoint(address)
-    folder = _destination(checkpoint, out)
+    folder = _choose_destination(checkpoint, out)
     rule = Rule(positive, threshold=0)  # Only to find the class that a threshold would be about.
 
     def match(prepared: Prepared) -> tuple[Prepared, labels.Matching]:
@@ -206,8 +206,8 @@ def choose_threshold(
         hashes = united_hashes(hashes, hash_split(prepared, "validation"))
         name = str(rule.positive_in(matching))
         sought.setdefault(tuple(matching.outputs_of(name)), name)
-        notes += filter(None, [labels.unused_note(matching), *doubts])
-        if sentence := labels.map_note(matching):
+        notes += filter(None, [labels.describe_unused(matching), *doubts])
+        if sentence := labels.describe_map(matching):
             log.info("%s: %s", prepared.info.name, sentence)
         with blaming_the_checkpoint():
             rows = _score(checkpoint, prepared, matching, name, compute)
@@ -225,7 +225,7 @@ def choose_threshold(
         )
 
     ((outputs, name),) = sought.items()
-    threshold, findings = threshold_for(target, [rows for _, rows in scored], name)
+    threshold, findings = find_threshold(target, [rows for _, rows in scored], name)
     pooled = pd.concat([rows.rows for _, rows in scored], ignore_index=True)
     point = OperatingPoint(
         format=2 if checkpoint.sigmoid else 1,
@@ -239,7 +239,7 @@ def choose_threshold(
         every_group=every_group,
         at_threshold=detection(pooled["positive"], pooled["score"] >= threshold),
         most_probable=detection(pooled["positive"], pooled["likeliest"]),
-        chosen_on=[_validation_set(prepared, rows.rows, threshold) for prepared, rows in scored],
+        chosen_on=[_describe_validation(prepared, rows.rows, threshold) for prepared, rows in scored],
         notes=list(dict.fromkeys([*findings, *notes])),
     )
     for note in point.notes:
@@ -268,7 +268,7 @@ def restore_threshold(model: str | Path, back: int = 1) -> OperatingPoint:
             for number, point in enumerate(points, 1)
         ]
         raise FairDiscoError(f"There is no replaced point {back}. Give --back one of {listing(choices)}.")
-    store_point(checkpoint, _destination(checkpoint, None), points[back - 1], None)
+    store_point(checkpoint, _choose_destination(checkpoint, None), points[back - 1], None)
     return points[back - 1]
 
 
@@ -290,7 +290,7 @@ def _score(
     )
 
 
-def _validation_set(prepared: Prepared, rows: pd.DataFrame, threshold: float) -> ValidationSet:
+def _describe_validation(prepared: Prepared, rows: pd.DataFrame, threshold: float) -> ValidationSet:
     called, groups = rows["score"] >= threshold, rows["group"]
     return ValidationSet(
         **prepared.info.model_dump(
@@ -305,7 +305,7 @@ def _validation_set(prepared: Prepared, rows: pd.DataFrame, threshold: float) ->
     )
 
 
-def _destination(checkpoint: Checkpoint, out: str | Path | None) -> Path:
+def _choose_destination(checkpoint: Checkpoint, out: str | Path | None) -> Path:
     if out is None:
         if checkpoint.info.hub_id:
             raise FairDiscoError(

@@ -23,7 +23,7 @@ def leave_out_trained_tests(
     checkpoint: Checkpoint, prepared: Prepared, own: OwnRun | None
 ) -> tuple[Prepared, Overlap | None]:
     """Leave out the test rows that the model or an ancestor has seen. An overlap of None is unknown."""
-    seen = _in_own_split(prepared, "test", own, ["train", "validation"])
+    seen = _mark_own_split(prepared, "test", own, ["train", "validation"])
     if checkpoint.hashes:
         seen = seen | find_trained_on(checkpoint.hashes, prepared)
     elif not seen.any():
@@ -41,8 +41,8 @@ def _is_own_fixed_test(checkpoint: Checkpoint, prepared: Prepared, own: OwnRun |
     if not (own and own.prepared and checkpoint.record):
         return False
     fixed = own.recorded.protocol.startswith("paper-") or own.recorded.split in NAMED_SPLITS
-    same_rows = set(_ids(prepared, "test")) == set(_ids(own.prepared, "test"))
-    return fixed and same_rows and not _seen_by_ancestors(checkpoint)
+    same_rows = set(_list_ids(prepared, "test")) == set(_list_ids(own.prepared, "test"))
+    return fixed and same_rows and not _count_seen_by_ancestors(checkpoint)
 
 
 def leave_out_threshold_rows(
@@ -64,7 +64,7 @@ def leave_out_threshold_rows(
             for name in _find_chosen_ids(checkpoint, chosen, data, prepared, in_model_classes)
         ]
         used = tested & prepared.rows["id"].isin(ids).to_numpy()
-    used = _with_their_patients(prepared, "test", used)
+    used = _add_their_patients(prepared, "test", used)
     if used.sum() == tested.sum():
         raise FairDiscoError(
             f"Its threshold was chosen on all {used.sum():,} of these test images. Give other --data."
@@ -100,7 +100,7 @@ def _find_chosen_ids(
         options = now.model_copy(update=then | rows)
         found = data.try_split(options, checkpoint.classifier.framing)
         if found and has_the_rows(found):
-            return _ids(found, "validation")
+            return _list_ids(found, "validation")
     raise FairDiscoError(
         f"Its threshold was chosen on rows of {chosen.name} that may be among these test rows, and that "
         "cannot be found again. Give the data and --split that it was chosen with, or run "
@@ -167,7 +167,9 @@ def hash_split(prepared: Prepared, split: str) -> bytes:
 
 
 def _refuse_used_rows(prepared: Prepared, own: OwnRun) -> None:
-    trained, tested = (_in_own_split(prepared, "validation", own, [role]).sum() for role in ("train", "test"))
+    trained, tested = (
+        _mark_own_split(prepared, "validation", own, [role]).sum() for role in ("train", "test")
+    )
     if trained or tested:
         fold = "" if own.recorded.fold is None else f", fold {own.recorded.fold}"
         raise FairDiscoError(
@@ -179,7 +181,7 @@ def _refuse_used_rows(prepared: Prepared, own: OwnRun) -> None:
 
 def _check_ancestors(checkpoint: Checkpoint, recorded: DataInfo) -> list[str]:
     """An ancestor that saw none of the test rows had the same split. One that saw some had another."""
-    name, seen = recorded.name, _seen_by_ancestors(checkpoint)
+    name, seen = recorded.name, _count_seen_by_ancestors(checkpoint)
     ancestors = [
         stage for stage in checkpoint.lineage.stages[:-1] if any(used.name == name for used in stage.data)
     ]
@@ -197,8 +199,8 @@ def _check_ancestors(checkpoint: Checkpoint, recorded: DataInfo) -> list[str]:
     ]
 
 
-def _seen_by_ancestors(checkpoint: Checkpoint) -> int:
-    """How many of its own run's test rows an ancestor had seen."""
+def _count_seen_by_ancestors(checkpoint: Checkpoint) -> int:
+    """Count how many of its own run's test rows an ancestor had seen."""
     overlap = checkpoint.record.overlap if checkpoint.record else None
     return overlap.images + overlap.left_out if overlap and len(checkpoint.lineage.stages) > 1 else 0
 
@@ -206,7 +208,7 @@ def _seen_by_ancestors(checkpoint: Checkpoint) -> int:
 def _leave_out_seen(prepared: Prepared, split: str, seen: np.ndarray) -> Prepared:
     if not seen.any():
         return prepared
-    related, size = _with_their_patients(prepared, split, seen), prepared.info.sizes[split]
+    related, size = _add_their_patients(prepared, split, seen), prepared.info.sizes[split]
     if related.sum() == size:
         others = "" if seen.sum() == size else ", and on the patients of the rest"
         raise FairDiscoError(
@@ -217,7 +219,7 @@ def _leave_out_seen(prepared: Prepared, split: str, seen: np.ndarray) -> Prepare
     return leave_out(prepared, related[~seen], PATIENT_TRAINED_ON)
 
 
-def _with_their_patients(prepared: Prepared, split: str, marked: np.ndarray) -> np.ndarray:
+def _add_their_patients(prepared: Prepared, split: str, marked: np.ndarray) -> np.ndarray:
     rows = prepared.rows
     if "patient" not in rows:
         return marked
@@ -225,11 +227,11 @@ def _with_their_patients(prepared: Prepared, split: str, marked: np.ndarray) -> 
     return marked | ((rows["split"] == split) & rows["patient"].isin(patients)).to_numpy()
 
 
-def _in_own_split(prepared: Prepared, split: str, own: OwnRun | None, roles: list[str]) -> np.ndarray:
+def _mark_own_split(prepared: Prepared, split: str, own: OwnRun | None, roles: list[str]) -> np.ndarray:
     """Mark the rows of `split` that had one of these roles in the model's own run."""
-    ids = [name for role in roles for name in _ids(own.prepared, role)] if own and own.prepared else []
+    ids = [name for role in roles for name in _list_ids(own.prepared, role)] if own and own.prepared else []
     return ((prepared.rows["split"] == split) & prepared.rows["id"].isin(ids)).to_numpy()
 
 
-def _ids(prepared: Prepared, split: str) -> list[str]:
+def _list_ids(prepared: Prepared, split: str) -> list[str]:
     return prepared.rows["id"][prepared.rows["split"] == split].tolist()

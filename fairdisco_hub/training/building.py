@@ -10,13 +10,17 @@ from torch import nn
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError, is_out_of_memory, listing
 from fairdisco_hub.methods import method_class
-from fairdisco_hub.models.backbones.building import classifiers, stored_backbone, without_classifier
+from fairdisco_hub.models.backbones.building import (
+    describe_stored_backbone,
+    find_classifiers,
+    without_classifier,
+)
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.lineage import up_to
+from fairdisco_hub.models.lineage import extend_lineage
 from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.records.model import SKIN_TYPES, Head
 from fairdisco_hub.records.settings import Settings
-from fairdisco_hub.training.encoders import EndToEnd, encoder_for, linear_classifier
+from fairdisco_hub.training.encoders import EndToEnd, choose_encoder, require_linear_classifier
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +34,13 @@ def derive(
     heads: Sequence[Head],
     neck_width: int,
 ) -> FairDisCo:
-    """A model in fp32 on the CPU, with the parent's backbone, preprocessing and all its weights that fit.
+    """Make a model in fp32 on the CPU, with the parent's backbone, preprocessing and weights that fit.
 
     Classes and groups are matched by name. The heads read z, so a new `neck_width` starts them all afresh.
     """
     spec = parent.spec
     child = FairDisCo(
-        stored_backbone(spec),
+        describe_stored_backbone(spec),
         label_names=label_names,
         group_names=group_names,
         image_size=spec.image_size,
@@ -46,7 +50,7 @@ def derive(
         **spec.model_args,  # type: ignore[arg-type]
     )
     inherited = spec.model_dump(include={"pretrained_from", "backbone_licence", "pretraining_data"})
-    lineage = up_to(spec.lineage, parent.weights_digest())
+    lineage = extend_lineage(spec.lineage, parent.weights_digest())
     child.spec = child.spec.model_copy(update=inherited | {"lineage": lineage})
     child.attachments.training_hashes = parent.attachments.training_hashes
 
@@ -64,14 +68,14 @@ def derive(
             _copy_rows(parent.heads[name], child.heads[name], parent.group_names, child.group_names)
         else:
             child.heads[name].load_state_dict(parent.heads[name].state_dict())
-    for old, new in zip(classifiers(parent), classifiers(child), strict=False):
+    for old, new in zip(find_classifiers(parent), find_classifiers(child), strict=False):
         _copy_rows(old, new, parent.label_names, child.label_names)
-    if fresh := [name for name in child.label_names if _position(name, parent.label_names) is None]:
+    if fresh := [name for name in child.label_names if _find_name(name, parent.label_names) is None]:
         log.info("The parent has no class %s, so the classifier starts afresh there.", listing(fresh))
     return child
 
 
-def _position(name: str, names: list[str]) -> int | None:
+def _find_name(name: str, names: list[str]) -> int | None:
     """`Malignant` is `malignant`, unless both are there."""
     alike = (at for at, other in enumerate(names) if other.casefold() == name.casefold())
     return names.index(name) if name in names else next(alike, None)
@@ -87,12 +91,12 @@ def _copy_rows(old: nn.Module, new: nn.Module, old_names: list[str], new_names: 
             continue
         for theirs, ours in zip(source.parameters(), target.parameters(), strict=True):
             for row, name in enumerate(new_names):
-                if (at := _position(name, old_names)) is not None:
+                if (at := _find_name(name, old_names)) is not None:
                     ours[row] = theirs[at]
 
 
 def load_parent(chosen: dict[str, Any]) -> tuple[FairDisCo | None, dict[str, Any]]:
-    """The model of `init_from`, and the chosen settings with those that it dictates."""
+    """Load the model of `init_from`, and the chosen settings with those that it dictates."""
     if chosen.get("init_from") is None:
         return None, chosen
     parent = FairDisCo.from_pretrained(chosen["init_from"])
@@ -126,15 +130,15 @@ def build_encoder(
         "neck_width": settings.neck_width if has_neck else 0,
     }
     torch.manual_seed(settings.seed)
-    model = _fresh(settings, layout) if parent is None else derive(parent, **layout)
+    model = _build_fresh(settings, layout) if parent is None else derive(parent, **layout)
     if method.refits_classifier or settings.calibrate:
-        linear_classifier(model, "Refitting or calibrating")
+        require_linear_classifier(model, "Refitting or calibrating")
     if settings.half_weights:
         round_to_half(model)  # Now too, so that cached features are those of the weights that get saved.
-    return encoder_for(model.to(device), settings)
+    return choose_encoder(model.to(device), settings)
 
 
-def _fresh(settings: Settings, layout: dict[str, Any]) -> FairDisCo:
+def _build_fresh(settings: Settings, layout: dict[str, Any]) -> FairDisCo:
     size = settings.image_size
     try:
         model = FairDisCo(settings.backbone, pretrained=settings.pretrained, image_size=size, **layout)

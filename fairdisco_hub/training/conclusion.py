@@ -13,7 +13,7 @@ from fairdisco_hub.data.overlap import find_trained_on, training_hashes
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.methods import describe_method
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.network import inference_parameters
+from fairdisco_hub.models.network import count_inference_parameters
 from fairdisco_hub.models.precision import precision_used
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import TRAINED_ON
@@ -23,7 +23,7 @@ from fairdisco_hub.records.result import (
     Overlap,
     Record,
     TrainingInfo,
-    library_versions,
+    read_library_versions,
     write_record,
 )
 from fairdisco_hub.scoring.results import write_test_results
@@ -31,13 +31,13 @@ from fairdisco_hub.training import round_trip
 from fairdisco_hub.training.distributed import on_main
 from fairdisco_hub.training.fitting import finalise, plot_history, selection_split, write_history
 from fairdisco_hub.training.loop import Trainer
-from fairdisco_hub.training.run_folder import RECORD, ResumeState, RunFolder
+from fairdisco_hub.training.run_folder import RUN_RECORD, ResumeState, RunFolder
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Provenance:
+class RunRequest:
     """What the record says of how the run was asked for."""
 
     name: str
@@ -46,7 +46,7 @@ class Provenance:
     resumed_from: int | None
 
 
-def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Provenance) -> Record:
+def conclude(trainer: Trainer, out: Path, state: ResumeState, request: RunRequest) -> Record:
     model, prepared = trainer.model, trainer.prepared
     probe = finalise(trainer)
     test_rows = trainer.positions("test")
@@ -57,17 +57,17 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
     def write() -> Record:
         probabilities = test.logits.double().softmax(dim=1).numpy()
         record = Record(
-            resumed_from_epoch=provenance.resumed_from,
+            resumed_from_epoch=request.resumed_from,
             kind="training",
-            name=provenance.name,
-            model=_model_info(trainer),
+            name=request.name,
+            model=_describe_model(trainer),
             data=prepared.info,
-            training=_training_info(trainer, state, provenance.command),
-            settings=provenance.settings,
-            overlap=_overlap_with_ancestors(trainer, prepared),
+            training=_describe_training(trainer, state, request.command),
+            settings=request.settings,
+            overlap=_count_overlap(trainer, prepared),
             probe=probe(test, test_rows),
             audit=_write_test_split(out, prepared, probabilities),
-            versions=library_versions(),
+            versions=read_library_versions(),
         )
         trained_on = [part.info.name for part in prepared.parts]
         apart = []
@@ -76,9 +76,9 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
             tested = np.asarray(part.positions)[part.rows["split"] == "test"]
             figures = _write_test_split(folder, part, probabilities[np.searchsorted(test_rows, tested)])
             own: dict[str, Any] = {"data": part.info, "audit": figures, "probe": None}
-            own["overlap"] = _overlap_with_ancestors(trainer, part)
+            own["overlap"] = _count_overlap(trainer, part)
             own["settings"] = record.settings | {"trained_on": trained_on}
-            write_record(record.model_copy(update=own), folder / RECORD)
+            write_record(record.model_copy(update=own), folder / RUN_RECORD)
             apart.append(DatasetResult(data=part.info, audit=figures))
         record.datasets = apart
         storage.attach(model, record, training_hashes(prepared))
@@ -90,7 +90,7 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
             raise
         write_history(out, state.history)
         plot_history(out, state.history, state.kept_epoch)
-        write_record(record, out / RECORD)  # Last, because a run with a record counts as finished.
+        write_record(record, out / RUN_RECORD)  # Last, because a run with a record counts as finished.
         return record
 
     return on_main(trainer.accelerator, write)
@@ -98,11 +98,11 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, provenance: Proven
 
 def _write_test_split(folder: Path, prepared: Prepared, probabilities: np.ndarray) -> Audit:
     return write_test_results(
-        folder / RECORD, folder / "predictions.csv", prepared, probabilities, prepared.classes
+        folder / RUN_RECORD, folder / "predictions.csv", prepared, probabilities, prepared.classes
     )
 
 
-def _overlap_with_ancestors(trainer: Trainer, prepared: Prepared) -> Overlap | None:
+def _count_overlap(trainer: Trainer, prepared: Prepared) -> Overlap | None:
     """Only a run that an earlier release began can still have such photographs among its test rows."""
     if not (hashes := trainer.model.attachments.training_hashes):
         return None
@@ -111,7 +111,7 @@ def _overlap_with_ancestors(trainer: Trainer, prepared: Prepared) -> Overlap | N
     return Overlap(images=int(find_trained_on(hashes, prepared).sum()), left_out=left_out)
 
 
-def _model_info(trainer: Trainer) -> ModelInfo:
+def _describe_model(trainer: Trainer) -> ModelInfo:
     model = trainer.model
     return ModelInfo(
         method=model.spec.method,
@@ -119,14 +119,14 @@ def _model_info(trainer: Trainer) -> ModelInfo:
         backbone=model.spec.backbone,
         pretrained_from=model.spec.pretrained_from,
         backbone_licence=model.spec.backbone_licence,
-        parameters=inference_parameters(model),
+        parameters=count_inference_parameters(model),
         weights_digest=model.weights_digest(),
         needs_group=model.needs_group,
         lineage=model.spec.lineage,
     )
 
 
-def _training_info(trainer: Trainer, state: ResumeState, command: str) -> TrainingInfo:
+def _describe_training(trainer: Trainer, state: ResumeState, command: str) -> TrainingInfo:
     settings, device = trainer.settings, trainer.device
     seconds = sum(row["seconds"] for row in state.history)
     selected_on: Any = selection_split(trainer.prepared) if settings.keep == "best" else None

@@ -21,10 +21,10 @@ TRACKERS = ("tensorboard", "wandb")
 
 
 @contextmanager
-def processes(
+def start_processes(
     logs: Path, tracker: str | None, threads: int | None, device: str | torch.device | None = None
 ) -> Iterator[tuple[Accelerator, torch.device]]:
-    """The accelerator, and this process's device: the one asked for, or else accelerate's choice."""
+    """Yield the accelerator, and this process's device: the one asked for, or else accelerate's choice."""
     if tracker and tracker not in TRACKERS:
         raise unknown("tracker", tracker, TRACKERS)
     if tracker:
@@ -99,5 +99,5 @@ class _Gather(torch.autograd.Function):
 
 
 def gather_with_gradient(own: Tensor, process_count: int) -> Tensor:
-    """Every process's rows in rank order. Accelerate's own gather would detach them."""
+    """Gather every process's rows in rank order. Accelerate's own gather would detach them."""
     return own if process_count == 1 else _Gather.apply(own.contiguous())

@@ -91,7 +91,7 @@ class Frozen(EndToEnd):
         self.cut = self.cut_backbone()
 
     def trained_parts(self) -> list[nn.Module]:
-        return [linear_classifier(self.model, "A frozen backbone")]
+        return [require_linear_classifier(self.model, "A frozen backbone")]
 
     def cut_backbone(self) -> Cut:
         return before_classifier(self.model)
@@ -168,7 +168,7 @@ class LastBlocks(Frozen):
         return self.from_features(net.norm(tokens), groups)
 
 
-def encoder_for(model: FairDisCo, settings: Settings) -> EndToEnd:
+def choose_encoder(model: FairDisCo, settings: Settings) -> EndToEnd:
     if settings.trainable_blocks is None:
         return EndToEnd(model, settings)
     if settings.trainable_blocks == 0:
@@ -183,9 +183,9 @@ def encoder_for(model: FairDisCo, settings: Settings) -> EndToEnd:
     return LastLayers(model, settings)
 
 
-def linear_classifier(model: FairDisCo, needed_by: str) -> nn.Linear:
+def require_linear_classifier(model: FairDisCo, needed_by: str) -> nn.Linear:
     classifier = model.get_classifier()
-    if not isinstance(classifier, nn.Linear) or _layers_after_z(model) != {classifier}:
+    if not isinstance(classifier, nn.Linear) or _find_layers_after_z(model) != {classifier}:
         raise FairDiscoError(
             f"{needed_by} needs one linear classifier, and {model.spec.backbone} has another kind of head. "
             "Choose another --backbone."
@@ -193,7 +193,7 @@ def linear_classifier(model: FairDisCo, needed_by: str) -> nn.Linear:
     return classifier
 
 
-def _layers_after_z(model: FairDisCo) -> set[nn.Module]:
+def _find_layers_after_z(model: FairDisCo) -> set[nn.Module]:
     """Find the layers with weights that the logits pass through, and z does not."""
     if not model.stock_form:
         return {model.get_classifier()}

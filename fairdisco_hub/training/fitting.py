@@ -46,7 +46,7 @@ def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: lis
     return row
 
 
-def epoch_line(row: Row, epochs: int) -> str:
+def describe_epoch(row: Row, epochs: int) -> str:
     terms = ", ".join(f"{name[5:]} {value:.3f}" for name, value in row.items() if name.startswith("loss_"))
     parts = [f"Epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f} ({terms})"]
     for split in ("validation", "test"):
@@ -76,7 +76,7 @@ def fit_familiarity(
     weights_digest: str,
     datasets: Sequence[np.ndarray] = (),
 ) -> Familiarity | None:
-    """From z of the training rows, with their groups, and of the validation rows, which set the limit.
+    """Fit it from z of the training rows, with their groups, and of the validation rows, which set the limit.
 
     `datasets` marks the validation rows of each. The limit holds in each, or else the most varied one would
     get nearly all the warnings.
@@ -105,7 +105,7 @@ MOST_FEATURE_ROWS = 20_000
 
 
 def selection_split(prepared: Prepared) -> str | None:
-    """The split that is scored after each epoch, if there is one."""
+    """Name the split that is scored after each epoch, if there is one."""
     if prepared.info.protocol.startswith("paper-"):
         return "test"
     return "validation" if (prepared.rows["split"] == "validation").any() else None
@@ -143,12 +143,12 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
             after_epoch()
             accelerator.log({key: value for key, value in row.items() if value is not None}, step=epoch + 1)
             left = (time.monotonic() - started) / (epoch + 1 - first) * (settings.epochs - epoch - 1)
-            log.info("%s; %s left", epoch_line(row, settings.epochs), timedelta(seconds=round(left)))
+            log.info("%s; %s left", describe_epoch(row, settings.epochs), timedelta(seconds=round(left)))
     trainer.use_weights(state.tensors["kept"])
 
 
 def finalise(trainer: Trainer) -> Callable[[Batch, np.ndarray], Probe]:
-    """The method's last step, calibration, rounding, and the check for unfamiliar pictures.
+    """Do the method's last step, calibration, rounding, and the check for unfamiliar pictures.
 
     Returns the probe of scored rows at positions.
     """

@@ -18,7 +18,7 @@ from fairdisco_hub.background import in_batches
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.augment import draw_warps
-from fairdisco_hub.methods.base import Batch, Method, Sampling, TrainingRows, balancing_weights
+from fairdisco_hub.methods.base import Batch, Method, Sampling, TrainingRows, balance_cells
 from fairdisco_hub.methods.finer import FinerDiagnosis
 from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.models.classifier import FairDisCo
@@ -32,7 +32,7 @@ from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
 from fairdisco_hub.training.run_folder import ResumeError
 
 
-def row_codes(prepared: Prepared, model: FairDisCo, *, with_conditions: bool) -> np.ndarray:
+def encode_rows(prepared: Prepared, model: FairDisCo, *, with_conditions: bool) -> np.ndarray:
     """[4, rows]: label, group, dataset and finer diagnosis. The group and the diagnosis may be -1."""
     rows = prepared.rows
     datasets = pd.factorize(rows["dataset"], sort=True)[0] if "dataset" in rows else np.zeros(len(rows), int)
@@ -41,12 +41,12 @@ def row_codes(prepared: Prepared, model: FairDisCo, *, with_conditions: bool) ->
             pd.Index(model.label_names).get_indexer(rows["label"]),
             pd.Index(model.group_names).get_indexer(rows["group"]),
             datasets,
-            _conditions(rows) if with_conditions else np.full(len(rows), -1),
+            _encode_conditions(rows) if with_conditions else np.full(len(rows), -1),
         ]
     )
 
 
-def _conditions(rows: pd.DataFrame) -> np.ndarray:
+def _encode_conditions(rows: pd.DataFrame) -> np.ndarray:
     finer = rows["condition"].where((rows["condition"] != rows["label"]) & (rows["split"] == "train"))
     codes, names = pd.factorize(finer.mask(finer == ""), sort=True)
     if len(names) < 2:
@@ -60,12 +60,12 @@ def _conditions(rows: pd.DataFrame) -> np.ndarray:
 def draw_epoch(
     rng: np.random.Generator, labels: np.ndarray, groups: np.ndarray, sampling: Sampling, batch_size: int
 ) -> np.ndarray:
-    """(steps, batch_size) positions. An epoch is as many draws as rows, rounded up to whole batches."""
+    """Draw (steps, batch_size) positions. An epoch is as many draws as rows, rounded up to whole batches."""
     shape = (-(-len(labels) // batch_size), batch_size)
     if sampling == "uniform":
         return np.resize(rng.permutation(len(labels)), shape)
     cells = groups if sampling == "cell" else np.zeros_like(groups)
-    weights = balancing_weights(torch.from_numpy(labels), torch.from_numpy(cells)).numpy()
+    weights = balance_cells(torch.from_numpy(labels), torch.from_numpy(cells)).numpy()
     return rng.choice(len(labels), shape, p=weights / weights.sum())
 
 
@@ -130,7 +130,7 @@ class Trainer:
         # On cached features, casting costs more than a head's small products save.
         head_alone = self.settings.trainable_blocks == 0 and self.settings.cache_features
         self.precision = "fp32" if head_alone else self.backbone_precision
-        self.codes = row_codes(prepared, self.model, with_conditions=self.settings.condition_weight > 0)
+        self.codes = encode_rows(prepared, self.model, with_conditions=self.settings.condition_weight > 0)
         # Out of domain, the model knows only some of these.
         self.data_groups = pd.Index(prepared.groups, dtype=object).get_indexer(prepared.rows["group"])
         self.train_rows = self.positions("train")
@@ -228,7 +228,7 @@ class Trainer:
         return means | {"seconds": seconds, "images_per_second": drawn.size / seconds}
 
     def step(self, step: int, rows: Tensor, warps: Tensor | None, codes: Tensor, own: slice) -> Tensors:
-        """One update. Nothing in it makes the host wait for the device."""
+        """Make one update. Nothing in it makes the host wait for the device."""
         rate = learning_rate(self.settings, step, self.steps_an_epoch)
         for group in self.optimiser.param_groups:
             group["lr"] = rate * group["scale"]
@@ -276,7 +276,7 @@ class Trainer:
         self.use_weights(trained)
 
     def state(self) -> dict[str, Tensors]:
-        """All that the next epoch depends on."""
+        """Gather all that the next epoch depends on."""
         moments = {at: self.optimiser.state.get(one, {}) for at, one in enumerate(self.parameters)}
         return {
             "weights": self.weights,
@@ -316,7 +316,7 @@ class Trainer:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
 
     def _own_state(self, part: nn.Module) -> Tensors:
-        """Without the model's tensors, in case a method holds on to the model."""
+        """Leave out the model's tensors, in case a method holds on to the model."""
         of_model = set(self.model.state_dict(keep_vars=True).values())
         state = part.state_dict(keep_vars=True)
         return {name: tensor.detach() for name, tensor in state.items() if tensor not in of_model}

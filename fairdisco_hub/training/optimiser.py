@@ -57,7 +57,7 @@ def build_optimiser(
 
 
 def learning_rate(settings: Settings, step: int, steps_an_epoch: int) -> float:
-    """A function of the step alone, so that a resumed run needs no scheduler state."""
+    """Compute it from the step alone, so that a resumed run needs no scheduler state."""
     steps = settings.epochs * steps_an_epoch
     rise = min(1.0, (step + 1) / max(1.0, settings.warmup * steps))
     if settings.schedule == "step":

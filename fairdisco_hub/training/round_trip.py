@@ -9,7 +9,7 @@ import torch
 
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.network import evaluating, network_input
+from fairdisco_hub.models.network import evaluating, to_network_input
 from fairdisco_hub.training.encoders import EndToEnd
 
 PICTURES = 8
@@ -32,7 +32,7 @@ def check_saved(encoder: EndToEnd, folder: Path, squares: np.ndarray, groups: np
     codes = torch.from_numpy(groups).to(device)
     with evaluating(encoder), evaluating(saved):
         tested = encoder.logits_of_pictures(torch.from_numpy(squares).to(device), codes)
-        loaded = saved(network_input(saved, squares), codes)
+        loaded = saved(to_network_input(saved, squares), codes)
     difference = float((tested.softmax(dim=1) - loaded.softmax(dim=1)).abs().max())
     if not difference <= _MOST_DIFFERENCE:
         raise FairDiscoError(

@@ -22,12 +22,12 @@ from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.reports.runs import RunReport, run_report
 from fairdisco_hub.training.building import build_encoder, load_parent
-from fairdisco_hub.training.conclusion import Provenance, conclude
-from fairdisco_hub.training.distributed import on_main, processes
+from fairdisco_hub.training.conclusion import RunRequest, conclude
+from fairdisco_hub.training.distributed import on_main, start_processes
 from fairdisco_hub.training.fitting import fit, write_history
 from fairdisco_hub.training.loop import Trainer
-from fairdisco_hub.training.run_folder import CHECKPOINT, RECORD, EarlierRun, ResumeState, RunFolder
-from fairdisco_hub.training.settings import check_choices, chosen_settings, command_line, resolve
+from fairdisco_hub.training.run_folder import CHECKPOINT, RUN_RECORD, EarlierRun, ResumeState, RunFolder
+from fairdisco_hub.training.settings import check_choices, choose_settings, resolve, spell_command
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def train_model(
         settings: `method`, `recipe`, `init_from` and the rest of docs/training.md. They override `config`.
     """
     sources = list(data) if isinstance(data, list | tuple) else [data]
-    chosen = chosen_settings(config, settings)
+    chosen = choose_settings(config, settings)
     check_choices(chosen)
     _check_request(sources, out, chosen, name, threads)
     parent, chosen = load_parent(chosen)
@@ -97,7 +97,10 @@ def train_model(
     check_free = partial(
         folder.check_free, resume=resume, overwrite=overwrite, inputs=inputs, parent=wanted.init_from
     )
-    with processes(folder.path / "logs", tracker, threads, device) as (accelerator, own), ExitStack() as held:
+    with (
+        start_processes(folder.path / "logs", tracker, threads, device) as (accelerator, own),
+        ExitStack() as held,
+    ):
         if wanted.batch_size % accelerator.num_processes:
             raise FairDiscoError(
                 f"The batch size of {wanted.batch_size} is shared by all {accelerator.num_processes} "
@@ -112,7 +115,7 @@ def train_model(
         # A path says nothing of the weights at it.
         published = final.published() | ({"parent_weights": parent.weights_digest()[:16]} if parent else {})
         identity = published, prepared.info.digest
-        if resume and (record := on_main(accelerator, lambda: _finished(folder, *identity))):
+        if resume and (record := on_main(accelerator, lambda: _read_finished_run(folder, *identity))):
             return run_report(record, folder.path)
         trainer = Trainer(accelerator, build_encoder(final, prepared, own, parent), prepared)
 
@@ -121,7 +124,7 @@ def train_model(
             # Again, now under the lock: another run may have begun while the data was read.
             check_free(datasets=[part.slug for part in prepared.parts])
             folder.begin(*identity, overwrite=overwrite)
-            if (folder.path / RECORD).exists():
+            if (folder.path / RUN_RECORD).exists():
                 raise FairDiscoError(f"Another run has just finished {folder.path}. Nothing is left to do.")
             folder.write_split(prepared)
             return folder.load()
@@ -132,15 +135,15 @@ def train_model(
 
         state = on_main(accelerator, claim)
         writes = held.enter_context(WriteBehind())  # After the lock, so that its last write ends under it.
-        command = command_line(final, sources, prepared.info.name)
-        provenance = Provenance(name or final.method, command, published, len(state.history) or None)
+        command = spell_command(final, sources, prepared.info.name)
+        request = RunRequest(name or final.method, command, published, len(state.history) or None)
         fit(
             trainer,
             state,
             lambda: on_main(accelerator, lambda: writes.start(partial(save, state.snapshot()))),
         )
         on_main(accelerator, writes.wait)
-        record = conclude(trainer, folder.path, state, provenance)
+        record = conclude(trainer, folder.path, state, request)
         on_main(accelerator, lambda: (folder.path / CHECKPOINT).unlink())
         return run_report(record, folder.path)
 
@@ -163,9 +166,9 @@ def _check_request(
         )
 
 
-def _finished(folder: RunFolder, settings: dict[str, Any], data_digest: str) -> Record | None:
+def _read_finished_run(folder: RunFolder, settings: dict[str, Any], data_digest: str) -> Record | None:
     if not folder.is_finished():
         return None
     folder.check_same(settings, data_digest)
     log.info("%s is finished already.", folder.path)
-    return read_record(folder.path / RECORD)
+    return read_record(folder.path / RUN_RECORD)

@@ -23,7 +23,7 @@ from fairdisco_hub.files import PARTIAL_SUFFIX, is_ours, may_write, write_file
 from fairdisco_hub.limits import CONFIG_BYTES, check_size
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.card_edits import is_card, is_sealed, read_edits
-from fairdisco_hub.models.storage import tensor_bytes
+from fairdisco_hub.models.storage import serialise_tensors
 from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.records.migrations import Json, migrate_run
 from fairdisco_hub.records.strict import Strict
@@ -35,14 +35,14 @@ log = logging.getLogger(__name__)
 
 IDENTITY = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
-RECORD = "result.json"
+RUN_RECORD = "result.json"
 MODEL = "model"
 DATASETS = "datasets"
 
 # Any one of these, beside a run.json, shows that a folder is a run, even if the others are damaged.
-_PROOFS = {RECORD: rb'"weights_digest"', CHECKPOINT: rb'"kept_epoch"', IDENTITY: rb'"data_digest"'}
+_PROOFS = {RUN_RECORD: rb'"weights_digest"', CHECKPOINT: rb'"kept_epoch"', IDENTITY: rb'"data_digest"'}
 _RESULTS = {
-    RECORD: _PROOFS[RECORD],
+    RUN_RECORD: _PROOFS[RUN_RECORD],
     "result.outcomes": rb'\A\{"format":',
     "predictions.csv": rb"\Aid,label,[^\n]*prediction",
 }
@@ -67,8 +67,8 @@ def has_model(folder: Path) -> bool:
     return all((folder / MODEL / name).is_file() for name in _NETWORK)
 
 
-def in_the_way(folder: Path, datasets: list[str]) -> list[Path]:
-    """What is not a run's own, and lies where a run on `datasets` (their folders' names) would write."""
+def find_in_the_way(folder: Path, datasets: list[str]) -> list[Path]:
+    """Find what is not a run's own, and lies where a run on `datasets` (their folders' names) writes."""
     if not is_run(folder):
         names = dict.fromkeys([*_PROOFS, *_RESULTS, *_COMMON_NAMES, MODEL])
         names |= {f"{DATASETS}/{dataset}/{name}": None for dataset in datasets for name in _RESULTS}
@@ -78,12 +78,12 @@ def in_the_way(folder: Path, datasets: list[str]) -> list[Path]:
     return [folder / name for name, mark in marks.items() if not may_write(folder / name, mark)]
 
 
-def written(folder: Path) -> list[Path]:
-    """A run's files, but for its run.json.
+def list_run_files(folder: Path) -> list[Path]:
+    """List a run's files, but for its run.json.
 
     The record comes first: once it is gone, a half-cleared run cannot pass for a finished one.
     """
-    paths = [folder / name for name in (RECORD, "result.outcomes", CHECKPOINT, *_COMMON_NAMES)]
+    paths = [folder / name for name in (RUN_RECORD, "result.outcomes", CHECKPOINT, *_COMMON_NAMES)]
     paths += [folder / MODEL / name for name in (*storage.ATTACHMENTS, *_NETWORK) if name != CARD]
     if _is_unedited_card(card := folder / MODEL / CARD):
         paths.append(card)
@@ -106,14 +106,14 @@ def _is_unedited_card(path: Path) -> bool:
     return is_card(card) and not (edits.above_notes or edits.notes.strip())
 
 
-def leftovers(folder: Path) -> list[Path]:
-    """The scratch files of writes that a kill cut short."""
+def find_leftovers(folder: Path) -> list[Path]:
+    """Find the scratch files of writes that a kill cut short."""
     places = [folder, folder / MODEL, (folder / MODEL / storage.HEADS).parent, *_dataset_folders(folder)]
     return [path for place in places for path in place.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}")]
 
 
 def _dataset_folders(folder: Path) -> list[Path]:
-    """Not one that is a run of its own."""
+    """List them, except one that is a run of its own."""
     return [part for part in folder.glob(f"{DATASETS}/*/") if not (part / IDENTITY).exists()]
 
 
@@ -141,7 +141,7 @@ class ResumeState:
     tensors: dict[str, dict[str, Tensor]] = field(default_factory=dict)
 
     def snapshot(self) -> "ResumeState":
-        """A copy on the CPU, which the next epoch cannot change while it is written."""
+        """Make a copy on the CPU, which the next epoch cannot change while it is written."""
         tensors = {
             part: {name: tensor.detach().to("cpu", copy=True) for name, tensor in held.items()}
             for part, held in self.tensors.items()
@@ -149,7 +149,7 @@ class ResumeState:
         return ResumeState(list(self.history), self.kept_epoch, tensors)
 
 
-class _Identity(Strict):
+class _RunIdentity(Strict):
     format: int = RUN_FORMAT
     settings: dict[str, Any]
     data_digest: str
@@ -173,7 +173,7 @@ class RunFolder:
         self.path = path
 
     def is_finished(self) -> bool:
-        return (self.path / RECORD).is_file() and has_model(self.path)
+        return (self.path / RUN_RECORD).is_file() and has_model(self.path)
 
     def check_free(
         self,
@@ -194,7 +194,7 @@ class RunFolder:
         if self.path.is_file():
             raise FairDiscoError(f"{self.path} is a file. Give a folder for --out.")
         holds_run = is_run(self.path)
-        for path in in_the_way(self.path, list(datasets)):
+        for path in find_in_the_way(self.path, list(datasets)):
             if holds_run:
                 raise FairDiscoError(
                     f"{path} is not the run's own, and would be replaced. Move it, or choose another --out."
@@ -209,8 +209,8 @@ class RunFolder:
                 "or replace it with --overwrite."
             )
         if holds_run and overwrite:
-            lost = _among(inputs, [self.path / IDENTITY, *written(self.path)])
-            for source in lost + _among([parent], [self.path, self.path / MODEL]):
+            lost = _pick_among(inputs, [self.path / IDENTITY, *list_run_files(self.path)])
+            for source in lost + _pick_among([parent], [self.path, self.path / MODEL]):
                 raise FairDiscoError(
                     f"{source} is an input, and --overwrite would remove it. Copy it elsewhere, "
                     "or choose another --out."
@@ -218,7 +218,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system's lock, which a kill releases."""
+        """Hold the operating system's lock, which a kill releases."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock", timeout=0).acquire()
@@ -227,7 +227,7 @@ class RunFolder:
                 f"Another run is using {self.path}. Wait for it, or choose another --out."
             ) from error
         with lock:
-            for leftover in leftovers(self.path):
+            for leftover in find_leftovers(self.path):
                 leftover.unlink()
             yield
 
@@ -235,26 +235,26 @@ class RunFolder:
         """Start a run, or make sure that the one that is here is the same."""
         if overwrite or not (self.path / IDENTITY).exists():
             self.clear()
-            identity = _Identity(settings=settings, data_digest=data_digest)
+            identity = _RunIdentity(settings=settings, data_digest=data_digest)
             write_file(self.path / IDENTITY, identity.model_dump_json(indent=1) + "\n")
             return
         self.check_same(settings, data_digest)
-        if (self.path / RECORD).exists() and not self.is_finished():
+        if (self.path / RUN_RECORD).exists() and not self.is_finished():
             log.warning("The model of %s is gone, so the run is trained again.", self.path)
             self.clear()
 
     def clear(self) -> None:
-        for path in written(self.path):
+        for path in list_run_files(self.path):
             path.unlink()
             with suppress(OSError):  # A folder that holds anything else stays.
                 for folder in path.relative_to(self.path).parents[:-1]:
                     (self.path / folder).rmdir()
 
-    def _identity(self) -> _Identity:
+    def _identity(self) -> _RunIdentity:
         path = self.path / IDENTITY
         check_size(path, CONFIG_BYTES, "run description")
         try:
-            return _Identity.read_versioned(path.read_bytes(), path, "Copy it again.")
+            return _RunIdentity.read_versioned(path.read_bytes(), path, "Copy it again.")
         except FairDiscoError as error:
             raise ResumeError(str(error)) from error
 
@@ -293,7 +293,7 @@ class RunFolder:
         write_file(self.path / SPLIT, table.to_csv(index=False, lineterminator="\n"))
 
     def save(self, checkpoint: ResumeState) -> None:
-        """One file, replaced whole, so that a kill leaves either this epoch or the one before."""
+        """Write one file, replaced whole, so that a kill leaves either this epoch or the one before."""
         flat = {
             f"{part}/{name}": value
             for part, held in checkpoint.tensors.items()
@@ -301,7 +301,7 @@ class RunFolder:
         }
         notes = {"history": json.dumps(checkpoint.history), "kept_epoch": str(checkpoint.kept_epoch)}
         notes["checksum"] = _checksum(flat, notes)
-        write_file(self.path / CHECKPOINT, tensor_bytes(flat, notes))
+        write_file(self.path / CHECKPOINT, serialise_tensors(flat, notes))
 
     def load(self) -> ResumeState:
         path = self.path / CHECKPOINT
@@ -335,8 +335,8 @@ def _checksum(tensors: dict[str, Tensor], notes: dict[str, str]) -> str:
     return f"{total:08x}"
 
 
-def _among(sources: Iterable[object], paths: list[Path]) -> list[object]:
-    """Those of `sources` that name one of `paths`."""
+def _pick_among(sources: Iterable[object], paths: list[Path]) -> list[object]:
+    """Pick those of `sources` that name one of `paths`."""
     real = {os.path.realpath(path) for path in paths}
     return [
         source

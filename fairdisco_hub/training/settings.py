@@ -35,13 +35,13 @@ RECIPES: dict[str, dict[str, Any]] = {
 _PAPER_EPOCHS_ON_DDI = 15
 
 
-def chosen_settings(config: str | Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
-    """What the user asked for, in a config file and over it."""
+def choose_settings(config: str | Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
+    """Gather what the user asked for, in a config file and over it."""
     from_file = read_mapping(Path(config), "config file") if config else {}
-    return merged({name.replace("-", "_"): value for name, value in from_file.items()}, overrides)
+    return merge_settings({name.replace("-", "_"): value for name, value in from_file.items()}, overrides)
 
 
-def merged(*layers: dict[str, Any]) -> dict[str, Any]:
+def merge_settings(*layers: dict[str, Any]) -> dict[str, Any]:
     """Later layers win, and `method_options` merges option by option."""
     values: dict[str, Any] = {}
     for layer in layers:
@@ -75,7 +75,7 @@ def resolve(chosen: dict[str, Any], dataset: str = "") -> Settings:
     recipe, method = chosen.get("recipe", "default"), method_class(chosen.get("method", "fairdisco"))
     for_data = {"epochs": _PAPER_EPOCHS_ON_DDI} if (recipe, dataset.lower()) == ("paper", "ddi") else {}
     try:
-        settings = Settings(**merged(RECIPES[recipe], for_data, method.defaults, chosen))
+        settings = Settings(**merge_settings(RECIPES[recipe], for_data, method.defaults, chosen))
         options = method.Options.model_validate(settings.method_options).model_dump()
     except ValidationError as error:
         raise invalid("A setting", error) from error
@@ -98,8 +98,8 @@ _OPPOSITES = {
 }
 
 
-def command_line(settings: Settings, sources: Sequence[object], dataset: str) -> str:
-    """Every setting that the recipe and the method, on this `dataset` or on any other, do not give."""
+def spell_command(settings: Settings, sources: Sequence[object], dataset: str) -> str:
+    """Spell out every setting that the recipe and the method, on this `dataset` or another, do not give."""
     named = {"recipe": settings.recipe, "method": settings.method}
     implied = [resolve(named, name).published() for name in ("", dataset)]
     words = ["fairdisco", "train"]

@@ -13,7 +13,7 @@ from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.methods import check_method
 from fairdisco_hub.records.settings import PROTOCOLS, PlannedRun, Suite
-from fairdisco_hub.training.settings import check_choices, merged, resolve
+from fairdisco_hub.training.settings import check_choices, merge_settings, resolve
 
 BUILT_IN = Path(__file__).with_name("suites")
 AXES = {"method": "methods", "protocol": "protocols", "fold": "folds", "seed": "seeds"}
@@ -31,7 +31,7 @@ def read_suite(name_or_file: str | Path) -> Suite:
 
 
 def plan(suite: Suite, overrides: dict[str, Any], seeds: int | None = None) -> list[PlannedRun]:
-    """Every run once, each with checked settings. Whole seeds come first, so that a stopped sweep is even."""
+    """List every run once, with checked settings. Whole seeds come first, so that a stopped sweep is even."""
     for name in itertools.chain(suite.settings, *suite.method_settings.values(), *suite.vary):
         if name in AXES:
             raise FairDiscoError(f"In a suite, {name} is no setting. List its values under `{AXES[name]}`.")
@@ -63,12 +63,16 @@ def plan(suite: Suite, overrides: dict[str, Any], seeds: int | None = None) -> l
         suite.seeds, splits, suite.methods, points
     ):
         varied = {name: value for name, value in sorted(point.items()) if name not in overrides}
-        name = ", ".join(filter(None, [method, suite.label, *(_shown(*item) for item in varied.items())]))
+        name = ", ".join(
+            filter(None, [method, suite.label, *(_show_setting(*item) for item in varied.items())])
+        )
         axes = {"method": method, "protocol": protocol, "fold": fold, "seed": seed}
-        settings = merged(suite.settings, suite.method_settings.get(method, {}), varied, overrides, axes)
+        settings = merge_settings(
+            suite.settings, suite.method_settings.get(method, {}), varied, overrides, axes
+        )
         check_choices(settings)
         leaf = f"fold{fold}-seed{seed}" if protocol == "in-domain" else f"seed{seed}"
-        folder = Path("runs", protocol, _folder_name(name), leaf)
+        folder = Path("runs", protocol, _name_folder(name), leaf)
         runs[folder] = PlannedRun(name, folder, settings, varied)
     for run in runs.values():  # Only now, since it imports torch to check each method's options.
         resolve(run.settings)
@@ -93,13 +97,13 @@ def keep_earlier_names(runs: list[PlannedRun], out: Path) -> list[PlannedRun]:
     return [rename_as_stored(run) for run in runs]
 
 
-def _shown(name: str, value: Any) -> str:
+def _show_setting(name: str, value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(_shown(*item) for item in sorted(value.items()))
+        return ", ".join(_show_setting(*item) for item in sorted(value.items()))
     return f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
 
 
-def _folder_name(name: str) -> str:
+def _name_folder(name: str) -> str:
     plain = re.sub(r"[^\w.=-]+", "_", name)
     return plain if len(plain) <= 120 else f"{plain[:100]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 

@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from fairdisco_hub import FairDisCo
 from fairdisco_hub.methods import method_class
-from fairdisco_hub.methods.base import Batch, TrainingRows, balancing_weights
+from fairdisco_hub.methods.base import Batch, TrainingRows, balance_cells
 from fairdisco_hub.methods.finer import FinerDiagnosis
 from fairdisco_hub.methods.registry import BUILT_IN_METHODS
 from fairdisco_hub.training.loop import draw_epoch
@@ -190,7 +190,7 @@ def test_a_row_with_no_group_counts_for_the_diagnosis_and_for_nothing_by_group(n
 
 
 def test_rows_with_no_group_keep_their_share_and_are_no_cell():
-    weights = balancing_weights(torch.tensor([0, 0, 0, 1, 0, 0, 1]), torch.tensor([0, 0, 0, 1, -1, -1, -1]))
+    weights = balance_cells(torch.tensor([0, 0, 0, 1, 0, 0, 1]), torch.tensor([0, 0, 0, 1, -1, -1, -1]))
     assert weights.tolist() == pytest.approx([2 / 3, 2 / 3, 2 / 3, 2, 3 / 4, 3 / 4, 3 / 2])
 
 

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from fairdisco_hub import FairDisCo, FairDiscoError
-from fairdisco_hub.models.backbones.cards import may_include, read_backbone_card
+from fairdisco_hub.models.backbones.cards import find_related_datasets, read_backbone_card
 from fairdisco_hub.records.model import published_backbone
 from tests.models.conftest import tiny
 from tests.support.makers import edit_json, timm_checkpoint
@@ -84,7 +84,7 @@ def test_a_card_tells_whether_a_test_set_may_have_been_seen(tmp_path, test_set, 
         "---\ndatasets: [marmal88/ham10000, someone/our-clinic]\n---\nAlso ISIC_2020, for fascinating skin."
     )
     (tmp_path / "README.md").write_text(card)
-    assert may_include(read_backbone_card(tmp_path).datasets, test_set) == expected
+    assert find_related_datasets(read_backbone_card(tmp_path).datasets, test_set) == expected
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.card_edits import Edits, add_edits, read_edits, seal_card
 from fairdisco_hub.models.unsealed_cards import read_card
-from fairdisco_hub.models.upload import files_to_send
+from fairdisco_hub.models.upload import gather_files
 from fairdisco_hub.reports.card import NOTES_MARK
 from fairdisco_hub.training.run_folder import RunFolder
 
@@ -63,7 +63,7 @@ def save_new_weights(folder):
 
 def publish(folder):
     model = FairDisCo.from_pretrained(folder)
-    return files_to_send(model, folder, "a/b", licence="cc-by-nc-sa-3.0", include_hashes=None)[
+    return gather_files(model, folder, "a/b", licence="cc-by-nc-sa-3.0", include_hashes=None)[
         "README.md"
     ].decode()
 
@@ -142,5 +142,5 @@ def test_other_files_beside_the_record_are_kept_and_not_sent(folder):
     (other := folder / "fairdisco/earlier.json").write_text("[]")
     model = FairDisCo.from_pretrained(folder)
     model.save_pretrained(folder)
-    sent = files_to_send(model, folder, "a/b", licence="cc-by-nc-sa-3.0", include_hashes=None)
+    sent = gather_files(model, folder, "a/b", licence="cc-by-nc-sa-3.0", include_hashes=None)
     assert other.exists() and "fairdisco/earlier.json" not in sent

@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save_file
 from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.backbones.building import describe_backbone
-from fairdisco_hub.models.upload import files_to_send
-from fairdisco_hub.records.licences import Terms, conflicting_licences, publishing_licence, strictest_licence
+from fairdisco_hub.models.upload import gather_files
+from fairdisco_hub.records.licences import Terms, conflicting_licences, settle_licence, strictest_licence
 from fairdisco_hub.training.building import derive
 from tests.models.conftest import tiny
 from tests.support.makers import edit_json
@@ -47,7 +47,7 @@ def fine_tuned(parent, folder, **data):
 
 def to_send(folder, licence=None):
     model = FairDisCo.from_pretrained(folder)
-    return files_to_send(model, folder, "a/b", licence=licence, include_hashes=None)
+    return gather_files(model, folder, "a/b", licence=licence, include_hashes=None)
 
 
 @pytest.mark.parametrize("edited", ["in memory", "on disk"])
@@ -74,8 +74,8 @@ def test_a_child_on_data_of_unknown_licence_keeps_its_parents(tmp_path):
     child = fine_tuned(parent, tmp_path / "child", licence=None, public=False)
     card = ModelCard.load(child / "README.md")
     assert card.data.license == NC_SA and "fine-tuned from weights that were trained on Atlas" in card.text
-    theirs = (RELEASED / storage.HASHES).read_bytes().splitlines()
-    assert sorted((child / storage.HASHES).read_bytes().splitlines()) == sorted([*theirs, OWN_HASH])
+    theirs = (RELEASED / storage.HASHES).read_bytes().splitlines()[1:]
+    assert sorted((child / storage.HASHES).read_bytes().splitlines()[1:]) == sorted([*theirs, OWN_HASH])
     assert FairDisCo.from_pretrained(child).lineage.fully_hashed and len(parent.lineage.stages) == 1
     for shedding in (None, "apache-2.0", "gpl-3.0", "unlicense", "unknown", "other", NC):
         with pytest.raises(FairDiscoError, match=f"inherit {NC_SA}"):
@@ -123,8 +123,8 @@ def test_a_conflict_is_published_only_under_all_its_terms():
     terms = Terms((NC, "ddi-research-use"))
     for one_sided in (None, NC, "ddi-research-use"):
         with pytest.raises(FairDiscoError, match=f"{NC} and ddi-research-use.*--licence other"):
-            publishing_licence(terms, one_sided)
-    assert publishing_licence(terms, "other") == "other"
+            settle_licence(terms, one_sided)
+    assert settle_licence(terms, "other") == "other"
 
 
 def test_weights_from_outside_the_hub_bring_their_licence():

@@ -4,7 +4,7 @@ import pytest
 
 from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.upload import files_to_send
+from fairdisco_hub.models.upload import gather_files
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.operating_point import OPERATING_POINT, Detection, OperatingPoint, ValidationSet
 from tests.models.conftest import tiny
@@ -51,9 +51,7 @@ def test_predict_reports_it_and_keeps_the_most_probable_label(cli, folder, pictu
 
 
 def test_it_is_on_the_card_with_its_cost_and_is_uploaded(folder):
-    files = files_to_send(
-        FairDisCo.from_pretrained(folder), folder, "a/b", licence="mit", include_hashes=None
-    )
+    files = gather_files(FairDisCo.from_pretrained(folder), folder, "a/b", licence="mit", include_hashes=None)
     assert files[OPERATING_POINT] == (folder / OPERATING_POINT).read_bytes()
     for card in (files["README.md"].decode(), (folder / "README.md").read_text()):
         assert "costs 0.200 in specificity there, from 0.900 to 0.700" in card

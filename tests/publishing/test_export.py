@@ -72,7 +72,7 @@ def test_an_export_that_disagrees_is_not_written(exported, tmp_path, monkeypatch
         del graph.metadata_props[:]
         return graph
 
-    monkeypatch.setattr(export, "_traced", other_weights)
+    monkeypatch.setattr(export, "_trace", other_weights)
     with pytest.raises(FairDiscoError, match="differs from torch"):
         export_model(FairDisCo("test_resnet", image_size=32), tmp_path / "a.onnx")
     assert not list(tmp_path.iterdir())

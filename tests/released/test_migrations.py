@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.methods import describe_method
 from fairdisco_hub.records.later_tests import LaterTests
-from fairdisco_hub.records.result import Record, read_record, record_text
+from fairdisco_hub.records.result import Record, read_record, serialise_record
 
 FIRST = Path(__file__).with_name("c007734")
 
@@ -58,7 +58,7 @@ def test_a_migrated_record_is_stored_whole():
     record = read_record(path)
     assert record.model.method_description == describe_method(record.model.method)
     assert record.find_duplicates is False
-    assert Record.read_versioned(record_text(record).encode(), "it", "") == record
+    assert Record.read_versioned(serialise_record(record).encode(), "it", "") == record
 
 
 def test_later_tests_are_migrated_too():

@@ -2,8 +2,11 @@
 
 import inspect
 import json
+import subprocess
+import sys
 from operator import attrgetter
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import typer
@@ -42,3 +45,48 @@ def test_commands_keep_their_flags_and_ask_for_no_more(command):
     assert flags(released) <= flags(now)
     assert arguments(released) <= arguments(now)
     assert flags(one for one in now if one[0]) <= flags(one for one in released if one[0])
+
+
+FUNCTIONS_OF_COMMANDS = {
+    "train": "train_model",
+    "predict": "FairDisCo.assess",
+    "threshold": "choose_threshold",
+    "audit": "audit",
+    "compare": "compare",
+    "sweep": "run_sweep",
+    "benchmark": "run_benchmark",
+    "leaderboard": "build_leaderboard",
+    "publish": "publish_model",
+    "export": "export_model",
+    "app": "build_app",
+}
+
+
+@pytest.mark.parametrize(("command", "name"), FUNCTIONS_OF_COMMANDS.items())
+def test_a_function_has_its_commands_defaults(command, name):
+    arguments = inspect.signature(attrgetter(name)(fairdisco_hub)).parameters
+    flags = typer.main.get_command(app).commands[command].params
+    # A flag that defaults to None is not passed on, so the function's default holds.
+    stated = {
+        flag.name: flag.default for flag in flags if flag.name in arguments and flag.default is not None
+    }
+    assert stated == {name: arguments[name].default for name in stated}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS_OF_COMMANDS.values())
+def test_the_class_of_a_result_is_public(name):
+    returned = inspect.signature(attrgetter(name)(fairdisco_hub)).return_annotation
+    for kind in (returned, *get_args(returned)):
+        if getattr(kind, "__module__", "").startswith("fairdisco_hub"):
+            assert getattr(fairdisco_hub, kind.__name__) is kind
+
+
+def test_importing_the_package_loads_no_torch():
+    subprocess.run(
+        [sys.executable, "-c", "import sys, fairdisco_hub; assert 'torch' not in sys.modules"], check=True
+    )
+
+
+def test_our_models_are_in_timms_registry_when_our_own_module_imports_timm_first():
+    code = "import fairdisco_hub.models.storage, timm; assert timm.is_model('fairdisco_resnet18')"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from fairdisco_hub import audit, choose_threshold, run_benchmark, train_model
+from fairdisco_hub import FairDiscoError, audit, choose_threshold, run_benchmark, train_model
 from tests.support.makers import edit_json, photo_folder, timm_checkpoint
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -84,6 +84,48 @@ def test_a_released_model_finds_its_own_rows(release, tmp_path):
     threshold = "stored" if release == "872c28b" else None
     (scored,) = run_benchmark(model, data=data, threshold=threshold, out=tmp_path / "out")
     assert set(predictions(scored).index) == {one for one in ids_in(run, "test") if contents[one] not in seen}
+
+
+def test_a_trained_patients_other_photographs_are_left_out(frozen_run, tmp_path):
+    run, own = frozen_run
+    data = photo_folder(tmp_path / "elsewhere", seed=7, count=30, size=40)
+    shutil.copy(own / min(ids_in(run, "train")), data / "0.jpg")
+    table = pd.read_csv(data / "table.csv")
+    table.assign(patient_id=[f"P{row // 3}" for row in table.index]).to_csv(data / "table.csv", index=False)
+    (scored,) = run_benchmark(run, data=data, protocol="all", out=tmp_path / "out")
+    assert set(predictions(scored).index) == set(table["image"][3:])
+    assert scored.record.overlap.left_out == 1
+    assert any(note.endswith("other photographs of their patients: 2.") for note in scored.record.notes)
+
+
+def test_no_threshold_is_chosen_where_an_ancestor_trained_on_another_split(frozen_run, tmp_path):
+    parent, data = frozen_run
+    untrained, others = sorted(ids_in(parent, "test")), sorted(ids_in(parent, "train"))
+    roles = dict.fromkeys(others, "train") | dict.fromkeys([*untrained, *others[:5]], "test")
+    roles |= dict.fromkeys(ids_in(parent, "validation"), "validation")
+    pd.Series(roles, name="split").rename_axis("id").to_csv(split := tmp_path / "other.csv")
+    train_model(data, tmp_path / "child", init_from=parent, split=split, method="base", epochs=1)
+    with pytest.raises(FairDiscoError, match="another split of own, with 5 of"):
+        choose_threshold(tmp_path / "child", data, 0.4, confidence=None)
+
+
+def test_a_runs_own_list_finds_the_rows_of_a_split_file_that_is_gone(photos, tmp_path):
+    roles = {f"{row}.jpg": ("test", "validation", "train", "train")[row // 15] for row in range(60)}
+    pd.Series(roles, name="split").rename_axis("id").to_csv(split := tmp_path / "mine.csv")
+    train_model(photos, run := tmp_path / "run", split=split, **TINY)
+    split.unlink()
+    (run / "model/fairdisco/training-hashes.txt").unlink()
+    (scored,) = run_benchmark(run, data=photos, out=tmp_path / "out")
+    assert set(predictions(scored).index) == {f"{row}.jpg" for row in range(15)}
+    (run / "split.csv").unlink()
+    assert "does not split into the rows" in run_benchmark(run, data=photos, out=tmp_path / "out")[0].error
+
+
+@pytest.mark.parametrize(("given", "stored"), [(None, True), (False, False)])
+def test_a_record_says_whether_copies_were_looked_for(photos, tmp_path, given, stored):
+    model = timm_checkpoint(tmp_path / "timm")
+    (scored,) = run_benchmark(model, data=photos, find_duplicates=given, out=tmp_path / "out")
+    assert json.loads(scored.path.read_text())["find_duplicates"] is stored
 
 
 def test_two_clinics_with_one_table_keep_their_results(photos, tmp_path):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from fairdisco_hub.training import run
-from fairdisco_hub.training.settings import RECIPES, command_line, resolve
+from fairdisco_hub.training.settings import RECIPES, resolve, spell_command
 
 CHOICES = [
     {},
@@ -35,5 +35,5 @@ def test_the_recorded_command_gives_the_recorded_settings(cli, monkeypatch, reci
     for chosen in CHOICES:
         settings = resolve(chosen | {"recipe": recipe}, dataset)
         with pytest.raises(Asked):
-            cli(*shlex.split(command_line(settings, ["anything"], dataset))[1:])
+            cli(*shlex.split(spell_command(settings, ["anything"], dataset))[1:])
         assert resolve(asked.settings, dataset) == settings

@@ -7,7 +7,7 @@ from torch import nn
 
 from fairdisco_hub import FairDisCo, FairDiscoError, Method, register_method
 from fairdisco_hub.methods import registry
-from fairdisco_hub.training.encoders import linear_classifier
+from fairdisco_hub.training.encoders import require_linear_classifier
 from tests.training.conftest import small_run
 
 
@@ -29,7 +29,7 @@ def test_our_logits_are_stock_timms_where_the_head_has_more_than_a_classifier(tm
         stock = timm.create_model(f"local-dir:{tmp_path}", pretrained=True).eval()(images)
         torch.testing.assert_close(model.logits_and_z(model.forward_features(images))[0], stock)
     with pytest.raises(FairDiscoError, match="another kind of head"):
-        linear_classifier(model, "A frozen backbone")
+        require_linear_classifier(model, "A frozen backbone")
 
 
 def test_an_earlier_releases_model_still_gives_the_answers_that_were_tested(tmp_path):

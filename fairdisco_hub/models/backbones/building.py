@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from fairdisco_hub.errors import FairDiscoError, cause_of, listing
-from fairdisco_hub.models.backbones.cards import licence_id, read_backbone_card
-from fairdisco_hub.models.backbones.files import BackboneFiles, read_layout
+from fairdisco_hub.models.backbones.cards import parse_licence, read_backbone_card
+from fairdisco_hub.models.backbones.files import BackboneFiles, read_architecture
 from fairdisco_hub.models.guards import check_arguments
 from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.records.model import LOCAL_WEIGHTS, Spec, backbone_folder
@@ -53,31 +53,31 @@ class Backbone:
 
 
 def describe_backbone(name: str, cache_dir: str | Path | None = None) -> Backbone:
-    """What is known about a backbone without building it. Only a Hub id fetches anything: config and card."""
+    """Describe a backbone without building it. Only a Hub id fetches anything: config and card."""
     if folder := backbone_folder(name):
-        return _from_files(name, BackboneFiles(folder), cache_dir)
+        return _describe_files(name, BackboneFiles(folder), cache_dir)
     hub = _HUB_ID.fullmatch(name)
     if hub and name not in _DINOV2 and not (name.startswith("timm/") and not hub["revision"]):
-        return _from_files(name, BackboneFiles(hub["id"], hub["revision"]), cache_dir)
-    return _registered(name)
+        return _describe_files(name, BackboneFiles(hub["id"], hub["revision"]), cache_dir)
+    return _describe_registered(name)
 
 
-def stored_backbone(spec: Spec) -> Backbone:
-    """The backbone of a saved model, from timm's registry alone."""
-    found = _registered(spec.architecture or spec.backbone)
+def describe_stored_backbone(spec: Spec) -> Backbone:
+    """Describe the backbone of a saved model, from timm's registry alone."""
+    found = _describe_registered(spec.architecture or spec.backbone)
     return replace(found, name=spec.backbone, mean=spec.mean, std=spec.std, registered=not spec.architecture)
 
 
-def stored_origin(spec: Spec, record: Record | None) -> str | None:
-    """Where a saved model's backbone came from. Earlier releases stored None for weights outside the Hub."""
+def find_stored_origin(spec: Spec, record: Record | None) -> str | None:
+    """Tell where a saved model's backbone came from. Earlier releases stored None outside the Hub."""
     if spec.pretrained_from or spec.architecture:
         return spec.pretrained_from
     settings = record.settings if record else {}
     was_pretrained = spec.backbone_licence or (settings.get("pretrained") and not settings.get("init_from"))
-    return _registered(spec.backbone).pretrained_from if was_pretrained else None
+    return _describe_registered(spec.backbone).pretrained_from if was_pretrained else None
 
 
-def _registered(name: str) -> Backbone:
+def _describe_registered(name: str) -> Backbone:
     timm_name = _DINOV2.get(name, name.removeprefix("timm/"))
     architecture, _, tag = timm_name.partition(".")
     if not timm.is_model(architecture) or architecture.startswith("fairdisco_"):
@@ -96,17 +96,17 @@ def _registered(name: str) -> Backbone:
         ) from error
     origin = cfg.hf_hub_id or cfg.url or (LOCAL_WEIGHTS if cfg.has_weights else None)
     return Backbone(
-        *(name, architecture, timm_name, name if name in _DINOV2 else origin, licence_id(cfg.license)),
+        *(name, architecture, timm_name, name if name in _DINOV2 else origin, parse_licence(cfg.license)),
         *(tuple(cfg.mean), tuple(cfg.std), cfg.fixed_input_size),
         files=BackboneFiles(name) if name in _DINOV2 else None,
     )
 
 
-def _from_files(name: str, files: BackboneFiles, cache_dir: str | Path | None) -> Backbone:
+def _describe_files(name: str, files: BackboneFiles, cache_dir: str | Path | None) -> Backbone:
     folder = files.description(cache_dir)
     try:
-        layout = read_layout(folder)
-        stock = _registered(layout.architecture)
+        layout = read_architecture(folder)
+        stock = _describe_registered(layout.architecture)
         check_arguments(partial(timm.create_model, stock.timm_name, num_classes=0), layout.model_args)
         mean, std = stock.mean, stock.std
         if layout.mean is None or layout.std is None:
@@ -120,7 +120,7 @@ def _from_files(name: str, files: BackboneFiles, cache_dir: str | Path | None) -
         stock,
         name=stock.architecture if local else name,
         pretrained_from=LOCAL_WEIGHTS if local else str(files.location),
-        licence=card.licence or licence_id(layout.licence),
+        licence=card.licence or parse_licence(layout.licence),
         mean=mean,
         std=std,
         registered=False,
@@ -134,13 +134,13 @@ def _from_files(name: str, files: BackboneFiles, cache_dir: str | Path | None) -
 def create_backbone(
     source: str | Backbone, *, pretrained: bool, num_classes: int, image_size: int, **arguments: Any
 ) -> nn.Module:
-    """The classifier is always fresh where the weights come from files."""
+    """Build a backbone. Its classifier is always fresh where the weights come from files."""
     backbone = describe_backbone(source) if isinstance(source, str) else source
     build = partial(timm.create_model, backbone.timm_name, **backbone.arguments(image_size) | arguments)
     if not pretrained:
         return build(num_classes=num_classes)
     if backbone.files:
-        return _with_weights(build, num_classes, backbone.files, arguments.get("cache_dir"))
+        return _create_with_weights(build, num_classes, backbone.files, arguments.get("cache_dir"))
     try:
         return build(True, num_classes=num_classes)
     except TypeError:
@@ -153,18 +153,20 @@ def create_backbone(
         ) from error
 
 
-def classifiers(net: Any) -> tuple[nn.Module, ...]:
+def find_classifiers(net: Any) -> tuple[nn.Module, ...]:
     """Distilled models have two."""
     found = net.get_classifier()
     return found if isinstance(found, tuple) else (found,)
 
 
 def without_classifier(net: nn.Module) -> dict[str, Tensor]:
-    own = {id(tensor) for part in classifiers(net) for tensor in part.state_dict(keep_vars=True).values()}
+    own = {
+        id(tensor) for part in find_classifiers(net) for tensor in part.state_dict(keep_vars=True).values()
+    }
     return {name: tensor for name, tensor in net.state_dict(keep_vars=True).items() if id(tensor) not in own}
 
 
-def _with_weights(
+def _create_with_weights(
     build: "partial[nn.Module]", num_classes: int, files: BackboneFiles, cache_dir: str | Path | None
 ) -> nn.Module:
     """timm's loader adapts positions and channels, but overlooks missing tensors. So check first."""

@@ -10,7 +10,7 @@ from huggingface_hub import metadata_load
 
 from fairdisco_hub import limits
 from fairdisco_hub.files import slug
-from fairdisco_hub.records.licences import UNKNOWN
+from fairdisco_hub.records.licences import UNKNOWN_LICENCE
 from fairdisco_hub.reports.card import CARD
 
 # Many cards name their data in prose alone.
@@ -29,41 +29,41 @@ _MOST_DATASETS = 50
 
 
 @dataclass(frozen=True)
-class CardFacts:
+class BackboneCard:
     licence: str | None = None
     datasets: list[str] = field(default_factory=list)
     """Those in its metadata, then the dermatology datasets that its text names."""
 
 
-def read_backbone_card(folder: Path) -> CardFacts:
+def read_backbone_card(folder: Path) -> BackboneCard:
     """A card is optional, so one that is absent or has broken metadata says nothing there."""
     path = folder / CARD
     if not path.is_file():
-        return CardFacts()
+        return BackboneCard()
     limits.check_size(path, limits.RECORD_BYTES, "model card")
     try:
         metadata = metadata_load(path) or {}
     except (ValueError, yaml.YAMLError, RecursionError):
         metadata = {}
-    licences = _texts(metadata.get("license"))
+    licences = _list_texts(metadata.get("license"))
     if licences == ["other"]:
-        licences = _texts(metadata.get("license_name")) or licences
-    listed = _texts(metadata.get("datasets"))[:_MOST_DATASETS]
+        licences = _list_texts(metadata.get("license_name")) or licences
+    listed = _list_texts(metadata.get("datasets"))[:_MOST_DATASETS]
     in_prose = _dermatology(path.read_text("utf-8", "replace"))
-    return CardFacts(
-        licence_id("-and-".join(licences)),
+    return BackboneCard(
+        parse_licence("-and-".join(licences)),
         [*listed, *(name for name in in_prose if name not in _dermatology(" ".join(listed)))],
     )
 
 
-def licence_id(name: object) -> str | None:
-    """A licence as its owner wrote it, in the Hub's spelling."""
+def parse_licence(name: object) -> str | None:
+    """Put a licence as its owner wrote it, in the Hub's spelling."""
     found = re.sub(r"[^a-z0-9.]+", "-", name.lower())[:64].strip("-.") if isinstance(name, str) else ""
-    return None if found in ("", UNKNOWN) else found
+    return None if found in ("", UNKNOWN_LICENCE) else found
 
 
-def may_include(datasets: Iterable[str], test_set: str) -> list[str]:
-    """Those of a card's datasets that are the test set, or are known to share images with it."""
+def find_related_datasets(datasets: Iterable[str], test_set: str) -> list[str]:
+    """Pick those of a card's datasets that are the test set, or are known to share images with it."""
     same = set(_dermatology(test_set))
     if same & _IN_THE_ARCHIVE:
         same |= {"ISIC", *(["HAM10000"] if "ISIC" in same else [])}
@@ -83,5 +83,5 @@ def _dermatology(text: str) -> list[str]:
     ]
 
 
-def _texts(value: object) -> list[str]:
+def _list_texts(value: object) -> list[str]:
     return [item[:200] for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]

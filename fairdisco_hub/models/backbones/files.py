@@ -10,7 +10,11 @@ from torch import Tensor
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of
-from fairdisco_hub.models.backbones.transformers_weights import is_backbone_tensor, timm_layout, timm_tensors
+from fairdisco_hub.models.backbones.transformers_weights import (
+    is_backbone_tensor,
+    translate_config,
+    translate_tensors,
+)
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, read_config
 from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.reports.card import CARD
@@ -21,7 +25,7 @@ _SHARDS = "model-*-of-*.safetensors"
 
 
 @dataclass(frozen=True)
-class Layout:
+class Architecture:
     """What a config says, in timm's terms. None is not stated."""
 
     architecture: str
@@ -41,11 +45,11 @@ class BackboneFiles:
     """Otherwise the tensors have transformers' names."""
 
     def description(self, cache_dir: str | Path | None = None) -> Path:
-        """A folder that holds the config and the card."""
+        """Return a folder that holds the config and the card."""
         return self._fetch([CONFIG, _PREPROCESSOR, _PROCESSOR, CARD], cache_dir)
 
     def tensors(self, cache_dir: str | Path | None = None) -> dict[str, Tensor]:
-        """The weights under timm's names, floats in fp32."""
+        """Read the weights under timm's names, floats in fp32."""
         folder = self._fetch([WEIGHTS, _SHARDS], cache_dir)
         paths = sorted(folder.glob(WEIGHTS)) or sorted(folder.glob(_SHARDS))
         if not paths:
@@ -63,7 +67,7 @@ class BackboneFiles:
             except SafetensorError as error:
                 raise FairDiscoError(f"{path} is damaged ({error}). Copy or download it again.") from error
         tensors = {name: item.float() if item.is_floating_point() else item for name, item in tensors.items()}
-        return tensors if self.from_timm else timm_tensors(tensors)
+        return tensors if self.from_timm else translate_tensors(tensors)
 
     def _fetch(self, patterns: list[str], cache_dir: str | Path | None) -> Path:
         if isinstance(self.location, Path):
@@ -84,7 +88,7 @@ class BackboneFiles:
             ) from error
 
 
-def read_layout(folder: Path) -> Layout:
+def read_architecture(folder: Path) -> Architecture:
     if not (folder / CONFIG).is_file():
         raise FairDiscoError(f"It has no {CONFIG}. Give what timm or transformers saved.")
     config = read_config(folder)
@@ -97,7 +101,7 @@ def read_layout(folder: Path) -> Layout:
         arguments = dict(config.get("model_args") or {})
         for ours in ("num_classes", "img_size"):
             arguments.pop(ours, None)
-        return Layout(
+        return Architecture(
             config["architecture"],
             arguments,
             cfg.get("mean"),
@@ -107,12 +111,12 @@ def read_layout(folder: Path) -> Layout:
         )
     if "model_type" not in config:
         raise FairDiscoError(f"Its {CONFIG} is neither timm's nor transformers'. Check the folder or the id.")
-    architecture, arguments = timm_layout(config)
+    architecture, arguments = translate_config(config)
     processor: dict[str, Any] = {}
     if (folder / _PREPROCESSOR).is_file():
         processor = read_config(folder, _PREPROCESSOR)
     elif (folder / _PROCESSOR).is_file():
         processor = read_config(folder, _PROCESSOR).get("image_processor", {})
     if processor.get("do_normalize") is False:
-        return Layout(architecture, arguments, 0.0, 1.0)
-    return Layout(architecture, arguments, processor.get("image_mean"), processor.get("image_std"))
+        return Architecture(architecture, arguments, 0.0, 1.0)
+    return Architecture(architecture, arguments, processor.get("image_mean"), processor.get("image_std"))

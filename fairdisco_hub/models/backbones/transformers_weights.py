@@ -40,8 +40,8 @@ _RENAMES = {
 }
 
 
-def timm_layout(config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """A config as timm's architecture and its arguments. Left-out values are transformers' defaults."""
+def translate_config(config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Translate a config to timm's architecture and arguments, with transformers' defaults."""
     kind = config["model_type"]
     if kind not in _ARCHITECTURES:
         raise FairDiscoError(
@@ -80,8 +80,8 @@ def is_backbone_tensor(name: str) -> bool:
     return not _NOT_THE_BACKBONE.search(name)
 
 
-def timm_tensors(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The backbone's tensors under timm's names, which keep query, key and value in one matrix."""
+def translate_tensors(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Put the backbone's tensors under timm's names, which keep query, key and value in one matrix."""
     ours = {}
     for name in filter(is_backbone_tensor, theirs):
         renamed = _PREFIX.sub("", name)
