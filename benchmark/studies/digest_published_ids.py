@@ -10,7 +10,7 @@ import sys
 import numpy as np
 
 from fairdisco_hub.data.catalog import entry_of
-from fairdisco_hub.data.catalog.published import DIGESTS, ListedIds, digest_ids
+from fairdisco_hub.data.catalog.entry import DIGESTS, ListedIds, digest_ids
 from fairdisco_hub.tables import read_table
 
 

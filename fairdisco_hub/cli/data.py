@@ -55,11 +55,11 @@ def data(
         check_extendable(pairs_file, inputs=inputs)
     check = DataCheck(data, chosen)
     if pairs_file:
-        pairs = check.within_scales(find_duplicates(check.rows, exact_only=exact_only, device=device))
+        pairs = check.compare_within_scales(find_duplicates(check.rows, exact_only=exact_only, device=device))
         pairs = write_duplicates(pairs, pairs_file)
         if pairs_file.name == DUPLICATES:  # It may lie beside the table, and so change the split.
             check = DataCheck(data, chosen)
-    summary = check.summary()
+    summary = check.summarise()
     if pairs_file:
         summary.duplicates = check.summarise_search(pairs, str(pairs_file))
     if html:

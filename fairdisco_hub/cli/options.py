@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypedDict
 from typer import Option
 
 
-def _data(text: str) -> Any:
-    return Option(help=text, rich_help_panel="Data", show_default=False)
+def _data(text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel="Data", show_default=False)
 
 
 DATA_HELP = "Photographs with their table: a folder, a ZIP, a table, a Hub dataset id, or 'synthetic'."
@@ -45,7 +45,6 @@ ClassMap = Annotated[
 Images = Annotated[Path | None, _data("The folder or ZIP of images, where it is not beside the table.")]
 ImageColumn = Annotated[str | None, _data("The column of image file names.")]
 LabelColumn = Annotated[str | None, _data("The column of true classes.")]
-GroupColumn = Annotated[str | None, _data("The column of skin types, or of another attribute.")]
 GroupColumns = Annotated[
     list[str] | None,
     _data(
@@ -56,33 +55,26 @@ Encoding = Annotated[str | None, _data("The table's text encoding, such as cp125
 PatientColumn = Annotated[
     str | None, _data("The column of patient ids, or 'none' to treat every row as a patient of its own.")
 ]
-SkipUnreadable = Annotated[
-    bool | None,
-    Option("--skip-unreadable", help="Count unreadable images and go on.", rich_help_panel="Data"),
-]
+SkipUnreadable = Annotated[bool | None, _data("Count unreadable images and go on.", "--skip-unreadable")]
 KeepUnknownGroups = Annotated[
     bool | None,
-    Option(
-        "--keep-unknown-groups/--drop-unknown-groups",
-        help="Rows with no skin type are kept: they count overall, and in no group. "
+    _data(
+        "Rows with no skin type are kept: they count overall, and in no group. "
         "The paper-* and out-domain-* protocols drop them.",
-        rich_help_panel="Data",
-        show_default=False,
+        "--keep-unknown-groups/--drop-unknown-groups",
     ),
 ]
 FindDuplicates = Annotated[
     bool | None,
-    Option(
+    _data(
+        "Split without looking for copies of a photograph, which may then land on both sides.",
         " /--no-find-duplicates",
-        help="Split without looking for copies of a photograph, which may then land on both sides.",
-        rich_help_panel="Data",
-        show_default=False,
     ),
 ]
 
 
 class SourceFlags(TypedDict, total=False):
-    """How a dataset is read."""
+    """These flags say how a dataset is read."""
 
     split: Split
     classes: Classes
@@ -99,7 +91,7 @@ class SourceFlags(TypedDict, total=False):
 
 
 class DataFlags(SourceFlags, total=False):
-    """How it is read and split: one flag for each of `DataOptions`."""
+    """These say how it is read and split: there is one flag for each of `DataOptions`."""
 
     protocol: Protocol
     fold: Fold
@@ -111,8 +103,6 @@ Revision = Annotated[str | None, Option(help="For a Hub id: its commit, branch o
 Device = Annotated[
     str | None, Option(help="Where the model runs: cpu, cuda, cuda:1 or mps. By default CUDA, else the CPU.")
 ]
-
-
 LabelMap = Annotated[
     list[str] | None,
     Option(help="Count a model's label as a class, as in 'mel=malignant'. Repeat it, or give a YAML file."),

@@ -24,18 +24,17 @@ _MEMBER_SIGNATURE = b"PK\x01\x02"
 
 
 def unpack(path: Path) -> Path:
-    """The folder that holds the members. It is named by their names, sizes and checksums."""
+    """Give the folder that holds the members. It is named by their names, sizes and checksums."""
     try:
         with _ArchiveFile(path) as file, zipfile.ZipFile(file) as archive:
             file.listing_members = False
-            members = _members(path, archive)
+            members = _list_members(path, archive)
             listed = repr([(name, member.file_size, member.CRC) for name, member in members.items()])
-            folder = (
-                cache_folder().absolute() / "archives-v1" / hashlib.sha256(listed.encode()).hexdigest()[:32]
-            )
+            digest = hashlib.sha256(listed.encode()).hexdigest()[:32]
+            folder = cache_folder().absolute() / "archives-v1" / digest
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_suffix(".lock")):
-                if lacking := _lacking(members, folder):
+                if lacking := _find_lacking(members, folder):
                     _extract(path, archive, lacking, folder)
                 folder.mkdir(exist_ok=True)
             return folder
@@ -50,7 +49,7 @@ def unpack(path: Path) -> Path:
 
 
 class _ArchiveFile(io.BufferedReader):
-    """Refuses too long a list of members as it is read: parsing millions would take zipfile gigabytes."""
+    """This refuses too long a list of members as it is read: parsing millions would take gigabytes."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(io.FileIO(path))
@@ -58,23 +57,23 @@ class _ArchiveFile(io.BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         if self.listing_members and (size or 0) > max(limits.MEBIBYTE, 256 * limits.ZIP_MEMBERS):
-            raise _too_many(self.path)
+            raise _explain_too_many(self.path)
         block = super().read(size)
         if self.listing_members and block.count(_MEMBER_SIGNATURE) > limits.ZIP_MEMBERS:
-            raise _too_many(self.path)
+            raise _explain_too_many(self.path)
         return block
 
 
-def _too_many(path: Path) -> FairDiscoError:
+def _explain_too_many(path: Path) -> FairDiscoError:
     return FairDiscoError(
         f"{path} has over {limits.ZIP_MEMBERS:,} members, which is the limit. "
         "Unpack it yourself and give the folder."
     )
 
 
-def _members(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+def _list_members(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     if len(archive.infolist()) > limits.ZIP_MEMBERS:
-        raise _too_many(path)
+        raise _explain_too_many(path)
     members = {}
     for member in archive.infolist():
         name = member.filename.replace("\\", "/")
@@ -88,8 +87,8 @@ def _members(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]
     return members
 
 
-def _lacking(members: dict[str, zipfile.ZipInfo], folder: Path) -> dict[str, zipfile.ZipInfo]:
-    """The members whose files are missing, or differ from the archive's checksums."""
+def _find_lacking(members: dict[str, zipfile.ZipInfo], folder: Path) -> dict[str, zipfile.ZipInfo]:
+    """Find the members whose files are missing, or differ from the archive's checksums."""
 
     def is_sound(name: str) -> bool:
         if not (folder / name).is_file():
@@ -109,10 +108,8 @@ def _lacking(members: dict[str, zipfile.ZipInfo], folder: Path) -> dict[str, zip
 def _extract(path: Path, archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], folder: Path) -> None:
     # zipfile never yields more than a member's declared size, so this sum is a true bound.
     size = sum(member.file_size for member in members.values())
-    if (
-        size > max(limits.GIBIBYTE, limits.ZIP_RATIO * path.stat().st_size)
-        or size > limits.ZIP_UNPACKED_BYTES
-    ):
+    plausible = max(limits.GIBIBYTE, limits.ZIP_RATIO * path.stat().st_size)
+    if size > min(plausible, limits.ZIP_UNPACKED_BYTES):
         raise FairDiscoError(
             f"{path} unpacks to {size / limits.GIBIBYTE:,.1f} GiB. The limit is "
             f"{limits.ZIP_UNPACKED_BYTES // limits.GIBIBYTE} GiB, and {limits.ZIP_RATIO} times its own "

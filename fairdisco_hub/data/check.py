@@ -10,14 +10,13 @@ from scipy.stats import chi2_contingency
 
 from fairdisco_hub import limits
 from fairdisco_hub.auditing.findings import SMALL_CELL
-from fairdisco_hub.data.combine import meet, on_the_whole, open_several
+from fairdisco_hub.data.combine import align_surveys, describe_whole, open_several
 from fairdisco_hub.data.dataset import obstacles
 from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION, clusters
 from fairdisco_hub.data.sources.opening import Data, open_source
-from fairdisco_hub.data.splits import NAMED_SPLITS, duplicate_pairs
-from fairdisco_hub.data.survey import Survey, cell_counts, in_order, survey_together
+from fairdisco_hub.data.splits import NAMED_SPLITS, read_duplicate_pairs
+from fairdisco_hub.data.survey import Survey, count_cells, sort_names, survey, survey_together
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.records.data import (
     UNKNOWN_GROUP,
@@ -25,8 +24,8 @@ from fairdisco_hub.records.data import (
     DuplicateSearch,
     JointSummary,
     ListedPairs,
-    Lopsided,
-    Share,
+    LopsidedLoss,
+    LossShare,
     SmallCell,
     Summary,
 )
@@ -38,8 +37,8 @@ _MOST_P, _LEAST_SPREAD, _LEAST_ROWS = 0.01, 0.1, 10
 _STRONG_ASSOCIATION = 0.2
 
 
-def lopsided_losses(found: Survey) -> list[Lopsided]:
-    """Where rows without an image, or without a group, fall on some classes or groups more than on others."""
+def _find_lopsided_losses(found: Survey) -> list[LopsidedLoss]:
+    """Find where rows without an image, or without a group, fall unevenly on the classes or groups."""
     source, rows = found.source, found.rows
     groups = rows["group"].dropna().map(lambda group: shown_group(group, source.scale, source.group_names))
     values = {"class": rows["label"], source.attribute: groups.reindex(rows.index)}
@@ -48,13 +47,13 @@ def lopsided_losses(found: Survey) -> list[Lopsided]:
             values[name] = rows[column].mask(rows[column] == "")
     called_for = found.used.index.union(found.lost.index)
     no_image = ~rows["split"][called_for].isin(SPLITS)
-    losses = [_lopsided("image", by, cells[called_for], no_image) for by, cells in values.items()]
+    losses = [_measure_loss("image", by, cells[called_for], no_image) for by, cells in values.items()]
     if rows["group"].isna().any():
-        losses.append(_lopsided("group", "class", rows["label"], rows["group"].isna()))
+        losses.append(_measure_loss("group", "class", rows["label"], rows["group"].isna()))
     return [loss for loss in losses if loss]
 
 
-def _lopsided(lacking: str, by: str, values: pd.Series, lost: pd.Series) -> Lopsided | None:
+def _measure_loss(lacking: str, by: str, values: pd.Series, lost: pd.Series) -> LopsidedLoss | None:
     counts = lost.groupby(values).agg(["sum", "size"]).query(f"size >= {_LEAST_ROWS}")
     shares = counts["sum"] / counts["size"]
     if len(counts) < 2 or shares.max() - shares.min() < _LEAST_SPREAD:
@@ -64,36 +63,21 @@ def _lopsided(lacking: str, by: str, values: pd.Series, lost: pd.Series) -> Lops
     # Of equal shares, the value with most rows is named.
     ordered = counts.assign(share=shares).sort_values("size", ascending=False, kind="stable")
     most, least = (
-        Share(value=value, lacking=counts["sum"][value], rows=counts["size"][value])
+        LossShare(value=value, lacking=counts["sum"][value], rows=counts["size"][value])
         for value in (ordered["share"].idxmax(), ordered["share"].idxmin())
     )
-    return Lopsided(lacking=lacking, by=by, most=most, least=least)
+    return LopsidedLoss(lacking=lacking, by=by, most=most, least=least)
 
 
-def findings(summary: Summary) -> list[str]:
-    return [
-        *_on_leaks(summary),
-        *_on_losses(summary),
-        *_on_copies(summary),
-        *_on_pairs(summary),
-        *_on_cells(summary),
-        *_on_associations(summary),
-    ]
-
-
-def _count_left_out(summary: Summary, reason: str) -> int:
-    return sum(sum(cells.values()) for cells in summary.left_out.get(reason, {}).values())
-
-
-def _on_leaks(summary: Summary) -> list[str]:
+def _describe_leaks(summary: Summary) -> list[str]:
     return [
         f"Rows that share a patient or a photograph with a {side} row are left out ({count:,})."
         for side, reason in (("test", REACHES_TEST), ("validation", REACHES_VALIDATION))
-        if (count := _count_left_out(summary, reason))
+        if (count := summary.count_left_out(reason))
     ]
 
 
-def _on_copies(summary: Summary) -> list[str]:
+def _describe_copies(summary: Summary) -> list[str]:
     if not summary.copies:
         return []
     return [
@@ -102,8 +86,8 @@ def _on_copies(summary: Summary) -> list[str]:
     ]
 
 
-def _on_losses(summary: Summary) -> list[str]:
-    def span(loss: Lopsided) -> str:
+def _describe_losses(summary: Summary) -> list[str]:
+    def describe_loss(loss: LopsidedLoss) -> str:
         most, least = (
             f"{share.lacking / share.rows:.0%} of {share.value} ({share.lacking:,} of {share.rows:,})"
             for share in (loss.most, loss.least)
@@ -111,13 +95,17 @@ def _on_losses(summary: Summary) -> list[str]:
         return f"{most} against {least}"
 
     lines = []
-    if images := [f"by {loss.by}, {span(loss)}" for loss in summary.lopsided if loss.lacking == "image"]:
+    if images := [
+        f"by {loss.by}, {describe_loss(loss)}" for loss in summary.lopsided if loss.lacking == "image"
+    ]:
         lines.append(
             f"Missing photographs are lopsided, so those here are no random sample. "
             f"Missing {'; '.join(images)}."
         )
-    uneven = "".join(f", unevenly: {span(loss)}" for loss in summary.lopsided if loss.lacking == "group")
-    if untyped := _count_left_out(summary, UNKNOWN_GROUP):
+    uneven = "".join(
+        f", unevenly: {describe_loss(loss)}" for loss in summary.lopsided if loss.lacking == "group"
+    )
+    if untyped := summary.count_left_out(UNKNOWN_GROUP):
         cannot_keep = "out-domain" in summary.protocol or summary.split in NAMED_SPLITS
         remedy = "" if cannot_keep else " --keep-unknown-groups keeps them."
         lines.append(f"Rows with no {summary.attribute} are left out ({untyped:,}){uneven}.{remedy}")
@@ -129,7 +117,7 @@ def _on_losses(summary: Summary) -> list[str]:
     return lines
 
 
-def _on_pairs(summary: Summary) -> list[str]:
+def _describe_pairs(summary: Summary) -> list[str]:
     pairs = summary.listed_pairs
     if pairs is None or not pairs.pairs:
         return []
@@ -145,7 +133,7 @@ def _on_pairs(summary: Summary) -> list[str]:
     ]
 
 
-def _on_cells(summary: Summary) -> list[str]:
+def _describe_cells(summary: Summary) -> list[str]:
     if "test" not in summary.splits or not summary.small_cells:
         return []
     names = {group: shown_group(group, summary.scale, summary.group_names) for group in summary.groups}
@@ -161,7 +149,7 @@ def _on_cells(summary: Summary) -> list[str]:
     ]
 
 
-def _on_associations(summary: Summary) -> list[str]:
+def _describe_associations(summary: Summary) -> list[str]:
     strong = [
         f"{' and '.join(pair.between).replace('group', summary.attribute)} ({pair.cramers_v:.2f})"
         for pair in summary.associations
@@ -171,55 +159,46 @@ def _on_associations(summary: Summary) -> list[str]:
     return [f"{lead}: {'; '.join(strong)}."] if strong else []
 
 
-def summarise(found: Survey, *, among_several: bool = False) -> Summary:
+def _summarise(found: Survey, *, among_several: bool = False) -> Summary:
     rows, used, options = found.rows, found.used, found.options
     kept = (rows["split"] != UNKNOWN_GROUP) & options.keep_unknown_groups
     known = rows[rows["label"].notna() & (rows["group"].notna() | kept)]
-    missing = "" if used.empty else found.advice_on_missing()  # With no image at all, it is an obstacle.
+    description = found.describe()
+    description.classes, description.groups = sort_names(rows["label"]), sort_names(known["group"])
+    if not used.empty and (missing := found.advise_on_missing()):  # With no image at all, it is an obstacle.
+        description.notes.append(missing)
     summary = Summary(
-        name=found.source.about.name,
-        synthetic=found.source.about.synthetic,
-        credit=found.source.about.credit,
-        protocol=options.protocol,
-        fold=options.fold if found.splitting.has_folds else None,
-        split=found.splitting.name,
-        partial=found.partial,
-        table_rows=len(found.rows),
+        **dict(description),
         usable_rows=len(used),
-        classes=in_order(found.rows["label"]),
-        class_map=found.class_map,
-        groups=in_order(known["group"]),
-        scale=found.source.scale,
-        attribute=found.source.attribute,
-        group_names=found.source.group_names,
-        table=cell_counts(known),
-        usable=cell_counts(used),
-        splits={name: cell_counts(rows) for name in SPLITS if len(rows := used[used["split"] == name])},
-        left_out=found.left_out(),
-        unreadable=found.unreadable(),
-        small_cells=_small_cells(used, options.protocol),
-        associations=_associations(known if used.empty else used),
-        crossing=found.crossings(),
-        copies=found.copies(),
-        listed_pairs=_listed_pairs(found),
+        table=count_cells(known),
+        usable=count_cells(used),
+        splits={name: count_cells(rows) for name in SPLITS if len(rows := used[used["split"] == name])},
+        unreadable=found.list_unreadable(),
+        small_cells=_find_small_cells(used, options.protocol),
+        associations=_measure_associations(known if used.empty else used),
+        crossing=found.list_crossings(),
+        copies=found.list_copies(),
+        listed_pairs=_count_listed_pairs(found),
         read_as=found.source.read_as,
-        lopsided=lopsided_losses(found),
-        notes=[*found.notes(), *([missing] if missing else [])],
+        lopsided=_find_lopsided_losses(found),
         obstacles=obstacles(found, may_have_one_class=among_several),
     )
-    summary.findings = findings(summary)
+    summary.findings = [
+        *_describe_leaks(summary),
+        *_describe_losses(summary),
+        *_describe_copies(summary),
+        *_describe_pairs(summary),
+        *_describe_cells(summary),
+        *_describe_associations(summary),
+    ]
     return summary
 
 
-def _listed_pairs(found: Survey) -> ListedPairs | None:
+def _count_listed_pairs(found: Survey) -> ListedPairs | None:
     if found.source.duplicates is None:
         return None
-    rows, listed = found.rows.set_index("id"), found.splitting.pairs or duplicate_pairs(found.source)
-    pairs = {
-        (min(pair), max(pair))
-        for pair in listed
-        if pair[0] != pair[1] and all(end in rows.index for end in pair)
-    }
+    rows, listed = found.rows.set_index("id"), found.splitting.pairs or read_duplicate_pairs(found.source)
+    pairs = {(min(a, b), max(a, b)) for a, b in listed if a != b and a in rows.index and b in rows.index}
     a, b = (rows.loc[[pair[end] for pair in pairs]].reset_index() for end in (0, 1))
 
     def differ(column: str) -> pd.Series:
@@ -236,8 +215,8 @@ def _listed_pairs(found: Survey) -> ListedPairs | None:
     )
 
 
-def cramers_v(counts: np.ndarray) -> float | None:
-    """Cramér's V of a contingency table, less what chance alone gives it (Bergsma's correction).
+def compute_cramers_v(counts: np.ndarray) -> float | None:
+    """Compute Cramér's V of a contingency table, less what chance alone gives it (Bergsma's correction).
 
     With phi2 = chi2 / n over r rows and c columns, V = sqrt(max(0, phi2 - (r-1)(c-1)/(n-1)) / (k - 1)),
     where k is the lesser of r - (r-1)^2/(n-1) and c - (c-1)^2/(n-1). None where there is too little to say.
@@ -251,29 +230,29 @@ def cramers_v(counts: np.ndarray) -> float | None:
     return min(1.0, float(np.sqrt(max(0, phi2 - (r - 1) * (c - 1) / (n - 1)) / (k - 1))))
 
 
-def _small_cells(used: pd.DataFrame, protocol: str) -> list[SmallCell]:
+def _find_small_cells(used: pd.DataFrame, protocol: str) -> list[SmallCell]:
     test = used[used["split"] == "test"]
-    counts = cell_counts(test)
+    counts = count_cells(test)
     # Out of domain, the training groups are absent from the test split by design.
-    groups = in_order((test if "out-domain" in protocol else used)["group"])
+    groups = sort_names((test if "out-domain" in protocol else used)["group"])
     cells = [
         SmallCell(label=label, group=group, test_images=counts.get(label, {}).get(group, 0))
-        for label in in_order(used["label"])
+        for label in sort_names(used["label"])
         for group in groups
     ]
-    return sorted(
-        (cell for cell in cells if cell.test_images < SMALL_CELL), key=lambda cell: cell.test_images
-    )
+    small = [cell for cell in cells if cell.test_images < SMALL_CELL]
+    return sorted(small, key=lambda cell: cell.test_images)
 
 
-def _associations(rows: pd.DataFrame) -> list[Association]:
+def _measure_associations(rows: pd.DataFrame) -> list[Association]:
     columns = {"class": rows["label"], "group": rows["group"]}
     # A column with a value for nearly every row, such as a URL, names no sources.
     if "source" in rows and 1 < rows["source"].nunique() <= limits.GROUPS:
         columns["source"] = rows["source"].mask(rows["source"] == "")
     return [
         Association(
-            between=(one, other), cramers_v=cramers_v(pd.crosstab(columns[one], columns[other]).to_numpy())
+            between=(one, other),
+            cramers_v=compute_cramers_v(pd.crosstab(columns[one], columns[other]).to_numpy()),
         )
         for one, other in combinations(columns, 2)
     ]
@@ -282,48 +261,46 @@ def _associations(rows: pd.DataFrame) -> list[Association]:
 class DataCheck:
     def __init__(self, datas: Sequence[Data], options: DataOptions) -> None:
         self._options, self._several, self._obstacles = options, len(datas) > 1, []
-        opened = (
-            open_several(datas, options) if self._several else [(open_source(datas[0], options), options)]
-        )
-        self._surveys = survey_together(opened, ImageCache(None))
-        if self._several:
+        if not self._several:
+            self._surveys = [survey(open_source(datas[0], options), options, ImageCache(None))]
+        else:
+            self._surveys = survey_together(open_several(datas, options), ImageCache(None))
             try:
-                self._surveys = meet(self._surveys)
+                self._surveys = align_surveys(self._surveys)
             except FairDiscoError as error:
                 self._obstacles.append(str(error))
 
     @property
     def rows(self) -> pd.DataFrame:
-        """Every row of every table. Of several datasets, an id starts with its dataset's name."""
+        """This holds every row of every table. Of several datasets, an id starts with its dataset's name."""
         frames = []
         for found in self._surveys:
-            name = found.source.about.name
-            prefix = f"{slug(name)}/" if self._several else ""
-            frames.append(found.rows.assign(id=prefix + found.rows["id"], dataset=name))
+            prefix = found.source.about.prefix if self._several else ""
+            frames.append(found.rows.assign(id=prefix + found.rows["id"], dataset=found.source.about.name))
         return pd.concat(frames, ignore_index=True).fillna({"label": ""})
 
-    def summary(self) -> Summary | JointSummary:
+    def summarise(self) -> Summary | JointSummary:
         if not self._several:
-            return summarise(self._surveys[0])
-        parts = [summarise(found, among_several=True) for found in self._surveys]
+            return _summarise(self._surveys[0])
+        parts = [_summarise(found, among_several=True) for found in self._surveys]
         return JointSummary(
             name=" + ".join(part.name for part in parts),
             classes=self._surveys[0].shared,
             datasets=parts,
-            notes=on_the_whole(self._surveys, self._options),
+            notes=describe_whole(self._surveys, self._options),
             obstacles=self._obstacles,
         )
 
-    def within_scales(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        """The pairs of a search, whose groups are not said to differ where their scales do."""
+    def compare_within_scales(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Keep the pairs of a search from being said to differ in group where their scales do."""
         scales = {found.source.about.name: found.source.scale for found in self._surveys}
-        one, other = (datasets.map(scales) for datasets in self._ends(pairs, "dataset"))
+        one, other = (datasets.map(scales) for datasets in self._look_up_ends(pairs, "dataset"))
         return pairs.assign(groups_differ=pairs["groups_differ"] & (one == other))
 
     def summarise_search(self, pairs: pd.DataFrame, file: str) -> DuplicateSearch:
-        one, other = self._ends(pairs, "split")
-        first, second = self._ends(pairs, "dataset")
-        joined = clusters(self.rows["id"].tolist(), zip(pairs["a"], pairs["b"], strict=True))
+        one, other = self._look_up_ends(pairs, "split")
+        first, second = self._look_up_ends(pairs, "dataset")
+        joined = clusters(self.rows["id"], zip(pairs["a"], pairs["b"], strict=True))
         return DuplicateSearch(
             file=file,
             pairs=len(pairs),
@@ -335,6 +312,6 @@ class DataCheck:
             largest_cluster=max(Counter(joined).values()) if len(pairs) else 0,
         )
 
-    def _ends(self, pairs: pd.DataFrame, column: str) -> list[pd.Series]:
+    def _look_up_ends(self, pairs: pd.DataFrame, column: str) -> list[pd.Series]:
         values = self.rows.set_index("id")[column]
         return [pairs[side].map(values) for side in "ab"]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from fairdisco_hub.data.catalog import SHARED_CLASSES, known_classes
 from fairdisco_hub.data.source import Source
-from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.errors import listing
 from fairdisco_hub.tables import label_key
 from fairdisco_hub.tables.spellings import tidy_label
 
@@ -13,8 +13,8 @@ LEFT_OUT = ""
 """In a map, in place of a class."""
 
 
-def asked_mapping(labels: Collection[str], class_map: Mapping[str, str]) -> dict[str, str]:
-    """The part of a user's map that concerns `labels`, in their spelling and with one for each target."""
+def select_class_map(labels: Collection[str], class_map: Mapping[str, str]) -> dict[str, str]:
+    """Take the part of a user's map that concerns `labels`, in their spelling and one for each target."""
     asked = {label_key(name): target for name, target in class_map.items()}
     spelling = {label_key(name): name for name in (*SHARED_CLASSES, *labels)}
     return {
@@ -24,16 +24,16 @@ def asked_mapping(labels: Collection[str], class_map: Mapping[str, str]) -> dict
     }
 
 
-def on_unused_pairs(class_map: Mapping[str, str], labels: Iterable[str]) -> list[str]:
+def describe_unused_pairs(class_map: Mapping[str, str], labels: Iterable[str]) -> list[str]:
     keys = set(map(label_key, labels))
     unused = [name for name in class_map if label_key(name) not in keys]
     return [f"The class map names classes that the data does not have: {listing(unused)}."] if unused else []
 
 
-def counterparts(
+def find_counterparts(
     source: Source, labels: Iterable[str], asked: Collection[str], onto: Sequence[str]
 ) -> dict[str, str | None]:
-    """Each label's class among `onto`: itself or a coarser one. None if there is none.
+    """Find each label's class among `onto`: itself, a coarser one, or None if there is none.
 
     The catalogue is trusted for its own datasets, for the shared classes and for the classes in `asked`,
     which a class map gave. What a stranger's "mel" means is never guessed.
@@ -52,18 +52,8 @@ def counterparts(
     return found
 
 
-def complete(found: Mapping[str, str | None], name: str, onto: Sequence[str]) -> dict[str, str]:
-    if strays := [label for label, target in found.items() if target is None]:
-        raise FairDiscoError(
-            f"The classes {listing(map(repr, strays))} of {name} match none of {listing(onto)}. "
-            f"Say what each counts as with --class-map '{strays[0]}={onto[0]}' (repeat it, or give a YAML "
-            f"file of such pairs); '{strays[0]}=' leaves a class out."
-        )
-    return {label: str(target) for label, target in found.items()}
-
-
-def described(mapping: Mapping[str, str], unchanged: Sequence[str]) -> list[str]:
-    """The map in a sentence."""
+def describe_class_map(mapping: Mapping[str, str], unchanged: Sequence[str]) -> list[str]:
+    """Put the map in a sentence."""
     members = defaultdict(list)
     for label, target in sorted(mapping.items()):
         members[target].append(label)

@@ -16,20 +16,29 @@ from fairdisco_hub.tables import Table
 from fairdisco_hub.tables.columns import link_kind
 
 IMAGE_ALIASES = (
-    "image",
-    "file_name",
-    "file",
-    "path",
-    "file_path",
-    "image_path",
-    "image_file",
-    "image_name",
-    "img",
+    *("image", "file_name", "file", "path", "file_path"),
+    *("image_path", "image_file", "image_name", "img"),
 )
 ID_ALIASES = ("id", "image_id", "img_id", "isic_id", "md5hash", "DDI_ID")
 LABEL_ALIASES = ("label", "labels", "class", "diagnosis", "diagnostic", "dx", "target")
+SOURCE_ALIASES = ("source", "atlas")
+SPLIT_ALIASES = ("split", "partition")
+SPLIT_FILE_ID_ALIASES = ("id", "md5hash", "image_id", "image")
+SPLIT_HEADER_WORDS = {"split", "subset", "set", "phase", "fold", "partition", "usage", "cohort", "dataset"}
 NO_COLUMN = "none"
-"""What --patient-column or --group-column is given to go without one."""
+"""A column's flag is given this to go without one."""
+
+COLUMN_OPTIONS = ("image_column", "label_column", "group_column", "patient_column")
+
+
+def require_header(table: Table, header: str) -> str:
+    """Find the column that has this header in any spelling, and that no flag can replace."""
+    return table.require(header, [header], flag="")
+
+
+def list_distinct_columns(table: Table) -> list[str]:
+    """List the columns that can be read, since no other has their name."""
+    return [column for column in table.columns if table.columns.count(column) == 1]
 
 
 @dataclass(frozen=True)
@@ -41,38 +50,55 @@ class Columns:
     def has(self, header: str) -> bool:
         return bool(self.table.matching([header]))
 
-    def named(self, header: str) -> str:
-        return self.table.require(header, [header], flag="")
+    def require(self, header: str) -> str:
+        return require_header(self.table, header)
 
-    def label_column(self, aliases: Sequence[str]) -> str:
+    def read_text(self, header: str) -> pd.Series:
+        return self.table.text(self.require(header))
+
+    @property
+    def label_columns(self) -> list[str]:
+        """These may hold the classes: the column that --label-column names, or else those of a usual name."""
+        given = self.options.label_column
+        return [given] if given else self.table.matching(LABEL_ALIASES)
+
+    @property
+    def declines_groups(self) -> bool:
+        return [name.lower() for name in self.options.group_columns] == [NO_COLUMN]
+
+    @property
+    def declines_links(self) -> bool:
+        return (self.options.patient_column or "").lower() == NO_COLUMN
+
+    def require_label_column(self, aliases: Sequence[str]) -> str:
         return self.table.require("label", aliases, given=self.options.label_column, flag="--label-column")
 
-    def image_column(self, aliases: Sequence[str]) -> str:
+    def require_image_column(self, aliases: Sequence[str]) -> str:
         return self.table.require("image", aliases, given=self.options.image_column, flag="--image-column")
 
-    def labels(self, *aliases: str) -> pd.Series:
-        return self.table.labels(self.label_column(aliases))
+    def read_labels(self, *aliases: str) -> pd.Series:
+        return self.table.labels(self.require_label_column(aliases))
 
-    def one_hot_labels(self, classes: Sequence[str]) -> pd.Series:
-        """The name of the column that holds a row's 1, unless --label-column names other classes."""
+    def read_one_hot_labels(self, classes: Sequence[str]) -> pd.Series:
+        """Read the name of the column that holds a row's 1, unless --label-column names other classes."""
         if self.options.label_column:
-            return self.labels()
+            return self.read_labels()
         present = [name for name in classes if self.has(name)]
-        marks = np.column_stack([self.table.numbers(self.named(name)) for name in present])
+        marks = np.column_stack([self.table.numbers(self.require(name)) for name in present])
         self.table.refuse(
             ((marks == 1).sum(axis=1) != 1) | ((marks != 0).sum(axis=1) != 1),
-            self.named(present[0]),
+            self.require(present[0]),
             "the ground truth needs a 1 under one class and 0 under the others. Mend the row or remove it.",
         )
         return pd.Series(np.array(present)[marks.argmax(axis=1)], dtype=str)
 
-    def identified_images(self, id_header: str) -> dict[str, pd.Series]:
-        """The ids and images of a table whose files are named by one of its columns."""
-        ids = self.table.ids(self.named(id_header))
-        return {"id": ids, **self.images([self.image_column([id_header])])}
+    def read_ids_and_images(self, id_header: str) -> dict[str, pd.Series]:
+        """Read the ids and images of a table whose files are named by one of its columns."""
+        ids = self.table.ids(self.require(id_header))
+        return {"id": ids, **self.find_images([self.require_image_column([id_header])])}
 
-    def images(self, columns: Sequence[str]) -> dict[str, pd.Series]:
-        """Each row's image under the first of `columns` that names a file."""
+    def find_images(self, columns: Sequence[str]) -> dict[str, pd.Series]:
+        """Find each row's image under the first of `columns` that names a file."""
         paths: list[Path | None] = [None] * len(self.table)
         for column in columns:
             names = self.table.identifiers(column).mask([path is not None for path in paths], "")
@@ -86,12 +112,12 @@ class Columns:
     def find(self, names: Sequence[str], column: str) -> list[Path | None]:
         """Find the file of each row's name, which `column` gave."""
         try:
-            return self._without_other_patients(self.finder.find_all(names), names)
+            return self._drop_other_patients(self.finder.find_all(names), names)
         except AmbiguousNameError as error:
             raise FairDiscoError(f"{self.table.where(error.position, column)}: {error}") from error
 
-    def _without_other_patients(self, paths: list[Path | None], names: Sequence[str]) -> list[Path | None]:
-        """Where files lie in their patients' folders, a bare name does not take a file from another's."""
+    def _drop_other_patients(self, paths: list[Path | None], names: Sequence[str]) -> list[Path | None]:
+        """Where files lie in their patients' folders, keep a bare name from taking a file from another's."""
         asked = self.table.matching([self.options.patient_column or NO_COLUMN])
         for column in dict.fromkeys([*asked, *filter(link_kind, self.table.columns)]):
             owners = self.table.text(column).str.casefold().tolist()

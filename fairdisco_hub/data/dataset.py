@@ -5,13 +5,14 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.data.sources.opening import Data, open_source
-from fairdisco_hub.data.survey import Survey, in_order, survey
+from fairdisco_hub.data.survey import Survey, sort_names, survey
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache, Scaler
@@ -48,23 +49,22 @@ class Prepared:
 
     @property
     def attribute(self) -> str:
-        """What the groups are called."""
         return self.info.attribute
 
     @property
     def slug(self) -> str:
-        """Its name as that of a folder."""
+        """This is its name, fit for a folder."""
         return slug(self.info.name)
 
     def read(self, positions: Sequence[int] | np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """uint8 [n, H, W, 3] of the rows at `positions`, as the scaler made them."""
+        """Read uint8 [n, H, W, 3] of the rows at `positions`, as the scaler made them."""
         return self.cache.read(self._contents[np.asarray(positions, dtype=int)].tolist(), out)
 
 
 def prepare(
     data: Data, options: DataOptions, scaler: Scaler | None = None, *, stored_split: pd.Series | None = None
 ) -> Prepared:
-    """Whatever is wrong with the data is raised here, before any training.
+    """Read, split and cache a dataset. Whatever is wrong with it is raised here, before any training.
 
     `stored_split` is an earlier run's split by id. Exactly its rows are then used, in its splits.
     """
@@ -85,36 +85,34 @@ def prepared_from(found: Survey, cache: ImageCache) -> Prepared:
     columns = ("id", "label", "group", "split", "content", "condition", "patient", "source")
     rows = used[[name for name in columns if name in used]].astype(str)
     rows["group"] = used["group"].astype(object).where(used["group"].notna(), None)
-    info, paths = _info(found, rows), [str(path) for path in used["path"]]
+    info, paths = _build_info(found, rows), [str(path) for path in used["path"]]
     return Prepared(rows, info.classes, info.groups, info, found.source.taxonomy, paths, cache, table, found)
 
 
 def obstacles(found: Survey, *, may_have_one_class: bool = False) -> list[str]:
-    """The reasons why no run can start on this data."""
+    """List the reasons why no run can start on this data."""
     used, options, problems = found.used, found.options, []
-    if (unreadable := found.unreadable()) and not options.skip_unreadable:
+    if (unreadable := found.list_unreadable()) and not options.skip_unreadable:
         listed = "".join(f"\n  {name}: {fault}" for name, fault in unreadable.items())
         problems.append(
             f"Unreadable images ({len(unreadable):,}):{listed}\n"
             "Replace them, or count them and go on with --skip-unreadable."
         )
     if used.empty and not found.lost.empty:
-        return [*problems, f"No row has a usable image. {found.advice_on_missing()}".strip()]
+        return [*problems, f"No row has a usable image. {found.advise_on_missing()}".strip()]
     needed = {"all": ["test"], "paper": ["train", "test"]}.get(options.protocol.split("-")[0], list(SPLITS))
     sizes = used["split"].value_counts()
-    classes = in_order(used["label"][used["split"] == "train"])
+    classes = sort_names(used["label"][used["split"] == "train"])
     if empty := [split for split in needed if split not in sizes]:
         left_out = found.rows["split"][~found.rows["split"].isin(SPLITS)].value_counts()
-        largest = used["unit"].value_counts().max() if len(used) else 0
-        joined = (
-            f"; joined as one patient or photograph: {largest:,}" if largest > max(1, len(used) / 5) else ""
-        )
+        counts = [f"{len(used):,} of {len(found.rows):,} rows are in use"]
+        counts += [f"{reason}: {count:,}" for reason, count in left_out.items()]
+        if len(used) and (largest := used["unit"].value_counts().max()) > max(1, len(used) / 5):
+            counts.append(f"joined as one patient or photograph: {largest:,}")
         problems.append(
             f"The {' and '.join(empty)} split{'s are' if len(empty) > 1 else ' is'} empty under "
-            f"{options.protocol}. {len(used):,} of {len(found.rows):,} rows are in use"
-            + "".join(f"; {reason}: {count:,}" for reason, count in left_out.items())
-            + joined
-            + ". Add images or patients, change --protocol or --split, or only test with --protocol all."
+            f"{options.protocol}. {'; '.join(counts)}. "
+            "Add images or patients, change --protocol or --split, or only test with --protocol all."
         )
     # An external test set of one class can still be scored.
     elif options.protocol != "all" and len(classes) < 2 and not may_have_one_class:
@@ -125,47 +123,41 @@ def obstacles(found: Survey, *, may_have_one_class: bool = False) -> list[str]:
     return problems
 
 
-def _info(found: Survey, rows: pd.DataFrame) -> DataInfo:
-    about, options, has_folds = found.source.about, found.options, found.splitting.has_folds
-    test = rows[rows["split"] == "test"]
-    pool_digest = rows_digest(*(rows[name].tolist() for name in ("id", "label", "group")))
-    everything = json.dumps([pool_digest, rows["split"].tolist(), rows["content"].tolist()])
+def _build_info(found: Survey, rows: pd.DataFrame) -> DataInfo:
+    about = found.source.about
+    everything = json.dumps([_digest(rows), rows["split"].tolist(), rows["content"].tolist()])
     return DataInfo(
-        name=about.name,
+        **dict(found.describe()),
+        **measure_rows(rows, public=about.public, has_folds=found.splitting.has_folds),
         licence=about.licence,
-        credit=about.credit,
         url=about.url,
-        public=about.public,
-        synthetic=about.synthetic,
-        partial=found.partial,
-        protocol=options.protocol,
-        fold=options.fold if has_folds else None,
-        split=found.splitting.name,
-        classes=found.classes,
-        class_map=found.class_map,
-        groups=in_order(rows["group"]),
-        scale=found.source.scale,
-        attribute=found.source.attribute,
-        group_names=found.source.group_names,
-        sizes={split: int((rows["split"] == split).sum()) for split in SPLITS},
-        table_rows=len(found.rows),
-        left_out=found.left_out(),
-        unknown_groups_kept=int(rows["group"].isna().sum()),
-        notes=found.notes(),
         crossings=found.describe_crossings(),
         digest=hashlib.sha256(everything.encode()).hexdigest(),
-        test_digest=rows_digest(*(test[name].tolist() for name in ("id", "label", "group"))),
-        pool_digest=pool_digest if has_folds else None,
-        pictures_digest=None if about.public else digest_pictures(test),
-        pool_pictures_digest=digest_pictures(rows) if has_folds and not about.public else None,
     )
+
+
+def measure_rows(rows: pd.DataFrame, *, public: bool, has_folds: bool) -> dict[str, Any]:
+    """Give the fields of `DataInfo` that count the rows in use and name their test set."""
+    test = rows[rows["split"] == "test"]
+    return {
+        "public": public,
+        "sizes": {split: int((rows["split"] == split).sum()) for split in SPLITS},
+        "unknown_groups_kept": int(rows["group"].isna().sum()),
+        "test_digest": _digest(test),
+        "pool_digest": _digest(rows) if has_folds else None,
+        "pictures_digest": None if public else digest_pictures(test),
+        "pool_pictures_digest": digest_pictures(rows) if has_folds and not public else None,
+    }
+
+
+def _digest(rows: pd.DataFrame) -> str:
+    return rows_digest(rows["id"].tolist(), rows["label"].tolist(), rows["group"].tolist())
 
 
 def digest_pictures(rows: pd.DataFrame) -> str:
     """Digest which file each id stands for, whatever the order of the rows."""
-    return hashlib.sha256(
-        json.dumps(sorted(zip(rows["id"], rows["content"], strict=True))).encode()
-    ).hexdigest()
+    pictures = sorted(zip(rows["id"], rows["content"], strict=True))
+    return hashlib.sha256(json.dumps(pictures).encode()).hexdigest()
 
 
 def report(found: Survey, info: DataInfo, heading: str = "") -> None:
@@ -173,13 +165,9 @@ def report(found: Survey, info: DataInfo, heading: str = "") -> None:
     log.info("%s, %s: %s.", info.name, info.protocol, sizes)
     if found.source.read_as:
         log.info("%s%s", heading, found.source.read_as)
-    if copies := found.copies():
-        log.info(
-            "%sPhotographs with copies: %s, in %s files.",
-            heading,
-            f"{len(copies):,}",
-            f"{sum(map(len, copies)):,}",
-        )
+    if copies := found.list_copies():
+        count = f"{len(copies):,}, in {sum(map(len, copies)):,} files"
+        log.info("%sPhotographs with copies: %s.", heading, count)
     for reason, cells in info.left_out.items():
         by_class = {label: sum(groups.values()) for label, groups in cells.items()}
         by_group = pd.DataFrame(cells).sum(axis="columns").sort_index()
@@ -190,7 +178,7 @@ def report(found: Survey, info: DataInfo, heading: str = "") -> None:
             listing((f"{label} ({count:,})" for label, count in by_class.items()), 9),
             listing(f"{group} ({count:,.0f})" for group, count in by_group.items()),
         )
-    for name, fault in found.unreadable().items():
+    for name, fault in found.list_unreadable().items():
         log.warning("Skipped %s: %s", name, fault)
-    for note in filter(None, [found.advice_on_missing(), *info.notes]):
+    for note in filter(None, [found.advise_on_missing(), *info.notes]):
         log.warning("%s%s", heading, note)

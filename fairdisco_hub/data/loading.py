@@ -33,7 +33,7 @@ def load_dataset(
     class_map: Mapping[str, str] | str | os.PathLike[str] | list[str] | None = None,
     encoding: str | None = None,
 ) -> datasets.DatasetDict:
-    """The rows that training would use, as `train`, `validation` and `test` (those that the protocol has).
+    """Load the rows that training would use, as those of `train`, `validation` and `test` that there are.
 
     `data` is a folder, a ZIP, a table, a Hub dataset id, "synthetic", a DataFrame, a Dataset or a
     DatasetDict, or a list of several, which adds the column `dataset`. The keywords are the command line's
@@ -50,7 +50,7 @@ def load_dataset(
     several = data if isinstance(data, list) and all(isinstance(one, kinds) for one in data) else [data]
     prepared = prepare_several(several, options)
     files = list(zip(prepared.paths, prepared.rows["content"], strict=True))
-    rows = prepared.rows.assign(image=list(on_every_core("Listing images", _plain_file, files)))
+    rows = prepared.rows.assign(image=list(on_every_core("Listing images", _make_plain_file, files)))
     text = datasets.Value("string")
     features = datasets.Features(
         {
@@ -68,19 +68,16 @@ def load_dataset(
     )
     # As numbers, since ClassLabel would take a class that is named "1" for the second one.
     rows["label"] = rows["label"].map({name: number for number, name in enumerate(prepared.classes)})
+    parts = {name: rows.loc[rows["split"] == name, list(features)] for name in SPLITS}
     return datasets.DatasetDict(
-        {
-            name: datasets.Dataset.from_dict(
-                part[list(features)].to_dict("list"), features, info.copy(), name
-            )
-            for name in SPLITS
-            if len(part := rows[rows["split"] == name])
-        }
+        (name, datasets.Dataset.from_dict(part.to_dict("list"), features, info.copy(), name))
+        for name, part in parts.items()
+        if len(part)
     )
 
 
-def _plain_file(file: tuple[str, str]) -> str:
-    """`datasets` has its own decoder. Where that would differ from ours, it gets a converted copy."""
+def _make_plain_file(file: tuple[str, str]) -> str:
+    """Give `datasets` a converted copy where its own decoder would differ from ours."""
     path, content = file
     if decoding.is_plain(Path(path)):
         return path

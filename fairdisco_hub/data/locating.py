@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fairdisco_hub.data.archives import unpack
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.images.decoding import IMAGE_SUFFIXES, visible_files
+from fairdisco_hub.images.decoding import IMAGE_SUFFIXES, walk_visible_files
 
 URL = r"[A-Za-z][A-Za-z0-9+.-]+://"
 _ZIPS = "*.[zZ][iI][pP]"
@@ -29,7 +29,7 @@ class _Name(NamedTuple):
 
 
 def _parse(name: str) -> _Name:
-    """Without regard to case or to macOS's decomposed accents. Only an image's extension counts as one."""
+    """Parse a name, whatever its case or macOS's decomposed accents. Only an image's extension is one."""
     *folders, file = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
     stem, dot, extension = file.rpartition(".")
     suffix = dot + extension if dot + extension in IMAGE_SUFFIXES else ""
@@ -67,7 +67,7 @@ class _Match(NamedTuple):
 
 
 class ImageFinder:
-    """Finds files below `folder` by name: with or without the extension, at any depth, with either slash.
+    """This finds files below `folder` by name: with or without extension, at any depth, with any slash.
 
     In a folder with no images, its ZIPs are searched, or else those one folder down. With no folder, only
     absolute paths are found. Of two files with one name, that in the folder `split` is preferred.
@@ -81,7 +81,7 @@ class ImageFinder:
     def find_all(self, names: Sequence[str]) -> list[Path | None]:
         """Find each name's file. The other names show where a file of that name is not the photograph."""
         names = ["" if re.match(URL, name) else name.replace("\\", "/") for name in names]
-        written = [self._as_written(name) if name else None for name in names]
+        written = [self._find_as_written(name) if name else None for name in names]
         if all(path or not name for name, path in zip(names, written, strict=True)):
             return written
         matches = {
@@ -89,13 +89,13 @@ class ImageFinder:
             for position, (name, path) in enumerate(zip(names, written, strict=True))
             if name and (match := self._match(name, path, position))
         }
-        strays = self._strays(matches)
+        strays = self._find_strays(matches)
         return [
             matches[position].file.path if position in matches and position not in strays else None
             for position in range(len(names))
         ]
 
-    def folders_of(self, path: Path) -> tuple[str, ...]:
+    def list_folders(self, path: Path) -> tuple[str, ...]:
         """List the folders above a file that was found, with a ZIP's name for where it was unpacked."""
         return tuple(self._archive_of.get(part, part) for part in path.parts[:-1])
 
@@ -108,11 +108,15 @@ class ImageFinder:
         files = [file for file in files if not _is_derived(file.name, wanted)]
         # An absolute path was written on another machine, so its folders may have other names here.
         if len(files) > 1 or not re.match(r"/|[A-Za-z]:", name):
-            files = [file for file in files if _same_ending(wanted.folders, file.name.folders)]
+            files = [file for file in files if _end_alike(wanted.folders, file.name.folders)]
         files = [file for file in files if self.split in file.name.folders] or files
-        return _Match(wanted, _closest(name, wanted, files, position), as_written=False) if files else None
+        return (
+            _Match(wanted, _choose_closest(name, wanted, files, position), as_written=False)
+            if files
+            else None
+        )
 
-    def _strays(self, matches: dict[int, _Match]) -> set[int]:
+    def _find_strays(self, matches: dict[int, _Match]) -> set[int]:
         """Pick the matches that stand in for a missing photograph, since they are unlike the others."""
         taken = {match.file.path for match in matches.values()}
         uses = Counter(match.file.place for match in matches.values())
@@ -142,7 +146,7 @@ class ImageFinder:
 
         return {position for position, match in matches.items() if is_stray(match)}
 
-    def _as_written(self, name: str) -> Path | None:
+    def _find_as_written(self, name: str) -> Path | None:
         path = self.folder / name if self.folder else Path(name)
         try:
             return path if path.is_absolute() and path.is_file() else None
@@ -155,7 +159,7 @@ class ImageFinder:
         folders = [self.folder] if self.folder else []
         for folder in folders:
             has_images = False
-            for parent, name in visible_files(folder):
+            for parent, name in walk_visible_files(folder):
                 parsed = _parse(f"{parent[len(str(folder)) :]}/{name}")
                 index[parsed.stem].append(_File(Path(parent, name), parsed))
                 has_images |= bool(parsed.suffix)
@@ -168,7 +172,7 @@ class ImageFinder:
         return index
 
 
-def _same_ending(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+def _end_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
     """`p1/a.jpg` may be `images/p1/a.jpg` or `a.jpg`, but never `p2/a.jpg`."""
     return all(mine == theirs for mine, theirs in zip(one[::-1], other[::-1], strict=False))
 
@@ -184,7 +188,7 @@ def _is_second_copy(file: _File, match: _Match) -> bool:
     )
 
 
-def _closest(name: str, wanted: _Name, files: list[_File], position: int) -> _File:
+def _choose_closest(name: str, wanted: _Name, files: list[_File], position: int) -> _File:
     def fit(file: _File) -> tuple[int, bool]:
         return min(len(file.name.folders), len(wanted.folders)), file.name.suffix == wanted.suffix
 

@@ -11,7 +11,7 @@ import numpy as np
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.images.hash_lists import format_line, format_list, parse_list, shorten
-from fairdisco_hub.images.hashing import alike, is_blank, locate, look_of, match_any, take_fingerprints
+from fairdisco_hub.images.hashing import alike, look_of, match_any, take_fingerprints
 
 _DIGEST = re.compile(r"[0-9a-f]{32,}")
 _EXTENSION = re.compile(r"\.(jpe?g|png|webp|tiff?|hei[cf]|bmp|gif)$")
@@ -24,7 +24,8 @@ def training_hashes(prepared: Prepared) -> bytes:
 
 def list_hashes(contents: list[str], cache: ImageCache) -> bytes:
     """List the images of these contents, which `cache` was filled with."""
-    hashes, owners = _take_fingerprints(contents, cache)
+    points, owners = cache.read_points(contents)
+    hashes = take_fingerprints(points)
     lines = [format_line(contents[owner], one.tobytes()) for one, owner in zip(hashes, owners, strict=True)]
     blank = np.setdiff1d(np.arange(len(contents)), owners)
     return format_list([*lines, *(format_line(contents[position]) for position in blank)])
@@ -38,21 +39,14 @@ def find_trained_on(stored: bytes, prepared: Prepared, split: str = "test") -> n
     seen = np.zeros(len(prepared.rows), dtype=bool)
     seen[positions] = [shorten(content) in listed.contents for content in contents]
     if listed.fingerprints:
-        hashes, owners = _take_fingerprints(contents, prepared.cache)
+        points, owners = prepared.cache.read_points(contents)
+        hashes = take_fingerprints(points)
         known = np.frombuffer(b"".join(listed.fingerprints), dtype=np.uint8).reshape(-1, hashes.shape[1])
         seen[positions[owners[match_any(hashes, known)]]] = True
     if listed.looks:
         for position in positions[~seen[positions]]:
             seen[position] = _has_listed_id_and_look(prepared, position, listed.looks)
     return seen
-
-
-def _take_fingerprints(contents: list[str], cache: ImageCache) -> tuple[np.ndarray, np.ndarray]:
-    """Give the fingerprints, and the position in `contents` of each."""
-    thumbnails, owners = cache.read_thumbnails(contents)
-    points = locate(thumbnails)
-    shown = ~is_blank(points)
-    return take_fingerprints(points[shown]), owners[shown]
 
 
 def _has_listed_id_and_look(prepared: Prepared, position: int, looks: dict[str, list[str]]) -> bool:

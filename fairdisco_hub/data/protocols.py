@@ -7,7 +7,7 @@ use no random generator, so a split depends neither on the order of the rows nor
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -26,7 +26,7 @@ REACHES_VALIDATION = "patient or duplicate on the validation side"
 
 
 def rows_digest(ids: Iterable[object], labels: Iterable[object], groups: Iterable[object]) -> str:
-    """SHA-256 of the rows, whatever their order and however the labels are spelt."""
+    """Take the SHA-256 of the rows, whatever their order and however the labels are spelt."""
     key = cache(label_key)
     rows = sorted(
         (str(name), key(label), key(group)) for name, label, group in zip(ids, labels, groups, strict=True)
@@ -34,9 +34,9 @@ def rows_digest(ids: Iterable[object], labels: Iterable[object], groups: Iterabl
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
-def clusters(ids: Sequence[str], links: Iterable[tuple[str, str]]) -> list[str]:
-    """For each id, the least id that a chain of links joins it to."""
-    ends = [name for link in links for name in link]
+def clusters(ids: Iterable[str], pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Name each id's cluster by the least id that a chain of pairs joins it to."""
+    ids, ends = list(ids), [name for pair in pairs for name in pair]
     codes, names = pd.factorize(np.array([*ids, *ends], dtype=object), sort=True)
     edges = codes[len(ids) :].reshape(-1, 2).T
     graph = coo_array((np.ones(edges.shape[1]), tuple(edges)), shape=(len(names), len(names)))
@@ -45,18 +45,19 @@ def clusters(ids: Sequence[str], links: Iterable[tuple[str, str]]) -> list[str]:
     return names[least[components[codes[: len(ids)]]]].tolist()
 
 
-def links(ids: pd.Series, keys: pd.Series) -> list[tuple[str, str]]:
-    """Join each id to the first that has the same key. A blank key joins nothing."""
-    first: dict[str, str] = {}
+def link(ids: pd.Series, *keys: pd.Series) -> list[tuple[str, str]]:
+    """Pair each id with the first that has the same value under one of `keys`. A blank pairs nothing."""
+    first: dict[tuple[int, str], str] = {}
     return [
-        (first.setdefault(key, name), name)
-        for name, key in zip(ids.tolist(), keys.tolist(), strict=True)
+        (first.setdefault((number, key), name), name)
+        for number, column in enumerate(keys)
+        for name, key in zip(ids.tolist(), column.tolist(), strict=True)
         if key
     ]
 
 
 def assign(rows: pd.DataFrame, protocol: str, fold: int = 0, *, stratify_paper: bool = True) -> np.ndarray:
-    """Each row's split, or the reason it has none.
+    """Give each row its split, or the reason that it has none.
 
     `rows` has the columns `id`, `group` (unknown is dealt as one more), `stratum` (the class to balance),
     `condition` (the finest label) and `unit` (equal for rows that must stay on one side).
@@ -66,12 +67,12 @@ def assign(rows: pd.DataFrame, protocol: str, fold: int = 0, *, stratify_paper: 
     if protocol == "in-domain":
         return rotate(*folds(rows), fold)
     if protocol == "paper-in-domain":
-        return _paper_in_domain(rows, stratify_paper)
-    return _out_domain(rows, protocol)
+        return _split_as_paper(rows, stratify_paper)
+    return _split_by_band(rows, protocol)
 
 
 def folds(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the fold that tests it, and the fold that validates on it (-1 for none).
+    """Give each row the fold that tests it, and the fold that validates on it (-1 for none).
 
     Half of each fifth validates the fold before it, which makes 70/10/20.
     """
@@ -137,7 +138,7 @@ def deal(rows: pd.DataFrame, parts: int) -> np.ndarray:
     return np.array(dealt, dtype=int)
 
 
-def _paper_in_domain(rows: pd.DataFrame, stratify: bool) -> np.ndarray:
+def _split_as_paper(rows: pd.DataFrame, stratify: bool) -> np.ndarray:
     from sklearn.model_selection import train_test_split
 
     conditions = rows["condition"].tolist()
@@ -156,7 +157,7 @@ def _paper_in_domain(rows: pd.DataFrame, stratify: bool) -> np.ndarray:
     return splits
 
 
-def _out_domain(rows: pd.DataFrame, protocol: str) -> np.ndarray:
+def _split_by_band(rows: pd.DataFrame, protocol: str) -> np.ndarray:
     bands = {group: band_of(group) for group in sorted(set(rows["group"]))}
     if None in bands.values():
         raise FairDiscoError(

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairdisco_hub.files import slug
 from fairdisco_hub.tables import ScaleName
 
 
 @dataclass(frozen=True)
-class About:
+class DatasetIdentity:
+    """This says which dataset it is, and under what terms it comes."""
+
     name: str
     licence: str | None = None
     credit: str | None = None
@@ -19,6 +22,15 @@ class About:
     obtain: str = ""
     """A sentence on where its images come from."""
     stratify_paper: bool = True
+    notes: tuple[str, ...] = ()
+    """What every result must say of it."""
+    remark: str = ""
+    """What only the user is told, so that no record names a dataset that played no part."""
+
+    @property
+    def prefix(self) -> str:
+        """Among several datasets, each of its ids starts with this."""
+        return f"{slug(self.name)}/"
 
 
 @dataclass
@@ -33,7 +45,7 @@ class Source:
     (the user's own split); `excluded` (why a row, which may then have no label, cannot be used); and, unless
     the dataset is public, `links` (a tuple of keys such as `patient:abc`, which another table may share).
     """
-    about: About = field(default_factory=lambda: About(""))
+    about: DatasetIdentity = field(default_factory=lambda: DatasetIdentity(""))
     taxonomy: dict[str, list[str]] = field(default_factory=dict)
     unplaced: set[str] = field(default_factory=set)
     """A known dataset's classes that have no place among the shared ones."""

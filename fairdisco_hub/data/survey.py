@@ -8,21 +8,19 @@ import pandas as pd
 from fairdisco_hub.data.catalog import SHARED_CLASSES
 from fairdisco_hub.data.classes import (
     LEFT_OUT,
-    asked_mapping,
-    complete,
-    counterparts,
-    described,
-    on_unused_pairs,
+    describe_class_map,
+    describe_unused_pairs,
+    find_counterparts,
+    select_class_map,
 )
-from fairdisco_hub.data.crossing import split_linked
 from fairdisco_hub.data.locating import URL
 from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION
 from fairdisco_hub.data.source import Source
-from fairdisco_hub.data.splits import Splitting, split_rows
-from fairdisco_hub.errors import listing
+from fairdisco_hub.data.splits import Splitting, split_linked, split_rows
+from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.cache import ImageCache, is_stored
 from fairdisco_hub.predictions.classes import look_alikes
-from fairdisco_hub.records.data import COPIES, CellCounts
+from fairdisco_hub.records.data import COPIES, CellCounts, DataDescription
 from fairdisco_hub.records.settings import SPLITS, DataOptions
 
 NO_IMAGE = "no image"
@@ -32,20 +30,22 @@ NOT_IN_RUN = "not in the run's split"
 UNLABELLED = "unlabelled"
 
 
-def in_order(names: pd.Series) -> list[str]:
-    """The distinct names, with whole numbers by value: 2 comes before 10."""
-    return sorted(
-        set(names.dropna().tolist()),
-        key=lambda name: (0, int(name), name) if name.isdecimal() else (1, 0, name),
-    )
+def sort_names(names: pd.Series) -> list[str]:
+    """Sort the distinct names, with whole numbers by value: 2 comes before 10."""
+    distinct = set(names.dropna().tolist())
+    return sorted(distinct, key=lambda name: (0, int(name), name) if name.isdecimal() else (1, 0, name))
 
 
-def cell_counts(rows: pd.DataFrame) -> CellCounts:
+def count_cells(rows: pd.DataFrame) -> CellCounts:
     counts = rows.groupby([rows["label"].fillna(UNLABELLED), rows["group"].fillna("unknown")]).size()
     cells: CellCounts = {}
     for (label, group), count in counts.items():
         cells.setdefault(label, {})[group] = int(count)
     return cells
+
+
+def _list_sets(rows: pd.DataFrame, column: str) -> list[list[str]]:
+    return sorted(sorted(ids) for _, ids in rows.groupby(column)["id"])
 
 
 @dataclass
@@ -58,31 +58,38 @@ class Survey:
     class_map: dict[str, str] = field(default_factory=dict)
     """The source's classes that `rows` has as another, or has left out."""
     shared: list[str] = field(default_factory=list)
-    """The classes in which it has met other datasets or a model. It may lack some."""
+    """The classes that it shares with other datasets or a model. It may lack some."""
 
     @property
     def classes(self) -> list[str]:
-        return self.shared or in_order(self.used["label"])
+        return self.shared or sort_names(self.used["label"])
 
     @property
     def asked(self) -> set[str]:
-        """The classes that the user's class map gives."""
-        return set(asked_mapping(self.source.labels, self.options.class_map).values())
+        """These are the classes that the user's class map gives."""
+        return set(select_class_map(self.source.labels, self.options.class_map).values())
 
-    def counterparts(self, classes: Sequence[str]) -> dict[str, str | None]:
-        """Each label's class among `classes`. A label that is not in use needs none."""
-        found = counterparts(self.source, in_order(self.rows["label"]), self.asked, classes)
+    def find_counterparts(self, classes: Sequence[str]) -> dict[str, str | None]:
+        """Find each label's class among `classes`. A label that is not in use needs none."""
+        found = find_counterparts(self.source, sort_names(self.rows["label"]), self.asked, classes)
         in_use = set(self.used["label"])
         return {label: target for label, target in found.items() if target is not None or label in in_use}
 
-    def onto(self, classes: Sequence[str]) -> "Survey":
-        return self.relabelled(complete(self.counterparts(classes), self.source.about.name, classes))
+    def map_onto(self, classes: Sequence[str]) -> "Survey":
+        found = self.find_counterparts(classes)
+        if strays := [label for label, target in found.items() if target is None]:
+            raise FairDiscoError(
+                f"The classes {listing(map(repr, strays))} of {self.source.about.name} match none of "
+                f"{listing(classes)}. Say what each counts as with --class-map '{strays[0]}={classes[0]}' "
+                f"(repeat it, or give a YAML file of such pairs); '{strays[0]}=' leaves a class out."
+            )
+        return self.relabel({label: str(target) for label, target in found.items()})
 
-    def among(self, classes: Sequence[str]) -> "Survey":
-        return replace(self, shared=in_order(pd.Series(classes)))
+    def share_classes(self, classes: Sequence[str]) -> "Survey":
+        return replace(self, shared=sort_names(pd.Series(classes)))
 
-    def relabelled(self, mapping: Mapping[str, str]) -> "Survey":
-        """The same split under other labels. A class that is left out keeps its label, and stays out."""
+    def relabel(self, mapping: Mapping[str, str]) -> "Survey":
+        """Give the same split other labels. A class that is left out keeps its label, and stays out."""
         gone = {label for label, target in self.class_map.items() if not target}
         changes = {label: to for label, to in mapping.items() if to != label and label not in gone}
         rows, targets = self.rows.copy(), self.rows["label"].map(changes).astype(object)
@@ -99,59 +106,67 @@ class Survey:
 
     @property
     def lost(self) -> pd.DataFrame:
-        """The rows that the protocol calls for and that have no usable image."""
+        """The protocol calls for these rows, and they have no usable image."""
         return self.rows[self.rows["split"].isin([NO_IMAGE, UNREADABLE])]
 
-    @property
-    def partial(self) -> bool:
-        return self.splitting.partial or not self.lost.empty
+    def describe(self) -> DataDescription:
+        about, unused = self.source.about, self.rows[~self.rows["split"].isin(SPLITS)]
+        return DataDescription(
+            name=about.name,
+            credit=about.credit,
+            synthetic=about.synthetic,
+            partial=self.splitting.partial or not self.lost.empty,
+            protocol=self.options.protocol,
+            fold=self.options.fold if self.splitting.has_folds else None,
+            split=self.splitting.name,
+            classes=self.classes,
+            class_map=self.class_map,
+            groups=sort_names(self.used["group"]),
+            scale=self.source.scale,
+            attribute=self.source.attribute,
+            group_names=self.source.group_names,
+            table_rows=len(self.rows),
+            left_out={str(reason): count_cells(rows) for reason, rows in unused.groupby("split")},
+            notes=self.write_notes(),
+        )
 
-    def left_out(self) -> dict[str, CellCounts]:
-        unused = self.rows[~self.rows["split"].isin(SPLITS)]
-        return {str(reason): cell_counts(rows) for reason, rows in unused.groupby("split")}
-
-    def unreadable(self) -> dict[str, str]:
-        """Each unreadable file and its fault. An image from inside a dataset goes by its id."""
+    def list_unreadable(self) -> dict[str, str]:
+        """List each unreadable file with its fault. An image from inside a dataset goes by its id."""
         rows = self.rows[self.rows["split"] == UNREADABLE]
-        names = [
-            name if is_stored(path) else str(path)
-            for name, path in zip(rows["id"], rows["path"], strict=True)
-        ]
-        return dict(zip(names, rows["fault"], strict=True))
+        return {
+            name if is_stored(path) else str(path): fault
+            for name, path, fault in zip(rows["id"], rows["path"], rows["fault"], strict=True)
+        }
 
-    def copies(self) -> list[list[str]] | None:
-        """The ids of each set of copies among the rows in use; None if they were not looked for."""
+    def list_copies(self) -> list[list[str]] | None:
+        """List the ids of each set of copies among the rows in use, or None if they were not looked for."""
         if not self.options.find_duplicates:
             return None
-        copied = self.used[self.used["copy"].duplicated(keep=False)]
-        return sorted(sorted(ids) for _, ids in copied.groupby("copy")["id"])
+        return _list_sets(self.used[self.used["copy"].duplicated(keep=False)], "copy")
 
-    def crossings(self) -> dict[str, list[list[str]]]:
-        """The ids of each patient, duplicate cluster and set of copies that is in several splits."""
+    def list_crossings(self) -> dict[str, list[list[str]]]:
+        """List the ids of each patient, duplicate cluster and set of copies that is in several splits."""
         used, found = self.used, {}
-        for kind, column in {
-            "patients": "patient",
-            "duplicate clusters": "cluster",
-            "identical files": "content",
-        }.items():
+        kinds = {"patients": "patient", "duplicate clusters": "cluster", "identical files": "content"}
+        for kind, column in kinds.items():
             if column in used and (column != "cluster" or self.splitting.knows_duplicates):
                 shared = used[(used[column] != "") & used[column].duplicated(keep=False)]
                 crossing = shared[shared.groupby(column)["split"].transform("nunique") > 1]
-                found[kind] = sorted(sorted(ids) for _, ids in crossing.groupby(column)["id"])
+                found[kind] = _list_sets(crossing, column)
         if self.options.find_duplicates:
             varied = used.groupby("copy")[["content", "split"]].transform("nunique").gt(1).all(axis="columns")
-            found[COPIES] = sorted(sorted(ids) for _, ids in used[varied].groupby("copy")["id"])
+            found[COPIES] = _list_sets(used[varied], "copy")
         return found
 
-    def notes(self) -> list[str]:
-        """What a reader of any result must know. No path and no id, since records are published."""
+    def write_notes(self) -> list[str]:
+        """Say what a reader of any result must know. Give no path and no id, since records are published."""
         used, lost, notes = self.used, self.lost, [*self.source.notes, *self.splitting.notes]
         targets = {*self.class_map.values(), *self.asked, *self.shared, *SHARED_CLASSES}
-        unchanged = [label for label in in_order(used["label"]) if label not in targets]
-        notes += described(self.class_map, unchanged)
-        notes += on_unused_pairs(self.options.class_map, self.source.labels)
+        unchanged = [label for label in sort_names(used["label"]) if label not in targets]
+        notes += describe_class_map(self.class_map, unchanged)
+        notes += describe_unused_pairs(self.options.class_map, self.source.labels)
         if not self.source.about.public:  # A published dataset's classes are no slips of the hand.
-            notes += look_alikes(in_order(used["label"]))
+            notes += look_alikes(sort_names(used["label"]))
         untyped = int(used["group"].isna().sum())
         if untyped and untyped == len(used):
             notes.append(
@@ -170,9 +185,8 @@ class Survey:
                 + (", such as the paper's." if self.source.about.public else ".")
             )
         labels = set(used["label"].unique())
-        if absent := [
-            label for label in in_order(pd.Series([*lost["label"], *self.shared])) if label not in labels
-        ]:
+        called_for = sort_names(pd.Series([*lost["label"], *self.shared]))
+        if absent := [label for label in called_for if label not in labels]:
             notes.append(f"Classes with no image ({len(absent)}): {listing(absent)}.")
         trained = set(used["label"][used["split"] == "train"].unique())
         if trained and (untrained := sorted(labels - trained)):
@@ -183,22 +197,22 @@ class Survey:
         return [
             f"{kind.capitalize()} in more than one split: {len(crossing):,}, with "
             f"{sum(map(len, crossing)):,} images. Scores may be too high."
-            for kind, crossing in self.crossings().items()
+            for kind, crossing in self.list_crossings().items()
             if crossing
         ]
 
-    def advice_on_missing(self) -> str:
-        """Which images were not found, where they were looked for, and where to get them."""
+    def advise_on_missing(self) -> str:
+        """Say which images were not found, where they were looked for, and where to get them."""
         names = self.rows["image"][self.rows["split"] == NO_IMAGE]
         if names.empty:
             return ""
         remedy = "Name their folder or ZIP with --images, or their column with --image-column."
         if names.str.match(URL).any():
             remedy = "URLs are not fetched: download the images and put their file names in the table."
-        return (
-            f"Images not found in {self.source.searched}: {len(names):,}, such as "
-            f"{listing(map(repr, names[:2]))}. {self.source.about.obtain or remedy}"
-        ) + (f" {remedy}" if self.source.about.obtain and self.used.empty else "")
+        if obtain := self.source.about.obtain:
+            remedy = f"{obtain} {remedy}" if self.used.empty else obtain
+        examples = listing(map(repr, names[:2]))
+        return f"Images not found in {self.source.searched}: {len(names):,}, such as {examples}. {remedy}"
 
 
 def survey(
@@ -217,18 +231,21 @@ def survey_together(
     `stored` gives each dataset's splits in an earlier run, by id. They overrule all else.
     """
     runs = stored or [None] * len(opened)
-    opened = [(_as_in_run(source, run), options) for (source, options), run in zip(opened, runs, strict=True)]
+    opened = [
+        (_drop_unfollowed_split(source, run), options)
+        for (source, options), run in zip(opened, runs, strict=True)
+    ]
     splittings = [split_rows(source, options) for source, options in opened]
     for splitting, run in zip(splittings, runs, strict=True):
-        splitting.rows = _with_contents(splitting.rows, cache, run)
+        splitting.rows = _check_images(splitting.rows, cache, run)
     splittings = split_linked(opened, splittings, cache)
     return [
-        _classed(source, splitting, _with_fates(splitting.rows, run), options)
+        _map_classes(source, splitting, _settle_fates(splitting.rows, run), options)
         for (source, options), splitting, run in zip(opened, splittings, runs, strict=True)
     ]
 
 
-def _as_in_run(source: Source, run: pd.Series | None) -> Source:
+def _drop_unfollowed_split(source: Source, run: pd.Series | None) -> Source:
     """Drop a split of the data's own that the run did not follow, since the run then had folds."""
     if run is None or "given" not in source.rows:
         return source
@@ -238,7 +255,7 @@ def _as_in_run(source: Source, run: pd.Series | None) -> Source:
     return replace(source, rows=source.rows.drop(columns="given"))
 
 
-def _with_contents(rows: pd.DataFrame, cache: ImageCache, run: pd.Series | None) -> pd.DataFrame:
+def _check_images(rows: pd.DataFrame, cache: ImageCache, run: pd.Series | None) -> pd.DataFrame:
     # A row that is left out for its patient is looked at too, since its copy shows the same patient.
     wanted = rows["split"].isin([*SPLITS, REACHES_TEST, REACHES_VALIDATION])
     if run is not None:
@@ -252,7 +269,7 @@ def _with_contents(rows: pd.DataFrame, cache: ImageCache, run: pd.Series | None)
     return rows
 
 
-def _with_fates(rows: pd.DataFrame, run: pd.Series | None) -> pd.DataFrame:
+def _settle_fates(rows: pd.DataFrame, run: pd.Series | None) -> pd.DataFrame:
     splits = rows["split"].astype(object)
     if run is not None:
         in_run = rows["id"].isin(run.index) & rows["label"].notna()
@@ -262,15 +279,11 @@ def _with_fates(rows: pd.DataFrame, run: pd.Series | None) -> pd.DataFrame:
     return rows.assign(split=splits.mask(wanted & (rows["fault"] != ""), UNREADABLE))
 
 
-def _classed(source: Source, splitting: Splitting, rows: pd.DataFrame, options: DataOptions) -> Survey:
-    asked = asked_mapping(source.labels, options.class_map)
-    found = Survey(source, splitting, rows, options).relabelled(asked)
-    coarsens = options.classes == len(SHARED_CLASSES) and options.label_column is None
-    return found.onto([*SHARED_CLASSES, *_apart(found)]) if coarsens else found
-
-
-def _apart(found: Survey) -> list[str]:
-    """The classes that a class map gives and that fall into none of the shared ones."""
-    return [
-        name for name, to in found.counterparts(SHARED_CLASSES).items() if to is None and name in found.asked
-    ]
+def _map_classes(source: Source, splitting: Splitting, rows: pd.DataFrame, options: DataOptions) -> Survey:
+    asked = select_class_map(source.labels, options.class_map)
+    found = Survey(source, splitting, rows, options).relabel(asked)
+    if options.classes != len(SHARED_CLASSES) or options.label_column is not None:
+        return found
+    # A class that the map gives, and that falls into none of the shared ones, stands beside them.
+    shared = found.find_counterparts(SHARED_CLASSES)
+    return found.map_onto([*SHARED_CLASSES, *(name for name in found.asked if shared.get(name, "") is None)])

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from fairdisco_hub.images.cache import ImageCache
-from fairdisco_hub.images.hashing import COPY_DISTANCE, is_blank, locate, take_fingerprints
+from fairdisco_hub.images.hashing import COPY_DISTANCE, take_fingerprints
 
 _NEIGHBOURS = 3
 _BATCH = 512
@@ -26,10 +26,8 @@ def find_copies(contents: Sequence[str], cache: ImageCache) -> pd.DataFrame:
     distinct, first, which = np.unique(np.array(contents, dtype=str), return_index=True, return_inverse=True)
     identical = np.column_stack([first[which], np.arange(len(which))])
     identical = identical[identical[:, 0] != identical[:, 1]]
-    thumbnails, owners = cache.read_thumbnails(distinct.tolist())
-    points = locate(thumbnails)
-    shown = ~is_blank(points)
-    alike = np.sort(first[owners[shown]][_pair_near_points(points[shown])], axis=1)
+    points, owners = cache.read_points(distinct.tolist())
+    alike = np.sort(first[owners][_pair_near_points(points)], axis=1)
     alike = np.unique(alike[alike[:, 0] != alike[:, 1]], axis=0)
     pairs = pd.DataFrame(np.vstack([identical, alike]), columns=["a", "b"])
     pairs["exact"] = pairs.index < len(identical)

@@ -30,7 +30,7 @@ def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
     found, which tells a deleted pair from a new one.
     """
     check_extendable(path)
-    found, history = _keys(pairs["a"], pairs["b"]), path.with_name(f".{path.name}.found")
+    found, history = _name_pairs(pairs["a"], pairs["b"]), path.with_name(f".{path.name}.found")
     text = ",".join(COLUMNS) + "\n"
     listed: set[str] = set()
     offered: set[str] = set()
@@ -55,7 +55,7 @@ def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
     return pairs[is_listed | ~was_offered]
 
 
-def _keys(one: pd.Series, other: pd.Series) -> pd.Series:
+def _name_pairs(one: pd.Series, other: pd.Series) -> pd.Series:
     keys = ["\t".join(sorted(pair)) for pair in zip(one, other, strict=True)]
     return pd.Series(keys, index=one.index, dtype=object)
 
@@ -66,7 +66,7 @@ def _read_pairs(path: Path) -> tuple[str, set[str]]:
     except UnicodeDecodeError as error:
         raise FairDiscoError(f"{path} is not UTF-8, so nothing can be added. Save it as UTF-8.") from error
     table = read_table(path, expected=("a", "b"), may_be_empty=True)
-    return text, set(_keys(table.identifiers("a"), table.identifiers("b")))
+    return text, set(_name_pairs(table.identifiers("a"), table.identifiers("b")))
 
 
 def _read_history(history: Path, path: Path, unlisted: int) -> set[str]:

@@ -12,7 +12,7 @@ DEGREES = 15
 
 
 def draw_warps(rng: np.random.Generator, count: int) -> torch.Tensor:
-    """(count, 2, 3) affine maps from the output's coordinates to the cached square's, both -1 to 1."""
+    """Draw (count, 2, 3) affine maps from the output's coordinates to the cached square's, both -1 to 1."""
     area = rng.uniform(*AREA, count)
     # A crop stays inside the square, which bounds how oblong a large one can be.
     log_aspect = rng.uniform(-1, 1, count) * np.minimum(np.log(ASPECT), -np.log(area))
@@ -27,7 +27,7 @@ def draw_warps(rng: np.random.Generator, count: int) -> torch.Tensor:
 
 
 def warp(squares: torch.Tensor, warps: torch.Tensor, size: int) -> torch.Tensor:
-    """uint8 (B, side, side, 3) to float (B, 3, size, size) in 0 to 255, channels last in memory."""
+    """Warp uint8 (B, side, side, 3) to float (B, 3, size, size) in 0 to 255, channels last in memory."""
     steps = torch.linspace(1 / size - 1, 1 - 1 / size, size, device=squares.device)
     # Two broadcast sums: several times faster than affine_grid's matrix product.
     across = (steps[:, None] * warps[:, None, :, 0] + warps[:, None, :, 2]).flatten(1)

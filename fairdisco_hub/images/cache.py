@@ -20,17 +20,10 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
+from fairdisco_hub import files
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import (
-    cache_entries,
-    cache_folder,
-    cache_parts,
-    read_cached,
-    write_cached,
-    write_file,
-)
 from fairdisco_hub.images import decoding
-from fairdisco_hub.images.hashing import THUMBNAIL_SHAPE, make_thumbnail
+from fairdisco_hub.images.hashing import THUMBNAIL_SHAPE, compute_points, make_thumbnail
 from fairdisco_hub.progress import progress
 
 _STORED = "embedded-v1"
@@ -45,7 +38,7 @@ Result = TypeVar("Result")
 class Scaler(Protocol):
     @property
     def key(self) -> str:
-        """Differs whenever the pixels would; it names a folder."""
+        """This differs whenever the pixels would, and names a folder."""
 
     @property
     def shape(self) -> tuple[int, int, int]: ...
@@ -53,7 +46,7 @@ class Scaler(Protocol):
     def __call__(self, image: Image.Image) -> np.ndarray: ...
 
 
-class Checked(NamedTuple):
+class CheckedImage(NamedTuple):
     content: str = ""
     """SHA-256 of the file."""
     fault: str = ""
@@ -65,24 +58,23 @@ class ImageCache:
     def __init__(self, scaler: Scaler | None) -> None:
         self.scaler = scaler
         self.shape = scaler.shape if scaler else (0, 0, 3)
-        self.root = cache_folder().absolute() / f"images-v{decoding.DECODER_VERSION}"
+        self.root = files.cache_folder().absolute() / f"images-v{decoding.DECODER_VERSION}"
         self.folder = self.root / (scaler.key if scaler else "checked")
         self._thumbnails: dict[str, bytes] = {}
 
-    def fill(self, paths: Sequence[Path]) -> list[Checked]:
+    def fill(self, paths: Sequence[Path]) -> list[CheckedImage]:
         """Hash every file, and decode those that have no sound entry yet."""
         # An image that was decoded for any scaler needs no second check.
         folders = [self.folder] if self.scaler else sorted(self.root.glob("*/"))
         return list(on_every_core("Checking images", lambda path: self._add(path, folders), paths))
 
     def read(self, contents: Sequence[str], out: np.ndarray | None = None) -> np.ndarray:
-        """uint8 [n, H, W, 3], written into `out` if given."""
-        pixels = (
-            np.empty((len(contents), *self.shape), dtype=np.uint8) if out is None else out[: len(contents)]
-        )
+        """Read uint8 [n, H, W, 3], into `out` if given."""
+        count = len(contents)
+        pixels = np.empty((count, *self.shape), dtype=np.uint8) if out is None else out[:count]
         for content, image in zip(contents, pixels, strict=True):
             try:
-                with open(_entry(self.folder, content), "rb", buffering=0) as file:  # noqa: PTH123
+                with open(_name_entry(self.folder, content), "rb", buffering=0) as file:  # noqa: PTH123
                     whole = file.readinto(image.data) == image.nbytes
             except FileNotFoundError:
                 whole = False
@@ -103,15 +95,22 @@ class ImageCache:
         distinct[:, 1] = (both[:, 0] != both[:, 1]).any(axis=(1, 2, 3))
         return both[distinct], distinct.nonzero()[0]
 
-    def _add(self, path: Path, folders: list[Path]) -> Checked:
+    def read_points(self, contents: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Give the points of those thumbnails that are not blank, and the position in `contents` of each."""
+        thumbnails, owners = self.read_thumbnails(contents)
+        points = compute_points(thumbnails)
+        shown = ~np.isnan(points[:, 0])
+        return points[shown], owners[shown]
+
+    def _add(self, path: Path, folders: list[Path]) -> CheckedImage:
         try:
             decoding.check_bytes(path.stat().st_size)
             # One read for the digest and the pixels, so that they agree even if the file changes.
             encoded = path.read_bytes()
         except FairDiscoError as error:
-            return Checked(fault=str(error))
+            return CheckedImage(fault=str(error))
         except OSError as error:
-            return Checked(fault=error.strerror or str(error))
+            return CheckedImage(fault=error.strerror or str(error))
         content = hashlib.sha256(encoded).hexdigest()
         thumbnails = self._find_thumbnails(content, folders)
         if thumbnails is None:
@@ -121,32 +120,32 @@ class ImageCache:
                 thumbnails = shown + image.info.get(decoding.THUMBNAIL_AS_STORED, shown)
                 pixels = self.scaler(image).tobytes() if self.scaler else b""
             except FairDiscoError as error:
-                return Checked(fault=str(error))
-            write_cached(Path(_entry(self.folder, content)), b"".join([pixels, thumbnails, _MARK]))
+                return CheckedImage(fault=str(error))
+            files.write_cached(Path(_name_entry(self.folder, content)), b"".join([pixels, thumbnails, _MARK]))
         self._thumbnails[content] = thumbnails
-        return Checked(content)
+        return CheckedImage(content)
 
     def _find_thumbnails(self, content: str, folders: list[Path]) -> bytes | None:
         """Take them from the first sound entry, if there is one."""
         for folder in folders:
-            entry = read_cached(_entry(folder, content)) or b""
+            entry = files.read_cached(_name_entry(folder, content)) or b""
             fits = self.scaler is None or len(entry) == math.prod(self.shape) + _TAIL_BYTES
             if fits and entry.endswith(_MARK):
                 return entry[-_TAIL_BYTES : -len(_MARK)]
         return None
 
 
-def _entry(folder: Path, content: str) -> str:
-    """As text, because building a Path takes longer than reading the entry."""
+def _name_entry(folder: Path, content: str) -> str:
+    """Name an entry as text, because building a Path takes longer than reading the entry."""
     return f"{folder}/{content[:2]}/{content}"
 
 
 def store(encoded: bytes) -> Path:
-    """A file for an image that came inside a dataset."""
+    """Write a file for an image that came inside a dataset."""
     content = hashlib.sha256(encoded).hexdigest()
-    path = Path(_entry(cache_folder().absolute() / _STORED, content))
+    path = Path(_name_entry(files.cache_folder().absolute() / _STORED, content))
     if not path.is_file() or path.read_bytes() != encoded:
-        write_file(path, encoded, durable=False)
+        files.write_file(path, encoded, durable=False)
     return path
 
 
@@ -157,7 +156,7 @@ def is_stored(path: Path) -> bool:
 def on_every_core(
     description: str, work: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
-    """`map` with a progress bar. Threads are enough: hashing, decoding and scaling release the GIL."""
+    """Map with a progress bar. Threads are enough: hashing, decoding and scaling release the GIL."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     step = max(1, min(32, len(items) // (4 * cores)))
     with progress(description, len(items)) as advance, ThreadPoolExecutor(cores) as pool:
@@ -169,7 +168,7 @@ def on_every_core(
 
 @dataclass(frozen=True)
 class CacheContents:
-    """What the cache holds or, if it was `cleared`, what was deleted from it."""
+    """This says what the cache holds or, if it was `cleared`, what was deleted from it."""
 
     folder: Path
     files: dict[str, int]
@@ -190,18 +189,18 @@ def clear_cache() -> CacheContents:
 
 
 def _count_entries(*, clear: bool) -> CacheContents:
-    folder = cache_folder().absolute()
-    files: Counter[str] = Counter()
+    folder = files.cache_folder().absolute()
+    counts: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
-    for part in cache_parts(folder):
-        for path in cache_entries(part):
+    for part in files.cache_parts(folder):
+        for path in files.cache_entries(part):
             with suppress(FileNotFoundError):  # A run that is under way renames its scratch files.
                 sizes[part.name] += path.lstat().st_size
-                files[part.name] += 1
+                counts[part.name] += 1
                 if clear:
                     path.unlink()
         if clear:
             for emptied in [*sorted(part.rglob("*"), reverse=True), part]:
                 with suppress(OSError):  # It is, or holds, a file that is not ours.
                     emptied.rmdir()
-    return CacheContents(folder, dict(files), dict(sizes), cleared=clear)
+    return CacheContents(folder, dict(counts), dict(sizes), cleared=clear)

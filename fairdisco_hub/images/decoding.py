@@ -17,8 +17,8 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.images.colour import CODES, find_avif_codes, find_colour_space
-from fairdisco_hub.images.depth import TIFF_STARTS, TOO_LARGE, deep_png, deep_tiff, eight_bits
+from fairdisco_hub.images import depth
+from fairdisco_hub.images.colour import CODES, ColourSpace, find_avif_codes, find_colour_space
 from fairdisco_hub.images.hashing import make_thumbnail
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
-    """An upright sRGB image, whatever the extension says. An error gives the cause without the name."""
+    """Give an upright sRGB image, whatever the extension says. An error has the cause without the name."""
     try:
         if isinstance(source, Image.Image):
             unread = _find_unread_file(source)
@@ -65,7 +65,7 @@ def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
     except (FairDiscoError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
-        raise FairDiscoError(TOO_LARGE) from error
+        raise FairDiscoError(depth.TOO_LARGE) from error
     except Exception as error:  # Each of Pillow's codecs raises its own kinds.
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error).strip()})"
         raise FairDiscoError(cause) from error
@@ -77,7 +77,7 @@ def check_bytes(count: int) -> None:
 
 
 def is_plain(path: Path) -> bool:
-    """Whether Pillow's `convert("RGB")` alone gives what `decode` gives, judging by the header."""
+    """Tell whether Pillow's `convert("RGB")` alone gives what `decode` gives, judging by the header."""
     with suppress(Exception), path.open("rb") as file:
         image = Image.open(file, formats=("JPEG", "PNG", "WEBP"))
         profile = image.info.get("icc_profile")
@@ -87,7 +87,7 @@ def is_plain(path: Path) -> bool:
             and not (chunks and (_is_deep(chunks) or b"cICP" in chunks))
             and not find_colour_space(image)
             and not image.has_transparency_data
-            and not (profile and _colour_transform(profile, image.mode))
+            and not (profile and _build_colour_transform(profile, image.mode))
             and ("exif" not in image.info or image.getexif().get(ExifTags.Base.Orientation, 1) == 1)
         )
     return False
@@ -100,15 +100,15 @@ def png(image: Image.Image) -> bytes:
 
 
 def is_sound_png(path: Path) -> bool:
-    """Whether a PNG is there, with every checksum right."""
+    """Tell whether a PNG is there, with every checksum right."""
     with suppress(Exception), Image.open(path, formats=("PNG",)) as image:
         image.verify()
         return True
     return False
 
 
-def visible_files(folder: Path) -> Iterator[tuple[str, str]]:
-    """(folder, name) of each file at any depth, in order, but for hidden ones and macOS's additions."""
+def walk_visible_files(folder: Path) -> Iterator[tuple[str, str]]:
+    """List (folder, name) of each file at any depth, in order, but for hidden ones and macOS's own."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_say_unlisted):
         real = os.path.realpath(parent)
@@ -126,10 +126,10 @@ def _say_unlisted(error: OSError) -> None:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """The files below `folder` that are images by their name or their content. The others are named."""
+    """List the files below `folder` that are images by their name or their content. The others are named."""
     images: list[Path] = []
     others: list[Path] = []
-    for parent, name in visible_files(folder):
+    for parent, name in walk_visible_files(folder):
         path = Path(parent, name)
         (images if path.suffix.lower() in IMAGE_SUFFIXES or _starts_as_image(path) else others).append(path)
     if others:
@@ -143,7 +143,7 @@ def _starts_as_image(path: Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            if file.read(4) not in TIFF_STARTS:
+            if file.read(4) not in depth.TIFF_STARTS:
                 Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         return False
@@ -156,7 +156,7 @@ def _open(file: BinaryIO) -> Image.Image:
     check_bytes(file.seek(0, os.SEEK_END))
     file.seek(0)
     start = file.read(512)
-    if start.startswith(TIFF_STARTS) and (image := deep_tiff(file)):
+    if start.startswith(depth.TIFF_STARTS) and (image := depth.read_deep_tiff(file)):
         return image
     try:
         image = Image.open(file, formats=_FORMATS)
@@ -185,11 +185,11 @@ def _complete_png(image: Image.Image, file: BinaryIO) -> Image.Image:
     """Add what Pillow passes over: the low bytes of 16 bits, and the colour codes."""
     chunks = _read_png_header(file)
     if _is_deep(chunks):
-        _check_pixels(image)
+        depth.check_pixels(*image.size)
         image.load()  # It finds damage, and EXIF that follows the pixels.
         info = {key: value for key, value in image.info.items() if key != "transparency"}
         file.seek(0)
-        image = deep_png(file.read(), significant_bits=chunks.get(b"sBIT", b"\0")[0])
+        image = depth.read_deep_png(file.read(), significant_bits=chunks.get(b"sBIT", b"\0")[0])
         image.info = info
     if len(codes := chunks.get(b"cICP", b"")) == 4:
         image.info[CODES] = (codes[0], codes[1], bool(codes[3]))
@@ -215,27 +215,21 @@ def _is_deep(chunks: dict[bytes, bytes]) -> bool:
     return chunks[b"IHDR"][8] == 16
 
 
-def _check_pixels(image: Image.Image) -> None:
-    if image.width * image.height > limits.IMAGE_PIXELS:
-        raise FairDiscoError(TOO_LARGE)
-
-
 def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
-    _check_pixels(image)
+    depth.check_pixels(*image.size)
     image.load()
     turn = None
     with suppress(Exception):  # Damaged EXIF says nothing about the pixels.
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     profile = image.info.get("icc_profile")
-    named_space = None if profile else find_colour_space(image)
+    to_srgb: ColourSpace | ImageCms.ImageCmsTransform | None = None if profile else find_colour_space(image)
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(eight_bits(np.asarray(image)))
+        image = Image.fromarray(depth.scale_to_eight_bits(np.asarray(image)))
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
-    to_srgb = (
-        _colour_transform(profile, image.mode) if profile and isinstance(profile, bytes) else named_space
-    )
+    if profile and isinstance(profile, bytes):
+        to_srgb = _build_colour_transform(profile, image.mode)
     as_stored = make_thumbnail(image.convert("RGB")) if to_srgb or turn is not None else None
     if to_srgb:
         image = to_srgb.apply(image)
@@ -250,8 +244,8 @@ def _normalise(image: Image.Image, *, borrowed: bool) -> Image.Image:
 
 
 @lru_cache(maxsize=32)
-def _colour_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for sRGB itself, and for a profile that is damaged or of another mode, as in viewers."""
+def _build_colour_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """Give None for sRGB itself, and for a profile that is damaged or of another mode, as viewers do."""
     try:
         embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         # Without its one-pixel cache, a transform can be shared by threads.

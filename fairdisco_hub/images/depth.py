@@ -31,8 +31,13 @@ _MODES: dict[int, str] = {
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
-def deep_tiff(file: BinaryIO) -> Image.Image | None:
-    """A TIFF's first page at 8 bits, or None if it has no more than that.
+def check_pixels(width: int, height: int) -> None:
+    if width * height > limits.IMAGE_PIXELS:
+        raise FairDiscoError(TOO_LARGE)
+
+
+def read_deep_tiff(file: BinaryIO) -> Image.Image | None:
+    """Read a TIFF's first page at 8 bits, or None if it has no more than that.
 
     Pillow opens no float or 32-bit colour, and keeps only the high byte of 16-bit colour.
     """
@@ -43,8 +48,7 @@ def deep_tiff(file: BinaryIO) -> Image.Image | None:
         page = tiff.pages.first
         if np.max(page.bitspersample) <= 8:
             return None
-        if page.imagewidth * page.imagelength > limits.IMAGE_PIXELS:
-            raise FairDiscoError(TOO_LARGE)
+        check_pixels(page.imagewidth, page.imagelength)
         if page.photometric not in _MODES or page.imagedepth > 1 or page.samplesperpixel > 5:
             raise FairDiscoError("it is a TIFF that is neither grey, RGB nor CMYK; save it as RGB")
         samples = page.asarray(squeeze=False, maxworkers=1)  # [planes, 1, H, W, interleaved]
@@ -54,12 +58,12 @@ def deep_tiff(file: BinaryIO) -> Image.Image | None:
         stated = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
         is_depth = stated & (stated + 1) == 0 and stated.bit_length() < page.bitspersample
         significant = stated.bit_length() if is_depth else 0
-        colour = eight_bits(samples[..., : len(mode)], page.bitspersample, significant)
+        colour = scale_to_eight_bits(samples[..., : len(mode)], page.bitspersample, significant)
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
             colour = 255 - colour
         image = Image.frombytes(mode, (page.imagewidth, page.imagelength), colour.tobytes())
         if mode != "CMYK" and page.extrasamples and page.extrasamples[0]:
-            image.putalpha(Image.fromarray(eight_bits(samples[..., len(mode)], page.bitspersample)))
+            image.putalpha(Image.fromarray(scale_to_eight_bits(samples[..., len(mode)], page.bitspersample)))
             if page.extrasamples[0] == tifffile.EXTRASAMPLE.ASSOCALPHA:
                 image = Image.frombytes(f"{mode}a", image.size, image.tobytes()).convert(f"{mode}A")
         image.info["icc_profile"] = page.iccprofile
@@ -69,18 +73,18 @@ def deep_tiff(file: BinaryIO) -> Image.Image | None:
         return image
 
 
-def deep_png(encoded: bytes, significant_bits: int) -> Image.Image:
+def read_deep_png(encoded: bytes, significant_bits: int) -> Image.Image:
     """Read a PNG of 16 bits, of whose colour Pillow keeps only the high byte."""
     samples = np.atleast_3d(imagecodecs.png_decode(encoded))
     channels = 3 if samples.shape[2] >= 3 else 1
-    colour = eight_bits(samples[..., :channels], significant_bits=significant_bits)
+    colour = scale_to_eight_bits(samples[..., :channels], significant_bits=significant_bits)
     image = Image.fromarray(colour if channels == 3 else colour[..., 0])
     if samples.shape[2] > channels:
-        image.putalpha(Image.fromarray(eight_bits(samples[..., channels])))
+        image.putalpha(Image.fromarray(scale_to_eight_bits(samples[..., channels])))
     return image
 
 
-def eight_bits(
+def scale_to_eight_bits(
     samples: np.ndarray, declared_bits: int | None = None, significant_bits: int = 0
 ) -> np.ndarray:
     """Scale to uint8, taking for white the least of the usual levels that no sample exceeds.
@@ -105,9 +109,7 @@ def eight_bits(
     held = declared_bits or 8 * samples.itemsize
     if held % 8:  # Packed, so the depth is the sensor's own.
         bits = held
-    elif (
-        8 <= significant_bits <= held
-    ):  # Some writers widen the samples to the type's range, and some do not.
+    elif 8 <= significant_bits <= held:  # Only some writers widen the samples to the type's range.
         bits = significant_bits if most < 2**significant_bits else held
     elif held == 16 and not (samples % 257).any():  # Eight bits were widened, so a dark picture is dark.
         bits = held
@@ -116,13 +118,12 @@ def eight_bits(
         usual = [bits for bits in _USUAL_BITS if bits < held] + [held]
         bits = next(bits for bits in usual if most < 2**bits)
         if bits < held and most:
-            _say(
-                f"of {8 * samples.itemsize} bits that uses only {bits} is read with {2**bits - 1:,} as white"
-            )
+            white = 2**bits - 1
+            _say(f"of {8 * samples.itemsize} bits that uses only {bits} is read with {white:,} as white")
     return (samples.clip(0, None) >> (bits - 8)).astype(np.uint8)
 
 
 @cache
 def _say(guess: str) -> None:
-    """Once, since a dataset is all of one kind."""
+    """Say a guess once, since a dataset is all of one kind."""
     log.warning("An image %s. If that is wrong, save it with 8 bits.", guess)

@@ -57,10 +57,10 @@ class Framing:
         return np.array(scaled.crop((left, top, left + self.side, top + self.side)))
 
     def centre(self, squares: Squares) -> Squares:
-        """(B, side, side, 3) to the (B, size, size, 3) that a model sees."""
+        """Crop (B, side, side, 3) to the (B, size, size, 3) that a model sees."""
         kept = slice(self.margin, self.margin + self.size)
         return squares[:, kept, kept]
 
     def test_view(self, squares: "Tensor") -> "Tensor":
-        """uint8 (B, side, side, 3) to float (B, 3, size, size) in 0 to 255, channels last in memory."""
+        """Crop uint8 (B, side, side, 3) to float (B, 3, size, size) in 0 to 255, channels last in memory."""
         return self.centre(squares).float().permute(0, 3, 1, 2)

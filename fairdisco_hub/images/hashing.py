@@ -31,6 +31,8 @@ _STRIPE_WIDTH = 5.0
 _MOST_FLIPPED = 42
 _MOST_FLIPPED_OF_FIRST_64 = 19
 _BATCH = 256
+# Of the look's 64 bits. Rescaling flips a few; unrelated pictures differ in about half.
+_MOST_FLIPPED_OF_LOOK = 10
 
 
 def make_thumbnail(image: Image.Image) -> bytes:
@@ -41,7 +43,7 @@ def make_thumbnail(image: Image.Image) -> bytes:
     return image.reduce(block).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, frame).tobytes()
 
 
-def locate(thumbnails: np.ndarray) -> np.ndarray:
+def compute_points(thumbnails: np.ndarray) -> np.ndarray:
     """Give each thumbnail's point: its low frequencies and its mean colour, each over what copying changes.
 
     A blank picture's point is NaN, since nothing in it tells a copy from another blank picture.
@@ -61,10 +63,6 @@ def locate(thumbnails: np.ndarray) -> np.ndarray:
     return points
 
 
-def is_blank(points: np.ndarray) -> np.ndarray:
-    return np.isnan(points[:, 0])
-
-
 def take_fingerprints(points: np.ndarray) -> np.ndarray:
     """Hash points that are not blank, to uint8 [n, BITS / 8].
 
@@ -82,7 +80,7 @@ def take_fingerprints(points: np.ndarray) -> np.ndarray:
 
 @cache
 def _make_stripes(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    """They come from a hash, because NumPy's generators may change between versions."""
+    """Make the stripes from a hash, because NumPy's generators may change between versions."""
     noise = hashlib.shake_256(b"fairdisco fingerprints").digest((dimensions + 1) * BITS)
     uniform = np.frombuffer(noise, dtype=np.uint8).reshape(-1, BITS) / 256
     return np.where(uniform[1:] < 0.5, -1, 1) / _STRIPE_WIDTH, 2 * uniform[0]
@@ -100,12 +98,8 @@ def match_any(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
     return matched
 
 
-# Of the look's 64 bits. Rescaling flips a few; unrelated pictures differ in about half.
-MOST_FLIPPED_BITS = 10
-
-
 def look_of(pixels: np.ndarray) -> str:
-    """A perceptual hash of uint8 [H, W, 3]: which of 8 x 8 low frequencies lie above their median."""
+    """Hash uint8 [H, W, 3] as format 1 did: by which of 8 x 8 low frequencies lie above their median."""
     grey = Image.fromarray(pixels).convert("L").resize((32, 32), Image.Resampling.BOX)
     # The first row and column hold the lighting, which unrelated photographs share.
     frequencies = dctn(np.asarray(grey, dtype=float))[1:9, 1:9]
@@ -113,4 +107,4 @@ def look_of(pixels: np.ndarray) -> str:
 
 
 def alike(one: str, other: str) -> bool:
-    return (int(one or "0", 16) ^ int(other or "0", 16)).bit_count() <= MOST_FLIPPED_BITS
+    return (int(one or "0", 16) ^ int(other or "0", 16)).bit_count() <= _MOST_FLIPPED_OF_LOOK

@@ -15,7 +15,7 @@ _TINT, _STRONGEST_TINT = np.array([0, 255, 255]), 0.45
 
 
 def overlay_png(view: np.ndarray, saliency: np.ndarray, label: str) -> bytes:
-    """From uint8 (size, size, 3) and (size, size) in 0 to 1: the view, beside itself lit by the map."""
+    """Draw the view, uint8 (size, size, 3), beside itself lit by the map, (size, size) in 0 to 1."""
     weight = saliency[..., None]
     lit = view * (_DIMMEST + (1 - _DIMMEST) * weight)
     lit += (_TINT - lit) * _STRONGEST_TINT * weight

@@ -1,11 +1,9 @@
 """What a record and the data check say of a dataset."""
 
-from typing import Any
-
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from fairdisco_hub.records.strict import Strict
-from fairdisco_hub.tables import ScaleName, band_of
+from fairdisco_hub.tables import ScaleName
 
 UNKNOWN_GROUP = "unknown group"
 # Why a test row is left out: the model, an ancestor or its threshold has seen the photograph or the patient.
@@ -13,20 +11,18 @@ TRAINED_ON = "trained on"
 PATIENT_TRAINED_ON = "patient trained on"
 CHOSE_THRESHOLD = "chose the threshold"
 
+COPIES = "re-saved or resized copies"
+"""Their key in `Summary.crossing`, which has it only if they were looked for."""
+
 CellCounts = dict[str, dict[str, int]]
 """Rows by class, then by group."""
 
 
-class DataInfo(Strict):
-    """What was trained and tested on. It holds no path and no id, because it is published."""
+class DataDescription(Strict):
+    """A record and the data check both say this much of a dataset."""
 
     name: str
-    licence: str | None = None
-    """The Hub's id for it, such as `cc-by-nc-sa-3.0`, or `ddi-research-use`. None is unknown."""
     credit: str | None = None
-    url: str | None = None
-    """The page of a dataset that the catalogue knows."""
-    public: bool = False
     synthetic: bool = False
     partial: bool = False
     """Some rows that the protocol calls for had no usable image."""
@@ -43,15 +39,28 @@ class DataInfo(Strict):
     """What the groups are called."""
     group_names: dict[str, str] = {}
     """The table's own spelling of the groups that it spells otherwise."""
-    sizes: dict[str, int]
-    """Rows in `train`, `validation` and `test`."""
     table_rows: int
     left_out: dict[str, CellCounts] = {}
     """By reason, such as `no image`, `unreadable` or `unknown group`."""
-    unknown_groups_kept: int = 0
-    """Rows in use that have no group. They count overall, and for nothing by group."""
     notes: list[str] = []
     """Sentences for the reader: partial data, classes with no image, duplicates that cross the split."""
+
+    def count_left_out(self, reason: str) -> int:
+        return sum(sum(groups.values()) for groups in self.left_out.get(reason, {}).values())
+
+
+class DataInfo(DataDescription):
+    """A record names its data so. It holds no path and no id, because it is published."""
+
+    licence: str | None = None
+    """The Hub's id for it, such as `cc-by-nc-sa-3.0`, or `ddi-research-use`. None is unknown."""
+    url: str | None = None
+    """The page of a dataset that the catalogue knows."""
+    public: bool = False
+    sizes: dict[str, int]
+    """Rows in `train`, `validation` and `test`."""
+    unknown_groups_kept: int = 0
+    """Rows in use that have no group. They count overall, and for nothing by group."""
     crossings: list[str] = []
     """Those of the notes that tell of patients or copies on two sides of the split."""
     digest: str
@@ -67,21 +76,7 @@ class DataInfo(Strict):
 
     @property
     def unknown_groups_dropped(self) -> int:
-        return sum(sum(groups.values()) for groups in self.left_out.get(UNKNOWN_GROUP, {}).values())
-
-    @model_validator(mode="before")
-    @classmethod
-    def _scale_of_earlier_releases(cls, stored: Any) -> Any:
-        """They stored none, and took any groups that read as skin types for skin types."""
-        if not isinstance(stored, dict) or "scale" in stored or not isinstance(stored.get("groups"), list):
-            return stored
-        if all(band_of(str(group)) for group in stored["groups"]):
-            return stored
-        return {"scale": "categories", "attribute": "group", **stored}
-
-
-COPIES = "re-saved or resized copies"
-"""Their key in `Summary.crossing`, which has it only if they were looked for."""
+        return self.count_left_out(UNKNOWN_GROUP)
 
 
 class SmallCell(BaseModel):
@@ -107,7 +102,7 @@ class DuplicateSearch(BaseModel):
 
 
 class ListedPairs(BaseModel):
-    """The pairs of the `duplicates.csv` beside a table."""
+    """This counts the pairs of the `duplicates.csv` beside a table."""
 
     pairs: int
     images: int
@@ -119,43 +114,30 @@ class ListedPairs(BaseModel):
     across_splits: int
 
 
-class Share(BaseModel):
+class LossShare(BaseModel):
     value: str
     lacking: int
     rows: int
 
 
-class Lopsided(BaseModel):
-    """Rows that lack an `image` or a `group`, where they are commonest and where rarest."""
+class LopsidedLoss(BaseModel):
+    """This says where rows that lack an `image` or a `group` are commonest, and where rarest."""
 
     lacking: str
     by: str
-    most: Share
-    least: Share
+    most: LossShare
+    least: LossShare
 
 
-class Summary(BaseModel):
+class Summary(DataDescription):
+    """The data check gives this for one dataset. Its classes and groups are those of the whole table."""
+
     format: int = 1
-    name: str
-    synthetic: bool
-    credit: str | None
-    protocol: str
-    fold: int | None
-    split: str | None
-    partial: bool
-    table_rows: int
     usable_rows: int
-    classes: list[str]
-    class_map: dict[str, str]
-    groups: list[str]
-    scale: ScaleName
-    attribute: str
-    group_names: dict[str, str]
     table: CellCounts
     """Every labelled row, with or without an image: the paper's Table 1. Untyped ones only if kept."""
     usable: CellCounts
     splits: dict[str, CellCounts]
-    left_out: dict[str, CellCounts]
     unreadable: dict[str, str]
     small_cells: list[SmallCell]
     associations: list[Association]
@@ -164,21 +146,20 @@ class Summary(BaseModel):
     """The ids of each set of identical, re-saved or resized files in use; None if not looked for."""
     duplicates: DuplicateSearch | None = None
     listed_pairs: ListedPairs | None
-    lopsided: list[Lopsided]
+    lopsided: list[LopsidedLoss]
     read_as: str = ""
     findings: list[str] = []
-    notes: list[str]
     obstacles: list[str]
     """Why training would not start."""
 
 
 class JointSummary(BaseModel):
-    """Several datasets. Its notes and obstacles are those that belong to no one of them."""
+    """The data check gives this for several datasets. Its notes and obstacles belong to no one of them."""
 
     format: int = 1
     name: str
     classes: list[str]
-    """Those in which they meet; empty if they do not."""
+    """The classes that they share; empty if there are none."""
     datasets: list[Summary]
     duplicates: DuplicateSearch | None = None
     notes: list[str]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairdisco_hub.data.check import cramers_v
+from fairdisco_hub.data.check import compute_cramers_v
 from tests.support.data_fixtures import save_pictures
 
 
@@ -36,8 +36,8 @@ def test_json_has_the_counts_and_the_faults(folder, rows, cli):
 
 def test_cramers_v_by_hand():
     # chi2 = 20 on 80 rows: (0.25 - 1/79) / (1 - 1/79) = 18.75 / 78.
-    assert cramers_v(np.array([[30, 10], [10, 30]])) == pytest.approx((18.75 / 78) ** 0.5)
-    assert cramers_v(np.array([[30, 10]])) is None
+    assert compute_cramers_v(np.array([[30, 10], [10, 30]])) == pytest.approx((18.75 / 78) ** 0.5)
+    assert compute_cramers_v(np.array([[30, 10]])) is None
 
 
 def test_the_table_alone_prints_the_papers_table_1(shared, cli):

@@ -4,7 +4,7 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from fairdisco_hub.data.sources.synthetic import synthetic_source
+from fairdisco_hub.data.sources.synthetic import make_synthetic_source
 from fairdisco_hub.duplicates.by_hash import find_copies
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.images.framing import Framing
@@ -100,7 +100,7 @@ def test_a_shared_black_frame_makes_no_copies(tmp_path):
 
 @pytest.mark.slow
 def test_the_demos_pictures_hold_no_copies():
-    rows = synthetic_source("synthetic:n=1800,link=0.8,test_link=0", DataOptions()).rows
+    rows = make_synthetic_source("synthetic:n=1800,link=0.8,test_link=0", DataOptions()).rows
     assert pairs_of(rows["path"].tolist()) == []
 
 

@@ -7,9 +7,8 @@ from PIL import Image
 
 from fairdisco_hub import FairDiscoError, load_dataset
 from fairdisco_hub.data.combine import prepare_several
-from fairdisco_hub.data.crossing import _links_between_tables
-from fairdisco_hub.data.source import About, Source
-from fairdisco_hub.data.splits import _read_named
+from fairdisco_hub.data.source import DatasetIdentity, Source
+from fairdisco_hub.data.splits import _link_tables, _read_named
 from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny
 
@@ -137,10 +136,15 @@ def test_two_exports_keep_their_patients_and_copies_together(tmp_path):
 
 
 def test_a_public_datasets_ids_are_its_own():
-    abouts = [About("A", public=True), About("B", public=True), About("mine"), About("mine too")]
+    abouts = [
+        DatasetIdentity("A", public=True),
+        DatasetIdentity("B", public=True),
+        DatasetIdentity("mine"),
+        DatasetIdentity("mine too"),
+    ]
     sources = [Source(pd.DataFrame({"id": [about.name], "patient": "1"}), about) for about in abouts]
     rows = pd.concat([source.rows for source in sources], keys=range(4))
-    assert [(a, b) for a, b in _links_between_tables(sources, rows) if a != b] == [("mine", "mine too")]
+    assert [(a, b) for a, b in _link_tables(sources, rows) if a != b] == [("mine", "mine too")]
 
 
 def test_an_export_loses_the_training_rows_that_a_given_split_tests(tmp_path):

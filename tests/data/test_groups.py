@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.protocols import clusters
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.data.splits import _read_named, split_rows
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data import DataInfo
@@ -56,7 +56,7 @@ def test_a_named_split_keeps_the_untyped_rows_that_it_lists():
     listed = _read_named("fitz-third-v1").query("fold == 0")["id"][:2]
     rows = pd.DataFrame({"id": [*listed, "other"], "label": "a", "group": ["1", None, None]})
     options = DataOptions(split="milk10k-v1,fitz-third-v1", keep_unknown_groups=True)
-    result = split_rows(Source(rows, About("Fitzpatrick17k")), options)
+    result = split_rows(Source(rows, DatasetIdentity("Fitzpatrick17k")), options)
     assert (result.name, result.rows["split"].tolist()) == (
         "fitz-third-v1",
         ["test", "test", "unknown group"],

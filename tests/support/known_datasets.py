@@ -4,30 +4,27 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data.sources import layouts as provenance
+from fairdisco_hub.data.sources import opening
+from fairdisco_hub.data.sources.layouts import identify_dataset
 from tests.support.data_fixtures import encoded, picture
 
 MILK_CLASSES = ["AKIEC", "BCC", "BEN_OTH", "BKL", "DF", "INF", "MAL_OTH", "MEL", "NV", "SCCKA", "VASC"]
 
 
 _PUBLISHED_FOLDERS = set()
-_count_published, _is_enough = provenance.count_published, provenance.is_enough
+
+
+def _identify_made_up_dataset(name, tables):
+    entry, table = tables[0] if tables else (None, None)
+    if entry and _PUBLISHED_FOLDERS & set(Path(table.name).parents):
+        return entry.about
+    return identify_dataset(name, tables)
 
 
 def count_as_published(folder):
     """Let the made-up rows of any table in `folder` pass, in this process, for those of the real dataset."""
-
-    def passes(table):
-        return bool(_PUBLISHED_FOLDERS & set(Path(table.name).parents))
-
-    def count_published(entry, table):
-        return len(table) if passes(table) else _count_published(entry, table)
-
-    def is_enough(entry, tables):
-        return passes(tables[0][1]) or _is_enough(entry, tables)
-
     _PUBLISHED_FOLDERS.add(folder)
-    provenance.count_published, provenance.is_enough = count_published, is_enough
+    opening.identify_dataset = _identify_made_up_dataset
     return folder
 
 

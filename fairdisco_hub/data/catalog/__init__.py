@@ -13,10 +13,10 @@ from fairdisco_hub.data.catalog import (
     pad_ufes_20,
     scin,
 )
-from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT, SHARED_CLASSES, Entry, has_headers
+from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT, SHARED_CLASSES, CatalogEntry
 from fairdisco_hub.tables import Table, label_key
 
-__all__ = ["CATALOG", "SHARED_CLASSES", "Entry", "entry_of", "known_classes"]
+__all__ = ["CATALOG", "SHARED_CLASSES", "CatalogEntry", "entry_of", "known_classes"]
 
 # The first whose headers fit wins, so an edition with more columns goes before its original.
 CATALOG = (
@@ -33,14 +33,14 @@ CATALOG = (
 )
 
 
-def entry_of(table: Table) -> Entry | None:
-    """The dataset whose main table this is."""
-    return next((entry for entry in CATALOG if has_headers(table, entry.marks)), None)
+def entry_of(table: Table) -> CatalogEntry | None:
+    """Find the dataset whose main table this is."""
+    return next((entry for entry in CATALOG if entry.fits(table)), None)
 
 
 @cache
 def known_classes() -> dict[str, list[str]]:
-    """By `label_key`, the coarser names of the catalogue's classes: finest first, ending in DDI's two."""
+    """List the coarser names of the catalogue's classes, by `label_key`: finest first, ending in DDI's."""
     two = {name: MALIGNANT if name == MALIGNANT else NON_MALIGNANT for name in SHARED_CLASSES}
     coarser = {
         label_key(name): [*above, two[above[-1]]]

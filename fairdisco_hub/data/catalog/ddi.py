@@ -2,19 +2,17 @@
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT, Entry
-from fairdisco_hub.data.catalog.published import IdForms
+from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT, CatalogEntry, IdForms
 from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 
 _LABELS = ("malignant", "malignancy(malig=1)")
-_MALIGNANCY = dict.fromkeys(("true", "1", "yes"), MALIGNANT) | dict.fromkeys(
-    ("false", "0", "no"), NON_MALIGNANT
-)
+_YES, _NO = ("true", "1", "yes"), ("false", "0", "no")
+_MALIGNANCY = dict.fromkeys(_YES, MALIGNANT) | dict.fromkeys(_NO, NON_MALIGNANT)
 
 
 def _read(columns: Columns) -> Source:
-    table, column = columns.table, columns.label_column(_LABELS)
+    table, column = columns.table, columns.require_label_column(_LABELS)
     labels = table.labels(column)
     if column in table.matching(_LABELS):
         table.refuse(
@@ -22,17 +20,17 @@ def _read(columns: Columns) -> Source:
         )
         labels = labels.map(_MALIGNANCY)
     rows = {
-        "id": table.ids(columns.named("DDI_ID")),
+        "id": table.ids(columns.require("DDI_ID")),
         "label": labels,
-        **columns.images([columns.image_column(["DDI_file"])]),
+        **columns.find_images([columns.require_image_column(["DDI_file"])]),
     }
     if columns.has("disease"):
-        rows["diagnosis"] = table.text(columns.named("disease")).str.lower()
+        rows["diagnosis"] = columns.read_text("disease").str.lower()
     return Source(pd.DataFrame(rows))
 
 
-ENTRY = Entry(
-    About(
+ENTRY = CatalogEntry(
+    DatasetIdentity(
         "DDI",
         licence="ddi-research-use",
         credit="Daneshjou et al., Diverse Dermatology Images, 2022.",

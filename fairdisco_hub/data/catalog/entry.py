@@ -1,32 +1,69 @@
-"""What the catalogue says of one dataset."""
+"""What the catalogue says of one dataset. Its headers show how to read a table, and its ids whose it is."""
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
 
-from fairdisco_hub.data.catalog.published import IdForms, ListedIds
-from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+import numpy as np
+
+from fairdisco_hub.data.columns import Columns, require_header
+from fairdisco_hub.data.locating import file_stem
+from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.tables import Table
 
 SHARED_CLASSES = BENIGN, MALIGNANT, NON_NEOPLASTIC = ("benign", "malignant", "non-neoplastic")
-"""The classes in which datasets meet. As in Fitzpatrick17k, actinic keratosis counts as malignant."""
+"""The classes that datasets share. As in Fitzpatrick17k, actinic keratosis counts as malignant."""
 NON_MALIGNANT = "non-malignant"
+DIGESTS = Path(__file__).with_name("id_digests")
 
 
-def has_headers(table: Table, headers: Sequence[str]) -> bool:
-    return all(table.matching([header]) for header in headers)
-
-
-def taxonomy_of(
+def build_taxonomy(
     *, benign: Sequence[str] = (), malignant: Sequence[str] = (), non_neoplastic: Sequence[str] = ()
 ) -> dict[str, list[str]]:
     members = zip(SHARED_CLASSES, (benign, malignant, non_neoplastic), strict=True)
     return {name: [shared] for shared, names in members for name in names}
 
 
+def digest_ids(ids: Iterable[str]) -> np.ndarray:
+    """Give each id 32 bits of its SHA-256, whatever its case, folder or extension."""
+    digests = b"".join(hashlib.sha256(file_stem(name).encode()).digest()[:4] for name in ids)
+    return np.frombuffer(digests, dtype="<u4")
+
+
+@dataclass(frozen=True)
+class ListedIds:
+    """The ids under `header` are among those whose digests are in `id_digests/<file>.npy`."""
+
+    header: str
+    file: str
+    whole: ClassVar[None] = None
+
+    def mark_rows(self, table: Table) -> np.ndarray:
+        listed = np.load(DIGESTS / f"{self.file}.npy", allow_pickle=False)
+        return np.isin(digest_ids(table.identifiers(require_header(table, self.header))), listed)
+
+
+@dataclass(frozen=True)
+class IdForms:
+    """The ids under each header have the form that the dataset's publisher gives out."""
+
+    patterns: Mapping[str, str]
+    whole: int | None = None
+    """Where anyone might number rows in that form: how many the dataset has, all of which must be there."""
+
+    def mark_rows(self, table: Table) -> np.ndarray:
+        fits = []
+        for header, pattern in self.patterns.items():
+            stems = table.identifiers(require_header(table, header)).map(file_stem)
+            fits.append(stems.str.fullmatch(pattern, case=False))
+        return np.asarray(np.all(fits, axis=0))
+
+
 @dataclass(frozen=True)
 class Companion:
-    """Another of a dataset's tables, joined to the main one on the column `key`."""
+    """A companion is another of a dataset's tables, joined to the main one on the column `key`."""
 
     file: str
     """Its name as downloaded, for messages. It is recognised by its headers."""
@@ -34,10 +71,13 @@ class Companion:
     marks: tuple[str, ...]
     required: bool = True
 
+    def fits(self, table: Table) -> bool:
+        return all(table.matching([header]) for header in (self.key, *self.marks))
+
 
 @dataclass(frozen=True)
-class Entry:
-    about: About
+class CatalogEntry:
+    about: DatasetIdentity
     file: str
     marks: tuple[str, ...]
     """The headers by which its main table is recognised, and this reader chosen."""
@@ -65,3 +105,6 @@ class Entry:
     """Columns that could serve as the group."""
     links: tuple[tuple[str, ...], ...] = ()
     """Besides a patient: sets of columns whose equal values keep rows together."""
+
+    def fits(self, table: Table) -> bool:
+        return all(table.matching([header]) for header in self.marks)

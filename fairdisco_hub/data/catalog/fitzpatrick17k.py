@@ -4,13 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import Entry
-from fairdisco_hub.data.catalog.published import ListedIds
+from fairdisco_hub.data.catalog.entry import CatalogEntry, ListedIds
 from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.files import read_mapping
 
-ABOUT = About(
+ABOUT = DatasetIdentity(
     "Fitzpatrick17k",
     licence="cc-by-nc-sa-3.0",
     credit="Groh et al., CVPR Workshops 2021. Photographs from Atlas Dermatologico and DermaAmin; "
@@ -27,25 +26,23 @@ _SKIN_TYPES = ("fitzpatrick_scale", "fitzpatrick", "fst")
 def _read(columns: Columns) -> Source:
     table, options = columns.table, columns.options
     levels = {
-        count: table.labels(columns.named(name)) for count, name in _LEVELS.items() if columns.has(name)
+        count: table.labels(columns.require(name)) for count, name in _LEVELS.items() if columns.has(name)
     }
     names = [
         name for alias in ("new_img_name", "md5hash", "url_alphanum") for name in table.matching([alias])
     ]
     rows = pd.DataFrame(
         {
-            "id": table.ids(columns.named("md5hash")).str.lower(),
-            "label": columns.labels(_LEVELS[options.classes or 3]),
+            "id": table.ids(columns.require("md5hash")).str.lower(),
+            "label": columns.read_labels(_LEVELS[options.classes or 3]),
             # The coarsest classes, so that the split is the same for 3, 9 and 114.
             "stratum": levels[3],
             "condition": levels[max(levels)],
-            **columns.images([columns.image_column(names)] if options.image_column else names),
+            **columns.find_images([columns.require_image_column(names)] if options.image_column else names),
         }
     )
     if columns.has("url"):
-        hosts = (
-            table.text(columns.named("url")).str.lower().str.replace(r"^\w+://(www\.)?|/.*", "", regex=True)
-        )
+        hosts = columns.read_text("url").str.lower().str.replace(r"^\w+://(www\.)?|/.*", "", regex=True)
         rows["source"] = hosts.map(_ATLASES).fillna("")
     chains = pd.DataFrame({count: levels[count] for count in sorted(levels, reverse=True)}).drop_duplicates()
     taxonomy = {
@@ -56,7 +53,7 @@ def _read(columns: Columns) -> Source:
     return Source(rows, taxonomy=taxonomy)
 
 
-def _published_taxonomy() -> dict[str, list[str]]:
+def _read_published_taxonomy() -> dict[str, list[str]]:
     taxonomy: dict[str, list[str]] = {}
     for three, nines in read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy").items():
         for nine, conditions in nines.items():
@@ -64,13 +61,13 @@ def _published_taxonomy() -> dict[str, list[str]]:
     return taxonomy
 
 
-ENTRY = Entry(
+ENTRY = CatalogEntry(
     ABOUT,
     file="fitzpatrick17k.csv",
     marks=("md5hash", "three_partition_label"),
     published=ListedIds("md5hash", "fitzpatrick17k"),
     read=_read,
-    taxonomy=_published_taxonomy(),
+    taxonomy=_read_published_taxonomy(),
     class_counts=tuple(_LEVELS),
     group=_SKIN_TYPES,
     scales=dict.fromkeys((*_SKIN_TYPES, "fitzpatrick_centaur"), "fitzpatrick"),

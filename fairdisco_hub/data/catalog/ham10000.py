@@ -4,26 +4,26 @@ from dataclasses import replace
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
-from fairdisco_hub.data.catalog.published import IdForms
+from fairdisco_hub.data.catalog.entry import CatalogEntry, Companion, IdForms, build_taxonomy
 from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 
 _IMAGE_ID = r"ISIC_00[23]\d{4}"
-_TAXONOMY = taxonomy_of(benign=("bkl", "df", "nv", "vasc"), malignant=("akiec", "bcc", "mel"))
+_TAXONOMY = build_taxonomy(benign=("bkl", "df", "nv", "vasc"), malignant=("akiec", "bcc", "mel"))
 
 
 def _read(columns: Columns) -> Source:
-    return Source(pd.DataFrame({**columns.identified_images("image_id"), "label": columns.labels("dx")}))
+    labels = columns.read_labels("dx")
+    return Source(pd.DataFrame({**columns.read_ids_and_images("image_id"), "label": labels}))
 
 
 def _read_challenge(columns: Columns) -> Source:
-    labels = columns.one_hot_labels(list(_TAXONOMY))
-    return Source(pd.DataFrame({**columns.identified_images("image"), "label": labels}))
+    labels = columns.read_one_hot_labels(list(_TAXONOMY))
+    return Source(pd.DataFrame({**columns.read_ids_and_images("image"), "label": labels}))
 
 
-ENTRY = Entry(
-    About(
+ENTRY = CatalogEntry(
+    DatasetIdentity(
         "HAM10000",
         licence="cc-by-nc-4.0",
         credit="Tschandl et al., Scientific Data 2018.",

@@ -2,22 +2,21 @@
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
-from fairdisco_hub.data.catalog.published import IdForms
+from fairdisco_hub.data.catalog.entry import CatalogEntry, Companion, IdForms, build_taxonomy
 from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 
 # The class `unk` stands for every other diagnosis, so it has no place among the shared classes.
-_TAXONOMY = taxonomy_of(benign=("bkl", "df", "nv", "vasc"), malignant=("ak", "bcc", "mel", "scc"))
+_TAXONOMY = build_taxonomy(benign=("bkl", "df", "nv", "vasc"), malignant=("ak", "bcc", "mel", "scc"))
 
 
 def _read(columns: Columns) -> Source:
-    labels = columns.one_hot_labels([*_TAXONOMY, "unk"])
-    return Source(pd.DataFrame({**columns.identified_images("image"), "label": labels}))
+    labels = columns.read_one_hot_labels([*_TAXONOMY, "unk"])
+    return Source(pd.DataFrame({**columns.read_ids_and_images("image"), "label": labels}))
 
 
-ENTRY = Entry(
-    About(
+ENTRY = CatalogEntry(
+    DatasetIdentity(
         "ISIC 2019",
         licence="cc-by-nc-4.0",
         credit="ISIC 2019 challenge: Tschandl et al. 2018, Codella et al. 2018 and Combalia et al. 2019.",

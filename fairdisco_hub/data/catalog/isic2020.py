@@ -2,22 +2,21 @@
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import Entry
-from fairdisco_hub.data.catalog.published import IdForms
+from fairdisco_hub.data.catalog.entry import CatalogEntry, IdForms
 from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 
 
 def _read(columns: Columns) -> Source:
-    rows = {**columns.identified_images("image_name"), "label": columns.labels("benign_malignant")}
+    rows = {**columns.read_ids_and_images("image_name"), "label": columns.read_labels("benign_malignant")}
     if columns.has("diagnosis"):
         # It is `unknown` in most rows, so it cannot be the class.
-        rows["diagnosis"] = columns.table.identifiers(columns.named("diagnosis")).str.lower()
+        rows["diagnosis"] = columns.table.identifiers(columns.require("diagnosis")).str.lower()
     return Source(pd.DataFrame(rows))
 
 
-ENTRY = Entry(
-    About(
+ENTRY = CatalogEntry(
+    DatasetIdentity(
         "ISIC 2020",
         licence="cc-by-nc-4.0",
         credit="SIIM-ISIC 2020 challenge: Rotemberg et al., Scientific Data 2021.",

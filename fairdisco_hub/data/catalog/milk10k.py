@@ -2,12 +2,11 @@
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
-from fairdisco_hub.data.catalog.published import ListedIds
+from fairdisco_hub.data.catalog.entry import CatalogEntry, Companion, ListedIds, build_taxonomy
 from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 
-_TAXONOMY = taxonomy_of(
+_TAXONOMY = build_taxonomy(
     benign=("ben_oth", "bkl", "df", "nv", "vasc"),
     malignant=("akiec", "bcc", "mal_oth", "mel", "sccka"),
     non_neoplastic=("inf",),
@@ -22,16 +21,16 @@ _COPIES = {
 
 def _read(columns: Columns) -> Source:
     rows = {
-        **columns.identified_images("isic_id"),
-        "label": columns.one_hot_labels(list(_TAXONOMY)),
-        "kind": columns.table.text(columns.named("image_type")),
+        **columns.read_ids_and_images("isic_id"),
+        "label": columns.read_one_hot_labels(list(_TAXONOMY)),
+        "kind": columns.read_text("image_type"),
     }
     rows["link"] = rows["id"].map(lambda name: _COPIES.get(name, ""))
     return Source(pd.DataFrame(rows))
 
 
-ENTRY = Entry(
-    About(
+ENTRY = CatalogEntry(
+    DatasetIdentity(
         "MILK10k",
         licence="cc-by-nc-4.0",
         credit="MILK study team, MILK10k, on the ISIC Archive.",

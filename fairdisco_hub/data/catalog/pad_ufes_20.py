@@ -2,22 +2,20 @@
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import Entry, taxonomy_of
-from fairdisco_hub.data.catalog.published import ListedIds
+from fairdisco_hub.data.catalog.entry import CatalogEntry, ListedIds, build_taxonomy
 from fairdisco_hub.data.columns import Columns
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 
-_TAXONOMY = taxonomy_of(benign=("nev", "sek"), malignant=("ack", "bcc", "mel", "scc"))
+_TAXONOMY = build_taxonomy(benign=("nev", "sek"), malignant=("ack", "bcc", "mel", "scc"))
 
 
 def _read(columns: Columns) -> Source:
-    return Source(
-        pd.DataFrame({**columns.identified_images("img_id"), "label": columns.labels("diagnostic")})
-    )
+    labels = columns.read_labels("diagnostic")
+    return Source(pd.DataFrame({**columns.read_ids_and_images("img_id"), "label": labels}))
 
 
-ENTRY = Entry(
-    About(
+ENTRY = CatalogEntry(
+    DatasetIdentity(
         "PAD-UFES-20",
         licence="cc-by-4.0",
         credit="Pacheco et al., Data in Brief 2020.",

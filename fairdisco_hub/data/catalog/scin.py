@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import Companion, Entry, taxonomy_of
-from fairdisco_hub.data.catalog.published import IdForms
+from fairdisco_hub.data.catalog.entry import CatalogEntry, Companion, IdForms, build_taxonomy
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.locating import file_stem
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.tables.spellings import tidy_label
@@ -22,18 +21,18 @@ _IMAGES = ("image_1_path", "image_2_path", "image_3_path")
 def _read(columns: Columns) -> Source:
     table, notes = columns.table, []
     if columns.options.label_column in (None, _WEIGHTS):
-        cases = _top_conditions(columns)
+        cases = _find_top_conditions(columns)
         reasons = cases["excluded"].value_counts()
         notes.append(
             "A case's class is its condition of greatest weight. Cases left out: "
             f"{reasons.get(TIED, 0):,} with a tie and {reasons.get(NO_CONDITION, 0):,} with no condition."
         )
     else:
-        cases = pd.DataFrame({"label": columns.labels(), "excluded": ""})
-    table.ids(columns.named("case_id"))  # Refuses a blank or repeated case.
+        cases = pd.DataFrame({"label": columns.read_labels(), "excluded": ""})
+    table.ids(columns.require("case_id"))  # Refuses a blank or repeated case.
     given = columns.options.image_column
     shots = []
-    for column in [columns.image_column([])] if given else table.matching(_IMAGES):
+    for column in [columns.require_image_column([])] if given else table.matching(_IMAGES):
         names = table.identifiers(column)
         paths = columns.find(names.tolist(), column)
         shots.append(cases.assign(image=names, path=pd.Series(paths, dtype=object))[names != ""])
@@ -49,8 +48,8 @@ def _read(columns: Columns) -> Source:
     return Source(rows, notes=notes)
 
 
-def _top_conditions(columns: Columns) -> pd.DataFrame:
-    column, cases = columns.named(_WEIGHTS), []
+def _find_top_conditions(columns: Columns) -> pd.DataFrame:
+    column, cases = columns.require(_WEIGHTS), []
     for position, text in enumerate(columns.table.text(column)):
         try:
             weights = {str(name): float(weight) for name, weight in ast.literal_eval(text or "{}").items()}
@@ -64,8 +63,8 @@ def _top_conditions(columns: Columns) -> pd.DataFrame:
     return pd.DataFrame(cases, columns=["label", "excluded"], dtype=object)
 
 
-ENTRY = Entry(
-    About(
+ENTRY = CatalogEntry(
+    DatasetIdentity(
         "SCIN",
         licence="scin-data-use",
         credit="Ward et al., 2024: the Skin Condition Image Network, by Google and Stanford.",
@@ -77,7 +76,7 @@ ENTRY = Entry(
     marks=("case_id", "image_1_path", "fitzpatrick_skin_type"),
     published=IdForms({"case_id": r"-?\d{12,19}", "image_1_path": r"-?\d{12,19}|"}),
     read=_read,
-    taxonomy=taxonomy_of(**read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy")),
+    taxonomy=build_taxonomy(**read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy")),
     class_counts=(3,),
     companions=(Companion("scin_labels.csv", "case_id", (_WEIGHTS,)),),
     group=("fitzpatrick_skin_type",),

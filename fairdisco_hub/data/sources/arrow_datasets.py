@@ -27,7 +27,7 @@ def download(hub_id: str) -> Any:
 
 
 def read_saved(place: Path) -> pd.DataFrame | None:
-    """What `save_to_disk` wrote, or Parquet with images inside as on the Hub. None for anything else."""
+    """Read what `save_to_disk` wrote, or Parquet with images inside. Give None for anything else."""
     saved = (place / "dataset_dict.json").is_file() or (
         (place / "state.json").is_file() and any(place.glob("*.arrow"))
     )
@@ -49,11 +49,11 @@ def read_saved(place: Path) -> pd.DataFrame | None:
             raise FairDiscoError(
                 f"{place} is not a whole saved dataset ({cause_of(error)}). Save it again."
             ) from error
-        return as_frame(data)
+        return convert_to_frame(data)
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """One row an example, with names for `ClassLabel` numbers, and `split` where there are several."""
+def convert_to_frame(data: Any) -> pd.DataFrame:
+    """Give each example a row, with names for `ClassLabel` numbers, and `split` where there are several."""
     import datasets
 
     parts = dict(data) if isinstance(data, datasets.DatasetDict) else {"row": data}
@@ -65,7 +65,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     for split, part in parts.items():
         # Arrow batches keep images undecoded, so that a URL is not fetched and only a batch is in memory.
         batches = [
-            _stored(batch.to_pandas(integer_object_nulls=True))
+            _store_cells(batch.to_pandas(integer_object_nulls=True))
             for batch in part.with_format("arrow").iter(64)
         ]
         frame = pd.concat(batches, ignore_index=True) if batches else pd.DataFrame(columns=part.column_names)
@@ -73,21 +73,21 @@ def as_frame(data: Any) -> pd.DataFrame:
             if isinstance(feature, datasets.ClassLabel):
                 frame[column] = frame[column].map(dict(enumerate(feature.names)))
         frames.append(frame.assign(split=split) if len(parts) > 1 else frame)
-    return _with_ids(pd.concat(frames, ignore_index=True))
+    return _add_ids(pd.concat(frames, ignore_index=True))
 
 
 def store_images(frame: pd.DataFrame) -> pd.DataFrame:
-    """A DataFrame in which any column of pictures or bytes has become one of paths."""
-    return _with_ids(_stored(frame))
+    """Turn each column of pictures or bytes into one of paths."""
+    return _add_ids(_store_cells(frame))
 
 
-class _File(str):
-    """The path of a stored image, which remembers the name that it had."""
+class _StoredPath(str):
+    """A stored image's path remembers the name that it had."""
 
     original: str
 
 
-def _stored(frame: pd.DataFrame) -> pd.DataFrame:
+def _store_cells(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.copy(deep=False)
     for position in range(frame.shape[1]):
         cells = frame.iloc[:, position]
@@ -104,7 +104,7 @@ def _is_image(cell: object) -> bool:
     )
 
 
-def _store(cell: Any) -> _File | None:
+def _store(cell: Any) -> _StoredPath | None:
     encoded, name = (
         (cell["bytes"], cell["path"] or "")
         if isinstance(cell, dict)
@@ -117,17 +117,17 @@ def _store(cell: Any) -> _File | None:
         path = store(encoded)
     if not path:
         return None
-    file = _File(path)
+    file = _StoredPath(path)
     file.original = Path(name).name
     return file
 
 
-def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
-    """Stored images are named by content, so their rows need an id: the old file name, else the place."""
+def _add_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give an id to the rows of stored images, which are named by content: the old name, else the place."""
     stored = [
         name
         for name, cells in frame.items()
-        if cells.dtype == object and any(isinstance(cell, _File) for cell in cells)
+        if cells.dtype == object and any(isinstance(cell, _StoredPath) for cell in cells)
     ]
     keys = {header_key(column) for column in (*frame.columns, *frame.index.names)}
     if not stored:

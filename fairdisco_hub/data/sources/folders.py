@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from fairdisco_hub import limits
-from fairdisco_hub.data.catalog import CATALOG, Entry, entry_of
-from fairdisco_hub.data.catalog.entry import Companion, has_headers
-from fairdisco_hub.data.columns import LABEL_ALIASES
+from fairdisco_hub.data.catalog import CATALOG, CatalogEntry, entry_of
+from fairdisco_hub.data.catalog.entry import Companion
+from fairdisco_hub.data.columns import LABEL_ALIASES, require_header
 from fairdisco_hub.data.sources.layouts import read_data_table
 from fairdisco_hub.data.splits import SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError, listing
@@ -18,10 +18,14 @@ from fairdisco_hub.tables import TABLE_SUFFIXES, Table
 
 # No table of a known dataset comes near this, and a larger neighbour is not worth reading to find out.
 _LARGEST_KNOWN_TABLE = 16 * limits.MEBIBYTE
+_USUAL_TABLE = re.compile(r"fitzpatrick17k.*|(ddi_)?metadata")
+# Dataverse serves a table with no extension, or as `.tab`.
+_BARE_NAMES = ("HAM10000_metadata", "HAM10000_metadata.tab")
+_TABLE_DEPTH = 3
 
 
 class Neighbours:
-    """Tables that may belong to a known dataset. They are read once, and only if they are asked for."""
+    """These tables may belong to a known dataset. They are read once, and only if they are asked for."""
 
     def __init__(self, paths: Sequence[Path], options: DataOptions) -> None:
         self._paths, self._options = paths, options
@@ -36,56 +40,56 @@ class Neighbours:
         return tables
 
 
-def recognise(table: Table, neighbours: Neighbours, options: DataOptions) -> tuple[Entry | None, Table]:
-    """The dataset that `table` belongs to and its joined table, or None and `table` as it is."""
+def recognise(
+    table: Table, neighbours: Neighbours, options: DataOptions
+) -> tuple[CatalogEntry | None, Table]:
+    """Give the dataset that `table` belongs to and its joined table, or None and `table` as it is."""
     entry = entry_of(table)
     has_classes = bool(options.label_column or table.matching(LABEL_ALIASES))
     if entry is None:
-        return (None, table) if has_classes else _from_companion(table, neighbours, options)
+        return (None, table) if has_classes else _recognise_companion(table, neighbours, options)
     for companion in entry.companions:
-        if has_headers(table, companion.marks):
+        if companion.fits(table):
             continue
-        if others := [other for other in neighbours.tables.values() if _is(companion, other)]:
-            other = max(others, key=lambda other: _common_keys(table, other, companion.key))
-            if companion.required or _common_keys(table, other, companion.key):
+        if others := [other for other in neighbours.tables.values() if companion.fits(other)]:
+            other = max(others, key=lambda other: _count_common_keys(table, other, companion.key))
+            if companion.required or _count_common_keys(table, other, companion.key):
                 table = _join(table, other, companion)
         elif companion.required and has_classes:
             return None, table  # A user's own table, made from the dataset's.
         elif companion.required:
-            raise _lacks(table, entry, companion.file)
+            raise _explain_lack(table, entry, companion.file)
     return entry, table
 
 
-def _from_companion(table: Table, neighbours: Neighbours, options: DataOptions) -> tuple[Entry | None, Table]:
-    """Any of a dataset's tables may be given as the data."""
+def _recognise_companion(
+    table: Table, neighbours: Neighbours, options: DataOptions
+) -> tuple[CatalogEntry | None, Table]:
+    """Find the main table, since any of a dataset's tables may be given as the data."""
     for entry in CATALOG:
-        for companion in (companion for companion in entry.companions if _is(companion, table)):
+        for companion in (companion for companion in entry.companions if companion.fits(table)):
             if mains := [other for other in neighbours.tables.values() if entry_of(other) is entry]:
-                main = max(mains, key=lambda main: _common_keys(main, table, companion.key))
+                main = max(mains, key=lambda main: _count_common_keys(main, table, companion.key))
                 return recognise(main, neighbours, options)
             if companion.required:
-                raise _lacks(table, entry, entry.file)
+                raise _explain_lack(table, entry, entry.file)
     return None, table
 
 
-def _lacks(table: Table, entry: Entry, file: str) -> FairDiscoError:
+def _explain_lack(table: Table, entry: CatalogEntry, file: str) -> FairDiscoError:
     return FairDiscoError(
         f"{table.name} is a table of {entry.about.name}, which also needs {file}. "
         f"No readable table beside it has those columns. Put it there; it is at {entry.about.url}."
     )
 
 
-def _is(companion: Companion, table: Table) -> bool:
-    return has_headers(table, (companion.key, *companion.marks))
-
-
-def _common_keys(table: Table, other: Table, key: str) -> int:
-    mine, theirs = (one.identifiers(one.require(key, [key], flag="")) for one in (table, other))
+def _count_common_keys(table: Table, other: Table, key: str) -> int:
+    mine, theirs = (one.identifiers(require_header(one, key)) for one in (table, other))
     return int(mine.isin(theirs).sum())
 
 
 def _join(table: Table, other: Table, companion: Companion) -> Table:
-    mine, theirs = (one.require(companion.key, [companion.key], flag="") for one in (table, other))
+    mine, theirs = (require_header(one, companion.key) for one in (table, other))
     keys, other_keys = table.identifiers(mine), other.ids(theirs)
     if companion.required:
         table.refuse(
@@ -100,13 +104,7 @@ def _join(table: Table, other: Table, companion: Companion) -> Table:
     return table
 
 
-_USUAL_TABLE = re.compile(r"fitzpatrick17k.*|(ddi_)?metadata")
-# Dataverse serves a table with no extension, or as `.tab`.
-_BARE_NAMES = ("HAM10000_metadata", "HAM10000_metadata.tab")
-_TABLE_DEPTH = 3
-
-
-def tables_at(folder: Path, depth: int = 0) -> list[Path]:
+def list_tables(folder: Path, depth: int = 0) -> list[Path]:
     return sorted(
         path
         for path in folder.glob("*/" * depth + "*")
@@ -116,18 +114,19 @@ def tables_at(folder: Path, depth: int = 0) -> list[Path]:
     )
 
 
-def tables_in(folder: Path, shown: Path, options: DataOptions) -> tuple[dict[Path, str], Neighbours]:
-    """The one table that lies least deep, or one for each split with that split's name as it is written."""
+def choose_tables(folder: Path, shown: Path, options: DataOptions) -> tuple[dict[Path, str], Neighbours]:
+    """Choose the one table that lies least deep, or one for each split with that split's written name."""
     for depth in range(_TABLE_DEPTH):
-        if not (tables := tables_at(folder, depth)):
+        if not (tables := list_tables(folder, depth)):
             continue
         neighbours = Neighbours(tables, options)
         tables = [path for path in tables if _USUAL_TABLE.fullmatch(path.stem.lower())] or tables
         if len(tables) > 1:
-            tables = [path for path in tables if _is_known(path, neighbours)] or tables
+            known = [path for path, table in neighbours.tables.items() if entry_of(table)]
+            tables = [path for path in tables if path in known] or tables
         if len(tables) == 1:
             return {tables[0]: ""}, neighbours
-        if splits := _by_split(tables):
+        if splits := _name_splits(tables):
             return splits, neighbours
         raise FairDiscoError(
             f"{shown} holds several tables: {listing(path.relative_to(folder) for path in tables)}. "
@@ -139,12 +138,8 @@ def tables_in(folder: Path, shown: Path, options: DataOptions) -> tuple[dict[Pat
     )
 
 
-def _is_known(path: Path, neighbours: Neighbours) -> bool:
-    return path in neighbours.tables and entry_of(neighbours.tables[path]) is not None
-
-
-def _by_split(tables: list[Path]) -> dict[Path, str]:
-    """The split that each table's folder names, or else its file's name. Empty unless each has its own."""
+def _name_splits(tables: list[Path]) -> dict[Path, str]:
+    """Name each table's split by its folder, or else its file. Name none unless each has its own."""
     folders = [path.parent.name for path in tables]
     if len({name.lower() for name in folders} & set(SPLIT_SPELLINGS)) == len(tables):
         return dict(zip(tables, folders, strict=True))

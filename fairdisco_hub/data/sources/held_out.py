@@ -2,15 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES, Columns
+from fairdisco_hub.data.columns import (
+    ID_ALIASES,
+    IMAGE_ALIASES,
+    SPLIT_ALIASES,
+    SPLIT_HEADER_WORDS,
+    Columns,
+    list_distinct_columns,
+)
 from fairdisco_hub.data.locating import file_stem
 from fairdisco_hub.data.source import Source
-from fairdisco_hub.data.splits import NEW_SPLIT, NOT_IN_SPLIT, SPLIT_ALIASES, SPLIT_SPELLINGS, split_names
+from fairdisco_hub.data.splits import NEW_SPLIT, NOT_IN_SPLIT, SPLIT_SPELLINGS, read_split_names
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.settings import SPLITS
 from fairdisco_hub.tables import BLANKS, TABLE_SUFFIXES, Table, header_words, read_table
@@ -27,7 +35,6 @@ _FILLERS = {
     *("is", "in", "for", "out", "set", "split", "subset", "data", "image", "images", "img", "imgs", "photos"),
     *("input", "id", "ids", "list", "files", "labels", "patients", "external", "internal", "final", "flag"),
 }
-_SPLIT_HEADERS = {"split", "subset", "set", "phase", "fold", "partition", "usage", "cohort", "dataset"}
 _YES, _NO = {"true", "1", "yes", "y", "x", "t"}, {"false", "0", "no", "n", "f", ""}
 _MOST_SPLIT_NAMES = 12
 _WAY_OUT = f"or have a new split made with --split {NEW_SPLIT}"
@@ -63,9 +70,9 @@ def _find_own_split(
 ) -> OwnSplit | None:
     stated = [
         own._replace(splits=own.splits.iloc[positions].reset_index(drop=True))
-        for own in _in_columns(columns.table)
+        for own in _read_columns(columns.table)
     ]
-    stated += _in_lists(source, path, columns.options.encoding) if path else []
+    stated += _read_lists(source, path, columns.options.encoding) if path else []
     for other in stated[1:]:
         if (differing := (stated[0].splits == "test") != (other.splits == "test")).any():
             raise FairDiscoError(
@@ -74,16 +81,18 @@ def _find_own_split(
                 f"{_WAY_OUT}."
             )
     # Files often stay in the folders of an older split, so what is written down comes first.
-    return stated[0] if stated else _in_folders(source.rows, columns)
+    return stated[0] if stated else _read_folders(source.rows, columns)
 
 
-def split_columns(table: Table) -> list[str]:
+def find_split_columns(table: Table) -> list[str]:
     """List the columns that hold a split."""
-    distinct = [column for column in table.columns if table.columns.count(column) == 1]
-    return [column for column in distinct if _flagged_split(table, column) or _names_splits(table, column)]
+    distinct = list_distinct_columns(table)
+    return [
+        column for column in distinct if _find_flagged_split(table, column) or _holds_splits(table, column)
+    ]
 
 
-def split_in(name: str) -> str | None:
+def _name_split(name: str) -> str | None:
     """Say which one split a name speaks of, as `ISIC_2019_Training_Input` does."""
     splits = {_SPLIT_OF_WORD[word] for word in header_words(name) if word in _SPLIT_OF_WORD}
     return "train" if splits == {"train", "validation"} else splits.pop() if len(splits) == 1 else None
@@ -93,25 +102,25 @@ def _says_only_split(name: str) -> bool:
     return all(word in _SPLIT_OF_WORD or word in _FILLERS or word.isdigit() for word in header_words(name))
 
 
-def _splits_of(names: Iterable[str]) -> dict[str, str]:
+def _name_splits(names: Iterable[str]) -> dict[str, str]:
     """Find the names of splits. `patch test` and `test_results` are none, unless a training set is named."""
-    found = {name: split for name in names if (split := split_in(name))}
+    found = {name: split for name in names if (split := _name_split(name))}
     if "train" in found.values() and len(set(found.values())) > 1:
         return found
     return {name: split for name, split in found.items() if _says_only_split(name)}
 
 
-def _in_columns(table: Table) -> Iterator[OwnSplit]:
+def _read_columns(table: Table) -> Iterator[OwnSplit]:
     if headed := table.find("split", SPLIT_ALIASES, flag="", required=False):
-        yield OwnSplit(split_names(table, headed), "split column", f"the column {headed!r}")
+        yield OwnSplit(read_split_names(table, headed), "split column", f"the column {headed!r}")
     flags = {}
-    for column in (column for column in split_columns(table) if column != headed):
-        if split := _flagged_split(table, column):
+    for column in (column for column in find_split_columns(table) if column != headed):
+        if split := _find_flagged_split(table, column):
             flags[column] = split
             continue
         text = table.text(column)
         blanks = {value: NOT_IN_SPLIT for value in text.unique() if value.lower() in BLANKS}
-        splits = text.map(_splits_of(text.unique()) | blanks)
+        splits = text.map(_name_splits(text.unique()) | blanks)
         remedy = f"Write train, validation or test in every row, {_WAY_OUT}."
         table.refuse(splits.isna(), column, f"{{value}} is not a split, as other values there are. {remedy}")
         yield OwnSplit(splits, "split column", f"the column {column!r}")
@@ -128,26 +137,26 @@ def _in_columns(table: Table) -> Iterator[OwnSplit]:
         yield OwnSplit(splits, "split column", f"the column {' and '.join(map(repr, flags))}")
 
 
-def _flagged_split(table: Table, column: str) -> str | None:
+def _find_flagged_split(table: Table, column: str) -> str | None:
     """Say which split a column of yes and no marks, as `is_test` does."""
-    if not (split_in(column) and _says_only_split(column)):
+    if not (_name_split(column) and _says_only_split(column)):
         return None
     values = set(table.text(column).str.lower().unique())
-    return split_in(column) if values <= _YES | _NO and values & _YES and values & _NO else None
+    return _name_split(column) if values <= _YES | _NO and values & _YES and values & _NO else None
 
 
-def _names_splits(table: Table, column: str) -> bool:
+def _holds_splits(table: Table, column: str) -> bool:
     values = table.text(column).unique()
     if len(values) > _MOST_SPLIT_NAMES:
         return False
-    splits = set(_splits_of(values).values())
-    is_headed = bool(_SPLIT_HEADERS & set(header_words(column)))
+    splits = set(_name_splits(values).values())
+    is_headed = bool(SPLIT_HEADER_WORDS & set(header_words(column)))
     return len(splits) > 1 or (is_headed and splits == {"test"} and len(values) > 1)
 
 
-def _in_lists(source: Source, path: Path, encoding: str | None) -> list[OwnSplit]:
+def _read_lists(source: Source, path: Path, encoding: str | None) -> list[OwnSplit]:
     """Read `split.csv`, and `train.csv` and `test.csv`, beside the table or in a folder `splits` there."""
-    if split_in(path.stem) and _says_only_split(path.stem):
+    if _name_split(path.stem) and _says_only_split(path.stem):
         return []  # The table is one split itself, and the others' rows are not in it.
     files = [
         file
@@ -156,38 +165,38 @@ def _in_lists(source: Source, path: Path, encoding: str | None) -> list[OwnSplit
         if file.suffix.lower() in (*TABLE_SUFFIXES, ".txt") and file != path and file.name[0] not in ".~"
     ]
     found = [
-        _in_split_file(source, _read_list(file, encoding), file.name)
+        _read_split_list(source, _read_list(file, encoding), file.name)
         for file in files
         if {"split", "splits"} & set(words := header_words(file.stem))
-        and not split_in(file.stem)
+        and not _name_split(file.stem)
         and set(words) <= {"splits", *_FILLERS, *_SPLIT_OF_WORD}
     ]
-    named = _splits_of(file.stem for file in files)
+    named = _name_splits(file.stem for file in files)
     lists = {file: named[file.stem] for file in files if file.stem in named}
-    return [*found, *_in_list_for_each(source, lists, encoding)]
+    return [*found, *_read_list_for_each(source, lists, encoding)]
 
 
 def _read_list(file: Path, encoding: str | None) -> Table:
     return read_table(file, expected=(*ID_ALIASES, *IMAGE_ALIASES), may_be_empty=True, encoding=encoding)
 
 
-def _in_split_file(source: Source, table: Table, name: str) -> OwnSplit:
-    stated = next(_in_columns(table), None)
+def _read_split_list(source: Source, table: Table, name: str) -> OwnSplit:
+    stated = next(_read_columns(table), None)
     parts = {split: table.taking(stated.splits == split) for split in SPLITS} if stated else {}
-    marks = {split: _listed_rows(source, part, table) for split, part in parts.items()}
+    marks = {split: _mark_listed_rows(source, part, table) for split, part in parts.items()}
     if not any(marked.any() for marked in marks.values()):
         raise FairDiscoError(
             f"{table.name} lies beside the table, and gives none of its rows a split. Give it a column `id` "
             f"of the table's ids and a column `split`, move it, {_WAY_OUT}."
         )
-    return OwnSplit(_one_split_each(source, marks, name, NOT_IN_SPLIT), "split beside the table", name)
+    return OwnSplit(_merge_marks(source, marks, name, NOT_IN_SPLIT), "split beside the table", name)
 
 
-def _in_list_for_each(source: Source, lists: dict[Path, str], encoding: str | None) -> list[OwnSplit]:
+def _read_list_for_each(source: Source, lists: dict[Path, str], encoding: str | None) -> list[OwnSplit]:
     marks: dict[str, pd.Series] = {}
     for file, split in lists.items():
         table = _read_list(file, encoding)
-        if (marked := _listed_rows(source, table, table)).any():
+        if (marked := _mark_listed_rows(source, table, table)).any():
             marks[split] = marked | marks.get(split, False)
         elif split == "test" and not table.matching([*ID_ALIASES, *IMAGE_ALIASES]):
             raise FairDiscoError(
@@ -197,11 +206,11 @@ def _in_list_for_each(source: Source, lists: dict[Path, str], encoding: str | No
     if not marks or (set(marks) == {"train"} and marks["train"].all()):
         return []
     origin = listing(file.name for file in lists)
-    splits = _one_split_each(source, marks, origin, NOT_IN_SPLIT if "train" in marks else "train")
+    splits = _merge_marks(source, marks, origin, NOT_IN_SPLIT if "train" in marks else "train")
     return [OwnSplit(splits, "split beside the table", origin)]
 
 
-def _one_split_each(source: Source, marks: dict[str, pd.Series], origin: str, rest: str) -> pd.Series:
+def _merge_marks(source: Source, marks: dict[str, pd.Series], origin: str, rest: str) -> pd.Series:
     splits = pd.Series(rest, index=source.rows.index, dtype=object)
     for split in (split for split in SPLITS if split in marks):
         if split == "test" and (twice := marks[split] & marks.get("train", False)).any():
@@ -213,7 +222,7 @@ def _one_split_each(source: Source, marks: dict[str, pd.Series], origin: str, re
     return splits
 
 
-def _listed_rows(source: Source, part: Table, whole: Table) -> pd.Series:
+def _mark_listed_rows(source: Source, part: Table, whole: Table) -> pd.Series:
     """Mark the rows that `part` of a list names: by image, else by id, else by patient or the like."""
     headers = [*whole.matching(IMAGE_ALIASES), *whole.matching(ID_ALIASES), *filter(link_kind, whole.columns)]
     # A plain list has no header, so that its first name was read as one.
@@ -225,12 +234,12 @@ def _listed_rows(source: Source, part: Table, whole: Table) -> pd.Series:
         same = [own.identifiers(column) for column in own.matching([header])]
         is_image = not link_kind(header)
         for mine in (*same, *((source.rows["id"], source.rows["image"]) if is_image else ())):
-            if (marked := _among(mine, names, by_stem=is_image)).any():
+            if (marked := _mark_among(mine, names, by_stem=is_image)).any():
                 return marked
     return pd.Series(False, index=source.rows.index)
 
 
-def _among(mine: pd.Series, names: pd.Series, *, by_stem: bool) -> pd.Series:
+def _mark_among(mine: pd.Series, names: pd.Series, *, by_stem: bool) -> pd.Series:
     """Mark which of `mine` are among `names`: whole, or else by a file's stem that only one of them has."""
     mine, names = (one.str.casefold().str.replace("\\", "/") for one in (mine, names))
     if not by_stem:
@@ -245,21 +254,23 @@ def _among(mine: pd.Series, names: pd.Series, *, by_stem: bool) -> pd.Series:
     return mine.isin(names) | stems.isin(others)
 
 
-def _in_folders(rows: pd.DataFrame, columns: Columns) -> OwnSplit | None:
+def _read_folders(rows: pd.DataFrame, columns: Columns) -> OwnSplit | None:
     present = rows["path"].notna()
-    places = [columns.finder.folders_of(path) for path in rows["path"][present]]
-    below = _below_common_folder(set(places))
-    named = _splits_of({folder for folders in below.values() for folder in folders})
+    places = [columns.finder.list_folders(path) for path in rows["path"][present]]
+    # The names of the folders that hold every image tell no rows apart.
+    depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*places, strict=False))))
+    below = {place: place[depth:] for place in set(places)}
+    named = _name_splits({folder for folders in below.values() for folder in folders})
     if not set(named.values()) - {"train"}:
         return None
 
-    def split_of(folders: Sequence[str]) -> str | None:
+    def find_split(folders: Sequence[str]) -> str | None:
         return next((named[folder] for folder in reversed(folders) if folder in named), None)
 
     # A row whose file is missing is reported as that, in whichever split it is.
-    splits = rows["image"].map(lambda name: split_of(name.replace("\\", "/").split("/")[:-1]) or "train")
+    splits = rows["image"].map(lambda name: find_split(name.replace("\\", "/").split("/")[:-1]) or "train")
     splits = splits.astype(object)
-    splits[present] = [split_of(below[place]) for place in places]
+    splits[present] = [find_split(below[place]) for place in places]
     if "train" in named.values() and splits.isna().any():
         raise FairDiscoError(
             f"Most images lie in folders of splits ({listing(sorted(named))}), but {splits.isna().sum():,} "
@@ -268,11 +279,3 @@ def _in_folders(rows: pd.DataFrame, columns: Columns) -> OwnSplit | None:
         )
     origin = f"the folders of {' and '.join(sorted(set(named.values())))} images"
     return OwnSplit(splits.fillna("train"), "folder layout", origin)
-
-
-def _below_common_folder(places: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str, ...]]:
-    """Take off the folders that hold every image, whose names tell no rows apart."""
-    depth = 0
-    while places and all(len(place) > depth for place in places) and len({p[depth] for p in places}) == 1:
-        depth += 1
-    return {place: place[depth:] for place in places}

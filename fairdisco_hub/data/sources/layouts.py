@@ -3,132 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, Entry
-from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES, LABEL_ALIASES, NO_COLUMN, Columns
-from fairdisco_hub.data.source import About, Source
-from fairdisco_hub.data.sources.held_out import keep_own_split, split_columns
-from fairdisco_hub.data.sources.linking import (
-    Link,
-    catalogued_links,
-    declines_links,
-    headed_links,
-    looks_like_skin_types,
-    refuse_unknown_ids,
-    shared_keys,
-    unit_names,
+from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, CatalogEntry
+from fairdisco_hub.data.columns import (
+    ID_ALIASES,
+    IMAGE_ALIASES,
+    LABEL_ALIASES,
+    NO_COLUMN,
+    SOURCE_ALIASES,
+    SPLIT_ALIASES,
+    Columns,
+    list_distinct_columns,
 )
-from fairdisco_hub.data.splits import SPLIT_ALIASES, SPLIT_SPELLINGS
+from fairdisco_hub.data.source import DatasetIdentity, Source
+from fairdisco_hub.data.sources import linking
+from fairdisco_hub.data.sources.held_out import find_split_columns, keep_own_split
+from fairdisco_hub.data.splits import SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.settings import DataOptions
-from fairdisco_hub.tables import (
-    GROUP_ALIASES,
-    PATIENT_ALIASES,
-    Grouping,
-    Table,
-    header_key,
-    read_groups,
-    read_table,
-)
+from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, header_key, read_table
 from fairdisco_hub.tables.columns import LINK_KINDS
-from fairdisco_hub.tables.groups import group_values
+from fairdisco_hub.tables.groups import Grouping, group_values, read_groups
+
+_IMAGEFOLDER_TABLE = "metadata"
+"""An imagefolder, whose table has this name, may give its classes as the names of folders."""
 
 
-def dataset_groups(columns: Columns, entry: Entry | None, about: About) -> Grouping:
-    table, chosen = columns.table, group_columns(columns, entry)
-    if not chosen:
-        notes = _on_no_groups(columns, entry, about)
-        return Grouping(pd.Series([None] * len(table), dtype=object), "group", "categories", {}, None, notes)
-    if entry is None:
-        return read_groups(table, chosen)
-    for column in chosen if entry.unknown_groups else []:
-        text = table.text(column)
-        table = table.with_column(column, text.mask(text.str.upper().isin(entry.unknown_groups), ""))
-    scales = {header_key(header): scale for header, scale in entry.scales.items()}
-    grouping = read_groups(table, chosen, scales.get(header_key(chosen[0])))
-    if entry.group_note and about.licence and set(chosen) & set(table.matching(entry.group)):
-        grouping.notes.append(entry.group_note)
-    return grouping
-
-
-def group_columns(columns: Columns, entry: Entry | None) -> list[str]:
-    table, options = columns.table, columns.options
-    if _declines_groups(columns):
-        return []
-    if given := options.group_columns:
-        return [table.require("skin type", [], given=name, flag="--group-column") for name in given]
-    own = [header for header in entry.group if columns.has(header)] if entry else []
-    column = table.find("skin type", own[:1] or GROUP_ALIASES, flag="--group-column", required=False)
-    return [column] if column else []
-
-
-def _declines_groups(columns: Columns) -> bool:
-    return [name.lower() for name in columns.options.group_columns] == [NO_COLUMN]
-
-
-def _on_no_groups(columns: Columns, entry: Entry | None, about: About) -> list[str]:
-    """Refuse a table that may have skin types under another header, and say so of one that has none."""
-    table, options = columns.table, columns.options
-    if _declines_groups(columns):
-        return []
-    likely = _likely_skin_columns(columns)
-    # Whoever asks to keep rows with no group, in a table with no such column, asks to go without groups.
-    if likely and not (options.keep_unknown_groups and "keep_unknown_groups" in options.model_fields_set):
-        raise FairDiscoError(
-            f"{table.name} has no column with a usual name for skin types, but {listing(map(repr, likely))} "
-            f"may hold them. Give --group-column {likely[0]!r}, or --group-column {NO_COLUMN} for no groups."
-        )
-    offered = listing([*likely, *table.matching(entry.attributes if entry else ())])
-    remedy = "Choose another attribute with --group-column" + (
-        f" (these could serve: {offered})" if offered else ""
-    )
-    if not options.keep_unknown_groups:
-        raise FairDiscoError(
-            f"{about.name} has no skin types. Its columns are: {listing(table.columns, 30)}. {remedy}, "
-            "or go without groups with --keep-unknown-groups."
-        )
-    return [f"No skin types were read, so there are no figures by group. {remedy}."]
-
-
-def _likely_skin_columns(columns: Columns) -> list[str]:
-    table, options = columns.table, columns.options
-    named = filter(None, (options.label_column, options.image_column, options.patient_column))
-    taken = table.matching([*named, *LABEL_ALIASES, *ID_ALIASES, *IMAGE_ALIASES])
-    free = [name for name in table.columns if name and name not in taken and table.columns.count(name) == 1]
-    return [name for name in free if looks_like_skin_types(name, table.text(name))]
-
-
-def regroup(joined: Source, parts: list[Source]) -> None:
-    """Give the groups of several tables, which each chose their own, one spelling and one scale."""
-    grouped = [part for part in parts if part.rows["group"].notna().any()] or parts
-    # One table's few values may pass for skin types, which the others' show that they are not.
-    leading = next((part for part in grouped if part.scale == "categories"), grouped[0])
-    joined.scale, joined.attribute = leading.scale, leading.attribute
-    joined.group_names = {group: name for part in parts for group, name in part.group_names.items()}
-    if joined.scale == "categories":
-        joined.rows["group"] = group_values(read_table(joined.rows[["id", "group"]]), "group", "categories")
-
-
-class Provenance(NamedTuple):
-    about: About
-    note: str = ""
-    """What every result must say."""
-    remark: str = ""
-    """What only the user is told, so that no record names a dataset that played no part."""
-
-
-def count_published(entry: Entry, table: Table) -> int:
-    return int(entry.published.mark_rows(table).sum())
-
-
-def establish(name: str, tables: Sequence[tuple[Entry | None, Table]]) -> Provenance:
+def identify_dataset(name: str, tables: Sequence[tuple[CatalogEntry | None, Table]]) -> DatasetIdentity:
     """Say what the dataset of these tables is. `name` is for one that is not wholly a public one."""
-    counts = [(entry, count_published(entry, table)) for entry, table in tables if entry]
+    counts = [(entry, int(entry.published.mark_rows(table).sum())) for entry, table in tables if entry]
     if not counts:
-        return Provenance(About(name))
+        return DatasetIdentity(name)
     entry, _ = max(counts, key=lambda pair: pair[1])
     known, total = entry.about, sum(len(table) for _, table in tables)
     published = sum(count for other, count in counts if other.about == known)
@@ -137,25 +44,16 @@ def establish(name: str, tables: Sequence[tuple[Entry | None, Table]]) -> Proven
             f"The table has the headers of {known.name} and is read as that is, but has none of its ids, so "
             f"it is private data. If it holds that dataset's photographs, their licence is {known.licence}."
         )
-        return Provenance(About(name, stratify_paper=known.stratify_paper), remark=remark)
-    if published == total and is_enough(entry, tables):
-        return Provenance(known)
+        return DatasetIdentity(name, stratify_paper=known.stratify_paper, remark=remark)
+    if published == total and entry.published.whole in (None, total):
+        return known
     if entry.published.whole:
         credit, found = None, f"The rows are numbered as {known.name}'s are, but are not its whole table"
     else:
         credit = f"In part from {known.name}: {known.credit}"
         found = f"Only {published:,} of the {total:,} rows have ids of {known.name}"
-    return Provenance(
-        About(name, licence=known.licence, credit=credit, stratify_paper=known.stratify_paper),
-        f"{found}, so the data counts as private. That dataset's licence, {known.licence}, is kept.",
-    )
-
-
-def is_enough(entry: Entry, tables: Sequence[tuple[Entry | None, Table]]) -> bool:
-    return entry.published.whole in (None, sum(len(table) for _, table in tables))
-
-
-_SOURCE_ALIASES = ("source", "atlas")
+    note = f"{found}, so the data counts as private. That dataset's licence, {known.licence}, is kept."
+    return DatasetIdentity(name, known.licence, credit, stratify_paper=known.stratify_paper, notes=(note,))
 
 
 def read_data_table(path: Path, options: DataOptions) -> Table:
@@ -165,15 +63,15 @@ def read_data_table(path: Path, options: DataOptions) -> Table:
     return read_table(path, expected=[*known, *marks, *filter(None, given)], encoding=options.encoding)
 
 
-def read_source(columns: Columns, entry: Entry | None, origin: Provenance, path: Path | None) -> Source:
+def read_source(
+    columns: Columns, entry: CatalogEntry | None, about: DatasetIdentity, path: Path | None
+) -> Source:
     """Read a table. A split that its user made may lie beside `path`."""
     table, options = columns.table, columns.options
     _check_classes(options.classes, entry)
-    if not entry:
-        _refuse_missing_columns(columns)
-    image = "" if entry else _own_image_column(columns)
-    groups = dataset_groups(columns, entry, origin.about)
-    source = entry.read(columns) if entry else _own(columns, image)
+    image = "" if entry else _choose_image_column(columns)
+    groups = _read_groups(columns, entry, about)
+    source = entry.read(columns) if entry else _read_own_table(columns, image)
     positions, rows = source.rows.index, source.rows.reset_index(drop=True)
 
     def by_row(cells: pd.Series) -> pd.Series:
@@ -183,47 +81,42 @@ def read_source(columns: Columns, entry: Entry | None, origin: Provenance, path:
     for column in ("stratum", "condition"):
         if column not in rows:
             rows[column] = rows["label"]
-    taken = _columns_in_use(columns, entry)
-    links = headed_links(columns, ["patient"] if origin.about.public else LINK_KINDS, taken)
-    links += catalogued_links(columns, entry.links if entry else ())
-    if not origin.about.public:
-        refuse_unknown_ids(columns, links, [*taken, image, *(entry.marks if entry else ())])
-        rows["links"] = by_row(shared_keys(links, len(table)))
+    # The columns that give classes, groups or sources link no rows.
+    taken = [*table.matching([*columns.label_columns, *SOURCE_ALIASES]), *_find_group_columns(columns, entry)]
+    links = linking.read_headed_links(columns, ["patient"] if about.public else LINK_KINDS, taken)
+    links += linking.read_catalogued_links(columns, entry.links if entry else ())
+    if not about.public:
+        linking.refuse_unknown_ids(columns, links, [*taken, image, *(entry.marks if entry else ())])
+        rows["links"] = by_row(linking.make_shared_keys(links, len(table)))
     if keys := [by_row(link.keys) for link in links] + ([rows.pop("link")] if "link" in rows else []):
-        rows["patient"] = unit_names(rows["id"], keys)
-    if "source" not in rows and len(found := table.matching(_SOURCE_ALIASES)) == 1:
+        rows["patient"] = linking.name_units(rows["id"], keys)
+    if "source" not in rows and len(found := table.matching(SOURCE_ALIASES)) == 1:
         rows["source"] = by_row(table.text(found[0]))
-    distinct = [column for column in table.columns if table.columns.count(column) == 1]
     published = entry.taxonomy if entry else {}
     taxonomy = source.taxonomy or {own: list(above) for own, above in published.items()}
     described = bool(published) and options.label_column is None
     unplaced = set(rows["label"].dropna()) - {*taxonomy, *SHARED_CLASSES} if described else set()
     # Records are published, so they get the file's name without its folder.
     guesses = [note.replace(table.name, Path(table.name).name) for note in table.notes]
+    absent = _describe_absent_links(columns, rows, entry)
     source = replace(
         source,
         rows=rows,
-        about=origin.about,
+        about=about,
         taxonomy=taxonomy,
         unplaced=unplaced,
         scale=groups.scale,
         attribute=groups.attribute,
         group_names=groups.names,
-        table=pd.DataFrame({column: by_row(table.text(column)) for column in distinct}),
-        notes=[
-            *filter(None, [origin.note]),
-            *guesses,
-            *source.notes,
-            *groups.notes,
-            *_on_absent_links(columns, rows, entry),
-        ],
-        read_as=origin.remark if entry else _read_as(columns, image, links),
+        table=pd.DataFrame({column: by_row(table.text(column)) for column in list_distinct_columns(table)}),
+        notes=[*about.notes, *guesses, *source.notes, *groups.notes, *absent],
+        read_as=about.remark if entry else _describe_reading(columns, image, links),
     )
     keep_own_split(source, columns, positions, path)
     return source
 
 
-def _check_classes(count: int | None, entry: Entry | None) -> None:
+def _check_classes(count: int | None, entry: CatalogEntry | None) -> None:
     if count is None or (entry and count in entry.class_counts):
         return
     if not entry or not entry.class_counts:
@@ -237,12 +130,12 @@ def _check_classes(count: int | None, entry: Entry | None) -> None:
     )
 
 
-def _refuse_missing_columns(columns: Columns) -> None:
-    """Name all that are missing at once. One alone has its own message."""
+def _choose_image_column(columns: Columns) -> str:
+    """Choose the column of images. Where several roles have no column, refuse them all at once."""
     table, options = columns.table, columns.options
     found = {
         "image": options.image_column or table.matching([*IMAGE_ALIASES, *ID_ALIASES]),
-        "label": options.label_column or table.matching(LABEL_ALIASES) or _in_folders(table),
+        "label": columns.label_columns or Path(table.name).stem == _IMAGEFOLDER_TABLE,
         "group": options.group_columns or options.keep_unknown_groups or table.matching(GROUP_ALIASES),
     }
     if len(missing := [role for role, column in found.items() if not column]) > 1:
@@ -251,70 +144,50 @@ def _refuse_missing_columns(columns: Columns) -> None:
             f"{table.name} has no {roles} column. Its columns are: {listing(table.columns, 30)}. "
             f"Name them with {' and '.join(f'--{role}-column' for role in missing)}."
         )
+    ids = table.matching(ID_ALIASES)
+    return columns.require_image_column(IMAGE_ALIASES if table.matching(IMAGE_ALIASES) or not ids else ids)
 
 
-def _in_folders(table: Table) -> bool:
-    """An imagefolder may give its classes as the names of folders."""
-    return Path(table.name).stem == "metadata"
-
-
-def _columns_in_use(columns: Columns, entry: Entry | None) -> list[str]:
-    """List the columns that give classes, groups or sources, and so link no rows."""
-    table, label = columns.table, columns.options.label_column
-    labels = table.matching([label] if label else LABEL_ALIASES)
-    return [*labels, *group_columns(columns, entry), *table.matching(_SOURCE_ALIASES)]
-
-
-def _read_as(columns: Columns, image: str, links: list[Link]) -> str:
-    table, options = columns.table, columns.options
-    has_labels = options.label_column or table.matching(LABEL_ALIASES)
+def _describe_reading(columns: Columns, image: str, links: list[linking.Link]) -> str:
+    table = columns.table
     roles = {
         "images": [image],
-        "classes": [columns.label_column(LABEL_ALIASES)] if has_labels else [],
-        "groups": group_columns(columns, None),
+        "classes": [columns.require_label_column(LABEL_ALIASES)] if columns.label_columns else [],
+        "groups": _find_group_columns(columns, None),
         **{f"{kind}s": [link.column for link in links if link.kind == kind] for kind in LINK_KINDS},
     }
     read = ", ".join(f"{role} from {' and '.join(map(repr, own))}" for role, own in roles.items() if own)
     used = {column for own in roles.values() for column in own}
-    used |= set(table.matching([*ID_ALIASES, *SPLIT_ALIASES, *_SOURCE_ALIASES]))
-    used |= set(split_columns(table))
+    used |= {*table.matching([*ID_ALIASES, *SPLIT_ALIASES, *SOURCE_ALIASES]), *find_split_columns(table)}
     unused = [repr(column) for column in table.columns if column not in used]
-    sentences = [f"Read {read}.", *[f"Not used: {listing(unused, 12)}."] * bool(unused)]
-    if unused and not links and not columns.options.patient_column:
-        sentences.append("If one of them names the patient, give it as --patient-column.")
-    return " ".join(sentences)
+    if not unused:
+        return f"Read {read}."
+    sentences = f"Read {read}. Not used: {listing(unused, 12)}."
+    if links or columns.options.patient_column:
+        return sentences
+    return f"{sentences} If one of them names the patient, give it as --patient-column."
 
 
-def _own_image_column(columns: Columns) -> str:
-    ids = columns.table.matching(ID_ALIASES)
-    return columns.image_column(IMAGE_ALIASES if columns.table.matching(IMAGE_ALIASES) or not ids else ids)
-
-
-def _own(columns: Columns, image: str) -> Source:
+def _read_own_table(columns: Columns, image: str) -> Source:
     table = columns.table
-    ids = table.matching(ID_ALIASES)
-    rows = pd.DataFrame(columns.images([image]))
+    rows = pd.DataFrame(columns.find_images([image]))
     # Of several ids, the image's is the one that was chosen as the image, or else the first of the aliases.
-    own_id = (
-        image
-        if image in ids or not ids
-        else next(found for alias in ID_ALIASES for found in table.matching([alias]))
-    )
+    by_alias = (found for alias in ID_ALIASES for found in table.matching([alias]))
+    own_id = image if image in table.matching(ID_ALIASES) else next(by_alias, image)
     rows["id"] = table.ids(own_id).str.replace("\\", "/")
-    has_labels = columns.options.label_column or table.matching(LABEL_ALIASES)
-    if _in_folders(table) and not has_labels:
+    if Path(table.name).stem == _IMAGEFOLDER_TABLE and not columns.label_columns:
         folders = rows["image"].str.extract(r"([^/\\]+)[/\\][^/\\]+$")[0]
         if folders.nunique() > 1 and not folders.str.lower().isin(SPLIT_SPELLINGS).any():
             columns = replace(columns, table=table.with_column("label", folders))
-    rows["label"] = columns.labels(*LABEL_ALIASES)
+    rows["label"] = columns.read_labels(*LABEL_ALIASES)
     return Source(rows)
 
 
-def _on_absent_links(columns: Columns, rows: pd.DataFrame, entry: Entry | None) -> list[str]:
+def _describe_absent_links(columns: Columns, rows: pd.DataFrame, entry: CatalogEntry | None) -> list[str]:
     """Refuse to split a dataset whose table of lesions is missing, unless the split ignores them anyway."""
     table, options = columns.table, columns.options
     absent = [one.file for one in (entry.companions if entry else ()) if not table.matching(one.marks)]
-    if not absent or "patient" in rows or declines_links(columns):
+    if not absent or "patient" in rows or columns.declines_links:
         return []
     if options.protocol == "all" or options.protocol.startswith("paper-"):
         return [f"{absent[0]} was not found, so images of one lesion count as separate lesions."]
@@ -322,3 +195,72 @@ def _on_absent_links(columns: Columns, rows: pd.DataFrame, entry: Entry | None) 
         f"{absent[0]} is not beside {table.name}, and only it says which images show one lesion. Put it "
         f"there, or let such images fall on both sides of the split with --patient-column {NO_COLUMN}."
     )
+
+
+def _read_groups(columns: Columns, entry: CatalogEntry | None, about: DatasetIdentity) -> Grouping:
+    table, chosen = columns.table, _find_group_columns(columns, entry)
+    if not chosen:
+        notes = [] if columns.declines_groups else _describe_no_groups(columns, entry, about)
+        return Grouping(pd.Series([None] * len(table), dtype=object), "group", "categories", {}, None, notes)
+    if entry is None:
+        return read_groups(table, chosen)
+    for column in chosen if entry.unknown_groups else []:
+        text = table.text(column)
+        table = table.with_column(column, text.mask(text.str.upper().isin(entry.unknown_groups), ""))
+    scales = {header_key(header): scale for header, scale in entry.scales.items()}
+    grouping = read_groups(table, chosen, scales.get(header_key(chosen[0])))
+    if entry.group_note and about.licence and set(chosen) & set(table.matching(entry.group)):
+        grouping.notes.append(entry.group_note)
+    return grouping
+
+
+def _find_group_columns(columns: Columns, entry: CatalogEntry | None) -> list[str]:
+    table, options = columns.table, columns.options
+    if columns.declines_groups:
+        return []
+    if given := options.group_columns:
+        return [table.require("skin type", [], given=name, flag="--group-column") for name in given]
+    own = [header for header in entry.group if columns.has(header)] if entry else []
+    column = table.find("skin type", own[:1] or GROUP_ALIASES, flag="--group-column", required=False)
+    return [column] if column else []
+
+
+def _describe_no_groups(columns: Columns, entry: CatalogEntry | None, about: DatasetIdentity) -> list[str]:
+    """Refuse a table that may have skin types under another header, and say so of one that has none."""
+    table, options = columns.table, columns.options
+    likely = _find_likely_skin_columns(columns)
+    # Whoever asks to keep rows with no group, in a table with no such column, asks to go without groups.
+    if likely and not (options.keep_unknown_groups and "keep_unknown_groups" in options.model_fields_set):
+        raise FairDiscoError(
+            f"{table.name} has no column with a usual name for skin types, but {listing(map(repr, likely))} "
+            f"may hold them. Give --group-column {likely[0]!r}, or --group-column {NO_COLUMN} for no groups."
+        )
+    offered = listing([*likely, *table.matching(entry.attributes if entry else ())])
+    remedy = "Choose another attribute with --group-column"
+    if offered:
+        remedy += f" (these could serve: {offered})"
+    if not options.keep_unknown_groups:
+        raise FairDiscoError(
+            f"{about.name} has no skin types. Its columns are: {listing(table.columns, 30)}. {remedy}, "
+            "or go without groups with --keep-unknown-groups."
+        )
+    return [f"No skin types were read, so there are no figures by group. {remedy}."]
+
+
+def _find_likely_skin_columns(columns: Columns) -> list[str]:
+    table, options = columns.table, columns.options
+    named = filter(None, (options.label_column, options.image_column, options.patient_column))
+    taken = table.matching([*named, *LABEL_ALIASES, *ID_ALIASES, *IMAGE_ALIASES])
+    free = [name for name in list_distinct_columns(table) if name and name not in taken]
+    return [name for name in free if linking.looks_like_skin_types(name, table.text(name))]
+
+
+def regroup(joined: Source, parts: list[Source]) -> None:
+    """Give the groups of several tables, which each chose their own, one spelling and one scale."""
+    grouped = [part for part in parts if part.rows["group"].notna().any()] or parts
+    # One table's few values may pass for skin types, which the others' show that they are not.
+    leading = next((part for part in grouped if part.scale == "categories"), grouped[0])
+    joined.scale, joined.attribute = leading.scale, leading.attribute
+    joined.group_names = {group: name for part in parts for group, name in part.group_names.items()}
+    if joined.scale == "categories":
+        joined.rows["group"] = group_values(read_table(joined.rows[["id", "group"]]), "group", "categories")

@@ -11,8 +11,8 @@ import pandas as pd
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fairdisco_hub.data.columns import NO_COLUMN
-from fairdisco_hub.data.source import About, Source
+from fairdisco_hub.data.columns import COLUMN_OPTIONS, NO_COLUMN
+from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images.cache import on_every_core
@@ -41,43 +41,47 @@ class Variant(BaseModel):
     test_link: float | None = Field(None, ge=0, le=1)
 
 
-def synthetic_source(text: str, options: DataOptions) -> Source:
-    """`text` is `synthetic`, or such as `synthetic:n=2000,seed=1,link=0.8,test_link=0`."""
+def make_synthetic_source(text: str, options: DataOptions) -> Source:
+    """Draw `synthetic`, or a variant such as `synthetic:n=2000,seed=1,link=0.8,test_link=0`."""
     settings = [setting.partition("=") for setting in text.partition(":")[2].split(",") if setting]
     try:
         variant = Variant.model_validate({name.strip(): value.strip() for name, _, value in settings})
     except ValidationError as error:
         raise invalid(f"{text!r} (its settings are n, seed, link and test_link)", error) from error
-    for name in ("images", "image_column", "label_column", "group_column", "patient_column"):
+    for name in ("images", *COLUMN_OPTIONS):
         if getattr(options, name) not in (None, NO_COLUMN):
             raise FairDiscoError(f"synthetic has no table or folder. Leave out --{name.replace('_', '-')}.")
     if options.classes not in (None, len(CLASSES)):
         raise FairDiscoError("synthetic has three classes. Leave out --classes.")
 
-    rows = _rows(variant)
+    rows = _make_rows(variant)
     if options.protocol != "in-domain" or options.split is not None:
         rows = rows.drop(columns="given", errors="ignore")
-    drawings = list(
-        zip(range(variant.n), rows["label"].map(CLASSES.index), rows["group"].map(int), strict=True)
-    )
-    rows["path"] = list(on_every_core("Drawing", lambda drawing: _file(variant.seed, *drawing), drawings))
+    labels, tones = rows["label"].map(CLASSES.index).tolist(), rows["group"].map(int).tolist()
+
+    def write(number: int) -> Path:
+        return _write_picture(variant.seed, number, labels[number], tones[number])
+
+    rows["path"] = list(on_every_core("Drawing", write, range(variant.n)))
     changed = ",".join(f"{name}={value}" for name, value in variant.model_dump(exclude_defaults=True).items())
-    about = About(f"synthetic:{changed}".rstrip(":"), licence="apache-2.0", public=True, synthetic=True)
+    about = DatasetIdentity(
+        f"synthetic:{changed}".rstrip(":"), licence="apache-2.0", public=True, synthetic=True
+    )
     return Source(rows, about, table=pd.DataFrame(index=rows.index))
 
 
-def _rows(variant: Variant) -> pd.DataFrame:
+def _make_rows(variant: Variant) -> pd.DataFrame:
     if variant.test_link in (None, variant.link):
-        rows = _cells(variant.n, variant.link)
+        rows = _fill_cells(variant.n, variant.link)
     else:
         # The test rows follow another law, so no rule can find them afterwards: the table names them.
         # Whole rounds of the 18 cells make tone and class exactly independent at test_link=0.
         test = max(18, round(variant.n / 5 / 18) * 18)
         validation = (variant.n - test) // 8
         parts = {
-            "train": _cells(variant.n - test - validation, variant.link),
-            "validation": _cells(validation, variant.link),
-            "test": _cells(test, variant.test_link or 0),
+            "train": _fill_cells(variant.n - test - validation, variant.link),
+            "validation": _fill_cells(validation, variant.link),
+            "test": _fill_cells(test, variant.test_link or 0),
         }
         rows = pd.concat([part.assign(given=split) for split, part in parts.items()], ignore_index=True)
     # The seed is in the id, because another seed draws other pictures and must be another test set.
@@ -85,14 +89,14 @@ def _rows(variant: Variant) -> pd.DataFrame:
     return rows.assign(id=ids, image=ids, stratum=rows["label"], condition=rows["label"])
 
 
-def _cells(count: int, link: float) -> pd.DataFrame:
-    """Rows by quota, not by chance, so that the link is as strong as stated."""
+def _fill_cells(count: int, link: float) -> pd.DataFrame:
+    """Fill the cells by quota, not by chance, so that the link is as strong as stated."""
     shares = ((1 - link) / 3 + link * (np.arange(3) == _FAVOURED[:, None])) / 6
     cells = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
     return pd.DataFrame({"label": np.array(CLASSES)[cells % 3], "group": (cells // 3 + 1).astype(str)})
 
 
-def _file(seed: int, number: int, label: int, skin_type: int) -> Path:
+def _write_picture(seed: int, number: int, label: int, skin_type: int) -> Path:
     path = cache_folder().absolute() / "synthetic-v1" / str(seed) / f"{number}-{label}-{skin_type}.png"
     if not is_sound_png(path):
         write_file(path, png(draw(np.random.default_rng([seed, number]), label, skin_type)), durable=False)
@@ -100,19 +104,18 @@ def _file(seed: int, number: int, label: int, skin_type: int) -> Path:
 
 
 def draw(random: np.random.Generator, label: int, skin_type: int) -> Image.Image:
-    """One picture. The lesion darkens the skin by a factor, so its form is the same on every tone."""
+    """Draw one picture. The lesion darkens the skin by a factor, so its form is the same on every tone."""
     form = int(random.integers(3)) if random.random() < 1.5 * _MISDRAWN else label
-    lesion = (_spot, _blot, _scatter)[form](random) * random.uniform(0.45, 1)
+    lesion = (_draw_spot, _draw_blot, _draw_scatter)[form](random) * random.uniform(0.45, 1)
     skin = _TONES[skin_type - 1] * random.uniform(0.94, 1.04) + random.normal(0, 2.5, 3)
     light = 1 + 0.05 * (random.normal() * _X + random.normal() * _Y) + 0.02 * _mottle(random, 8)
     absorbed = np.array([0.55, 0.68, 0.66]) + random.normal(0, 0.03, 3)
-    pixels = skin * light[..., None] * (1 - lesion[..., None] * absorbed) + random.normal(
-        0, 2, (SIDE, SIDE, 1)
-    )
+    noise = random.normal(0, 2, (SIDE, SIDE, 1))
+    pixels = skin * light[..., None] * (1 - lesion[..., None] * absorbed) + noise
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
-def _disc(centre: np.ndarray, radius: float | np.ndarray, edge: float) -> np.ndarray:
+def _draw_disc(centre: np.ndarray, radius: float | np.ndarray, edge: float) -> np.ndarray:
     return ((radius - np.hypot(_X - centre[0], _Y - centre[1])) / edge + 0.5).clip(0, 1)
 
 
@@ -121,17 +124,16 @@ def _mottle(random: np.random.Generator, cells: int) -> np.ndarray:
     return np.asarray(coarse.resize((SIDE, SIDE), Image.Resampling.BICUBIC))
 
 
-def _spot(random: np.random.Generator) -> np.ndarray:
-    return _disc(random.uniform(-0.15, 0.15, 2), random.uniform(0.18, 0.34), 0.12)
+def _draw_spot(random: np.random.Generator) -> np.ndarray:
+    return _draw_disc(random.uniform(-0.15, 0.15, 2), random.uniform(0.18, 0.34), 0.12)
 
 
-def _blot(random: np.random.Generator) -> np.ndarray:
+def _draw_blot(random: np.random.Generator) -> np.ndarray:
     outline = random.uniform(0.42, 0.62) + 0.11 * _mottle(random, 7)
-    return _disc(random.uniform(-0.12, 0.12, 2), outline, 0.05) * (0.9 + 0.25 * _mottle(random, 12)).clip(
-        0.3, 1.2
-    )
+    shape = _draw_disc(random.uniform(-0.12, 0.12, 2), outline, 0.05)
+    return shape * (0.9 + 0.25 * _mottle(random, 12)).clip(0.3, 1.2)
 
 
-def _scatter(random: np.random.Generator) -> np.ndarray:
+def _draw_scatter(random: np.random.Generator) -> np.ndarray:
     centres = random.uniform(-0.8, 0.8, (random.integers(9, 20), 2))
-    return np.max([_disc(centre, random.uniform(0.06, 0.11), 0.05) for centre in centres], axis=0)
+    return np.max([_draw_disc(centre, random.uniform(0.06, 0.11), 0.05) for centre in centres], axis=0)
