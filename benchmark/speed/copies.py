@@ -31,7 +31,7 @@ from fairdisco_hub.records.settings import DataOptions
 Result = TypeVar("Result")
 
 
-class Thumbnails:
+class Thumbnails(caching.ImageCache):
     """A stand-in for a filled cache, whose contents are positions."""
 
     def __init__(self, thumbnails: np.ndarray) -> None:

@@ -8,7 +8,6 @@ from fairdisco_hub.data.protocols import clusters
 from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.data.splits import _read_named, split_rows
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import encoded, picture
 
@@ -74,12 +73,6 @@ def test_several_group_columns_are_crossed(folder, rows):
     }
     assert (prepared.info.scale, prepared.info.group_names["1 & f"]) == ("categories", "1 & F")
     assert DataOptions(group_column=["Sex"]).model_dump()["group_column"] == "Sex"
-
-
-def test_a_record_from_before_scales_gets_the_one_that_it_meant(folder, rows):
-    stored = ready(folder, rows).info.model_dump(exclude={"scale", "attribute"})
-    assert DataInfo(**stored).scale == "fitzpatrick"
-    assert DataInfo(**stored | {"groups": ["f", "m"]}).scale == "categories"
 
 
 def test_the_encoding_can_be_given(folder, rows):

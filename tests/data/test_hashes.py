@@ -6,7 +6,7 @@ import pytest
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.overlap import find_trained_on, list_hashes
-from fairdisco_hub.images import hashing as fingerprints
+from fairdisco_hub.images import hashing
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.hashing import look_of
 from fairdisco_hub.models.lineage import united_hashes
@@ -75,9 +75,7 @@ def test_a_fingerprint_tells_near_distances_and_nothing_of_far_ones():
     steps = random.normal(0, 146**-0.5, points.shape)
     # A normal step of deviation d crosses a stripe of width 5 with probability d * sqrt(2 / pi) / 5.
     for distance, share in [(1, 0.16), (10, 0.5), (100, 0.5)]:
-        flipped = fingerprints.take_fingerprints(points) ^ fingerprints.take_fingerprints(
-            points + distance * steps
-        )
+        flipped = hashing.take_fingerprints(points) ^ hashing.take_fingerprints(points + distance * steps)
         assert np.unpackbits(flipped).mean() == pytest.approx(share, abs=0.01)
 
 

@@ -9,14 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.data import protocols
-from fairdisco_hub.data import splits as splitting
+from fairdisco_hub.data import protocols, splits
 from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.protocols import assign, clusters, rows_digest
 from fairdisco_hub.data.sources.opening import open_source
 from fairdisco_hub.records.settings import PROTOCOLS, SPLITS, DataOptions
 
-NAMED = Path(splitting.__file__).with_name("named_splits") / "fitz-third-v1.csv"
+NAMED = Path(splits.__file__).with_name("named_splits") / "fitz-third-v1.csv"
 
 
 def table(cells):
@@ -33,7 +32,7 @@ def even_table(each):
 
 def split_table(data, **options):
     options = DataOptions(**options)
-    return splitting.split_rows(open_source(data, options), options).rows.set_index("id")["split"]
+    return splits.split_rows(open_source(data, options), options).rows.set_index("id")["split"]
 
 
 tables = st.lists(

@@ -8,9 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.duplicates import by_embedding as alignment
-from fairdisco_hub.duplicates import by_embedding as duplicates
-from fairdisco_hub.duplicates import by_embedding as embedding
+from fairdisco_hub.duplicates import by_embedding
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.models.backbones import building as backbones
@@ -27,8 +25,8 @@ def unit_vectors(count, width):
 
 
 def lines_up(original, copy):
-    scale = embedding.WholePicture()
-    return alignment.best_correlations(scale(original), alignment.whole_pattern(scale(copy))[None])[0]
+    scale = by_embedding.WholePicture()
+    return by_embedding.best_correlations(scale(original), by_embedding.whole_pattern(scale(copy))[None])[0]
 
 
 @pytest.fixture
@@ -50,7 +48,7 @@ def small(tmp_path, empty_cache):
 
 def test_the_search_equals_a_full_sort():
     vectors = unit_vectors(100, 8)
-    positions, cosines = duplicates.nearest(vectors, 3)
+    positions, cosines = by_embedding.nearest(vectors, 3)
     assert (positions == np.argsort(-vectors @ vectors.T, axis=1)[:, 1:4]).all()
     assert cosines == pytest.approx(np.einsum("nd,nkd->nk", vectors, vectors[positions]), abs=1e-6)
 
@@ -59,7 +57,7 @@ def test_the_search_never_holds_all_the_cosines():
     vectors = unit_vectors(20_000, 16)  # Their cosines are 1.6 GB.
     vectors[-1] = vectors[0]
     tracemalloc.start()
-    positions, _ = duplicates.nearest(vectors, 1)
+    positions, _ = by_embedding.nearest(vectors, 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (positions[0, 0], positions[-1, 0]) == (19_999, 0)
@@ -71,7 +69,7 @@ def test_a_crop_lines_up_mirrored_or_not(box):
     crop = texture(0).crop(box)
     assert (
         min(lines_up(texture(0), crop), lines_up(texture(0), ImageOps.mirror(crop)))
-        > duplicates.LEAST_ALIGNMENT
+        > by_embedding.LEAST_ALIGNMENT
     )
     assert lines_up(texture(1), crop) < 0.5
 
@@ -85,9 +83,9 @@ def test_pairs_are_written_marked_and_keep_a_cluster_on_one_side(small, cli, mon
 
     def tokens(pixels):  # These are all far apart, so only alignment can find the copies.
         embedded.extend({picture.tobytes() for picture in pixels})
-        return unit_vectors(len(pixels), embedding.WIDTH)
+        return unit_vectors(len(pixels), by_embedding.WIDTH)
 
-    monkeypatch.setattr(embedding, "_class_tokens", lambda device: tokens)
+    monkeypatch.setattr(by_embedding, "_class_tokens", lambda device: tokens)
     for _ in range(2):
         result = cli("data", small, "--find-duplicates", small / "duplicates.csv", "--json")
     assert len(embedded) == 9
@@ -127,15 +125,15 @@ def test_an_embedding_is_made_again_if_it_is_damaged_or_any_input_changes(tmp_pa
 
     def tokens(pixels):
         calls.append(len(pixels))
-        return np.ones((len(pixels), embedding.WIDTH), dtype=np.float32)
+        return np.ones((len(pixels), by_embedding.WIDTH), dtype=np.float32)
 
     def embedded_anew():
-        before, cache = len(calls), ImageCache(embedding.WholePicture())
-        vectors = embedding.embed(cache, [cache.fill([tmp_path / "a.png"])[0].content])
-        assert vectors == pytest.approx(embedding.WIDTH**-0.5)
+        before, cache = len(calls), ImageCache(by_embedding.WholePicture())
+        vectors = by_embedding.embed(cache, [cache.fill([tmp_path / "a.png"])[0].content])
+        assert vectors == pytest.approx(by_embedding.WIDTH**-0.5)
         return len(calls) > before
 
-    monkeypatch.setattr(embedding, "_class_tokens", lambda device: tokens)
+    monkeypatch.setattr(by_embedding, "_class_tokens", lambda device: tokens)
     texture(0).save(tmp_path / "a.png")
     assert embedded_anew() and not embedded_anew()
     (entry,) = empty_cache.glob("features-*/*/*")
@@ -162,8 +160,8 @@ def test_another_file_is_not_written_over(small, cli):
 def test_copies_planted_among_real_photographs_are_found(shared, tmp_path):
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(try_to_load_from_cache(embedding.BACKBONE, "model.safetensors"), str):
-        pytest.skip(f"{embedding.BACKBONE} has not been downloaded")
+    if not isinstance(try_to_load_from_cache(by_embedding.BACKBONE, "model.safetensors"), str):
+        pytest.skip(f"{by_embedding.BACKBONE} has not been downloaded")
     paths = [
         shutil.copy(path, tmp_path / f"{n}.jpg")
         for n, path in enumerate(sorted((shared / "originals").iterdir())[:60])
@@ -176,7 +174,7 @@ def test_copies_planted_among_real_photographs_are_found(shared, tmp_path):
         paths.append(tmp_path / f"copy {number}.jpg")
         image.reduce(2).save(paths[-1], quality=50)
     rows = pd.DataFrame({"id": [path.stem for path in paths], "path": paths, "label": "a", "group": "1"})
-    pairs = duplicates.find_duplicates(rows)
+    pairs = by_embedding.find_duplicates(rows)
     planted = (pairs["b"] == "copy " + pairs["a"]).sum()
     assert planted >= 18
     assert len(pairs) - planted <= 2
