@@ -2,7 +2,6 @@ import runpy
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 BENCHMARK = Path(__file__).resolve().parents[1] / "benchmark"
@@ -19,10 +18,11 @@ def test_a_script_finds_all_that_it_imports_and_says_what_it_does(script, monkey
 def test_an_earlier_models_hashes_are_rebuilt_on_the_rows_that_it_trained_on(in_its_run, tmp_path):
     released = BENCHMARK.parent / "tests/released/872c28b"
     run = shutil.copytree(released / "run", tmp_path / "run")
-    trained = (pd.read_csv(run / "split.csv")["split"] != "test").sum()
+    hashes = run / "model/fairdisco/training-hashes.txt"
+    trained = {line.split()[1] for line in hashes.read_text().splitlines()[1:]}
     if not in_its_run:
         (run / "split.csv").unlink()
     rebuild = runpy.run_path(str(BENCHMARK / "studies/rebuild_training_hashes.py"))["main"]
     rebuild(run / "model", [released / "synthetic.zip"])
-    header, *lines = (run / "model/fairdisco/training-hashes.txt").read_text().splitlines()
-    assert "format 2" in header and len(lines) == trained
+    header, *lines = hashes.read_text().splitlines()
+    assert "format 2" in header and {line.split()[0] for line in lines} == trained

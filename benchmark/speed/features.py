@@ -12,7 +12,7 @@ import torch
 
 from fairdisco_hub import FairDisCo
 from fairdisco_hub.data.dataset import prepare
-from fairdisco_hub.models.features import before_classifier, cached_features, features_folder, images_a_pass
+from fairdisco_hub.models.features import before_classifier, cache_features, features_folder, images_a_pass
 from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision, memory_format
 from fairdisco_hub.records.settings import DataOptions
 
@@ -31,7 +31,7 @@ def measure_rates(backbone: str, precision: str, images: int) -> tuple[float, fl
 
     def time_round() -> tuple[float, float]:
         started = time.perf_counter()
-        cached_features(model, prepared, np.arange(images), cut, precision)
+        cache_features(model, prepared, np.arange(images), cut, precision)
         cached = time.perf_counter()
         with torch.no_grad(), autocast(device, precision):
             for _ in range(passes):
