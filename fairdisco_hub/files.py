@@ -225,6 +225,14 @@ def _checksum(contents: bytes) -> bytes:
     return zlib.crc32(contents).to_bytes(_CHECKSUM_BYTES)
 
 
+def read_if_present(path: Path, kind: str) -> bytes | None:
+    """Read one of the optional files that come with a model."""
+    if not path.is_file():
+        return None
+    limits.check_size(path, limits.RECORD_BYTES, kind)
+    return path.read_bytes()
+
+
 def parse_yaml(text: str | bytes) -> Any:
     return yaml.load(text, _SafeLoader)
 

@@ -47,7 +47,7 @@ def predict(
         from fairdisco_hub.models.saliency import add_overlays, name_overlays
 
         maps = name_overlays([Path(str(picture.source)) for picture in pictures], saliency)
-        compute = add_overlays(network, compute)
+        compute = add_overlays(network, point, compute)
     results, failures = [], []
     for picture, found in answer_pictures(network, compute, pictures, skin_type, batch_size):
         if found is None:

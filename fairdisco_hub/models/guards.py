@@ -1,4 +1,4 @@
-"""Reading someone's config, and building what it asks for, within the limits."""
+"""Reading someone's config and weights, and building what they ask for, within the limits."""
 
 import json
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+from safetensors import SafetensorError, safe_open
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
@@ -14,6 +15,7 @@ Net = TypeVar("Net", bound=torch.nn.Module)
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
+SHARDS = "model-*-of-*.safetensors"
 # Through these, timm would read a file or the network on a config's say-so.
 _LOADING_ARGUMENTS = ("pretrained", "checkpoint", "cache_dir")
 
@@ -30,6 +32,28 @@ def read_config(folder: Path, name: str = CONFIG) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise FairDiscoError(f"{path} is not a model's config. Copy or download it again.")
     return config
+
+
+def find_weight_files(folder: Path, whose: str = "It") -> list[Path]:
+    """Find the one file, or else its shards."""
+    if not (paths := sorted(folder.glob(WEIGHTS)) or sorted(folder.glob(SHARDS))):
+        raise FairDiscoError(
+            f"{whose} has no {WEIGHTS}. Pickled weights (.bin, .pt, .pth) can run code, so they are never "
+            "read. Save the model as safetensors."
+        )
+    return paths
+
+
+def read_tensors(*paths: Path, wanted: Callable[[str], bool] | None = None) -> dict[str, torch.Tensor]:
+    tensors = {}
+    for path in paths:
+        limits.check_size(path, limits.WEIGHTS_BYTES, "safetensors file")
+        try:
+            with safe_open(path, "pt") as file:
+                tensors |= {name: file.get_tensor(name) for name in filter(wanted, file.keys())}
+        except SafetensorError as error:
+            raise FairDiscoError(f"{path} is damaged ({error}). Copy or download it again.") from error
+    return tensors
 
 
 def check_parameters(build: Callable[[], torch.nn.Module]) -> None:

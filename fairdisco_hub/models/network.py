@@ -135,8 +135,7 @@ class Network(TimmWrapper):
     @property
     def classes(self) -> list[str]:
         """The name of each probability. One logit gives two: against its class, and for it."""
-        names = self.label_names
-        return [f"not {names[0]}", names[0]] if len(names) == 1 else names
+        return name_probabilities(self.label_names)
 
     @property
     def group_names(self) -> list[str]:
@@ -264,6 +263,10 @@ def _read_names(given: Iterable[object], kind: str) -> list[str]:
     if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
         raise FairDiscoError(f"The {kind} name {listing(repeated)} is given twice. Give each its own name.")
     return names
+
+
+def name_probabilities(labels: list[str]) -> list[str]:
+    return [f"not {labels[0]}", labels[0]] if len(labels) == 1 else labels
 
 
 def _number_classes(num_classes: int) -> list[str]:

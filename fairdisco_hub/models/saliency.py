@@ -121,9 +121,8 @@ def explained_class(answer: dict[str, Any], point: OperatingPoint | None) -> str
     return str(max((list(chances)[output] for output in point.outputs), key=chances.__getitem__))
 
 
-def add_overlays(model: Network, assess: Assess) -> Assess:
-    """`assess`, adding to each answer a PNG under `saliency`."""
-    point = model.operating_point
+def add_overlays(model: Network, point: OperatingPoint | None, assess: Assess) -> Assess:
+    """Make `assess` add to each answer a PNG under `saliency`."""
 
     def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[dict[str, Any]]:
         answers, views = assess(squares, codes), model.framing.centre(squares)

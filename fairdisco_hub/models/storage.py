@@ -8,20 +8,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from huggingface_hub import snapshot_download
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from safetensors.torch import save as serialise
 
-from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of
-from fairdisco_hub.files import check_output, is_ours, may_write, write_file
+from fairdisco_hub.files import check_output, is_ours, may_write, read_if_present, write_file
 from fairdisco_hub.models.attachments import Attachments, keep_if_current
 from fairdisco_hub.models.backbones.building import describe_stored_backbone, find_stored_origin
 from fairdisco_hub.models.backbones.cards import read_backbone_card
 from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits, seal_card
-from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config
-from fairdisco_hub.models.hub_errors import check_rate_limit
+from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config, read_tensors
+from fairdisco_hub.models.hub_errors import download
 from fairdisco_hub.models.lineage import complete_lineage, extend_lineage, stage_of, united_hashes
 from fairdisco_hub.models.network import Network, describe_preprocessing
 from fairdisco_hub.models.timm_wrapper import PREFIX
@@ -97,15 +93,8 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
         # A sibling folder named like a Hub organisation is rare; a typing mistake is not.
         raise FairDiscoError(f"{missing}. Check the path; a Hub id looks like owner/name.")
     wanted = ["*.json", "model*.safetensors", HEADS, *ATTACHMENTS]
-    try:
-        folder = Path(snapshot_download(source, revision=revision, allow_patterns=wanted, **hub_options))
-    except Exception as error:  # The client and its HTTP library raise many kinds.
-        check_rate_limit(error)
-        cause = cause_of(error)
-        raise FairDiscoError(
-            f"{missing}, and the Hub gave no model of that name ({cause}). Check the path or the id, "
-            "the connection, and for a private model `hf auth login`."
-        ) from error
+    failure = f"{missing}, and the Hub gave no model of that name"
+    folder = download(source, wanted, failure, revision=revision, **hub_options)
     return folder, folder.name
 
 
@@ -269,18 +258,14 @@ def _read_spec(folder: Path) -> Spec:
     return Spec.read_versioned(fields, folder / CONFIG, "Copy or download it again.")
 
 
-def _read_tensors(path: Path, prefix: str) -> dict[str, torch.Tensor]:
-    limits.check_size(path, limits.WEIGHTS_BYTES, "safetensors file")
-    try:
-        return {prefix + name: tensor for name, tensor in load_file(path).items()}
-    except SafetensorError as error:
-        raise FairDiscoError(f"{path} is damaged ({error}). Copy or download it again.") from error
+def _read_prefixed(path: Path, prefix: str) -> dict[str, torch.Tensor]:
+    return {prefix + name: tensor for name, tensor in read_tensors(path).items()}
 
 
 def load(kind: type[Model], folder: Path) -> Model:
     spec = _read_spec(folder)
-    tensors = _read_tensors(folder / WEIGHTS, PREFIX if spec.stock_form else "")
-    tensors |= _read_tensors(folder / HEADS, "heads.")
+    tensors = _read_prefixed(folder / WEIGHTS, PREFIX if spec.stock_form else "")
+    tensors |= _read_prefixed(folder / HEADS, "heads.")
     layout = spec.model_dump(
         include={"label_names", "group_names", "image_size", "method", "heads", "neck_width"}
     )
@@ -298,13 +283,6 @@ def load(kind: type[Model], folder: Path) -> Model:
     return model.eval()
 
 
-def _read_if_present(path: Path, kind: str) -> bytes | None:
-    if not path.is_file():
-        return None
-    limits.check_size(path, limits.RECORD_BYTES, kind)
-    return path.read_bytes()
-
-
 def _load_attachments(model: Network, folder: Path) -> None:
     attached, spec, remedy = model.attachments, model.spec, "Copy the model again."
     attached.weights_digest = digest = model.weights_digest()
@@ -313,9 +291,9 @@ def _load_attachments(model: Network, folder: Path) -> None:
     files: dict[str, bytes | None] = {CARD: read_card(folder)}
     if current:
         attached.record = record
-        files |= {name: _read_if_present(folder / name, "record or plot") for name in (RECORD, PLOT)}
+        files |= {name: read_if_present(folder / name, "record or plot") for name in (RECORD, PLOT)}
     attached.files = {name: contents for name, contents in files.items() if contents}
-    attached.training_hashes = _read_if_present(folder / HASHES, "list of hashes")
+    attached.training_hashes = read_if_present(folder / HASHES, "list of hashes")
     set_operating_point(model, read_operating_point(folder, digest))
     if (path := folder / FAMILIARITY).is_file():
         attached.familiarity = Familiarity.read_file(path, "check for unfamiliar pictures", remedy)

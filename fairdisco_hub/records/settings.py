@@ -7,16 +7,13 @@ from typing import Any, Literal, Self
 
 import yaml
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     JsonValue,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
-from fairdisco_hub.errors import FairDiscoError, invalid, unknown
+from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.records.model import published_backbone
 from fairdisco_hub.records.strict import Strict
@@ -65,9 +62,7 @@ PROTOCOLS = (
 )
 
 
-class DataOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class DataOptions(Strict):
     protocol: str = "in-domain"
     fold: int = 0
     split: str | None = None
@@ -94,10 +89,8 @@ class DataOptions(BaseModel):
     @classmethod
     def from_arguments(cls, **arguments: Any) -> Self:
         """Read options from flags or keywords, where None means that one was not given."""
-        try:
-            return cls(**{name: value for name, value in arguments.items() if value is not None})
-        except ValidationError as error:
-            raise invalid("An option", error) from error
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return cls.validate_fields(given, "An option")
 
     @model_validator(mode="before")
     @classmethod
@@ -138,8 +131,6 @@ class DataOptions(BaseModel):
 
 class Settings(DataOptions):
     """The defaults are the recipe `default`. docs/training.md explains each."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     method: str = "fairdisco"
     recipe: str = "default"

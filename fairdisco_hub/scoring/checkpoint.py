@@ -19,6 +19,7 @@ from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.backbones.cards import find_related_datasets, read_backbone_card
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.guards import CONFIG, find_weight_files, read_config
 from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.models.network import count_inference_parameters, digest_tensors
 from fairdisco_hub.records.data import DataInfo
@@ -27,7 +28,7 @@ from fairdisco_hub.records.result import ModelInfo, Origin, Overlap, Record
 from fairdisco_hub.records.settings import SPLITS
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.card import TAG
-from fairdisco_hub.scoring.stock import StockClassifier, find_weight_files, load_timm, load_transformers
+from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers
 
 log = logging.getLogger(__name__)
 
@@ -104,12 +105,7 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
     folder, commit = storage.locate(address.location, address.revision)
     if address.revision and not commit:
         raise FairDiscoError(f"A local folder hides the Hub id {address.location}. Run from elsewhere.")
-    config = storage.read_config(folder)
-    if not find_weight_files(folder):
-        raise FairDiscoError(
-            f"It has no {storage.WEIGHTS}. Pickled weights (.bin, .pt, .pth) can run code, so they are "
-            "never read. Save the model as safetensors."
-        )
+    config = read_config(folder)
     _check_size(sum(path.stat().st_size for path in find_weight_files(folder)))
 
     classifier: FairDisCo | StockClassifier
@@ -133,7 +129,7 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
         net, described = classifier.net, {"library": library, "backbone": classifier.architecture}
         lineage, pretraining_data = Lineage(), read_backbone_card(folder).datasets
     else:
-        raise FairDiscoError(f"Its {storage.CONFIG} is neither timm's nor transformers'. Check the folder.")
+        raise FairDiscoError(f"Its {CONFIG} is neither timm's nor transformers'. Check the folder.")
     classifier.framing(Image.new("RGB", (40, 30)))  # A fault here is the checkpoint's, not the data's.
 
     info = ModelInfo(

@@ -16,10 +16,10 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
-from safetensors.torch import load_file
 
 from fairdisco_hub.errors import FairDiscoError, listing, require_extra
 from fairdisco_hub.models import guards
+from fairdisco_hub.models.network import name_probabilities
 from fairdisco_hub.models.precision import autocast
 
 log = logging.getLogger(__name__)
@@ -64,8 +64,7 @@ class StockClassifier:
     @property
     def classes(self) -> list[str]:
         """The names of the columns of its probabilities. A single logit gives two."""
-        names = self.label_names
-        return [f"not {names[0]}", names[0]] if len(names) == 1 else names
+        return name_probabilities(self.label_names)
 
     def inputs(self, squares: np.ndarray) -> torch.Tensor:
         device = next(self.net.parameters()).device
@@ -98,7 +97,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     cfg = config.get("pretrained_cfg") or config  # Early timm configs are flat.
     counts = {"num_classes": count} if (count := config.get("num_classes", cfg.get("num_classes"))) else {}
     net = guards.build_within_limits(partial(timm.create_model, architecture), arguments | counts)
-    net.load_state_dict(_load_tensors(folder), strict=True)
+    net.load_state_dict(guards.read_tensors(*guards.find_weight_files(folder)), strict=True)
 
     names = config.get("label_names") or cfg.get("label_names") or cfg.get("labels") or {}
     # One logit may come with both its classes, of which the second is the one that it scores.
@@ -143,7 +142,11 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     architecture = next((o for o in options if o.__name__ in (settings.architectures or ())), options[0])
     guards.check_parameters(lambda: architecture(settings))
     net, report = architecture.from_pretrained(
-        None, config=settings, state_dict=_load_tensors(folder), dtype=torch.float32, output_loading_info=True
+        None,
+        config=settings,
+        state_dict=guards.read_tensors(*guards.find_weight_files(folder)),
+        dtype=torch.float32,
+        output_loading_info=True,
     )
     if missing := report["missing_keys"]:
         raise FairDiscoError(f"Its weights lack {listing(sorted(missing), 3)}. Give a trained classifier.")
@@ -191,16 +194,6 @@ def _drop_steering(config: dict[str, Any]) -> dict[str, Any]:
         for name, value in config.items()
         if not name.startswith(_STEERING)
     }
-
-
-def _load_tensors(folder: Path) -> dict[str, torch.Tensor]:
-    return {name: tensor for path in find_weight_files(folder) for name, tensor in load_file(path).items()}
-
-
-def find_weight_files(folder: Path) -> list[Path]:
-    """Find the one file, or else its shards."""
-    whole = folder / guards.WEIGHTS
-    return [whole] if whole.is_file() else sorted(folder.glob("model-*-of-*.safetensors"))
 
 
 def _check_side(pixels: float) -> None:

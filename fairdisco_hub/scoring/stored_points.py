@@ -5,9 +5,8 @@ import logging
 import re
 from pathlib import Path
 
-from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import read_if_present, write_file
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint
@@ -62,11 +61,7 @@ def read_replaced_points(folder: Path, weights_digest: str) -> list[OperatingPoi
 
 def read_hashes_of_point(folder: Path, point: OperatingPoint) -> bytes | None:
     """Read the hashes of the photographs that chose the point, where they are in the folder."""
-    path = _hashes_path(folder, point)
-    if not path.is_file():
-        return None
-    limits.check_size(path, limits.RECORD_BYTES, "list of hashes")
-    return path.read_bytes()
+    return read_if_present(_hashes_path(folder, point), "list of hashes")
 
 
 def _replaced_files(folder: Path) -> dict[int, Path]:

@@ -19,7 +19,8 @@ from fairdisco_hub.files import write_file
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.metrics.counts import decide, tally
 from fairdisco_hub.metrics.novelty import FEWEST_HELD_OUT, fit_cloud, limit_of
-from fairdisco_hub.metrics.registry import FIGURES, why_undefined
+from fairdisco_hub.metrics.registry import list_statistics
+from fairdisco_hub.metrics.statistics import why_undefined
 from fairdisco_hub.progress import progress
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.result import Probe
@@ -32,21 +33,21 @@ from fairdisco_hub.training.run_folder import ResumeState
 log = logging.getLogger(__name__)
 
 
-Row = dict[str, Any]
+Epoch = dict[str, Any]
 
 
-def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Row:
+def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Epoch:
     """`groups` are the rows' positions among the dataset's groups, of which the model may know only some."""
     predictions = decide(scored.logits.numpy())
     counts = tally(scored.labels.numpy(), predictions, groups, (int(groups.max(initial=0)) + 1, len(classes)))
-    row: Row = {f"{split}_loss": functional.cross_entropy(scored.logits, scored.labels).item()}
+    row: Epoch = {f"{split}_loss": functional.cross_entropy(scored.logits, scored.labels).item()}
     for name in WATCHED:
-        figure = FIGURES[name]
-        row[f"{split}_{name}"] = None if why_undefined(figure, counts, classes) else float(figure(counts))
+        metric = list_statistics()[name]
+        row[f"{split}_{name}"] = None if why_undefined(metric, counts, classes) else float(metric(counts))
     return row
 
 
-def describe_epoch(row: Row, epochs: int) -> str:
+def describe_epoch(row: Epoch, epochs: int) -> str:
     terms = ", ".join(f"{name[5:]} {value:.3f}" for name, value in row.items() if name.startswith("loss_"))
     parts = [f"Epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f} ({terms})"]
     for split in ("validation", "test"):
@@ -58,11 +59,11 @@ def describe_epoch(row: Row, epochs: int) -> str:
     return "; ".join([*parts, f"{row['images_per_second']:,.0f} images/s"])
 
 
-def write_history(out: Path, history: list[Row]) -> None:
+def write_history(out: Path, history: list[Epoch]) -> None:
     write_file(out / "history.csv", pd.DataFrame(history).to_csv(index=False))
 
 
-def plot_history(out: Path, history: list[Row], kept_epoch: int) -> None:
+def plot_history(out: Path, history: list[Epoch], kept_epoch: int) -> None:
     write_file(out / "history.png", history_figure(pd.DataFrame(history).set_index("epoch"), kept_epoch)[1])
 
 

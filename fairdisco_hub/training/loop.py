@@ -83,7 +83,7 @@ class Objective(nn.Module):
         self.encode = torch.compile(encoder.forward) if encoder.settings.compile else encoder.forward
 
     def training_only(self) -> dict[str, nn.Module]:
-        """What is trained and resumed, and is no part of the saved model."""
+        """List what is trained and resumed, and is no part of the saved model."""
         return {"method": self.method} | ({"finer": self.finer} if self.finer else {})
 
     def forward(

@@ -64,18 +64,16 @@ def check_choices(chosen: dict[str, Any]) -> None:
     if (recipe := str(chosen.get("recipe", "default"))) not in RECIPES:
         raise unknown("recipe", recipe, RECIPES)
     check_method(str(chosen.get("method", "fairdisco")))
-    try:
-        Settings(**chosen)
-    except ValidationError as error:
-        raise invalid("A setting", error) from error
+    Settings.validate_fields(chosen, "A setting")
 
 
 def resolve(chosen: dict[str, Any], dataset: str = "") -> Settings:
     check_choices(chosen)
     recipe, method = chosen.get("recipe", "default"), method_class(chosen.get("method", "fairdisco"))
     for_data = {"epochs": _PAPER_EPOCHS_ON_DDI} if (recipe, dataset.lower()) == ("paper", "ddi") else {}
-    try:
-        settings = Settings(**merge_settings(RECIPES[recipe], for_data, method.defaults, chosen))
+    merged = merge_settings(RECIPES[recipe], for_data, method.defaults, chosen)
+    settings = Settings.validate_fields(merged, "A setting")
+    try:  # A user's options need not be `Strict`.
         options = method.Options.model_validate(settings.method_options).model_dump()
     except ValidationError as error:
         raise invalid("A setting", error) from error

@@ -105,14 +105,14 @@ def _describe_registered(name: str) -> Backbone:
 def _describe_files(name: str, files: BackboneFiles, cache_dir: str | Path | None) -> Backbone:
     folder = files.description(cache_dir)
     try:
-        layout = read_architecture(folder)
-        stock = _describe_registered(layout.architecture)
-        check_arguments(partial(timm.create_model, stock.timm_name, num_classes=0), layout.model_args)
+        stated = read_architecture(folder)
+        stock = _describe_registered(stated.architecture)
+        check_arguments(partial(timm.create_model, stock.timm_name, num_classes=0), stated.model_args)
         mean, std = stock.mean, stock.std
-        if layout.mean is None or layout.std is None:
+        if stated.mean is None or stated.std is None:
             log.warning("%s states no normalisation. Taking the usual: mean %s, std %s.", name, mean, std)
         else:
-            mean, std = (tuple(np.full(3, part, dtype=float).tolist()) for part in (layout.mean, layout.std))
+            mean, std = (tuple(np.full(3, part, dtype=float).tolist()) for part in (stated.mean, stated.std))
     except _BAD_CONFIG as error:
         raise FairDiscoError(f"{name} cannot be a backbone. {cause_of(error)}") from error
     card, local = read_backbone_card(folder), isinstance(files.location, Path)
@@ -120,14 +120,14 @@ def _describe_files(name: str, files: BackboneFiles, cache_dir: str | Path | Non
         stock,
         name=stock.architecture if local else name,
         pretrained_from=LOCAL_WEIGHTS if local else str(files.location),
-        licence=card.licence or parse_licence(layout.licence),
+        licence=card.licence or parse_licence(stated.licence),
         mean=mean,
         std=std,
         registered=False,
-        model_args=layout.model_args,
+        model_args=stated.model_args,
         pretraining_data=card.datasets,
         # The snapshot's name is its commit, so the weights will be those of this config.
-        files=replace(files, revision=None if local else folder.name, from_timm=layout.from_timm),
+        files=replace(files, revision=None if local else folder.name, from_timm=stated.from_timm),
     )
 
 
