@@ -9,10 +9,11 @@ from scipy.sparse.csgraph import connected_components
 
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
+from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.identity import Identities
 
-Predictor = tuple[str, bool]
+DecisionRule = tuple[str, bool]
 """Weights by their digest, and whether they decide by a threshold."""
 
 
@@ -26,15 +27,13 @@ class Trial:
     """The data's name, made different where two clinics share one."""
 
     @property
-    def predictors(self) -> set[Predictor]:
+    def rules(self) -> set[DecisionRule]:
         records = (run.record for run in self.entry.runs)
         return {(record.model.weights_digest, "threshold" in record.settings) for record in records}
 
     def figure(self, name: str) -> Estimate:
-        """`balanced_accuracy`, `sensitivity` or `positive_auc`."""
-        if name == "balanced_accuracy":
-            return self.entry.audit.metrics[name]
-        return getattr(self.entry.screening.overall, name) if self.entry.screening else Estimate()
+        audit = self.entry.band_audit if METRICS[name].needs_positive else self.entry.audit
+        return audit.metrics.get(name, Estimate()) if audit else Estimate()
 
 
 @dataclass(frozen=True)
@@ -66,10 +65,10 @@ class Traveller:
 
     def own_figure(self, name: str) -> Estimate:
         """The mean over its own datasets."""
-        return _weighted_sum([(1 / len(self.own), trial.figure(name)) for trial in self.own])
+        return _sum_weighted([(1 / len(self.own), trial.figure(name)) for trial in self.own])
 
     def drop(self, name: str, elsewhere: Trial) -> Estimate:
-        return _weighted_sum([(1, self.own_figure(name)), (-1, elsewhere.figure(name))])
+        return _sum_weighted([(1, self.own_figure(name)), (-1, elsewhere.figure(name))])
 
 
 def lowest(trials: list[Trial], name: str) -> Trial | None:
@@ -81,48 +80,48 @@ def lowest(trials: list[Trial], name: str) -> Trial | None:
 def travellers(boards: list[Board]) -> list[Traveller]:
     """Entries are one experiment when they share weights, whatever each board calls them."""
     trials = [Trial(board, entry, board.data.name) for board in boards for entry in board.entries]
-    first_with: dict[Predictor, int] = {}
+    first_with: dict[DecisionRule, int] = {}
     links = sparse.dok_array((len(trials), len(trials)), dtype=bool)
     for place, trial in enumerate(trials):
-        for predictor in trial.predictors:
-            links[place, first_with.setdefault(predictor, place)] = True
+        for rule in trial.rules:
+            links[place, first_with.setdefault(rule, place)] = True
     linked: dict[int, list[Trial]] = defaultdict(list)
     for component, trial in zip(connected_components(links, directed=False)[1], trials, strict=True):
         if trial.entry.standing.rank:
             linked[component].append(trial)
-    travelled = [own for own in linked.values() if len(set(map(_place, own))) > 1]
+    travelled = [own for own in linked.values() if len(set(map(_identify_place, own))) > 1]
     identities = Identities(trial.board.data for own in travelled for trial in own)
     return [
-        _traveller([replace(trial, dataset=identities.title(trial.board.data)) for trial in own])
+        _choose_results([replace(trial, dataset=identities.title(trial.board.data)) for trial in own])
         for own in travelled
     ]
 
 
-def _place(trial: Trial) -> tuple[str, str | None]:
+def _identify_place(trial: Trial) -> tuple[str, str | None]:
     """Two splits of a model's own private data have different identities, and are one place."""
     run = trial.entry.runs[0]
     by_name = run.record.data.public or (run.trained_on and not run.external)
     return run.record.data.name, None if by_name else run.pool
 
 
-def _traveller(linked: list[Trial]) -> Traveller:
+def _choose_results(linked: list[Trial]) -> Traveller:
     """Of a dataset's boards, the one that tests most nearly the weights that were tested everywhere."""
     by_dataset: dict[str, list[Trial]] = defaultdict(list)
     for trial in linked:
         by_dataset[trial.dataset].append(trial)
     everywhere = set.intersection(
-        *({predictor for trial in trials for predictor in trial.predictors} for trials in by_dataset.values())
+        *({rule for trial in trials for rule in trial.rules} for trials in by_dataset.values())
     )
 
     def likeness(trial: Trial) -> tuple[float, int]:
-        return len(trial.predictors & everywhere) / len(trial.predictors | everywhere), trial.board.n
+        return len(trial.rules & everywhere) / len(trial.rules | everywhere), trial.board.n
 
     chosen = {dataset: max(trials, key=likeness) for dataset, trials in by_dataset.items()}
     trained_on = {name for trial in chosen.values() for name in trial.entry.runs[0].trained_on}
     return Traveller(chosen, sorted(trained_on))
 
 
-def _weighted_sum(terms: list[tuple[float, Estimate]]) -> Estimate:
+def _sum_weighted(terms: list[tuple[float, Estimate]]) -> Estimate:
     """Of figures from independent test sets, with the interval recovered from theirs (Zou and Donner)."""
     value, below, above = 0.0, [], []
     for weight, one in terms:

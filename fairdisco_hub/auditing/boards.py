@@ -10,25 +10,25 @@ from statistics import mode
 
 import numpy as np
 
-from fairdisco_hub.auditing.bands import Banding
 from fairdisco_hub.auditing.compare import Pair
-from fairdisco_hub.auditing.entries import Entry, Repeats, flags
+from fairdisco_hub.auditing.entries import Entry, Repeats, list_flags, pool_runs
+from fairdisco_hub.auditing.findings import list_data_caveats
 from fairdisco_hub.auditing.ranking import standings
 from fairdisco_hub.auditing.wording import cases_of
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import slug
-from fairdisco_hub.metrics.counts import accuracies, recalls
+from fairdisco_hub.metrics.counts import accuracies
 from fairdisco_hub.metrics.intervals import LEVEL
-from fairdisco_hub.metrics.registry import FIGURES, detection_figures, of_class, within
-from fairdisco_hub.predictions.pooling import by_experiment, by_seed, pooled
-from fairdisco_hub.predictions.predictions import Coded, coded_outcomes
+from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.metrics.statistics import within
+from fairdisco_hub.predictions.pooling import by_experiment, by_seed
 from fairdisco_hub.records.audit import Change
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.identity import SHOWN_DIGITS
 from fairdisco_hub.records.leaks import attribute_sentences, describe_left_out
 from fairdisco_hub.records.runs import Run, read_runs
 from fairdisco_hub.records.settings import FOLDS
-from fairdisco_hub.reports.caveats import data_caveats
+from fairdisco_hub.tables.groups import Banding
 
 TestSets = tuple[str, ...]
 """The identity of each fold that a board pools."""
@@ -73,7 +73,7 @@ class Board:
 
     @property
     def n(self) -> int:
-        return len(self.entries[0].outcomes[0])
+        return len(self.entries[0].predictions[0])
 
     @property
     def groups(self) -> list[str]:
@@ -82,7 +82,7 @@ class Board:
     @property
     def caveats(self) -> list[str]:
         left_out = {f"“{entry.name}”": describe_left_out(entry.overlap) for entry in self.entries}
-        return [*data_caveats(self.data), *attribute_sentences(left_out)]
+        return [*list_data_caveats(self.data), *attribute_sentences(left_out)]
 
     @property
     def leaks(self) -> list[str]:
@@ -95,7 +95,7 @@ class Board:
     @property
     def bands(self) -> list[str]:
         """Those that have a test image."""
-        return self.banding.merged(self.entries[0].outcomes[0]).groups
+        return self.entries[0].in_bands[0].groups
 
     @property
     def positive(self) -> str | None:
@@ -109,8 +109,8 @@ class Board:
     @property
     def has_scores(self) -> bool:
         """Whether some entry has an AUC for the positive class."""
-        found = (entry.screening for entry in self.entries)
-        return any(one and one.overall.positive_auc.value is not None for one in found)
+        found = (entry.band_audit for entry in self.entries)
+        return any(one and one.metrics["positive_auc"].value is not None for one in found)
 
     def tied_with(self, entry: Entry) -> list[Entry]:
         rank = entry.standing.rank
@@ -136,12 +136,14 @@ def boards_of(runs: list[Run]) -> list[Board]:
     pools = {run.test_set: run.pool for run in runs if run.record.data.pool_digest}
     for run in runs:
         families[run.record.data.protocol, pools.get(run.test_set, run.test_set)].append(run)
-    boards = [board for family in families.values() for board in _family_boards(family)]
+    boards = [board for family in families.values() for board in _build_family(family)]
     titles = Counter(board.title for board in boards)
-    return sorted((replace(board, has_namesake=titles[board.title] > 1) for board in boards), key=_shelf)
+    return sorted(
+        (replace(board, has_namesake=titles[board.title] > 1) for board in boards), key=_place_on_page
+    )
 
 
-def _shelf(board: Board) -> tuple[object, ...]:
+def _place_on_page(board: Board) -> tuple[object, ...]:
     data, ordinary = board.data, board.protocol == "in-domain"
     return (
         data.synthetic,
@@ -154,48 +156,51 @@ def _shelf(board: Board) -> tuple[object, ...]:
     )
 
 
-def _family_boards(family: list[Run]) -> list[Board]:
+def _build_family(family: list[Run]) -> list[Board]:
     contests: dict[TestSets, dict[str, Repeats]] = defaultdict(lambda: defaultdict(list))
     wanted: set[TestSets] = set()
     for name, runs in by_experiment(family).items():
         in_order = sorted(runs, key=lambda run: run.record.data.fold or 0)
         repeats, left_over = by_seed(in_order, lambda run: run.test_set, lambda run: run.seed)
         for folds in [*repeats, *([run] for run in left_over)]:
-            complete = _cover_the_data(folds)
+            complete = _covers_the_data(folds)
             for part in [*([folds] if complete else []), *([run] for run in folds)]:
                 test_sets = tuple(run.test_set for run in part)
                 contests[test_sets][name].append(part)
                 if not complete or not part[0].record.data.fold:
                     wanted.add(test_sets)
-    return [_board(test_sets, contests[test_sets]) for test_sets in wanted]
+    return [_build_board(test_sets, contests[test_sets]) for test_sets in wanted]
 
 
-def _cover_the_data(folds: list[Run]) -> bool:
+def _covers_the_data(folds: list[Run]) -> bool:
     rows = sum(folds[0].record.data.sizes.values())
     each_once = [run.record.data.fold for run in folds] == list(range(FOLDS))
     return each_once and sum(len(run.outcomes) for run in folds) == rows
 
 
-def _board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
-    outcomes = {name: [pooled(folds) for folds in repeats] for name, repeats in contest.items()}
+def _build_board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
+    records = [repeats[0][0].record for repeats in contest.values()]
+    positives = [record.audit.positive for record in records if record.audit.positive]
+    positive = mode(positives) if positives else None
+    pooled = {
+        name: [pool_runs(name, folds, positive) for folds in repeats] for name, repeats in contest.items()
+    }
     first = next(iter(contest))
-    for name, seeds in outcomes.items():
+    for name, seeds in pooled.items():
         for folds, rows in zip(contest[name], seeds, strict=True):
-            truth = outcomes[first][0]
+            truth = pooled[first][0]
             if not (np.array_equal(rows.label, truth.label) and np.array_equal(rows.group, truth.group)):
                 raise FairDiscoError(
                     f"{folds[0].path} and {contest[first][0][0].path} name one test set, but their outcomes "
                     "hold different labels or groups. Score the models again."
                 )
-    unranked = {name for name, repeats in contest.items() if "contaminated" in flags(repeats)}
-    records = [repeats[0][0].record for repeats in contest.values()]
+    unranked = {name for name, repeats in contest.items() if "contaminated" in list_flags(repeats)}
     # The record with most to warn of speaks for the board.
     data = max((record.data for record in records), key=lambda data: (data.partial, data.fold is not None))
-    in_bands = {name: list(map(Banding.of(data).merged, seeds)) for name, seeds in outcomes.items()}
-    positives = [record.audit.positive for record in records if record.audit.positive]
-    positive = mode(positives) if positives else None
+    banding = Banding.of(data)
+    in_bands = {name: [one.regroup(banding.band_of) for one in seeds] for name, seeds in pooled.items()}
     entries = [
-        Entry(name, contest[name], standing, positive, Banding.of(data))
+        Entry(name, contest[name], pooled[name], standing, positive, banding)
         for name, standing in standings(in_bands, unranked).items()
     ]
     folds_shown = list(range(FOLDS)) if len(test_sets) > 1 else [] if data.fold is None else [data.fold]
@@ -216,43 +221,26 @@ class Leaders:
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._pair = cache(self._new_pair)
-        self._positive = board.entries[0].outcomes[0].classes.index(board.positive) if board.positive else -1
+        self._pair = cache(self._make_pair)
 
     def overall(self, metric: str, values: Values) -> str | None:
-        """DPM ranks nothing, and the stored outcomes cannot test the AUC over all classes."""
-        if metric == "sensitivity_gap":
-            gap = detection_figures(self._positive)[metric]
-            return self._leader(values, lambda pair: pair.by_counts(gap), banded=True, sign=-1)
-        if metric in ("sensitivity", "specificity"):
-            figure = detection_figures(self._positive)[metric]
-            return self._leader(
-                values,
-                lambda pair: pair.detection_rate(
-                    figure, self._positive, self._cases(pair.shared) == (metric == "sensitivity")
-                ),
-            )
-        if metric == "dpm" or metric not in FIGURES:
+        """Find the leader in a metric. The gap in sensitivity is between bands, as on the board."""
+        if METRICS[metric].better == "neither":
             return None
-        return self._leader(values, lambda pair: pair.by_counts(FIGURES[metric]))
-
-    def group_accuracy(self, group: str, values: Values) -> str | None:
-        return self._leader(
-            values, lambda pair: pair.by_counts(within(pair.shared.groups.index(group), accuracies))
+        sign = 1 if METRICS[metric].better == "higher" else -1
+        return self._find_leader(
+            values, lambda pair: pair.compare(metric), banded=metric == "sensitivity_gap", sign=sign
         )
 
+    def group_accuracy(self, group: str, values: Values) -> str | None:
+        code = self._board.entries[0].predictions[0].groups.index(group)
+        return self._find_leader(values, lambda pair: pair.compare_counts(within(code, accuracies)))
+
     def band_sensitivity(self, band: str, values: Values) -> str | None:
-        def test(pair: Pair) -> Change:
-            code = pair.shared.groups.index(band)
-            rows = self._cases(pair.shared) & (pair.shared.group == code)
-            return pair.detection_rate(within(code, of_class(self._positive, recalls)), self._positive, rows)
+        code = self._board.bands.index(band)
+        return self._find_leader(values, lambda pair: pair.compare_rate("sensitivity", code), banded=True)
 
-        return self._leader(values, test, banded=True)
-
-    def _cases(self, coded: Coded) -> np.ndarray:
-        return coded.label == self._positive
-
-    def _leader(
+    def _find_leader(
         self, values: Values, test: Callable[[Pair], Change], *, banded: bool = False, sign: int = 1
     ) -> str | None:
         ranked = {entry.name for entry in self._board.entries if entry.standing.rank}
@@ -270,13 +258,6 @@ class Leaders:
                 return None
         return best
 
-    def _new_pair(self, a: str, b: str, banded: bool) -> Pair:
-        board, entries = self._board, {entry.name: entry for entry in self._board.entries}
-
-        def seeds(name: str) -> list[Coded]:
-            outcomes = entries[name].outcomes
-            return [
-                coded_outcomes(board.banding.merged(one) if banded else one, board.data) for one in outcomes
-            ]
-
-        return Pair(seeds(a), seeds(b))
+    def _make_pair(self, a: str, b: str, banded: bool) -> Pair:
+        seeds = {one.name: one.in_bands if banded else one.predictions for one in self._board.entries}
+        return Pair(seeds[a], seeds[b])

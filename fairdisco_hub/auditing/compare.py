@@ -1,51 +1,196 @@
 """Two models on one test set: their rows paired, and each metric's difference tested."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.auditing.audit import (
-    in_the_gap,
-    outward,
-    scored,
+from fairdisco_hub.auditing.audit import apply_metric, list_metrics, score_perfect_dpm, without_small_groups
+from fairdisco_hub.auditing.misses import (
+    RATES,
+    find_groups_in_gap,
+    find_patients,
+    resample_together,
     why_no_gap,
     why_one_sided,
-    why_unmeasured,
-    why_unscored,
-    without_small_groups,
 )
-from fairdisco_hub.auditing.verdicts import verdicts
+from fairdisco_hub.auditing.verdicts import list_verdicts
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.metrics.counts import Counts, Rates, accuracies, recalls, specificities
+from fairdisco_hub.metrics.counts import Rates, accuracies, recalls
 from fairdisco_hub.metrics.intervals import LEVEL, Difference, Measured, difference
-from fairdisco_hub.metrics.registry import FIGURES, detection_figures
-from fairdisco_hub.metrics.resampling import Resampled, resample
+from fairdisco_hub.metrics.registry import METRICS, list_statistics
+from fairdisco_hub.metrics.resampling import Resampled
 from fairdisco_hub.metrics.scores import Scored, score_class_auc, score_difference
 from fairdisco_hub.metrics.sensitivity import paired_difference, paired_misses_p
-from fairdisco_hub.metrics.statistics import Statistic, levels_down, of_class, within
-from fairdisco_hub.predictions.predictions import (
-    Coded,
-    Predictions,
-    encode,
-    merged_skin_types,
-    positive_class,
+from fairdisco_hub.metrics.statistics import (
+    Statistic,
+    find_largest_gap,
+    levels_down,
+    of_class,
+    over_all_rows,
+    within,
 )
-from fairdisco_hub.records.audit import Change, Comparison, GroupChange, PairedMisses, Side
-from fairdisco_hub.tables import label_key
+from fairdisco_hub.predictions.predictions import Predictions, positive_class
+from fairdisco_hub.records.audit import Change, Comparison, GroupChange, PairedMisses, Side, round_outward
+from fairdisco_hub.tables import label_key, recoded
 
 log = logging.getLogger(__name__)
 
-
+# With fewer rows on either side, the rows cannot show the variance of an AUC.
+FEWEST_FOR_AUC = 20
 _REMEDY = "Score both models on one test set, or audit each alone."
 
 
-def in_order_of(first: Predictions, other: Predictions) -> Predictions:
-    """`other` with its rows in the order of `first`'s, which must be the same images, labels and groups."""
+def resample_models(models: Sequence[Sequence[Predictions]]) -> list[list[Resampled]]:
+    """Draw the same resamples for every seed of every model, so that their differences are paired."""
+    drawn = iter(resample_together([run for seeds in models for run in seeds]))
+    return [[next(drawn) for _ in seeds] for seeds in models]
+
+
+class Pair:
+    """The seeds of A and of B, with their rows in one order and one coding.
+
+    A `group` is a group's code, or None for all rows. Every change is B less A.
+    """
+
+    def __init__(self, a: list[Predictions], b: list[Predictions], min_group_size: int | None = None) -> None:
+        self.a, self.b, self.runs, self.shared = a, b, [*a, *b], a[0]
+        self.min_group_size = min_group_size
+        self.patients = find_patients(self.runs)
+
+    @cached_property
+    def draws(self) -> list[list[Resampled]]:
+        return resample_models([self.a, self.b])
+
+    @cached_property
+    def between_groups(self) -> "Pair":
+        """The pair with only the groups that are large enough to be compared."""
+        a, b = ([without_small_groups(run, self.min_group_size) for run in side] for side in (self.a, self.b))
+        return self if a[0] is self.shared else Pair(a, b)
+
+    def compare(self, name: str) -> Change:
+        """Compare the models in one of `METRICS`."""
+        if name in RATES:
+            return self.compare_rate(name)
+        if name == "positive_auc":
+            return self.compare_auc()
+        if name == "sensitivity_gap":
+            return self._compare_gap()
+        found = [apply_metric(name, run) for run in self.between_groups.runs]
+        if undefined := self._explain([one if isinstance(one, str) else None for one in found]):
+            return undefined
+        if isinstance(statistic := found[0], Statistic):
+            return (self if statistic.kind == "mean" else self.between_groups).compare_counts(statistic)
+        return self._compare_scores([one for one in found if isinstance(one, Scored)], self.patients)
+
+    def compare_counts(self, statistic: Statistic) -> Change:
+        return _as_change(*self.simulate(statistic))
+
+    def simulate(self, statistic: Statistic) -> tuple[float, float, Difference]:
+        """Give A's value, B's, and their difference with its ends unrounded."""
+        first, second = (Measured(statistic, runs) for runs in self.draws)
+        return first.value, second.value, difference(first, second)
+
+    def compare_rate(self, name: str, group: int | None = None) -> Change:
+        """Compare sensitivity or specificity. For single runs on independent rows, the test is exact."""
+        shared, positive, rows = self.shared, self.shared.positive_code, self._select(group)
+        if reason := why_one_sided(shared, rows).get(name):
+            return Change(reason=reason)
+        rates = of_class(positive, RATES[name])
+        a, b, found = self.simulate(over_all_rows(rates) if group is None else within(group, rates))
+        if all(np.array_equal(run.prediction, shared.prediction) for run in self.runs):
+            return _as_change(a, b, found)
+        of_cases = name == "sensitivity"
+        rows &= (shared.label == positive) == of_cases
+        by_a, by_b = (
+            np.mean([(run.prediction[rows] == positive) == of_cases for run in side], axis=0)
+            for side in (self.a, self.b)
+        )
+        # The simulation allows for patients and seeds, and the formula for having few cases.
+        least = paired_difference(by_b - by_a)
+        low, high = min(found.low, least.low), max(found.high, least.high)
+        p_value = max(found.p_value, least.p_value)
+        linked = self.patients is not None and len(np.unique(self.patients[rows])) < rows.sum()
+        if not linked and len(self.runs) == 2:
+            p_value = paired_misses_p(int((by_a > by_b).sum()), int((by_b > by_a).sum()))
+            # At the margin, the interval yields to the exact test.
+            if (low <= 0 <= high) == (p_value < LEVEL):
+                low, high = (0.0, high) if found.value > 0 else (low, 0.0)
+        return _as_change(a, b, Difference(found.value, low, high, p_value))
+
+    def compare_auc(self, group: int | None = None) -> Change:
+        """Compare the AUC of the positive class."""
+        rows = self._select(group)
+        if reason := why_one_sided(self.shared, rows).get("positive_auc"):
+            return Change(reason=reason)
+        reasons = [run.why_no_probabilities if run.positive_score is None else None for run in self.runs]
+        if undefined := self._explain(reasons):
+            return undefined
+        is_positive = self.shared.label[rows] == self.shared.positive_code
+        areas = [score_class_auc(is_positive, np.asarray(run.positive_score)[rows]) for run in self.runs]
+        change = self._compare_scores(areas, None if self.patients is None else self.patients[rows])
+        if areas[0].rarest < FEWEST_FOR_AUC:
+            reason = f"under {FEWEST_FOR_AUC} rows are positive, or under {FEWEST_FOR_AUC} are not"
+            return Change(a=change.a, b=change.b, reason=reason)
+        return change
+
+    def count_paired_misses(self, group: int | None = None) -> PairedMisses:
+        """Set each seed of A against each seed of B."""
+        rows = self._select(group) & (self.shared.label == self.shared.positive_code)
+        by_a, by_b = (np.mean([~run.correct[rows] for run in side], axis=0) for side in (self.a, self.b))
+        return PairedMisses(positives=int(rows.sum()), a=by_a.sum(), b=by_b.sum(), both=by_a @ by_b)
+
+    def _select(self, group: int | None) -> np.ndarray:
+        return np.ones(len(self.shared), bool) if group is None else self.shared.group == group
+
+    def _explain(self, reasons: list[str | None]) -> Change | None:
+        """Give the first run's reason for having no value, if any has one."""
+        for place, reason in enumerate(reasons):
+            if reason:
+                side = "both" if len(set(reasons)) == 1 else "A" if place < len(self.a) else "B"
+                return Change(reason=f"for {side}, {reason}")
+        return None
+
+    def _compare_scores(self, runs: Sequence[Scored], patients: np.ndarray | None) -> Change:
+        first, second = runs[: len(self.a)], runs[len(self.a) :]
+        a, b = (float(np.mean([run.value for run in side])) for side in (first, second))
+        return _as_change(a, b, score_difference(first, second, patients))
+
+    def _compare_gap(self) -> Change:
+        compared = find_groups_in_gap(self.shared, self.min_group_size)
+        if len(compared) < 2:
+            return Change(reason=why_no_gap(self.shared, self.min_group_size))
+        found = of_class(self.shared.positive_code, recalls)
+        gap = Statistic(
+            lambda counts: Rates(*(part[..., compared] for part in found(counts))), find_largest_gap, "gap"
+        )
+        return self.compare_counts(gap)
+
+
+def _as_change(a: float, b: float, found: Difference) -> Change:
+    low, high = round_outward(found.low, found.high)
+    return Change(a=a, b=b, value=found.value, low=low, high=high, p_value=found.p_value)
+
+
+def pair_up(a: list[Predictions], b: list[Predictions], positive: object, min_group_size: int | None) -> Pair:
+    """Put two models' seeds in one order and one coding, and refuse different test sets."""
+    runs = [a[0], *(_put_in_order(a[0], run) for run in (*a[1:], *b))]
+    spelling: dict[str, str] = {}
+    for name in (name for run in runs for name in run.classes):
+        spelling.setdefault(label_key(name), name)
+    classes = list(spelling.values())
+    if positive is None:
+        positive = next((run.positive for run in runs if run.positive is not None), None)
+    runs = [replace(run.in_classes(classes), positive=positive_class(classes, positive)) for run in runs]
+    return Pair(runs[: len(a)], runs[len(a) :], min_group_size)
+
+
+def _put_in_order(first: Predictions, other: Predictions) -> Predictions:
+    """Give `other` the order of `first`'s, which must be the same images, labels and groups."""
     if counted := [read.name for read in (first, other) if read.from_counts]:
         raise FairDiscoError(
             f"{counted[0]} is a table of counts, which does not say which cases both models missed. "
@@ -56,11 +201,11 @@ def in_order_of(first: Predictions, other: Predictions) -> Predictions:
         raise FairDiscoError(
             f"{apart}: their groups are on the scales {first.scale} and {other.scale}. {_REMEDY}"
         )
-    by_id = "id" in first.rows and "id" in other.rows
+    by_id = "id" in first.columns and "id" in other.columns
     if by_id and not (first.sure_of_ids and other.sure_of_ids):  # Such as paths on two machines.
-        by_id = first.rows["id"].isin(other.rows["id"]).any()
+        by_id = first.columns["id"].isin(other.columns["id"]).any()
     if by_id:
-        ours, theirs = first.rows["id"], other.rows["id"]
+        ours, theirs = first.columns["id"], other.columns["id"]
         order = pd.Index(theirs).get_indexer(ours)
         if len(ours) != len(theirs) or (order < 0).any():
             alone = {"first": ours[order < 0], "second": theirs[~theirs.isin(ours)]}
@@ -72,18 +217,20 @@ def in_order_of(first: Predictions, other: Predictions) -> Predictions:
             raise FairDiscoError(
                 f"{apart}: {(order >= 0).sum():,} ids are in both, {', '.join(ways)}. {_REMEDY}"
             )
-        other = other.taking(order)
+        other = other.take(order)
         names, remedy = ours, _REMEDY
     else:
         remedy = "With no ids, rows are paired by position. Name the ids' column with --id-column."
-        if len(first.rows) != len(other.rows):
-            raise FairDiscoError(
-                f"{apart}: they have {len(first.rows):,} and {len(other.rows):,} rows. {remedy}"
-            )
-        names = "row " + pd.Series(np.arange(len(first.rows)) + 1).astype(str)
-    for column in ("label", "group"):
-        left, right = (read.rows[column].fillna("unknown") for read in (first, other))
-        if len(changed := np.flatnonzero(_keys(left) != _keys(right))):
+        if len(first) != len(other):
+            raise FairDiscoError(f"{apart}: they have {len(first):,} and {len(other):,} rows. {remedy}")
+        names = "row " + pd.Series(np.arange(len(first)) + 1).astype(str)
+    for column, known in (("label", "classes"), ("group", "groups")):
+        left, right = (
+            np.array([*getattr(one, known), "unknown"], object)[getattr(one, column)]
+            for one in (first, other)
+        )
+        keys = {name: label_key(name) for name in {*left, *right}}
+        if len(changed := np.flatnonzero(recoded(pd.Series(left), keys) != recoded(pd.Series(right), keys))):
             row = changed[0]
             raise FairDiscoError(
                 f"{apart}: the {column} differs in {len(changed):,} of {len(left):,} rows, such as "
@@ -94,231 +241,72 @@ def in_order_of(first: Predictions, other: Predictions) -> Predictions:
     return other
 
 
-def _keys(values: pd.Series) -> pd.Series:
-    return values.map({value: label_key(value) for value in values.unique()})
-
-
-# With fewer rows on either side, the rows cannot show the variance of an AUC.
-FEWEST_FOR_AUC = 20
-
-
-class Pair:
-    """The runs of A and of B, with their rows in one order. `rows` is always a mask over them."""
-
-    def __init__(self, a: list[Coded], b: list[Coded]) -> None:
-        self.a, self.b, self.shared = a, b, a[0]
-        self.patients = next((run.patient for run in (*a, *b) if run.patient is not None), None)
-
-    @cached_property
-    def _resampled(self) -> list[Resampled]:
-        shared, predictions = self.shared, [run.prediction for run in (*self.a, *self.b)]
-        return resample(shared.label, predictions, shared.group, shared.shape, self.patients)
-
-    def undefined(self, why: Callable[[Coded], str | None]) -> Change | None:
-        """The first run's reason for having no value, if any has one."""
-        reasons = [why(run) for run in (*self.a, *self.b)]
-        for place, reason in enumerate(reasons):
-            if reason:
-                side = "both" if len(set(reasons)) == 1 else "A" if place < len(self.a) else "B"
-                return Change(reason=f"for {side}, {reason}")
-        return None
-
-    def by_counts(self, figure: Statistic) -> Change:
-        return _change(*self._simulated(figure))
-
-    def _simulated(self, figure: Statistic) -> tuple[float, float, Difference]:
-        runs, of_a = self._resampled, len(self.a)
-        first, second = Measured(figure, runs[:of_a]), Measured(figure, runs[of_a:])
-        return first.value, second.value, difference(first, second)
-
-    def by_scores(self, score: Callable[[Coded], Scored], rows: np.ndarray | slice = slice(None)) -> Change:
-        first, second = ([score(run) for run in side] for side in (self.a, self.b))
-        means = [float(np.mean([run.value for run in side])) for side in (first, second)]
-        patients = None if self.patients is None else self.patients[rows]
-        return _change(means[0], means[1], score_difference(first, second, patients))
-
-    def detection_rate(self, figure: Statistic, positive: int, rows: np.ndarray) -> Change:
-        """Sensitivity or specificity on `rows`. For single runs on independent rows, the test is exact."""
-        a, b, found = self._simulated(figure)
-        if all(np.array_equal(run.prediction, self.shared.prediction) for run in (*self.a, *self.b)):
-            return _change(a, b, found)
-        by_a, by_b = (
-            np.mean(
-                [(run.prediction[rows] == positive) == (run.label[rows] == positive) for run in side], axis=0
-            )
-            for side in (self.a, self.b)
-        )
-        # The simulation allows for patients and seeds, and the formula for having few cases.
-        least = paired_difference(by_b - by_a)
-        low, high, p_value = (
-            min(found.low, least.low),
-            max(found.high, least.high),
-            max(found.p_value, least.p_value),
-        )
-        linked = self.patients is not None and len(np.unique(self.patients[rows])) < rows.sum()
-        if not linked and len(self.a) == len(self.b) == 1:
-            p_value = paired_misses_p(int((by_a > by_b).sum()), int((by_b > by_a).sum()))
-            # At the margin, the interval yields to the exact test.
-            if (low <= 0 <= high) == (p_value < LEVEL):
-                low, high = (0.0, high) if found.value > 0 else (low, 0.0)
-        return _change(a, b, Difference(found.value, low, high, p_value))
-
-    def positive_auc(self, positive: int, rows: np.ndarray) -> Change:
-        if undefined := self.undefined(
-            lambda run: run.read.why_no_probabilities if run.probabilities is None else None
-        ):
-            return undefined
-        labels = self.shared.label[rows]
-        change = self.by_scores(
-            lambda run: score_class_auc(labels == positive, run.ranking[rows, positive]), rows
-        )
-        if np.bincount(labels == positive).min() < FEWEST_FOR_AUC:
-            reason = f"under {FEWEST_FOR_AUC} rows are positive, or under {FEWEST_FOR_AUC} are not"
-            return Change(a=change.a, b=change.b, reason=reason)
-        return change
-
-    def misses(self, rows: np.ndarray) -> PairedMisses:
-        """`rows` are positive cases. Each seed of A is set against each seed of B."""
-        by_a, by_b = (np.mean([~run.correct[rows] for run in side], axis=0) for side in (self.a, self.b))
-        return PairedMisses(positives=int(rows.sum()), a=by_a.sum(), b=by_b.sum(), both=by_a @ by_b)
-
-
-def _change(a: float, b: float, found: Difference) -> Change:
-    return Change.model_validate({"a": a, "b": b} | found._asdict() | outward(found.low, found.high))
-
-
-def compare_predictions(
-    a: list[Predictions],
-    b: list[Predictions],
-    *,
-    merge_skin_types: bool = False,
-    positive: object = None,
-    min_group_size: int | None = None,
-) -> tuple[Comparison, list[Coded], list[Coded]]:
-    """Each side is one set of predictions for each seed. They come back paired and coded alike."""
-    runs = [merged_skin_types(run) if merge_skin_types else run for run in (*a, *b)]
-    runs[1:] = [in_order_of(runs[0], run) for run in runs[1:]]
-    spelling: dict[str, str] = {}
-    for name in (name for run in runs for name in run.classes):
-        spelling.setdefault(label_key(name), name)
-    coded = [encode(run, list(spelling.values())) for run in runs]
-    pair = Pair(coded[: len(a)], coded[len(a) :])
-    if positive is None:
-        positive = next((run.positive for run in runs if run.positive is not None), None)
-    comparison = _measure(pair, positive_class(pair.shared.classes, positive), min_group_size)
-    comparison.findings = verdicts(comparison)
-    return comparison, pair.a, pair.b
-
-
-def _measure(pair: Pair, positive: str | None, min_group_size: int | None) -> Comparison:
-    shared, between = pair.shared, pair
-    if without_small_groups(shared, min_group_size) is not shared:
-        between = Pair(
-            *([without_small_groups(run, min_group_size) for run in side] for side in (pair.a, pair.b))
-        )
-
-    def by_counts(name: str) -> Change:
-        source = pair if FIGURES[name].kind == "mean" else between
-        undefined = source.undefined(lambda run: why_unmeasured(name, run, positive))
-        return undefined or source.by_counts(FIGURES[name])
-
-    def by_scores(name: str) -> Change:
-        return pair.undefined(lambda run: why_unscored(run)[name]) or pair.by_scores(
-            lambda run: scored(name, run)
-        )
-
-    metrics = _detection(pair, positive)
-    missed = metrics.pop("missed", None)
-    if positive is not None:
-        metrics["sensitivity_gap"] = _gap(pair, positive, min_group_size)
-    metrics |= {name: by_counts(name) for name in FIGURES}
-    metrics |= {name: by_scores(name) for name in ("auc", "calibration_error")}
+def compare_pair(pair: Pair) -> Comparison:
+    """Compare the models in every metric and every group, and word the result."""
+    shared, between = pair.shared, pair.between_groups
+    metrics = {name: pair.compare(name) for name in list_metrics(shared)}
     if metrics["dpm"].value is not None:
-        actual = between.shared.counts.actual
-        metrics["dpm"].perfect = float(FIGURES["dpm"](Counts(actual, actual, actual)))
-    return Comparison(
-        n=len(shared.label),
+        metrics["dpm"].perfect = score_perfect_dpm(between.shared)
+    comparison = Comparison(
+        n=len(shared),
         patients=None if pair.patients is None else int(pair.patients.max()) + 1,
-        unit=next((run.read.unit for run in (*pair.a, *pair.b) if run.patient is not None), shared.read.unit),
-        attribute=shared.read.attribute,
-        scale=shared.read.scale,
+        unit=next((run.unit for run in pair.runs if run.patient is not None), shared.unit),
+        attribute=shared.attribute,
+        scale=shared.scale,
         classes=shared.classes,
-        positive=positive,
-        a=_side(pair.a),
-        b=_side(pair.b),
-        missed=missed,
-        min_group_size=min_group_size,
+        positive=shared.positive_class,
+        a=_describe_side(pair.a),
+        b=_describe_side(pair.b),
+        missed=None if shared.positive_class is None else pair.count_paired_misses(),
+        min_group_size=pair.min_group_size,
         metrics=metrics,
-        groups={
-            name: GroupChange(
-                n=int(shared.counts.actual[code].sum()),
-                accuracy=pair.by_counts(within(code, accuracies)),
-                balanced_accuracy=pair.by_counts(within(code, recalls)),
-                title=shared.read.group_names.get(name),
-                **_detection(pair, positive, code),
-            )
-            for code, name in enumerate(shared.groups)
-        },
-        levelling_down=_levelling_down(between, metrics),
-        notes=_notes(pair),
+        groups={name: _compare_group(pair, code) for code, name in enumerate(shared.groups)},
+        levelling_down=_find_levelling_down(between, metrics),
+        notes=_join_notes(pair),
+    )
+    comparison.findings = list_verdicts(comparison)
+    return comparison
+
+
+def _compare_group(pair: Pair, group: int) -> GroupChange:
+    shared = pair.shared
+    change = GroupChange(
+        n=int(shared.counts.actual[group].sum()),
+        accuracy=pair.compare_counts(within(group, accuracies)),
+        balanced_accuracy=pair.compare_counts(within(group, recalls)),
+        title=shared.group_names.get(shared.groups[group]),
+    )
+    if shared.positive_class is not None:
+        change.missed, change.positive_auc = pair.count_paired_misses(group), pair.compare_auc(group)
+        change.sensitivity, change.specificity = (pair.compare_rate(name, group) for name in RATES)
+    return change
+
+
+def _describe_side(runs: list[Predictions]) -> Side:
+    thresholds = {run.threshold for run in runs}
+    return Side(
+        name=runs[0].name, seeds=len(runs), threshold=thresholds.pop() if len(thresholds) == 1 else None
     )
 
 
-def _side(runs: list[Coded]) -> Side:
-    thresholds = {run.read.threshold for run in runs}
-    threshold = thresholds.pop() if len(thresholds) == 1 else None
-    return Side(name=runs[0].read.name, seeds=len(runs), threshold=threshold)
-
-
-def _notes(pair: Pair) -> list[str]:
-    of_a, of_b = (dict.fromkeys(note for run in side for note in run.read.notes) for side in (pair.a, pair.b))
+def _join_notes(pair: Pair) -> list[str]:
+    of_a, of_b = (dict.fromkeys(note for run in side for note in run.notes) for side in (pair.a, pair.b))
     return [
         note if note in of_a and note in of_b else f"{'A' if note in of_a else 'B'}: {note}"
         for note in of_a | of_b
     ]
 
 
-def _detection(pair: Pair, positive: str | None, group: int | None = None) -> dict[str, Any]:
-    """Misses, sensitivity, specificity and AUC, in one group or over all rows."""
-    if positive is None:
-        return {}
-    shared, code = pair.shared, pair.shared.classes.index(positive)
-    rows = np.ones(len(shared.label), bool) if group is None else shared.group == group
-    cases, reasons = shared.label == code, why_one_sided(shared.label[rows], code, positive)
-    found: dict[str, Any] = {"missed": pair.misses(rows & cases)}
-    for name, read, counted in (("sensitivity", recalls, cases), ("specificity", specificities, ~cases)):
-        figure = detection_figures(code)[name] if group is None else within(group, of_class(code, read))
-        found[name] = (
-            Change(reason=reasons[name])
-            if name in reasons
-            else pair.detection_rate(figure, code, rows & counted)
-        )
-    found["positive_auc"] = (
-        Change(reason=reasons["positive_auc"]) if reasons else pair.positive_auc(code, rows)
-    )
-    return found
-
-
-def _gap(pair: Pair, positive: str, min_group_size: int | None) -> Change:
-    code = pair.shared.classes.index(positive)
-    compared, gap = in_the_gap(pair.shared, code, min_group_size), detection_figures(code)["sensitivity_gap"]
-    if len(compared) < 2:
-        return Change(reason=why_no_gap(positive, min_group_size))
-    return pair.by_counts(
-        replace(gap, rates=lambda counts: Rates(*(part[..., compared] for part in gap.rates(counts))))
-    )
-
-
-def _levelling_down(pair: Pair, metrics: dict[str, Change]) -> dict[str, Literal["a", "b"]]:
+def _find_levelling_down(pair: Pair, metrics: dict[str, Change]) -> dict[str, Literal["a", "b"]]:
     levelling: dict[str, Literal["a", "b"]] = {}
-    # DPM's rates are of predictions, right or wrong, so no group is better off for a higher one.
-    for name in ("pqd", "eom"):
-        change = metrics[name]
+    for name, ratio in list_statistics().items():
+        change = metrics.get(name, Change())
+        # DPM's rates are of predictions, right or wrong, so no group is better off for a higher one.
+        if ratio.kind != "ratio" or METRICS[name].better != "higher":
+            continue
         if not change.value or change.p_value is None or change.p_value >= LEVEL:
             continue
-        rates = [
-            np.stack([FIGURES[name].rates(run.counts).values for run in side]) for side in (pair.a, pair.b)
-        ]
+        rates = [np.stack([ratio.rates(run.counts).values for run in side]) for side in (pair.a, pair.b)]
         if levels_down(*(rates if change.value > 0 else rates[::-1])):
             levelling[name] = "b" if change.value > 0 else "a"
     return levelling

@@ -1,14 +1,14 @@
 """An audit in a few plain sentences: who is missed, how often and how surely."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scipy.special import bdtrc
 
 from fairdisco_hub.auditing.wording import (
-    TITLES,
     cases_of,
     group_phrase,
     missed,
+    p_number,
     p_text,
     percent,
     points,
@@ -16,23 +16,99 @@ from fairdisco_hub.auditing.wording import (
 )
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.intervals import LEVEL
-from fairdisco_hub.metrics.registry import RATIOS
-from fairdisco_hub.predictions.predictions import Coded
+from fairdisco_hub.metrics.registry import METRICS, RATIOS
+from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Audit, Cases, Estimate
+from fairdisco_hub.records.data import DataInfo
 
 # A group's AUC this close to the overall one counts as ranking no worse.
 _SAME_AUC = 0.02
 
 
-def misses(audit: Audit) -> list[str]:
-    """The sentences that lead a report. There are none for an audit that has no counts of misses."""
+# Below this many rows, a recall's 95% interval can be wider than a third of the whole scale.
+SMALL_CELL = 30
+_IN_THE_PAPER = ("fitzpatrick17k", "ddi")
+
+
+def list_findings(audit: Audit, read: Predictions) -> list[str]:
+    return [
+        *misses(audit),
+        *about_misses(audit),
+        *_describe_worst(audit),
+        *_judge_ratios(audit),
+        *_describe_thin_cells(audit),
+        *_describe_odd_rows(audit, read),
+    ]
+
+
+def headline(audit: Audit) -> list[str]:
+    """Give the findings that come first: who is missed, or with no positive class, who is served worst."""
+    return misses(audit) or [*_describe_worst(audit), *_judge_ratios(audit)]
+
+
+def misses(audit: Audit, subject: str = "The model") -> list[str]:
+    """Say who is missed, and whether that is beyond chance. It needs the counts of misses."""
     if audit.positive is None or audit.cases is None:
         return []
     cases = cases_of(audit.positive)
     if not audit.cases.positives:
         return [f"The test set has no {cases}, so it says nothing of how many the model misses."]
-    overall = f"The model missed {missed(audit.cases)} {cases} ({_miss_rate(audit.metrics['sensitivity'])})."
-    return [overall, *_most_missed(audit), *_verdict(audit), *_unseen(audit, cases)]
+    return [
+        _describe_total(audit, subject),
+        *_describe_most_missed(audit),
+        *_judge_gap(audit),
+        *_describe_unseen(audit, cases),
+    ]
+
+
+def summarise_misses(audit: Audit, subject: str = "The model") -> list[str]:
+    """Say only who is missed, and at what price in false alarms."""
+    if not (audit.cases and audit.cases.positives):
+        return []
+    return [
+        _describe_total(audit, subject),
+        *_describe_most_missed(audit),
+        *_describe_false_alarms(audit, audit.cases),
+    ]
+
+
+def find_most_missed(audit: Audit) -> list[str]:
+    """Find the group of the lowest sensitivity, or all that tie for it; none unless another does better."""
+    rates = {name: round(rate.value or 0, 9) for name, (_, rate) in _list_compared(audit).items()}
+    lowest = [name for name, rate in rates.items() if rate == min(rates.values())]
+    return lowest if len(lowest) < len(rates) else []
+
+
+def describe_seeds(seeds: Sequence[Audit]) -> Iterator[str]:
+    """Say what the mean of several seeds' audits hides."""
+    if len(seeds) < 2:
+        return
+    each = ", ".join(str(seed.cases.missed) for seed in seeds if seed.cases)
+    yield f"Counts are means over {len(seeds)} seeds, which missed {each}."
+    if p_values := [p for seed in seeds if (p := seed.metrics["sensitivity_gap"].p_value) is not None]:
+        yield (
+            f"The difference in missed cases is beyond chance in {sum(map(_is_real, seeds))} of {len(seeds)} "
+            f"seeds (p from {p_number(min(p_values))} to {p_number(max(p_values))}); the verdict takes "
+            "the largest p."
+        )
+
+
+def list_data_caveats(data: DataInfo) -> list[str]:
+    """Say what limits any result on this data."""
+    caveats = []
+    if data.synthetic:
+        caveats.append("Synthetic data: these figures say nothing about real skin.")
+    if data.partial:
+        used, whole = sum(data.sizes.values()), max(data.table_rows, 1)
+        caveats.append(f"Partial data: {used / whole:.0%} of {data.name} ({used:,} of {whole:,} images).")
+        if data.name.lower().startswith(_IN_THE_PAPER):
+            caveats[-1] += " Not comparable with the paper."
+    return caveats
+
+
+def _describe_total(audit: Audit, subject: str) -> str:
+    cases, rate = cases_of(str(audit.positive)), _describe_miss_rate(audit.metrics["sensitivity"])
+    return f"{subject} missed {missed(audit.cases)} {cases} ({rate})."
 
 
 def cases_without_group(audit: Audit) -> Cases | None:
@@ -47,10 +123,14 @@ def about_misses(audit: Audit) -> list[str]:
     """What follows them: false alarms, the likely cause of a gap, and what the counts could have shown."""
     if audit.positive is None or audit.cases is None:
         return []
-    return [*_false_alarms(audit, audit.cases), *_cause(audit), *_power(audit, cases_of(audit.positive))]
+    return [
+        *_describe_false_alarms(audit, audit.cases),
+        *_describe_cause(audit),
+        *_describe_power(audit, cases_of(audit.positive)),
+    ]
 
 
-def _compared(audit: Audit) -> dict[str, tuple[Cases, Estimate]]:
+def _list_compared(audit: Audit) -> dict[str, tuple[Cases, Estimate]]:
     found = {
         name: (group.cases, group.sensitivity)
         for name, group in audit.groups.items()
@@ -59,7 +139,7 @@ def _compared(audit: Audit) -> dict[str, tuple[Cases, Estimate]]:
     return found if len(found) > 1 else {}
 
 
-def _miss_rate(sensitivity: Estimate) -> str:
+def _describe_miss_rate(sensitivity: Estimate) -> str:
     value, low, high = (1 - (one or 0) for one in (sensitivity.value, sensitivity.high, sensitivity.low))
     return f"{percent(value)}; the true rate could be {percent(low)} to {percent(high)}"
 
@@ -69,27 +149,28 @@ def _is_real(audit: Audit) -> bool:
     return p_value is not None and p_value < LEVEL
 
 
-def _clearest(audit: Audit) -> str:
+def _find_clearest(audit: Audit) -> str:
     """The group that most surely has a low sensitivity, which a group of one missed case need not be."""
-    cases = {name: counts for name, (counts, _) in _compared(audit).items()}
+    cases = {name: counts for name, (counts, _) in _list_compared(audit).items()}
     rate = sum(one.missed for one in cases.values()) / sum(one.positives for one in cases.values())
     return min(cases, key=lambda name: bdtrc(cases[name].missed - 1, cases[name].positives, rate))
 
 
-def _most_missed(audit: Audit) -> Iterator[str]:
-    compared = _compared(audit)
+def _describe_most_missed(audit: Audit) -> Iterator[str]:
+    compared = _list_compared(audit)
     rates = {name: cases.missed / cases.positives for name, (cases, _) in compared.items()}
     if not rates:
         return
-    if len(set(rates.values())) == 1:
+    if not (worst := find_most_missed(audit)):
         share = max(rates.values())
         yield f"It missed {percent(share) if share else 'none'} in each of the groups that are compared."
         return
 
-    def against_the_rest(names: list[str]) -> str:
+    def set_against_rest(names: list[str]) -> str:
         each = (
-            f"{group_phrase(audit, name)}: {missed(compared[name][0])} ({_miss_rate(compared[name][1])})"
-            for name in names[:3]
+            f"{group_phrase(audit, name)}: {missed(cases)} ({_describe_miss_rate(rate)})"
+            for name, (cases, rate) in compared.items()
+            if name in names[:3]
         )
         more = f", and as often in {len(names) - 3} more" if len(names) > 3 else ""
         rest = [cases for name, (cases, _) in compared.items() if name not in names]
@@ -98,17 +179,16 @@ def _most_missed(audit: Audit) -> Iterator[str]:
         elsewhere = f"{lost:,} of {total:,} ({percent(lost / total)}) in {others}"
         return f"{' and '.join(each)}{more}, against {elsewhere}."
 
-    worst = [name for name, rate in rates.items() if rate == max(rates.values())]
-    yield f"It missed most often in {against_the_rest(worst)}"
+    yield f"It missed most often in {set_against_rest(worst)}"
     if (
         _is_real(audit)
-        and (clearest := _clearest(audit)) not in worst
+        and (clearest := _find_clearest(audit)) not in worst
         and rates[clearest] > min(rates.values())
     ):
-        yield f"The evidence is strongest for {against_the_rest([clearest])}"
+        yield f"The evidence is strongest for {set_against_rest([clearest])}"
 
 
-def _verdict(audit: Audit) -> Iterator[str]:
+def _judge_gap(audit: Audit) -> Iterator[str]:
     gap = audit.metrics["sensitivity_gap"]
     if gap.value is None or gap.low is None or gap.high is None or gap.p_value is None:
         if len(audit.groups) > 1:
@@ -127,7 +207,7 @@ def _verdict(audit: Audit) -> Iterator[str]:
         )
 
 
-def _unseen(audit: Audit, cases: str) -> Iterator[str]:
+def _describe_unseen(audit: Audit, cases: str) -> Iterator[str]:
     sizes = {
         group_phrase(audit, name): one.cases.positives for name, one in audit.groups.items() if one.cases
     }
@@ -140,7 +220,7 @@ def _unseen(audit: Audit, cases: str) -> Iterator[str]:
         yield f"Left out of the sensitivity gap, with under {least:,} {cases}: {listing(few, 6)}."
 
 
-def _false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
+def _describe_false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
     def rate(cases: Cases) -> str:
         return (
             f"{cases.false_alarms:,} of {cases.negatives:,} ({percent(cases.false_alarms / cases.negatives)})"
@@ -159,10 +239,10 @@ def _false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
     yield f"Among the other cases, it raised a false alarm for {rate(overall)}{where}."
 
 
-def _cause(audit: Audit) -> Iterator[str]:
+def _describe_cause(audit: Audit) -> Iterator[str]:
     if not _is_real(audit):
         return
-    name, overall = _clearest(audit), audit.metrics["positive_auc"].value
+    name, overall = _find_clearest(audit), audit.metrics["positive_auc"].value
     own = audit.groups[name].positive_auc
     if overall is None or own is None or own.value is None or own.high is None:
         return
@@ -175,7 +255,7 @@ def _cause(audit: Audit) -> Iterator[str]:
     yield f"AUC is {own.value:.2f} in {group_phrase(audit, name)}, against {overall:.2f} overall. {meaning}"
 
 
-def _power(audit: Audit, cases: str) -> Iterator[str]:
+def _describe_power(audit: Audit, cases: str) -> Iterator[str]:
     if (power := audit.power) is None:
         return
     gaps = {group_phrase(audit, name): gap for name, gap in power.detectable_gap.items()}
@@ -188,7 +268,8 @@ def _power(audit: Audit, cases: str) -> Iterator[str]:
         if points(found[0][0]) == points(found[-1][0]) and not blind:
             sizes = f"{points(found[0][0])} for any group"
         text = f"The smallest gap in sensitivity that these counts have an 80% chance to detect is {sizes}."
-        text += f" No gap has that chance for {listing(blind, 4)}." * bool(blind)
+        if blind:
+            text += f" No gap has that chance for {listing(blind, 4)}."
     else:
         text = "These counts are too few for an 80% chance to detect any gap in sensitivity."
     if power.cases_needed is not None:
@@ -197,27 +278,7 @@ def _power(audit: Audit, cases: str) -> Iterator[str]:
     yield text
 
 
-# Below this many rows, a recall's 95% interval can be wider than a third of the whole scale.
-SMALL_CELL = 30
-
-
-def findings(audit: Audit, coded: Coded) -> list[str]:
-    return [
-        *misses(audit),
-        *about_misses(audit),
-        *_worst(audit),
-        *_beyond_chance(audit),
-        *_thin_cells(audit),
-        *_odd_rows(audit, coded),
-    ]
-
-
-def headline(audit: Audit) -> list[str]:
-    """The findings that come first: who is missed, or with no positive class, who is served worst."""
-    return misses(audit) or [*_worst(audit), *_beyond_chance(audit)]
-
-
-def _worst(audit: Audit) -> Iterator[str]:
+def _describe_worst(audit: Audit) -> Iterator[str]:
     if len(audit.groups) < 2:
         yield f"Fewer than two values of {audit.attribute} occur, so there are no groups to compare."
         return
@@ -229,7 +290,7 @@ def _worst(audit: Audit) -> Iterator[str]:
         values = {name: round(figure.value, 12) for name, figure in figures.items()}
         lowest, highest = min(values.values()), max(values.values())
         if lowest == highest:
-            yield f"{TITLES[field]} is {lowest:.3f} in every group."
+            yield f"{METRICS[field].title} is {lowest:.3f} in every group."
             continue
         # Groups that tie differ in size, so each keeps its own interval.
         worst = [
@@ -240,22 +301,25 @@ def _worst(audit: Audit) -> Iterator[str]:
         more = f", and as low for {len(worst) - 3} more" if len(worst) > 3 else ""
         best = listing((group_phrase(audit, name) for name, value in values.items() if value == highest), 3)
         yield (
-            f"{TITLES[field]} is lowest for {', and for '.join(worst[:3])}{more}. "
+            f"{METRICS[field].title} is lowest for {', and for '.join(worst[:3])}{more}. "
             f"It is highest for {best}, at {highest:.3f}."
         )
 
 
-def _beyond_chance(audit: Audit) -> Iterator[str]:
+def _judge_ratios(audit: Audit) -> Iterator[str]:
     if audit.gap_p_value is None:
         return
-    chances = {TITLES[name]: chance for name in RATIOS if (chance := audit.metrics[name].chance)}
+    chances = {METRICS[name].title: chance for name in RATIOS if (chance := audit.metrics[name].chance)}
     low = listing(f"{name} ({p_text(one.p_value)})" for name, one in chances.items() if one.p_value < LEVEL)
-    test = f"{p_text(audit.gap_p_value)}, testing {listing(chances)}" + " together" * (len(chances) > 1)
+    test = f"{p_text(audit.gap_p_value)}, testing {listing(chances)}" + (
+        " together" if len(chances) > 1 else ""
+    )
     in_misses = audit.metrics["sensitivity_gap"].p_value if "sensitivity_gap" in audit.metrics else None
     opening = "Counting every class and every kind of error, the difference between groups is"
     if audit.gap_p_value < LEVEL:
-        aside = " That test does not single out missed cases." * (in_misses is not None)
-        yield f"{opening} beyond chance ({test})." + f" It shows in {low}." * bool(low) + aside
+        where = f" It shows in {low}." if low else ""
+        aside = "" if in_misses is None else " That test does not single out missed cases."
+        yield f"{opening} beyond chance ({test}).{where}{aside}"
     elif in_misses is not None and in_misses < LEVEL:
         yield (
             f"The ratios do not show the gap in missed cases ({test}). They mix all classes, and a small "
@@ -269,7 +333,7 @@ def _beyond_chance(audit: Audit) -> Iterator[str]:
         )
 
 
-def _thin_cells(audit: Audit) -> Iterator[str]:
+def _describe_thin_cells(audit: Audit) -> Iterator[str]:
     least = audit.min_group_size or 1
     if few := [
         f"{group_phrase(audit, name)} ({one.n:,})" for name, one in audit.groups.items() if one.n < least
@@ -282,7 +346,7 @@ def _thin_cells(audit: Audit) -> Iterator[str]:
         if 0 < rows < SMALL_CELL
     )
     if small:
-        cells = _cells([cell for *_, cell in small])
+        cells = _list_cells([cell for *_, cell in small])
         yield f"With under {SMALL_CELL} rows, these say little on their own: {cells}."
     if empty := [
         f"{label} in {group_phrase(audit, name)}"
@@ -290,15 +354,15 @@ def _thin_cells(audit: Audit) -> Iterator[str]:
         for name in names
         if label not in audit.absent_classes
     ]:
-        yield f"Left out of the figures built on recall, such as EOM, having no rows: {_cells(empty)}."
+        yield f"Left out of the figures built on recall, such as EOM, having no rows: {_list_cells(empty)}."
 
 
-def _cells(found: list[str]) -> str:
+def _list_cells(found: list[str]) -> str:
     """Six of them, or two where the names are long."""
     return listing(found, 6 if len("".join(found[:6])) < 240 else 2)
 
 
-def _odd_rows(audit: Audit, coded: Coded) -> Iterator[str]:
+def _describe_odd_rows(audit: Audit, read: Predictions) -> Iterator[str]:
     if audit.unknown_group:
         yield (
             f"Rows of unknown {audit.attribute} ({audit.unknown_group:,}) count toward the overall figures "
@@ -309,6 +373,6 @@ def _odd_rows(audit: Audit, coded: Coded) -> Iterator[str]:
             f"Absent from the test set, and so untested: {listing(audit.absent_classes, 6)}. "
             "Balanced accuracy, AUC and EOM are means over the other classes."
         )
-    predicted = dict(zip(audit.classes, coded.counts.predicted.sum(axis=0), strict=True))
+    predicted = dict(zip(audit.classes, read.counts.predicted.sum(axis=0), strict=True))
     if strays := [f"{name} ({predicted[name]:,})" for name in audit.absent_classes if predicted[name]]:
         yield f"Predicted but never the true class, so always counted wrong: {listing(strays, 6)}."

@@ -1,18 +1,17 @@
 """The score that orders a board, and the rank that says which differences are beyond noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtr
 
+from fairdisco_hub.auditing.compare import resample_models
 from fairdisco_hub.metrics.counts import divide
-from fairdisco_hub.metrics.intervals import Measured
-from fairdisco_hub.metrics.registry import FIGURES
-from fairdisco_hub.metrics.resampling import Resampled, resample
-from fairdisco_hub.records.outcomes import Outcomes
+from fairdisco_hub.metrics.intervals import LEVEL, Measured
+from fairdisco_hub.metrics.registry import list_statistics
+from fairdisco_hub.predictions.predictions import Predictions
 
-FALSE_ALARMS = 0.05
-_SCORE = FIGURES["worst_group_balanced_accuracy"]
+_SCORE = list_statistics()["worst_group_balanced_accuracy"]
 
 
 @dataclass(frozen=True)
@@ -31,26 +30,20 @@ class Standing:
     """None for an entry left unranked."""
 
 
-def resample_together(runs: list[Outcomes]) -> list[Resampled]:
-    """The same resamples, of patients where they are known, for runs on the same rows."""
-    truth = runs[0]
-    band = truth.group if truth.groups else np.zeros_like(truth.group)
-    shape = (max(len(truth.groups), 1), max(len(outcomes.classes) for outcomes in runs))
-    patients = next((outcomes.patient for outcomes in runs if outcomes.patient is not None), None)
-    return list(resample(truth.label, [outcomes.prediction for outcomes in runs], band, shape, patients))
-
-
-def standings(entries: dict[str, list[Outcomes]], unranked: set[str]) -> dict[str, Standing]:
-    """Score and rank entries, each given as its seeds' outcomes by band on the same rows. Best first."""
-    runs = [outcomes for seeds in entries.values() for outcomes in seeds]
-    drawn = iter(resample_together(runs))
+def standings(entries: dict[str, list[Predictions]], unranked: set[str]) -> dict[str, Standing]:
+    """Score and rank entries, each given as its seeds by band on the same rows. The best comes first."""
+    models = list(entries.values())
+    if not models[0][0].groups:
+        models = [
+            [replace(run, groups=["all"], group=np.zeros_like(run.group)) for run in one] for one in models
+        ]
 
     scores, errors, intervals, bands = {}, {}, {}, {}
-    for name, seeds in entries.items():
-        measured = Measured(_SCORE, [next(drawn) for _ in seeds])
+    for name, draws in zip(entries, resample_models(models), strict=True):
+        measured = Measured(_SCORE, draws)
         scores[name], intervals[name] = measured.by_run, measured.interval
         errors[name] = measured.errors(measured.cells.rates)
-        bands[name] = _worst_band(measured.cells.rates, runs[0].groups)
+        bands[name] = _worst_band(measured.cells.rates, models[0][0].groups)
 
     order = sorted(entries, key=lambda name: (name in unranked, -round(intervals[name].value, 9), name))
     ranked = [name for name in order if name not in unranked]
@@ -119,6 +112,6 @@ def _holm(p_values: dict[str, float]) -> frozenset[str]:
     """The hypotheses that Holm's step-down procedure rejects."""
     ordered = sorted(p_values, key=p_values.__getitem__)
     for rejected, name in enumerate(ordered):
-        if p_values[name] > FALSE_ALARMS / (len(ordered) - rejected):
+        if p_values[name] > LEVEL / (len(ordered) - rejected):
             return frozenset(ordered[:rejected])
     return frozenset(ordered)

@@ -2,31 +2,32 @@
 
 from collections.abc import Iterator
 
-from fairdisco_hub.auditing.wording import TITLES, cases_of, count, group_phrase, p_text, with_interval
+from fairdisco_hub.auditing.wording import cases_of, count, group_phrase, p_text, with_interval
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.intervals import LEVEL
+from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Comparison
 
-LOWER_IS_BETTER = ("sensitivity_gap", "equalized_odds_gap", "calibration_error")
+LOWER_IS_BETTER = tuple(name for name, one in METRICS.items() if one.better == "lower")  # BRIDGE
 
 
-def verdicts(comparison: Comparison) -> list[str]:
-    return [*_misses(comparison), *_figures(comparison), *_cautions(comparison)]
+def list_verdicts(comparison: Comparison) -> list[str]:
+    return [*_describe_misses(comparison), *_describe_metrics(comparison), *_list_cautions(comparison)]
 
 
 def leading_verdicts(comparison: Comparison) -> list[str]:
     """Those that come first: on missed cases, or with no positive class, on the figures."""
-    return [*_misses(comparison)] or [*_figures(comparison)]
+    return [*_describe_misses(comparison)] or [*_describe_metrics(comparison)]
 
 
-def _misses(comparison: Comparison) -> Iterator[str]:
+def _describe_misses(comparison: Comparison) -> Iterator[str]:
     if comparison.positive is None or (missed := comparison.missed) is None:
         return
     cases, change = cases_of(comparison.positive), comparison.metrics["sensitivity"]
     if change.p_value is None or change.low is None or change.high is None:
         yield f"The test set has no {cases}, so it says nothing of how many either model misses."
         return
-    on_average = "On average over seeds, " * (comparison.a.seeds + comparison.b.seeds > 2)
+    on_average = "On average over seeds, " if comparison.a.seeds + comparison.b.seeds > 2 else ""
     yield (
         f"{on_average}A missed {count(missed.a)} of {missed.positives:,} {cases}, and B missed "
         f"{count(missed.b)} of {missed.positives:,}. Both missed {count(missed.both)}, A alone "
@@ -38,7 +39,7 @@ def _misses(comparison: Comparison) -> Iterator[str]:
         f"{verdict} ({p_text(change.p_value)}, a paired test of missed cases). B's sensitivity less A's "
         f"could be {change.low * 100:+.1f} to {change.high * 100:+.1f} points."
     )
-    yield from _misses_by_group(comparison, cases)
+    yield from _describe_misses_by_group(comparison, cases)
     cleared = comparison.metrics["specificity"]
     if cleared.a is not None and cleared.b is not None and cleared.p_value is not None:
         yield (
@@ -48,7 +49,7 @@ def _misses(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _misses_by_group(comparison: Comparison, cases: str) -> Iterator[str]:
+def _describe_misses_by_group(comparison: Comparison, cases: str) -> Iterator[str]:
     differing, unseen = [], []
     for name, group in comparison.groups.items():
         phrase, own = group_phrase(comparison, name), group.missed
@@ -63,16 +64,16 @@ def _misses_by_group(comparison: Comparison, cases: str) -> Iterator[str]:
         yield f"With no {cases} in {listing(unseen, 6)}, no gap or ratio says how many are missed there."
 
 
-def _figures(comparison: Comparison) -> Iterator[str]:
+def _describe_metrics(comparison: Comparison) -> Iterator[str]:
     found: dict[str, list[str]] = {"B": [], "A": [], "neither": []}
     for name, change in comparison.metrics.items():
         if change.value is None or change.p_value is None:
             continue
         if change.p_value >= LEVEL:
-            found["neither"].append(TITLES[name])
-        elif name != "dpm":
-            better = "B" if (change.value > 0) != (name in LOWER_IS_BETTER) else "A"
-            found[better].append(f"{TITLES[name]} ({p_text(change.p_value)})")
+            found["neither"].append(METRICS[name].title)
+        elif METRICS[name].better != "neither":
+            better = "B" if (change.value > 0) == (METRICS[name].better == "higher") else "A"
+            found[better].append(f"{METRICS[name].title} ({p_text(change.p_value)})")
     for side in "BA":
         if found[side]:
             yield f"{side} is better beyond noise in: {listing(found[side], 20)}."
@@ -80,7 +81,7 @@ def _figures(comparison: Comparison) -> Iterator[str]:
         yield f"This test set cannot tell them apart in: {listing(found['neither'], 20)}."
 
 
-def _cautions(comparison: Comparison) -> Iterator[str]:
+def _list_cautions(comparison: Comparison) -> Iterator[str]:
     dpm = comparison.metrics["dpm"]
     if dpm.p_value is not None and dpm.p_value < LEVEL:
         yield (
@@ -90,16 +91,17 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
         )
     for name, side in comparison.levelling_down.items():
         yield (
-            f"Levelling down: {side.upper()} has the higher {TITLES[name]} as its best group does worse, "
-            f"with no gain for the worst (B minus A: {with_interval(comparison.metrics[name], '+')})."
+            f"Levelling down: {side.upper()} has the higher {METRICS[name].title} as its best group does "
+            "worse, with no gain for the worst "
+            f"(B minus A: {with_interval(comparison.metrics[name], '+')})."
         )
     if least := comparison.min_group_size:
-        yield (
-            f"Figures that compare groups leave out those with under {least:,} rows"
-            + f", and the sensitivity gap those with under {least:,} positive cases"
-            * bool(comparison.positive)
-            + "."
+        gap = (
+            f", and the sensitivity gap those with under {least:,} positive cases"
+            if comparison.positive
+            else ""
         )
+        yield f"Figures that compare groups leave out those with under {least:,} rows{gap}."
     if single := [
         name for name, side in zip("AB", (comparison.a, comparison.b), strict=True) if side.seeds == 1
     ]:

@@ -8,10 +8,10 @@ import datasets
 import evaluate
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.metrics.registry import FIGURES, why_undefined
-from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.metrics.registry import list_statistics
+from fairdisco_hub.metrics.statistics import why_undefined
+from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_arrays import aligned, as_column, from_arrays
-from fairdisco_hub.predictions.predictions import encode, merged_skin_types
 from fairdisco_hub.tables.spellings import cell_text
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,8 @@ _CITATION = """@article{du2022fairdisco,
 }"""
 
 
-def _say(notes: Iterable[str]) -> None:
-    """A metric returns figures alone, so what an audit would note is logged."""
+def _log_notes(notes: Iterable[str]) -> None:
+    """Log what an audit would note, since a metric returns numbers alone."""
     for note in notes:
         log.warning("%s", note)
 
@@ -42,7 +42,8 @@ def _say(notes: Iterable[str]) -> None:
 class GroupMetric(evaluate.Metric):
     """Inputs are stored as text, because an integer feature would cut a probability of 0.9 down to 0."""
 
-    figures: ClassVar[tuple[str, ...]]
+    only: ClassVar[str | None] = None
+    """The one metric to give, in place of all that need only counts."""
 
     def _info(self) -> evaluate.MetricInfo:
         return evaluate.MetricInfo(
@@ -55,7 +56,7 @@ class GroupMetric(evaluate.Metric):
     def add_batch(self, *, predictions: Any = None, references: Any = None, groups: Any = None) -> None:
         """Add several rows."""
         given, notes = aligned(dict(zip(_INPUTS, (predictions, references, groups), strict=True)))
-        _say(notes)
+        _log_notes(notes)
         batch = {name: as_column(name, values) for name, values in given.items()}
         if len({len(values) for values in batch.values()}) > 1:
             sizes = ", ".join(f"{name} {len(values):,}" for name, values in batch.items())
@@ -77,13 +78,16 @@ class GroupMetric(evaluate.Metric):
     def _compute(
         self, predictions: Any, references: Any, groups: Any, merge_skin_types: bool = False
     ) -> dict[str, float | str | None]:
-        read = from_arrays({"labels": references, "predictions": predictions, "groups": groups}, Asked())
-        coded = encode(merged_skin_types(read) if merge_skin_types else read)
-        _say(coded.read.notes)
+        read = from_arrays(
+            {"labels": references, "predictions": predictions, "groups": groups}, TableOptions()
+        )
+        read = read.in_bands() if merge_skin_types else read
+        _log_notes(read.notes)
+        statistics = list_statistics()
         result: dict[str, float | str | None] = {}
-        for name in self.figures:
-            if reason := why_undefined(FIGURES[name], coded.counts, coded.classes):
+        for name in [self.only] if self.only else statistics:
+            if reason := why_undefined(statistics[name], read.counts, read.classes):
                 result |= {name: None, f"{name}_reason": reason}
             else:
-                result[name] = float(FIGURES[name](coded.counts))
+                result[name] = float(statistics[name](read.counts))
         return result

@@ -99,8 +99,8 @@ def _normal_quantiles(draws: int) -> np.ndarray:
 
 # A minimum over a maximum is biased low, most of all where the groups are truly equal, so a percentile
 # bootstrap misses the truth. Here the supposed true rates walk away from the observed ones, a few standard
-# errors at a time, and the statistic is simulated at each step. The interval ends where the observed statistic
-# leaves the central 95% of the simulated ones.
+# errors at a time, and the statistic is simulated at each step. The interval ends where the observed
+# one leaves the central 95% of the simulated ones.
 
 LEVEL = 0.05
 TAIL = LEVEL / 2

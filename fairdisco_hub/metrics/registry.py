@@ -194,12 +194,3 @@ def list_statistics() -> dict[str, Statistic]:
 
 
 FIGURES = list_statistics()  # BRIDGE
-
-
-def detection_figures(positive: int) -> dict[str, Statistic]:  # TEMP
-    found, cleared = of_class(positive, counts.recalls), of_class(positive, counts.specificities)
-    return {
-        "sensitivity": over_all_rows(found),
-        "specificity": over_all_rows(cleared),
-        "sensitivity_gap": Statistic(found, find_largest_gap, "gap"),
-    }

@@ -105,9 +105,9 @@ def why_undefined(statistic: Statistic, counts: Counts, classes: Sequence[str]) 
 
 
 def levels_down(before: np.ndarray, after: np.ndarray) -> bool:
-    """Say whether the best group's rate fell and the worst group's did not rise, averaged over runs and classes.
+    """Say whether the best group's rate fell and the worst group's did not rise.
 
-    Both are rates [runs, kinds, groups].
+    Both are rates [runs, kinds, groups], and the extremes are averaged over runs and kinds.
     """
     (worst_before, best_before), (worst_after, best_after) = (
         (lowest[~np.isnan(highest)].mean(), np.nanmean(highest))

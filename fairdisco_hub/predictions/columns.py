@@ -9,47 +9,44 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.predictions import LEADING_COLUMNS, SCALE, UNITS
-from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, header_key
+from fairdisco_hub.predictions.predictions import UNITS
+from fairdisco_hub.tables import Table, header_key
+from fairdisco_hub.tables.columns import (
+    GROUP_ALIASES,
+    ID_ALIASES,
+    LABEL_ALIASES,
+    LIKELY_ID_ALIASES,
+    LINK_ALIASES,
+    OTHER_SCALE_ALIASES,
+    PATIENT_ALIASES,
+    PREDICTION_ALIASES,
+    SOURCE_ALIASES,
+)
 
-LABELS = (
-    *("label", "labels", "true_label", "true_class", "y_true", "true", "truth", "ground_truth", "gt"),
-    *("target", "reference", "references", "actual", "diagnosis", "class"),
-)
-PREDICTIONS = (
-    *("prediction", "predictions", "predicted", "predicted_label", "predicted_class", "predicted_diagnosis"),
-    *("pred", "preds", "pred_label", "pred_class", "y_pred", "y_hat"),
-)
-GROUPS = (*GROUP_ALIASES, "groups")
-# These count only where none of the above is present.
-_OTHER_GROUPS = ("skin_tone_class", "monk", "monk_tone", "monk_skin_tone", "monk_scale", "mst")
-# Several of each may be present, and any will do, so the first counts.
-IDS = (
-    *("id", "hasher", "md5hash", "image_id", "isic_id", "ddi_id"),
-    *("image", "image_name", "file_name", "file"),
-)
-# These may hold anything, so they count only where they behave as ids.
-_LIKELY_IDS = (
-    *("img_id", "img", "img_name", "image_file", "ddi_file", "sample_id", "example_id", "uid", "uuid"),
-    *("path", "image_path", "img_path", "file_path", "fname"),
-)
-SOURCES = ("source", "atlas")
-_LINKS = ("lesion_id", "case_id")
+_GROUPS = (*GROUP_ALIASES, "groups")
 WEIGHT = re.compile(r"\w*weights?|w|wt|ipw")
 NO_COLUMN = "none"
 """In place of a column's name, it says that no column plays the role."""
 
-USUAL_HEADERS = (*LABELS, *PREDICTIONS, *GROUPS, *IDS)
+USUAL_HEADERS = (*LABEL_ALIASES, *PREDICTION_ALIASES, *_GROUPS, *ID_ALIASES)
 KNOWN_KEYS = frozenset(
     map(
         header_key,
-        (*USUAL_HEADERS, *_OTHER_GROUPS, *_LIKELY_IDS, *SOURCES, *_LINKS, *UNITS, *PATIENT_ALIASES),
+        (
+            *USUAL_HEADERS,
+            *OTHER_SCALE_ALIASES,
+            *LIKELY_ID_ALIASES,
+            *SOURCE_ALIASES,
+            *LINK_ALIASES,
+            *UNITS,
+            *PATIENT_ALIASES,
+        ),
     )
 )
 
 
 @dataclass(frozen=True)
-class Asked:
+class TableOptions:
     """What the caller said of a table. The rest is found by the usual headers."""
 
     label: str | None = None
@@ -72,11 +69,6 @@ class Asked:
         return [name for name in (*named, self.count) if name]
 
 
-def is_ours(table: Table) -> bool:
-    """A table that `write_predictions` marked. Its other columns are the dataset's, and play no role."""
-    return SCALE in table.columns and set(LEADING_COLUMNS[1:]) <= set(table.columns)
-
-
 def named(table: Table, role: str, given: str, flag: str | None = None) -> str:
     return table.require(role, (), given=given, flag=flag or f"--{role}-column")
 
@@ -87,8 +79,6 @@ def role_column(
     """The column as `given`, else the one among `aliases` that the caller gave no other role."""
     if given:
         return named(table, role, given)
-    if is_ours(table):
-        return role
     others = {header_key(name) for name in taken if name}
     free = [column for column in table.matching(aliases) if header_key(column) not in others]
     return table.find(role, free, flag=f"--{role}-column", required=False)
@@ -101,11 +91,11 @@ def lacking(table: Table, role: str, remedy: str = "") -> FairDiscoError:
     )
 
 
-def group_columns(table: Table, asked: Asked) -> list[str]:
-    if asked.groups:
-        return [named(table, "group", given) for given in asked.groups]
-    for aliases in (GROUPS, _OTHER_GROUPS):
-        if found := role_column(table, "group", aliases, None, (asked.label, asked.prediction)):
+def group_columns(table: Table, options: TableOptions) -> list[str]:
+    if options.groups:
+        return [named(table, "group", given) for given in options.groups]
+    for aliases in (_GROUPS, OTHER_SCALE_ALIASES):
+        if found := role_column(table, "group", aliases, None, (options.label, options.prediction)):
             return [found]
     raise lacking(table, "group")
 
@@ -114,14 +104,12 @@ def first_of(table: Table, aliases: Sequence[str]) -> str | None:
     return next((column for alias in aliases for column in table.matching([alias])), None)
 
 
-def unit_column(table: Table, asked: Asked) -> tuple[str | None, str]:
+def unit_column(table: Table, options: TableOptions) -> tuple[str | None, str]:
     """The column whose rows are resampled together, and which of `UNITS` it holds."""
-    if asked.patient:
-        column = None if asked.patient == NO_COLUMN else named(table, "patient", asked.patient)
-    elif is_ours(table):
-        column = next((unit for unit in UNITS if unit in table.columns), None)
+    if options.patient:
+        column = None if options.patient == NO_COLUMN else named(table, "patient", options.patient)
     else:
-        column = _linking_column(table, asked)
+        column = _linking_column(table, options)
     return column, _unit_of(column or "")
 
 
@@ -129,9 +117,9 @@ def _unit_of(column: str) -> str:
     return next((unit for unit in UNITS if unit in header_key(column)), UNITS[0])
 
 
-def _linking_column(table: Table, asked: Asked) -> str | None:
+def _linking_column(table: Table, options: TableOptions) -> str | None:
     """The patients' column, else that of lesions or cases, if some rows share one."""
-    found = [one for one in table.matching((*PATIENT_ALIASES, *_LINKS)) if one not in asked.columns]
+    found = [one for one in table.matching((*PATIENT_ALIASES, *LINK_ALIASES)) if one not in options.columns]
     if patients := [one for one in found if _unit_of(one) == UNITS[0]]:
         # A patient's id and their record number tell the same rows apart, and either will do.
         alike = (
@@ -145,23 +133,23 @@ def _linking_column(table: Table, asked: Asked) -> str | None:
     return None
 
 
-def id_column(table: Table, asked: Asked, labels: pd.Series) -> tuple[str | None, bool]:
+def id_column(table: Table, options: TableOptions, labels: np.ndarray) -> tuple[str | None, bool]:
     """The column that names the images, and whether it surely does."""
-    if asked.id:
-        return named(table, "id", asked.id), True
-    sure = first_of(table, IDS)
-    if is_ours(table):
-        return ("id" if "id" in table.columns else None), True
+    if options.id:
+        return named(table, "id", options.id), True
+    sure = first_of(table, ID_ALIASES)
     if sure and not is_row_count(table.text(sure)):
         return sure, True
     # Beside a count of the rows, another column may show that images repeat.
-    for column in (column for alias in (*IDS, *_LIKELY_IDS) for column in table.matching([alias])):
+    for column in (
+        column for alias in (*ID_ALIASES, *LIKELY_ID_ALIASES) for column in table.matching([alias])
+    ):
         if column == sure or table.columns.count(column) > 1:
             continue
         names = table.text(column)
         codes, distinct = pd.factorize(names)
         one_class_each = len(pd.DataFrame({"id": codes, "label": labels}).drop_duplicates()) == len(distinct)
-        behaves = one_class_each and not (names == "").any() and len(distinct) > labels.nunique()
+        behaves = one_class_each and not (names == "").any() and len(distinct) > len(np.unique(labels))
         if behaves and (not sure or len(distinct) < len(names)):
             return column, False
     return sure, True
@@ -180,6 +168,6 @@ def is_row_count(ids: pd.Series) -> bool:
 def unused_columns(table: Table, used: Sequence[str]) -> list[str]:
     """Notes on the columns that a reader might think had counted."""
     weights = [one for one in table.columns if WEIGHT.fullmatch(header_key(one)) and one not in used]
-    if is_ours(table) or not weights:
+    if not weights:
         return []
     return [f"The column {listing(map(repr, weights))} is not used: every row counts once."]

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.columns import Asked
-from fairdisco_hub.predictions.from_table import read_predictions
+from fairdisco_hub.predictions.columns import TableOptions
+from fairdisco_hub.predictions.from_table import guess_predictions
 from fairdisco_hub.predictions.predictions import PROBABILITY_PREFIX, Predictions, natural_order
 from fairdisco_hub.predictions.rows import UNLABELLED
 from fairdisco_hub.predictions.score_columns import ScoreColumns, one_hot_codes
-from fairdisco_hub.tables import header_key, label_key
+from fairdisco_hub.tables import header_key, label_key, read_table
 
 _SCORES = ("probabilities", "logits")
 _TELLING_NAME = re.compile(
@@ -95,7 +95,7 @@ def _keyed(values: Mapping[Any, Any]) -> pd.Series:
     return pd.Series([_plain(value) for value in values.values()], index=list(values), dtype=object)
 
 
-def from_arrays(arrays: dict[str, Any], asked: Asked) -> Predictions:
+def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
     """`arrays` has labels, groups, and some of `audit`'s other arrays."""
     arrays = {name: values for name, values in arrays.items() if values is not None}
     kinds = [name for name in _SCORES if name in arrays]
@@ -104,7 +104,7 @@ def from_arrays(arrays: dict[str, Any], asked: Asked) -> Predictions:
             "Give a table, or labels=, groups= and predictions=, "
             "probabilities= or logits= (not the last two together)."
         )
-    if asked.where:
+    if options.where:
         raise FairDiscoError("where= chooses rows of a table. With arrays, pass only the rows wanted.")
     by_key = isinstance(arrays["labels"], Mapping)
     for name in (*kinds, "groups"):
@@ -132,27 +132,26 @@ def from_arrays(arrays: dict[str, Any], asked: Asked) -> Predictions:
     frame["label"] = frame["label"].where(frame["label"].notna(), "")
     scores = None
     if matrix is not None:
-        headed = _headed_classes(arrays[kinds[0]], columns["labels"], asked)
-        if headed is None and asked.classes is None and (matrix.shape[1] > 1 or asked.positive is None):
+        headed = _headed_classes(arrays[kinds[0]], columns["labels"], options)
+        if headed is None and options.classes is None and (matrix.shape[1] > 1 or options.positive is None):
             _refuse_doubtful_order(kinds[0], [*columns["labels"], *columns.get("predictions", ())])
-        if headed and len(headed) > 1 and asked.classes is None:
-            asked = replace(asked, classes=headed)
+        if headed and len(headed) > 1 and options.classes is None:
+            options = replace(options, classes=headed)
         names = [f"{kinds[0]}[{place}]" for place in range(matrix.shape[1])]
         frame = pd.concat([frame, pd.DataFrame(matrix, columns=names)], axis="columns")
-        scores = ScoreColumns(names, headed, logits=kinds == ["logits"], asked=True, typed_as=f"{kinds[0]}=")
-    (read,) = read_predictions(
-        frame,
-        Asked(
-            groups=list(group_columns),
-            classes=asked.classes,
-            positive=asked.positive,
-            threshold=asked.threshold,
-            scale=asked.scale,
-        ),
-        scores,
+        scores = ScoreColumns(
+            names, headed, logits=kinds == ["logits"], named=True, typed_as=f"{kinds[0]}=", is_array=True
+        )
+    options = TableOptions(
+        groups=list(group_columns),
+        classes=options.classes,
+        positive=options.positive,
+        threshold=options.threshold,
+        scale=options.scale,
     )
-    origin = f"Read {len(read.rows):,} of {len(frame):,} rows from the arrays {listing(lengths)}."
-    return replace(read.noting(*notes), origin=origin)
+    (read,) = guess_predictions(read_table(frame), options, scores)
+    origin = f"Read {len(read):,} of {len(frame):,} rows from the arrays {listing(lengths)}."
+    return replace(read.with_notes(*notes), origin=origin)
 
 
 def _by_column(values: Any, labels: Any) -> Any:
@@ -206,14 +205,14 @@ def _matrix(name: str, values: Any) -> np.ndarray:
     return scores[:, None] if scores.ndim == 1 else scores
 
 
-def _headed_classes(scores: Any, labels: list[Any], asked: Asked) -> list[str] | None:
+def _headed_classes(scores: Any, labels: list[Any], options: TableOptions) -> list[str] | None:
     """The classes that a DataFrame's columns name, if they do."""
     if not isinstance(scores, pd.DataFrame) or isinstance(scores.columns, pd.RangeIndex):
         return None
     names = [str(name).removeprefix(PROBABILITY_PREFIX).removeprefix("logit_") for name in scores.columns]
     keys = set(map(label_key, names))
-    if asked.classes is not None:
-        return names if keys <= set(map(label_key, asked.classes)) else None
+    if options.classes is not None:
+        return names if keys <= set(map(label_key, options.classes)) else None
     return names if len(names) > 1 or keys <= set(map(label_key, set(labels))) else None
 
 

@@ -3,26 +3,32 @@
 import json
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.columns import Asked
-from fairdisco_hub.predictions.from_table import PredictionsInput, read_predictions
-from fairdisco_hub.predictions.pooling import by_seed, differing_settings
-from fairdisco_hub.predictions.predictions import ATTRIBUTE, SCALE, Predictions, pooled
+from fairdisco_hub.predictions.classes import name_classes
+from fairdisco_hub.predictions.columns import TableOptions
+from fairdisco_hub.predictions.from_table import PredictionsInput, guess_predictions, open_table
+from fairdisco_hub.predictions.own_table import STATED_COLUMNS, is_ours, read_own_table
+from fairdisco_hub.predictions.pooling import by_seed, differing_settings, pool
+from fairdisco_hub.predictions.positives import join_positives, with_positive
+from fairdisco_hub.predictions.predictions import Predictions, name_score_column
 from fairdisco_hub.records.identity import Identities, differ_in_pictures
 from fairdisco_hub.records.leaks import count_rows_left_out, describe_left_out
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
-from fairdisco_hub.records.outcomes import OUTCOMES_SUFFIX, outcomes_path, read_outcomes
+from fairdisco_hub.records.outcomes import OUTCOMES_SUFFIX, Outcomes, outcomes_path, read_outcomes
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.tables import label_key
+from fairdisco_hub.tables.groups import scale_named, scale_of
 
 log = logging.getLogger(__name__)
 
@@ -85,86 +91,101 @@ def record_beside(file: Path) -> Record | None:
         return None
 
 
-def read_file(file: Path, record: Record | None, asked: Asked) -> list[Predictions]:
-    """A table or a file of outcomes, with the names and the scale that its record gives."""
-    if file.suffix == OUTCOMES_SUFFIX:
-        seeds = [_from_outcomes(file, record, asked)]
+def read_predictions(
+    source: PredictionsInput, options: TableOptions, record: Record | None = None
+) -> list[Predictions]:
+    """Read a table of ours or a stranger's, or a file of outcomes, with the record that lies beside it."""
+    if isinstance(source, Path) and source.suffix == OUTCOMES_SUFFIX:
+        seeds = [_read_outcomes_file(source, options, record)]
     else:
-        seeds = read_predictions(file, asked)
+        table = open_table(source, options, STATED_COLUMNS)
+        seeds = (
+            read_own_table(table, options, record)
+            if is_ours(table, record)
+            else guess_predictions(table, options)
+        )
     if record is None:
         return seeds
-    seeds = [read.noting(*describe_left_out(record.overlap)) for read in seeds]
-    named = [replace(read, model=record.name, data=record.data.name, records=(record,)) for read in seeds]
-    if asked.groups or asked.scale or record.data.scale == "fitzpatrick":
-        return named
+    return [replace(read.with_notes(*describe_left_out(record.overlap)), records=(record,)) for read in seeds]
+
+
+def from_outcomes(name: str, outcomes: Outcomes, record: Record | None) -> Predictions:
+    """Take stored outcomes as predictions. Only the record says which class their score is for."""
+    read = Predictions(
+        name,
+        outcomes.classes,
+        outcomes.label,
+        outcomes.prediction,
+        outcomes.groups,
+        outcomes.group,
+        why_no_probabilities="a file of outcomes holds at most the positive class's score",
+    )
+    read = read.regroup().with_columns(patient=outcomes.patient)
+    if record is None:
+        scale = scale_named(scale_of("group", read.groups))
+        return replace(read, scale=scale.name, attribute=scale.attribute)
     audit = record.audit
-    titles = {name: group.title for name, group in audit.groups.items() if group.title}
-    return [
-        replace(
-            read,
-            scale=record.data.scale,
-            attribute=audit.attribute,
-            bands=None,
-            group_names=titles,
-        )
-        for read in named
-    ]
-
-
-def _from_outcomes(file: Path, record: Record | None, asked: Asked) -> Predictions:
-    if asked.threshold is not None or asked.columns:
-        raise FairDiscoError(
-            f"{file} holds each image's class, group and prediction, and no scores or other columns. "
-            f"For those, give the {_PREDICTIONS} of the same run or benchmark."
-        )
-    limits.check_size(file, limits.RECORD_BYTES, "file of outcomes")
-    outcomes = read_outcomes(file)
-    classes = np.array(outcomes.classes, dtype=object)
-    frame = pd.DataFrame(
-        {
-            "label": classes[outcomes.label],
-            "group": np.array([*outcomes.groups, None], dtype=object)[outcomes.group],
-            "prediction": classes[outcomes.prediction],
-            SCALE: record.data.scale if record else "",
-        }
-    )
-    if outcomes.patient is not None:
-        frame["patient"] = outcomes.patient
-    if record:
-        # Rows are stored in the order of their ids, so equal test sets line up.
-        test_set = record.data.test_digest[:12]
-        frame["id"] = [f"{test_set}-{row}" for row in range(len(frame))]
-        frame[ATTRIBUTE] = record.audit.attribute
-        if outcomes.patient is not None:
-            frame["patient"] = test_set + "-" + frame["patient"].astype(str)
-        if asked.positive is None:
-            asked = replace(asked, positive=record.audit.positive)
-    (read,) = read_predictions(frame, replace(asked, classes=asked.classes or outcomes.classes))
     return replace(
-        read,
-        name=str(file),
-        origin=f"Read {len(read.rows):,} rows of {file}.",
-        why_no_probabilities="a file of outcomes holds no probabilities",
-        threshold=record.audit.threshold if record else None,
-        sure_of_ids=False,
+        read.with_columns(**{name_score_column(audit.positive): outcomes.score}),
+        positive=audit.positive,
+        threshold=audit.threshold,
+        attribute=audit.attribute,
+        scale=record.data.scale,
+        group_names={name: group.title for name, group in audit.groups.items() if group.title},
+        unit=audit.unit,
     )
+
+
+def _read_outcomes_file(file: Path, options: TableOptions, record: Record | None) -> Predictions:
+    if options.threshold is not None or options.columns:
+        raise FairDiscoError(
+            f"{file} holds each image's class, group and prediction, and not all its scores or other "
+            f"columns. For those, give the {_PREDICTIONS} of the same run or benchmark."
+        )
+    read = from_outcomes(str(file), read_outcomes(file), record)
+    if record:
+        # Rows are stored in the order of their ids, so their places tell folds from seeds and pair them.
+        places = pd.Series(np.arange(len(read))).astype(str)
+        read = read.with_columns(id=f"{record.data.test_digest[:12]}-" + places)
+    if options.classes:
+        read = _with_class_names(read, options.classes)
+    if options.scale:
+        scale = scale_named(options.scale)
+        read = replace(read, scale=scale.name, attribute=scale.attribute)
+    if isinstance(options.positive, list):
+        read = join_positives(read, options.positive)
+    elif (named := with_positive(read, options.positive)).positive != read.positive:
+        read = replace(named, threshold=None)
+    return replace(read, origin=f"Read {len(read):,} rows of {file}.", sure_of_ids=False)
+
+
+def _with_class_names(read: Predictions, given: Sequence[Any]) -> Predictions:
+    """Respell or reorder the classes, or name them where they are numbers."""
+    own = pd.DataFrame({"label": read.classes})
+    classes = name_classes(read.name, own, given, ())
+    new = dict(zip(read.classes, own["label"], strict=True))
+    score = {name_score_column(new[read.positive]): read.positive_score} if read.positive else {}
+    named = replace(
+        read.with_columns(**score), classes=list(new.values()), positive=new.get(read.positive or "")
+    )
+    return named.in_classes(classes)
 
 
 def with_threshold(
-    asked: Asked,
+    options: TableOptions,
     threshold: float | str | os.PathLike[str] | None,
     file: Path | None = None,
     record: Record | None = None,
-) -> tuple[Asked, list[str]]:
+) -> tuple[TableOptions, list[str]]:
     """`asked` with a number as its threshold, and notes on where that came from.
 
     `threshold` is a number, a model's or a run's folder, or `STORED` for the run that `file` lies in.
     """
     if threshold is None:
-        return asked, []
+        return options, []
     with suppress(TypeError, ValueError):
         if np.isfinite(number := float(threshold)):  # type: ignore[arg-type]
-            return replace(asked, threshold=number), []
+            return replace(options, threshold=number), []
     if threshold == STORED:
         if file is None or not (_run_of(file) / "model").is_dir():
             raise FairDiscoError(
@@ -176,7 +197,7 @@ def with_threshold(
             f"Give --threshold a number, a model's folder or {STORED!r}; {str(threshold)!r} is none of them."
         )
     point = _operating_point(folder)
-    if asked.positive is not None and label_key(asked.positive) != label_key(point.positive):
+    if options.positive is not None and label_key(options.positive) != label_key(point.positive):
         raise FairDiscoError(f"The threshold in {folder} is for {point.positive!r}. Leave out --positive.")
     notes = [
         "The threshold is the model's operating point, "
@@ -184,7 +205,7 @@ def with_threshold(
     ]
     if record and record.model.weights_digest != point.weights_digest:
         notes.append("That threshold was chosen for other weights than those that made these predictions.")
-    return replace(asked, threshold=point.threshold, positive=point.positive), notes
+    return replace(options, threshold=point.threshold, positive=point.positive), notes
 
 
 def _operating_point(folder: Path) -> OperatingPoint:
@@ -207,7 +228,7 @@ def _operating_point(folder: Path) -> OperatingPoint:
 
 
 def read_seeds(
-    source: PredictionsInput, asked: Asked, threshold: float | str | os.PathLike[str] | None = None
+    source: PredictionsInput, options: TableOptions, threshold: float | str | os.PathLike[str] | None = None
 ) -> list[Predictions]:
     """Runs with the same test ids are seeds, and runs with none in common are folds."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
@@ -216,25 +237,25 @@ def read_seeds(
             "Arrays go by name: audit(labels=..., predictions=..., groups=...)."
         )
     if isinstance(source, pd.DataFrame):
-        asked, notes = with_threshold(asked, threshold)
-        return [read.noting(*notes) for read in read_predictions(source, asked)]
+        options, notes = with_threshold(options, threshold)
+        return [read.with_notes(*notes) for read in read_predictions(source, options)]
     files = files_in(Path(source))
     records = {str(file): record for file in files if (record := record_beside(file))}
     _check_one_model_and_dataset(source, records)
     _check_one_pool(source, records)
     runs = []
     for file in files:
-        own, notes = with_threshold(asked, threshold, file, records.get(str(file)))
-        runs += [read.noting(*notes) for read in read_file(file, records.get(str(file)), own)]
+        own, notes = with_threshold(options, threshold, file, records.get(str(file)))
+        runs += [read.with_notes(*notes) for read in read_predictions(file, own, records.get(str(file)))]
     if len(files) == 1:
         return [replace(run, name=str(source)) for run in runs]
     folds: dict[frozenset[str], list[Predictions]] = {}
     for run in runs:
-        if "id" not in run.rows:
+        if "id" not in run.columns:
             raise FairDiscoError(
                 f"{run.name} has no id column, so it cannot be pooled. Name it with --id-column."
             )
-        folds.setdefault(frozenset(run.rows["id"]), []).append(run)
+        folds.setdefault(frozenset(run.columns["id"]), []).append(run)
     examples = listing((f"{len(seeds)} like {seeds[0].name}" for seeds in folds.values()), 5)
     if sum(map(len, folds)) > len(frozenset().union(*folds)):
         raise FairDiscoError(
@@ -242,7 +263,9 @@ def read_seeds(
             "Give a folder whose runs share one protocol."
         )
     seeds = {name: record.training.seed for name, record in records.items() if record.training}
-    repeats, left_over = by_seed(runs, lambda run: frozenset(run.rows["id"]), lambda run: seeds.get(run.name))
+    repeats, left_over = by_seed(
+        runs, lambda run: frozenset(run.columns["id"]), lambda run: seeds.get(run.name)
+    )
     notes = _check_one_recipe(source, list(records.values()), several_seeds=len(repeats) > 1)
     if left_over:
         raise FairDiscoError(
@@ -250,14 +273,7 @@ def read_seeds(
             "or move the extra ones away."
         )
     origin = f"Read {len(files)} tables in {source}, such as this. {runs[0].origin}"
-    return [
-        replace(
-            pooled(str(source), parts).noting(*notes),
-            origin=origin,
-            records=sum((one.records for one in parts), ()),
-        )
-        for parts in repeats
-    ]
+    return [replace(pool(str(source), parts).with_notes(*notes), origin=origin) for parts in repeats]
 
 
 def _check_one_model_and_dataset(folder: object, records: dict[str, Record]) -> None:
@@ -314,17 +330,17 @@ def keep_shared_rows(
     test_sets = {frozenset(record.data.test_digest for record in seed.records) for seed in seeds}
     if not any(left_out) or len(test_sets) == 1:
         return a, b
-    if not all("id" in seed.rows and seed.sure_of_ids for seed in seeds):
+    if not all("id" in seed.columns and seed.sure_of_ids for seed in seeds):
         raise FairDiscoError(
             f"{names} are different test sets, since the images that each model trained on are left out. "
             "To compare them on the rest, give each one's predictions.csv, which has the ids."
         )
-    ids = [set(seed.rows["id"]) for seed in seeds]
+    ids = [set(seed.columns["id"]) for seed in seeds]
     shared, everything = set.intersection(*ids), set.union(*ids)
     if not shared or any(len(everything) - len(own) > most for own, most in zip(ids, left_out, strict=True)):
         return a, b  # More differs than was left out, and pairing says what.
     note = f"Of {len(everything):,} rows, the {len(shared):,} that neither model had seen are compared."
-    kept = [seed.taking(np.flatnonzero(seed.rows["id"].isin(shared))).noting(note) for seed in seeds]
+    kept = [seed.take(np.flatnonzero(seed.columns["id"].isin(shared))).with_notes(note) for seed in seeds]
     return kept[: len(a)], kept[len(a) :]
 
 

@@ -2,14 +2,17 @@
 
 import json
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.records.outcomes import Outcomes
+from fairdisco_hub.predictions.predictions import Predictions, Ranks, natural_order, recode
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.records.runs import Run
 
@@ -110,32 +113,59 @@ def by_seed(
     return repeats, [part for fold in folds.values() for part in fold[len(repeats) :]]
 
 
-def pooled(folds: list[Run]) -> Outcomes:
-    """The folds end to end, coded by sorted names so that any two entries' codes agree."""
-    parts = [run.outcomes for run in folds]
-    labelled = {part.classes[code] for part in parts for code in np.unique(part.label)}
-    classes = sorted({name for part in parts for name in part.classes}, key=lambda n: (n not in labelled, n))
-    groups = sorted({part.groups[code] for part in parts for code in np.unique(part.group) if code >= 0})
-
-    def recoded(column: str, own: str, names: list[str]) -> np.ndarray:
-        position = {name: code for code, name in enumerate(names)}
-        # The last place catches -1, the unknown group.
-        tables = (np.array([*(position.get(name, -1) for name in getattr(part, own)), -1]) for part in parts)
-        return np.concatenate(
-            [table[getattr(part, column)] for table, part in zip(tables, parts, strict=True)]
+def pool(name: str, folds: Sequence[Predictions]) -> Predictions:
+    """Put the folds end to end. Scores and columns are kept only if every fold has them."""
+    if len(scales := {fold.scale for fold in folds}) > 1:
+        raise FairDiscoError(
+            f"The groups in {name} are on different scales: {listing(sorted(scales))}. "
+            "Give one dataset's runs."
         )
-
-    starts = np.cumsum([0, *map(len, parts)])
-    patients = [
-        part.patient + start for part, start in zip(parts, starts, strict=False) if part.patient is not None
-    ]
-    scores = [part.score for part in parts if part.score is not None]
-    return Outcomes(
-        classes,
-        groups,
-        label=recoded("label", "classes", classes),
-        group=recoded("group", "groups", groups),
-        prediction=recoded("prediction", "classes", classes),
-        patient=np.concatenate(patients) if len(patients) == len(parts) else None,
-        score=np.concatenate(scores) if len(scores) == len(parts) else None,
+    classes = list(dict.fromkeys(label for fold in folds for label in fold.classes))
+    groups = natural_order({group for fold in folds for group in fold.groups})
+    scores = [one.probabilities for one in folds if one.probabilities is not None and one.classes == classes]
+    scored = len(scores) == len(folds)
+    unscored = next((fold for fold in folds if fold.probabilities is None), None)
+    bands = [fold.bands for fold in folds if fold.bands is not None]
+    thresholds = {fold.threshold for fold in folds}
+    notes = (
+        note if all(note in other.notes for other in folds) else f"In fold {number} of {len(folds)}: {note}"
+        for number, fold in enumerate(folds, 1)
+        for note in fold.notes
     )
+    return replace(
+        folds[0],
+        name=name,
+        classes=classes,
+        label=np.concatenate([recode(fold.label, fold.classes, classes) for fold in folds]),
+        prediction=np.concatenate([recode(fold.prediction, fold.classes, classes) for fold in folds]),
+        groups=groups,
+        group=np.concatenate([recode(fold.group, fold.groups, groups) for fold in folds]),
+        columns={
+            column: _pool_column(column, [fold.columns[column] for fold in folds])
+            for column in folds[0].columns
+            if all(column in fold.columns for fold in folds)
+        },
+        probabilities=np.concatenate(scores) if scored else None,
+        ranks=_pool_ranks(folds) if scored else None,
+        why_no_probabilities=unscored.why_no_probabilities if unscored else "the folds' scores are not alike",
+        threshold=thresholds.pop() if len(thresholds) == 1 else None,
+        group_names={key: spelt for fold in folds for key, spelt in fold.group_names.items()},
+        bands=dict(ChainMap(*bands)) if len(bands) == len(folds) else None,
+        records=tuple(record for fold in folds for record in fold.records),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _pool_column(name: str, parts: list[pd.Series]) -> pd.Series:
+    if name == "patient" and all(map(pd.api.types.is_integer_dtype, parts)):
+        # A table names its patients, but each file of outcomes numbers its own from 0.
+        starts = accumulate(map(len, parts), initial=0)
+        parts = [part + start for part, start in zip(parts, starts, strict=False)]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _pool_ranks(folds: Sequence[Predictions]) -> Ranks | None:
+    ranks = [fold.ranks for fold in folds if fold.ranks]
+    if len(ranks) < len(folds) or len({one.kind for one in ranks}) > 1:
+        return None
+    return Ranks(np.concatenate([one.values for one in ranks]), ranks[0].kind)

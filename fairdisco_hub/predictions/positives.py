@@ -1,4 +1,4 @@
-"""Several classes that together are the positive one."""
+"""The positive class as the caller names it, which may be several classes together."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +9,9 @@ from scipy.special import log_expit, logsumexp
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.scores import log_odds
-from fairdisco_hub.predictions.predictions import Predictions, Ranking, natural_order, positive_class
+from fairdisco_hub.predictions.predictions import Predictions, Ranks, natural_order, positive_class, recode
 from fairdisco_hub.predictions.score_columns import sums_to_one, with_probabilities
-from fairdisco_hub.tables import label_key, recoded
+from fairdisco_hub.tables import label_key
 
 
 def as_positive(given: Any) -> Any:
@@ -24,6 +24,11 @@ def as_positive(given: Any) -> Any:
     return names if len(names) > 1 else names[0]
 
 
+def with_positive(read: Predictions, name: object) -> Predictions:
+    """Name the positive class, and refuse one that is no class."""
+    return read if name is None else replace(read, positive=positive_class(read.classes, name))
+
+
 def join_positives(read: Predictions, names: Sequence[Any], threshold: float | None = None) -> Predictions:
     """`read` with the classes `names` as one positive class, and decided anew if `threshold` is given."""
     if label_key(read.positive) == label_key(_joint_name(names)):
@@ -32,16 +37,16 @@ def join_positives(read: Predictions, names: Sequence[Any], threshold: float | N
     joined = _renamed(read, dict.fromkeys(members, _joint_name(members)), members)
     if read.probabilities is None:
         why = "the table has no probability for each class"
-        return replace(joined, why_no_probabilities=why) if "confidence" in read.rows else joined
+        return replace(joined, why_no_probabilities=why) if read.confidence is not None else joined
     inside = np.isin(read.classes, members)
     # Independent probabilities, such as a sigmoid gives, do not add up: the highest speaks for them all.
     gather = np.sum if sums_to_one(read.probabilities).all() else np.max
     together = gather(read.probabilities[:, inside], axis=1)
     probabilities = np.column_stack([read.probabilities[:, ~inside], together])
-    if read.ranking and read.ranking.kind == "logits":
-        logs = log_expit(read.ranking.values)
+    if read.ranks and read.ranks.kind == "logits":
+        logs = log_expit(read.ranks.values)
         odds = log_odds(np.column_stack([logs[:, ~inside], logsumexp(logs[:, inside], axis=1)]))
-        joined = replace(joined, ranking=Ranking(odds, "logits"))
+        joined = replace(joined, ranks=Ranks(odds, "logits"))
     return with_probabilities(joined, probabilities, threshold)
 
 
@@ -70,17 +75,12 @@ def _members(read: Predictions, names: Sequence[Any]) -> list[str]:
 def _renamed(read: Predictions, new: Mapping[str, str], members: list[str]) -> Predictions:
     """With the positive class last, and without the scores, which are of the old classes."""
     positive = new[members[0]]
-    name_of = {name: new.get(name, name) for name in read.classes}
-    rows = read.rows.drop(columns="confidence", errors="ignore")
-    rows = rows.assign(
-        **{role: recoded(rows[role], name_of) for role in ("label", "prediction") if role in rows}
-    )
+    names = [new.get(name, name) for name in read.classes]
+    classes = [*dict.fromkeys(name for name in names if name != positive), positive]
     return replace(
-        read.noting(f"{listing(members, 20)} count as one class, so taking one for another is no error."),
-        classes=[*dict.fromkeys(name for name in name_of.values() if name != positive), positive],
-        rows=rows,
+        read.without_scores(read.why_no_probabilities),
+        classes=classes,
+        label=recode(read.label, names, classes),
+        prediction=recode(read.prediction, names, classes),
         positive=positive,
-        probabilities=None,
-        ranking=None,
-        threshold=None,
-    )
+    ).with_notes(f"{listing(members, 20)} count as one class, so taking one for another is no error.")

@@ -1,134 +1,280 @@
-"""One model's predictions on one test set, and the table in which we store them."""
+"""One model's predictions on one test set, in integer codes."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing, unknown
-from fairdisco_hub.files import whole_file
 from fairdisco_hub.metrics.counts import Counts, Shape, decide, tally
-from fairdisco_hub.records.data import DataInfo
-from fairdisco_hub.records.outcomes import Outcomes
+from fairdisco_hub.records.outcomes import encode_patients
 from fairdisco_hub.records.result import Record
-from fairdisco_hub.tables import ScaleName, band_of, header_key, label_key, recoded, spreadsheet_text
-from fairdisco_hub.tables.groups import scale_named
+from fairdisco_hub.tables import Grouping, ScaleName, band_of, label_key
 
 PROBABILITY_PREFIX = "prob_"
-PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
 UNITS = ("patient", "lesion", "case")
 """What may link rows. The first that a table has is resampled whole."""
-SCALE, ATTRIBUTE, GROUP_NAME = "group_scale", "group_attribute", "group_name"
-POSITIVE, THRESHOLD = "positive_class", "decision_threshold"
-STATED_COLUMNS = (SCALE, ATTRIBUTE, GROUP_NAME, POSITIVE, THRESHOLD)
-"""In these a table of ours states what a reader would otherwise have to guess."""
-LEADING_COLUMNS = ("id", "label", "group", "prediction")
 
 
-class Ranking(NamedTuple):
+class Ranks(NamedTuple):
     """[rows, classes] in the order of the scores as given, which making probabilities of them would blur."""
 
     values: np.ndarray
     kind: str
-    """Their units. Only rankings of one kind can be put end to end."""
+    """Their units. Only ranks of one kind can be put end to end."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Predictions:
+    """`label`, `prediction` and `group` have a code for each row, into `classes` and `groups`."""
+
     name: str
-    attribute: str
     classes: list[str]
-    rows: pd.DataFrame
-    """label, prediction and group; where known, id, patient, source and the prediction's confidence."""
+    label: np.ndarray
+    prediction: np.ndarray
+    """All -1 while a reader has yet to decide the rows."""
+    groups: list[str]
+    """Those that have a row, in natural order."""
+    group: np.ndarray
+    """-1 where it is unknown."""
+    columns: Mapping[str, pd.Series] = field(default_factory=dict)
+    """Whatever else is known of each row: `id`, `patient`, `source`, the prediction's `confidence`, and
+    under `name_score_column` one class's probability where the others' are lacking."""
     probabilities: np.ndarray | None = None
-    """[rows, classes]. Where `rows` has no confidence, they only rank the rows."""
+    """[rows, classes]. Where there is no `confidence`, they only rank the rows."""
+    ranks: Ranks | None = None
+    """None where `probabilities` are the scores as given."""
     why_no_probabilities: str = "the table has no probabilities"
-    scale: ScaleName = "fitzpatrick"
-    group_names: dict[str, str] = field(default_factory=dict)
-    """How pages show the groups whose stored form is not the table's spelling."""
-    bands: dict[str, str] | None = None
-    """What each group becomes when skin types are merged; None if there are no skin types."""
-    unit: str = "patient"
-    """What the column `patient` holds: one of `UNITS`."""
     positive: str | None = None
     """The positive class, where the caller or the table named one."""
     threshold: float | None = None
     """At or above this probability a row was decided as positive. None where no threshold is known."""
-    model: str | None = None
-    data: str | None = None
-    """The model's and the data's names, from a record beside the table."""
+
+    attribute: str = "group"
+    scale: ScaleName = "categories"
+    group_names: dict[str, str] = field(default_factory=dict)
+    """How pages show the groups whose stored form is not the table's spelling."""
+    bands: dict[str, str] | None = None
+    """Each group's band, where the scale does not tell it."""
+    unit: str = "patient"
+    """What the column `patient` holds: one of `UNITS`."""
+
     records: tuple[Record, ...] = ()
-    """That record, for each fold."""
+    """The record beside the table, for each fold."""
     origin: str = ""
     """A sentence on which rows and columns were read. It may hold a path."""
     notes: tuple[str, ...] = ()
     """Sentences on what was guessed, left out or not used. They hold no path and no id."""
     sure_of_ids: bool = True
     """False where `id` may name files in a way of its own, so that another table's need not match."""
-
     one_seed: str = ""
     """Where this is one of a table's several seeds, the flags that choose the first."""
-    ranking: Ranking | None = None
-    """None where `probabilities` are the scores as given."""
     from_counts: bool = False
     """The rows were made from a table of counts, so their order means nothing."""
 
-    def noting(self, *notes: str) -> "Predictions":
+    @classmethod
+    def of(
+        cls, name: str, classes: list[str], label: np.ndarray, prediction: np.ndarray | None = None
+    ) -> "Predictions":
+        """Begin with the classes alone: every group is unknown, and without `prediction` none is decided."""
+        blank = np.broadcast_to(-1, len(label))
+        return cls(name, classes, label, blank if prediction is None else prediction, [], blank)
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    @property
+    def read(self) -> "Predictions":  # BRIDGE
+        return self
+
+    @property
+    def model(self) -> str | None:
+        return self.records[0].name if self.records else None
+
+    @property
+    def data(self) -> str | None:
+        return self.records[0].data.name if self.records else None
+
+    @property
+    def shape(self) -> Shape:
+        return len(self.groups), len(self.classes)
+
+    @property
+    def is_decided(self) -> bool:
+        return bool(self.prediction[0] >= 0)
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.label == self.prediction
+
+    @cached_property
+    def counts(self) -> Counts:
+        return tally(self.label, self.prediction, self.group, self.shape)
+
+    @cached_property
+    def patient(self) -> np.ndarray | None:
+        return encode_patients(self.columns["patient"]) if "patient" in self.columns else None
+
+    @property
+    def confidence(self) -> np.ndarray | None:
+        return self.columns["confidence"].to_numpy() if "confidence" in self.columns else None
+
+    @property
+    def ranking(self) -> np.ndarray | None:
+        """[rows, classes]: what an AUC or a ROC curve ranks."""
+        return self.ranks.values if self.ranks else self.probabilities
+
+    @cached_property
+    def positive_class(self) -> str | None:
+        """The class that must not be missed: as named, or else the usual one."""
+        return positive_class(self.classes, self.positive)
+
+    @property
+    def positive_code(self) -> int:
+        return self.classes.index(str(self.positive_class))
+
+    @property
+    def positive_score(self) -> np.ndarray | None:
+        """What ranks the rows for the positive class."""
+        if self.ranking is not None:
+            return self.ranking[:, self.positive_code]
+        score = self.columns.get(name_score_column(self.positive_class))
+        return None if score is None else score.to_numpy()
+
+    def with_notes(self, *notes: str) -> "Predictions":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
-    def taking(self, positions: np.ndarray) -> "Predictions":
-        probabilities = None if self.probabilities is None else self.probabilities[positions]
-        ranking = self.ranking._replace(values=self.ranking.values[positions]) if self.ranking else None
-        rows = self.rows.iloc[positions].reset_index(drop=True)
-        return replace(self, rows=rows, probabilities=probabilities, ranking=ranking)
+    def with_columns(self, **columns: pd.Series | np.ndarray | None) -> "Predictions":
+        """Add or replace columns. None removes one."""
+        kept = {name: one for name, one in {**self.columns, **columns}.items() if one is not None}
+        return replace(self, columns={name: pd.Series(one, copy=False) for name, one in kept.items()})
 
+    def without_scores(self, why: str) -> "Predictions":
+        bare = self.with_columns(confidence=None)
+        return replace(bare, probabilities=None, ranks=None, threshold=None, why_no_probabilities=why)
 
-def pooled(name: str, folds: Sequence[Predictions]) -> Predictions:
-    """The folds end to end."""
-    if len(scales := {fold.scale for fold in folds}) > 1:
-        raise FairDiscoError(
-            f"The groups in {name} are on different scales: {listing(sorted(scales))}. "
-            "Give one dataset's runs."
+    def with_grouping(self, grouping: Grouping) -> "Predictions":
+        codes, names = pd.factorize(grouping.groups)
+        return (
+            replace(
+                self,
+                groups=list(names),
+                group=codes,
+                attribute=grouping.attribute,
+                scale=grouping.scale,
+                group_names=grouping.names,
+                bands=grouping.bands,
+            )
+            .regroup()
+            .with_notes(*grouping.notes)
         )
-    classes = list(dict.fromkeys(label for fold in folds for label in fold.classes))
-    rows = pd.concat([fold.rows for fold in folds], join="inner", ignore_index=True)
-    scores = [
-        fold.probabilities for fold in folds if fold.probabilities is not None and fold.classes == classes
-    ]
-    notes = [
-        note if all(note in other.notes for other in folds) else f"In fold {number} of {len(folds)}: {note}"
-        for number, fold in enumerate(folds, 1)
-        for note in fold.notes
-    ]
-    thresholds = {fold.threshold for fold in folds}
-    unscored = next((fold for fold in folds if fold.probabilities is None), None)
-    return replace(
-        folds[0],
-        name=name,
-        classes=classes,
-        rows=rows,
-        probabilities=np.concatenate(scores) if len(scores) == len(folds) else None,
-        ranking=_pool_rankings(folds) if len(scores) == len(folds) else None,
-        why_no_probabilities=unscored.why_no_probabilities if unscored else "the folds' scores are not alike",
-        group_names={key: spelt for fold in folds for key, spelt in fold.group_names.items()},
-        bands=None
-        if any(fold.bands is None for fold in folds)
-        else {key: band for fold in folds for key, band in (fold.bands or {}).items()},
-        threshold=thresholds.pop() if len(thresholds) == 1 else None,
-        notes=tuple(dict.fromkeys(notes)),
-    )
+
+    def take(self, positions: np.ndarray) -> "Predictions":
+        return replace(
+            self,
+            label=self.label[positions],
+            prediction=self.prediction[positions],
+            group=self.group[positions],
+            columns={name: one.iloc[positions].reset_index(drop=True) for name, one in self.columns.items()},
+            probabilities=None if self.probabilities is None else self.probabilities[positions],
+            ranks=self.ranks._replace(values=self.ranks.values[positions]) if self.ranks else None,
+        ).regroup()
+
+    def regroup(self, rename: Callable[[str], str] = str) -> "Predictions":
+        """Put the groups in order under their new names, and drop those that have no row."""
+        names = list(map(rename, self.groups))
+        sizes = np.bincount(self.group + 1, minlength=len(names) + 1)[1:]
+        groups = natural_order({name for name, size in zip(names, sizes, strict=True) if size})
+        return replace(self, groups=groups, group=recode(self.group, names, groups))
+
+    def in_bands(self) -> "Predictions":
+        """Join neighbouring skin types or tones, and refuse groups that are neither."""
+        if self.scale != "categories":
+            return self.regroup(lambda group: band_of(group, self.scale) or group)
+        if self.bands is None:
+            could_be = all(map(band_of, self.groups))
+            raise FairDiscoError(
+                f"Only skin types can be merged, and the groups in {self.name} are by {self.attribute}: "
+                f"{listing(self.groups, 4)}. "
+                "Leave out --merge-skin-types, or name the skin types' column with --group-column."
+                + (" If these are Fitzpatrick types, give --group-scale fitzpatrick." if could_be else "")
+            )
+        banded = self.regroup(self.bands.__getitem__)
+        if not all(map(band_of, banded.groups)):
+            return replace(banded, bands={band: band for band in banded.groups})
+        note = f"The column {self.attribute!r} is taken to hold Fitzpatrick skin types."
+        return replace(banded.with_notes(note), scale="fitzpatrick", group_names={}, bands=None)
+
+    def in_classes(self, classes: list[str]) -> "Predictions":
+        """Code the rows by `classes`, which hold all of its own in any spelling, and perhaps more."""
+        if classes == self.classes:
+            return self
+        places = find_classes(self.classes, classes)
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            wide = np.zeros((len(self), len(classes)))
+            wide[:, places] = values
+            return wide
+
+        return replace(
+            self,
+            classes=classes,
+            label=places[self.label],
+            prediction=places[self.prediction],
+            probabilities=None if self.probabilities is None else spread(self.probabilities),
+            ranks=self.ranks._replace(values=spread(self.ranks.values)) if self.ranks else None,
+        )
+
+    def against_the_rest(self) -> "Predictions":
+        """Make two classes, of which the positive one is the second."""
+        positive = str(self.positive_class)
+        is_positive = (np.arange(len(self.classes)) == self.positive_code).astype(np.int64)
+        return replace(
+            self.without_scores(self.why_no_probabilities),
+            classes=[f"not {positive}", positive],
+            positive=positive,
+            label=is_positive[self.label],
+            prediction=is_positive[self.prediction],
+        ).with_columns(**{name_score_column(positive): self.positive_score})
+
+    def decide(self, probabilities: np.ndarray, threshold: float | None) -> "Predictions":
+        """Predict each row anew, and note how many predictions that changes."""
+        if threshold is not None and self.positive_class is None:
+            raise FairDiscoError(
+                f"A threshold is for one class. Name one of {listing(self.classes)} with --positive."
+            )
+        new = decide(probabilities, None if threshold is None else self.positive_code, threshold)
+        decided = replace(self, prediction=new, threshold=threshold)
+        if not self.is_decided:
+            return decided
+        return decided.with_notes(
+            f"The rows are decided anew at a threshold of {threshold:g}, "
+            f"which changes {(self.prediction != new).sum():,} of {len(new):,} predictions."
+        )
 
 
-def _pool_rankings(folds: Sequence[Predictions]) -> Ranking | None:
-    rankings = [fold.ranking for fold in folds if fold.ranking]
-    if len(rankings) < len(folds) or len({one.kind for one in rankings}) > 1:
-        return None
-    return Ranking(np.concatenate([one.values for one in rankings]), rankings[0].kind)
+Coded = Predictions  # BRIDGE
+
+
+def name_score_column(name: str | None) -> str:
+    return PROBABILITY_PREFIX + label_key(name)
+
+
+def recode(codes: np.ndarray, old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    """Turn codes into `old` to codes into `new`. -1 stays, and a name that `new` lacks becomes -1."""
+    place = {name: code for code, name in enumerate(new)}
+    return np.array([*(place.get(name, -1) for name in old), -1])[codes]
+
+
+def find_classes(names: Iterable[str], classes: Sequence[str]) -> np.ndarray:
+    """Find each name among `classes`, as it is written or else in another spelling; -1 if it is absent."""
+    exact = {name: code for code, name in enumerate(classes)}
+    by_key = {label_key(name): code for code, name in enumerate(classes)}
+    return np.array([exact.get(name, by_key.get(label_key(name), -1)) for name in names], np.int64)
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -151,203 +297,9 @@ def positive_class(classes: Sequence[str], asked: object) -> str | None:
     raise unknown("class", asked, classes)
 
 
-def decided(
-    probabilities: np.ndarray, classes: Sequence[str], positive: object, threshold: float | None
-) -> np.ndarray:
-    """Each row's class, by name."""
-    name = positive_class(classes, positive)
-    if threshold is not None and name is None:
-        raise FairDiscoError(f"A threshold is for one class. Name one of {listing(classes)} with --positive.")
-    codes = decide(probabilities, None if name is None else list(classes).index(name), threshold)
-    return np.array(classes, dtype=object)[codes]
+def __getattr__(name: str) -> object:  # BRIDGE
+    if name not in ("PREDICTIONS_MARK", "write_predictions"):
+        raise AttributeError(name)
+    import importlib
 
-
-def predictions_table(
-    rows: pd.DataFrame,
-    probabilities: np.ndarray,
-    classes: Sequence[str],
-    *,
-    attribute: str | None = None,
-    scale: str | None = None,
-    group_names: Mapping[str, str] | None = None,
-    positive: str | None = None,
-    threshold: float | None = None,
-    extra: pd.DataFrame | None = None,
-) -> pd.DataFrame:
-    """`rows` has id, label, group and perhaps source and one of `UNITS`; `probabilities` is [rows, classes].
-
-    `extra` holds other columns to keep, with its rows in the same order.
-    """
-    rows = rows.reset_index(drop=True).assign(prediction=decided(probabilities, classes, positive, threshold))
-    # Every digit is kept: rounding would tie confident rows and change the AUC.
-    numbers = pd.DataFrame(probabilities, columns=[PROBABILITY_PREFIX + name for name in classes])
-    table = pd.concat(
-        [rows.filter(LEADING_COLUMNS), numbers, rows.filter([*UNITS, "source"])], axis="columns"
-    )
-    stated: dict[str, Any] = {
-        ATTRIBUTE: None if attribute == "skin type" else attribute,
-        GROUP_NAME: rows["group"].map(lambda one: group_names.get(one, one)) if group_names else None,
-        POSITIVE: positive,
-        THRESHOLD: threshold,
-    }
-    stated = {name: value for name, value in stated.items() if value is not None}
-    kept = {} if extra is None else dict(extra.reset_index(drop=True).items())
-    guessable = scale is None or (
-        scale == "fitzpatrick" and list(classes) == natural_order(map(str.lower, classes))
-    )
-    if stated or kept or not guessable or {"lesion", "case"} & set(table.columns):
-        table = table.assign(**{SCALE: scale or ""}, **stated)
-    for name, column in kept.items():
-        taken = map(header_key, (*table.columns, *LEADING_COLUMNS, *STATED_COLUMNS, *UNITS, "source"))
-        clashes = header_key(name) in taken or str(name).startswith(PROBABILITY_PREFIX)
-        table[f"data_{name}" if clashes else str(name)] = column
-    return table
-
-
-def write_predictions(
-    path: Path, rows: pd.DataFrame, probabilities: np.ndarray, classes: Sequence[str], **facts: Any
-) -> None:
-    """Store `predictions_table`, with its keywords. Auditing the file gives `audit_scored`'s audit."""
-    table = predictions_table(rows, probabilities, classes, **facts)
-    text = table.select_dtypes(exclude="number").columns
-    # A leading quote keeps a spreadsheet from running text as a formula. The table reader takes it off.
-    table[text] = table[text].astype("string").replace(r"^('*[=+\-@])", r"'\1", regex=True)
-    with whole_file(path) as scratch:
-        table.rename(columns=spreadsheet_text).to_csv(scratch, index=False, lineterminator="\n")
-
-
-@dataclass(frozen=True)
-class Coded:
-    """Arrays of [rows]. Codes index `classes` and `groups`; an unknown group is -1."""
-
-    read: Predictions
-    classes: list[str]
-    groups: list[str]
-    label: np.ndarray
-    prediction: np.ndarray
-    group: np.ndarray
-    patient: np.ndarray | None
-    probabilities: np.ndarray | None
-    confidence: np.ndarray | None
-
-    @property
-    def shape(self) -> Shape:
-        return len(self.groups), len(self.classes)
-
-    @property
-    def correct(self) -> np.ndarray:
-        return self.label == self.prediction
-
-    @cached_property
-    def ranking(self) -> np.ndarray:
-        """[rows, classes]: what an AUC or a ROC curve ranks. It needs `probabilities`."""
-        read = self.read
-        if read.ranking is None:
-            return np.asarray(self.probabilities)
-        if self.classes == read.classes:
-            return read.ranking.values
-        values = np.zeros((len(self.label), len(self.classes)))
-        values[:, _places(read.classes, self.classes)] = read.ranking.values
-        return values
-
-    @cached_property
-    def counts(self) -> Counts:
-        return tally(self.label, self.prediction, self.group, self.shape)
-
-
-def merged_skin_types(read: Predictions) -> Predictions:
-    if read.bands is None:
-        groups = natural_order(read.rows["group"].dropna().unique())
-        could_be = read.scale == "categories" and all(map(band_of, groups))
-        raise FairDiscoError(
-            f"Only skin types can be merged, and the groups in {read.name} are by {read.attribute}: "
-            f"{listing(groups, 4)}. "
-            "Leave out --merge-skin-types, or name the skin types' column with --group-column."
-            + " If these are Fitzpatrick types, give --group-scale fitzpatrick."
-            * could_be
-        )
-    rows = read.rows.assign(group=recoded(read.rows["group"], read.bands))
-    bands = {band: band for band in read.bands.values()}
-    if read.scale != "fitzpatrick" and all(map(band_of, bands)):
-        note = f"The column {read.attribute!r} is taken to hold Fitzpatrick skin types."
-        read = replace(read.noting(note), scale="fitzpatrick", group_names={})
-    return replace(read, rows=rows, bands=bands)
-
-
-def encode(read: Predictions, classes: Sequence[str] | None = None) -> Coded:
-    """`classes` may add to the table's own, in any spelling, so that two models share their codes."""
-    rows, names = read.rows, list(classes or read.classes)
-    own = _places(read.classes, names)
-    groups = natural_order(rows["group"].dropna().unique())
-    probabilities = read.probabilities
-    if probabilities is not None and names != read.classes:
-        probabilities = np.zeros((len(rows), len(names)))
-        probabilities[:, own] = read.probabilities
-    return Coded(
-        read,
-        names,
-        groups,
-        label=own[pd.Index(read.classes).get_indexer(rows["label"])],
-        prediction=own[pd.Index(read.classes).get_indexer(rows["prediction"])],
-        group=pd.Index(groups, dtype=object).get_indexer(rows["group"]),
-        patient=_patient_codes(rows["patient"]) if "patient" in rows else None,
-        probabilities=probabilities,
-        confidence=rows["confidence"].to_numpy() if "confidence" in rows else None,
-    )
-
-
-def _places(own: Sequence[str], names: Sequence[str]) -> np.ndarray:
-    return pd.Index(map(label_key, names)).get_indexer([label_key(name) for name in own])
-
-
-def _patient_codes(patients: pd.Series) -> np.ndarray:
-    """A row with no patient is a patient of its own."""
-    codes, named = pd.factorize(patients.mask(patients == ""))
-    return np.where(codes < 0, len(named) + np.cumsum(codes < 0) - 1, codes)
-
-
-def coded_outcomes(outcomes: Outcomes, data: DataInfo) -> Coded:
-    coded = _coded(outcomes, None)
-    return replace(
-        coded, read=replace(coded.read, attribute=data.attribute, scale=scale_named(data.scale).name)
-    )
-
-
-def one_against_rest(outcomes: Outcomes, positive: str) -> Coded:
-    """Two classes, of which `positive` is the second, with its score where the outcomes hold one."""
-    is_positive = (np.array(outcomes.classes) == positive).astype(np.int64)
-    both = replace(
-        outcomes,
-        classes=[f"not {positive}", positive],
-        label=is_positive[outcomes.label],
-        prediction=is_positive[outcomes.prediction],
-    )
-    return _coded(both, outcomes.score)
-
-
-def _coded(outcomes: Outcomes, score: np.ndarray | None) -> Coded:
-    probabilities = None if score is None else np.column_stack([1 - score, score])
-    classes, groups = np.array(outcomes.classes), np.array([*outcomes.groups, None])
-    rows = {"label": classes[outcomes.label], "prediction": classes[outcomes.prediction]}
-    read = Predictions(
-        name="the outcomes",
-        attribute="group",
-        classes=outcomes.classes,
-        rows=pd.DataFrame(rows | {"group": groups[outcomes.group]}),
-        probabilities=probabilities,
-        ranking=None if score is None else Ranking(np.column_stack([-score, score]), "one score"),
-        why_no_probabilities="the outcomes hold no scores",
-        scale="categories",
-    )
-    return Coded(
-        read,
-        outcomes.classes,
-        outcomes.groups,
-        label=outcomes.label,
-        prediction=outcomes.prediction,
-        group=outcomes.group,
-        # Pooling leaves gaps in the codes, and an audit counts patients by the largest.
-        patient=None if outcomes.patient is None else np.unique(outcomes.patient, return_inverse=True)[1],
-        probabilities=probabilities,
-        confidence=None,
-    )
+    return getattr(importlib.import_module("fairdisco_hub.predictions.own_table"), name)

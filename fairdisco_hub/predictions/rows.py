@@ -11,9 +11,10 @@ import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.columns import NO_COLUMN, WEIGHT, Asked, is_ours, is_row_count, named
-from fairdisco_hub.predictions.pooling import by_seed
-from fairdisco_hub.predictions.predictions import Predictions, pooled
+from fairdisco_hub.metrics.resampling import joint_codes
+from fairdisco_hub.predictions.columns import NO_COLUMN, WEIGHT, TableOptions, is_row_count, named
+from fairdisco_hub.predictions.pooling import by_seed, pool
+from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.tables import Table, header_key, label_key
 
 UNLABELLED = frozenset({"-1", "unknown", "unk", "unlabelled", "unlabeled"})
@@ -54,9 +55,8 @@ def narrow_rows(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, 
     return {**shared, **own}
 
 
-def asked_rows(table: Table, where: Mapping[str, Any]) -> tuple[Table, list[str]]:
+def asked_rows(table: Table, where: Mapping[str, Any]) -> Table:
     """The rows that have, in every column of `where`, the value given or one of those listed."""
-    notes = []
     for name, given in where.items():
         column = named(table, "", name, flag="--where")
         values = _listed(given)
@@ -68,17 +68,17 @@ def asked_rows(table: Table, where: Mapping[str, Any]) -> tuple[Table, list[str]
                 f"{column!r}. "
                 f"Give --where one of: {listing(keys, 20)}."
             )
-        table = table.taking(_rows_with(text, keys, set(map(label_key, values))))
-        notes.append(
-            f"Only the rows whose {column!r} is {listing(values)} are read: {len(table):,} of {len(text):,}."
+        kept = _rows_with(text, keys, set(map(label_key, values)))
+        note = (
+            f"Only the rows whose {column!r} is {listing(values)} are read: {kept.sum():,} of {len(text):,}."
         )
-    return table, notes
+        table = table.taking(kept, note)
+    return table
 
 
-def held_out_rows(table: Table, asked_for: Collection[str]) -> tuple[Table, list[str]]:
+def held_out_rows(table: Table, asked_for: Collection[str]) -> Table:
     """Without training and validation rows, unless the column that marks them is one of `asked_for`."""
     columns = [column for column in table.columns if SPLIT_HEADER.fullmatch(header_key(column))]
-    notes = []
     for column in columns:
         text, keys = keys_of(table, column)
         if side := SPLIT_HEADER.fullmatch(header_key(column))["side"]:  # type: ignore[index]
@@ -95,29 +95,30 @@ def held_out_rows(table: Table, asked_for: Collection[str]) -> tuple[Table, list
                 f"To audit training or validation rows all the same, give --where {column}={list(keys)[-1]}."
             )
         counts = listing(f"{count:,} {value!r}" for value, count in text[~kept].value_counts().items())
-        notes.append(
+        table = table.taking(
+            kept,
             f"Rows that the column {column!r} does not mark as test rows are left out: {counts}. "
-            "--where chooses others."
+            "--where chooses others.",
         )
-        table = table.taking(kept)
-    return table, notes
+    return table
 
 
-def labelled_rows(table: Table, column: str, classes: Collection[str]) -> tuple[Table, list[str]]:
+def labelled_rows(table: Table, column: str, classes: Collection[str]) -> Table:
     """Without the rows marked as unlabelled. `classes` are the keys that the model is known to use."""
     text, keys = keys_of(table, column)
     marks = (set(keys.values()) & UNLABELLED) - set(classes)
     others = set(keys.values()) - marks
     if marks == {"-1"} and len(others) == 1 and min(others).isdigit():
         if set(classes) <= others:
-            return table, [f"In the column {column!r}, -1 is read as one of the two classes."]
+            note = f"In the column {column!r}, -1 is read as one of the two classes."
+            return table.taking(np.ones(len(table)), note)
         raise FairDiscoError(
             f"In {table.name}, the labels are -1 and {min(others)}, and the model's classes are "
             f"{listing(sorted(classes), 4)}. Write both the same way. If -1 marks unlabelled rows, "
             f"give --where {column}={min(others)}."
         )
     if not marks:
-        return table, []
+        return table
     unlabelled = _rows_with(text, keys, marks)
     if unlabelled.all():
         raise FairDiscoError(f"Every row of {table.name} is unlabelled in {column!r}. Check --label-column.")
@@ -125,7 +126,7 @@ def labelled_rows(table: Table, column: str, classes: Collection[str]) -> tuple[
         f"Unlabelled rows, marked {listing(map(repr, sorted(marks)))}, are left out: "
         f"{unlabelled.sum():,} of {len(text):,}."
     )
-    return table.taking(~unlabelled), [note]
+    return table.taking(~unlabelled, note)
 
 
 def chosen_rows(pairs: list[str] | None) -> dict[str, list[str]]:
@@ -148,18 +149,18 @@ _COUNT_OR_NUMBERING = re.compile(rf"n|nb|num|number|total|size|len|qty|quantity|
 _SHARE = re.compile(r"proportion|percent|percentage|pct|share|fraction")
 
 
-def count_column(table: Table, rows: pd.DataFrame, asked: Asked, used: Collection[str]) -> str | None:
-    """The column that says how many cases each of `rows` stands for, if there is one."""
-    if asked.count:
-        return None if asked.count == NO_COLUMN else named(table, "count", asked.count)
-    unused = [] if is_ours(table) else [one for one in table.columns if one not in used]
+def count_column(table: Table, read: Predictions, options: TableOptions, used: Collection[str]) -> str | None:
+    """The column that says how many cases each row stands for, if there is one."""
+    if options.count:
+        return None if options.count == NO_COLUMN else named(table, "count", options.count)
+    unused = [one for one in table.columns if one not in used]
     kinds = (_COUNT, _COUNT_OR_NUMBERING, WEIGHT, _SHARE)
     headed = [one for one in unused if any(kind.fullmatch(header_key(one)) for kind in kinds)]
     if not headed:
         return None
     # A summary has each combination once. A table of photographs soon repeats one.
-    summary = not rows.duplicated(["label", "prediction", "group"]).any()
-    has_ids = "id" in rows and not is_row_count(rows["id"])
+    summary = joint_codes([read.label, read.prediction, read.group]).max() + 1 == len(read)
+    has_ids = "id" in read.columns and not is_row_count(read.columns["id"])
     found = [one for one in headed if _may_hold_counts(table, one, summary=summary)]
     counts = [one for one in found if any(kind.fullmatch(header_key(one)) for kind in kinds[:2])]
     if not found or (not summary and (has_ids or not counts)):
@@ -207,13 +208,13 @@ def read_counts(table: Table, column: str, classes: int) -> np.ndarray:
 
 def one_row_a_case(read: Predictions, column: str) -> Predictions:
     """Each row as many times as its `count`, which came from the table's `column`."""
-    counts = read.rows["count"].to_numpy()
-    read = replace(read, rows=read.rows.drop(columns=["count", "id"], errors="ignore"), from_counts=True)
+    counts = read.columns["count"].to_numpy()
+    read = replace(read.with_columns(count=None, id=None), from_counts=True)
     note = (
         f"Each row stands for as many cases as its {column!r} says: {counts.sum():,} in all. "
         f"--count-column {NO_COLUMN} reads each row as one."
     )
-    return read.taking(np.repeat(np.arange(len(counts)), counts)).noting(note)
+    return read.take(np.repeat(np.arange(len(counts)), counts)).with_notes(note)
 
 
 _NUMBER = "(id|idx|index|no|nr|num|number|name)?"
@@ -250,37 +251,33 @@ def split_repeats(
             and 1 < (text := table.text(column)).nunique() <= len(table) / 2
         }
     )
-    if id_column and _may_repeat(read.rows["id"]) and not read.rows["id"].is_unique:
-        by = _telling_ids_apart(read.rows["id"], marks)
+    if id_column and has_repeats(read.columns["id"]):
+        by = _telling_ids_apart(read.columns["id"], marks)
         if not by:
             table.refuse_repeats(
-                read.rows["id"], id_column, "id", "Keep one row for each image, or choose rows with --where."
+                read.columns["id"],
+                id_column,
+                "id",
+                "Keep one row for each image, or choose rows with --where.",
             )
         return _by_ids(read, marks[by])
-    # The dataset's own columns may have any name, but not these.
-    marks = marks.filter(regex="(?i)seed|model") if is_ours(table) and not id_column else marks
-    by = (
-        []
-        if trust_ids or (is_ours(table) and id_column)
-        else [one for one in marks if _repeats_rows(read, marks, one)]
-    )
-    if by:
+    if not trust_ids and (by := [one for one in marks if _repeats_rows(read, marks, one)]):
         # Whatever the ids count, it is not images.
-        read = replace(read, rows=read.rows.drop(columns="id", errors="ignore"))
-        return _distinct(read, [read.taking(rows) for rows in _parts(marks[by])], marks[by])
-    if apart := [repr(one) for one in marks if kind_of_repeat(one) != "variant" and not is_ours(table)]:
+        read = read.with_columns(id=None)
+        return _distinct(read, [read.take(rows) for rows in _parts(marks[by])], marks[by])
+    if apart := [repr(one) for one in marks if kind_of_repeat(one) != "variant"]:
         how = "They share no id" if id_column else "With no ids to check, they are taken to share no image"
-        read = read.noting(f"The rows of every {listing(apart)} are pooled. {how}.")
+        read = read.with_notes(f"The rows of every {listing(apart)} are pooled. {how}.")
     return [read]
 
 
-def _may_repeat(ids: pd.Series) -> bool:
-    """By hashes, since pandas would hold millions of ids twice over to tell."""
+def has_repeats(ids: pd.Series) -> bool:
+    """Look at hashes first, since pandas would hold millions of ids twice over to tell."""
     parts = (ids.iloc[start : start + _IDS_AT_ONCE] for start in range(0, len(ids), _IDS_AT_ONCE))
     hashes = np.sort(
         np.concatenate([pd.util.hash_pandas_object(part, index=False, categorize=False) for part in parts])
     )
-    return bool((hashes[1:] == hashes[:-1]).any())
+    return bool((hashes[1:] == hashes[:-1]).any()) and not ids.is_unique
 
 
 def _of_kinds(marks: pd.DataFrame, *kinds: str) -> list[str]:
@@ -302,8 +299,8 @@ def _telling_ids_apart(ids: pd.Series, marks: pd.DataFrame) -> list[str]:
 
 def _repeats_rows(read: Predictions, marks: pd.DataFrame, column: str) -> bool:
     """Whether the column's values stand for the same images, where no id repeats to show it."""
-    kind, ids = kind_of_repeat(column), read.rows.get("id")
-    cells = read.rows.groupby(["label", "group"], dropna=False).ngroup().to_numpy()
+    kind, ids = kind_of_repeat(column), read.columns.get("id")
+    cells = joint_codes([read.label, read.group])
     first, *others = (cells[rows] for rows in _parts(marks[[column]]))
     in_step = len(first) >= _FEWEST_ROWS_ALIKE and all(np.array_equal(first, other) for other in others)
     if kind in ("fold", "variant"):
@@ -321,42 +318,43 @@ def _repeats_rows(read: Predictions, marks: pd.DataFrame, column: str) -> bool:
 
 
 def _by_ids(read: Predictions, marks: pd.DataFrame) -> list[Predictions]:
-    parts = [read.taking(rows) for rows in _parts(marks)]
-    test_sets = {frozenset(part.rows["id"]) for part in parts}
-    repeats, left_over = by_seed(parts, lambda part: frozenset(part.rows["id"]), lambda _: None)
+    parts = [read.take(rows) for rows in _parts(marks)]
+    test_sets = {frozenset(part.columns["id"]) for part in parts}
+    repeats, left_over = by_seed(parts, lambda part: frozenset(part.columns["id"]), lambda _: None)
     if left_over or sum(map(len, test_sets)) > len(frozenset().union(*test_sets)):
         raise FairDiscoError(
             f"{_holding(read, marks)}, on test sets that overlap without being equal. "
             f"Choose one with {_choice(marks)}."
         )
-    return _distinct(read, [pooled(read.name, folds) for folds in repeats], marks)
+    return _distinct(read, [pool(read.name, folds) for folds in repeats], marks)
 
 
 def _distinct(read: Predictions, repeats: Sequence[Predictions], marks: pd.DataFrame) -> list[Predictions]:
     names = listing(map(repr, marks.columns))
     if all(_same(repeats[0], other) for other in repeats[1:]):
         note = (
-            f"The table repeats the same {len(repeats[0].rows):,} predictions {len(repeats)} times, "
+            f"The table repeats the same {len(repeats[0]):,} predictions {len(repeats)} times, "
             f"by {names}. They count once."
         )
-        return [repeats[0].noting(note)]
-    if _of_kinds(marks, "model", "variant") or len({len(one.rows) for one in repeats}) > 1:
+        return [repeats[0].with_notes(note)]
+    if _of_kinds(marks, "model", "variant") or len({len(one) for one in repeats}) > 1:
         raise FairDiscoError(
             f"{_holding(read, marks)}, which are not independent. Choose one with {_choice(marks)} "
             "(in compare, also --where-a and --where-b). "
             "If they are different images, name their ids with --id-column."
         )
     note = f"The {len(repeats)} sets of rows by {names} are read as seeds of one model."
-    return [replace(one.noting(note), one_seed=_choice(marks)) for one in repeats]
+    return [replace(one.with_notes(note), one_seed=_choice(marks)) for one in repeats]
 
 
 def _same(one: Predictions, other: Predictions) -> bool:
     def in_order(read: Predictions) -> Predictions:
-        return read.taking(read.rows["id"].argsort().to_numpy()) if "id" in read.rows else read
+        return read.take(read.columns["id"].argsort().to_numpy()) if "id" in read.columns else read
 
     one, other = in_order(one), in_order(other)
-    return one.rows.equals(other.rows) and (
-        one.probabilities is None or np.array_equal(one.probabilities, np.asarray(other.probabilities))
+    arrays = ("label", "prediction", "group", "probabilities")
+    return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in arrays) and all(
+        column.equals(other.columns[name]) for name, column in one.columns.items()
     )
 
 

@@ -14,20 +14,12 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.counts import decide
 from fairdisco_hub.metrics.scores import log_odds
 from fairdisco_hub.predictions.classes import DIGITS
-from fairdisco_hub.predictions.columns import Asked, is_ours, named
-from fairdisco_hub.predictions.predictions import Predictions, Ranking, decided, natural_order, positive_class
+from fairdisco_hub.predictions.columns import TableOptions, named
+from fairdisco_hub.predictions.predictions import Predictions, Ranks, natural_order, positive_class
 from fairdisco_hub.predictions.rows import UNLABELLED
 from fairdisco_hub.tables import Table, header_key, label_key
+from fairdisco_hub.tables.columns import SCORE_ALIASES
 
-# Of several, the first counts.
-SINGLE_SCORES = (
-    *("prediction_probability", "confidence", "probability", "prob", "y_prob", "y_score", "score"),
-    *("probabilities", "probs", "proba", "probas", "y_proba", "y_probs", "scores", "y_scores", "softmax"),
-    *("pred_prob", "pred_probs", "pred_proba", "predict_proba", "y_pred_prob", "y_pred_proba", "pred_score"),
-    *("predicted_probability", "predicted_prob", "predicted_score", "prediction_score", "prediction_prob"),
-    *("positive_probability", "prob_positive", "prob_pos", "model_score", "risk_score", "max_prob", "conf"),
-    *("logit", "logits", "y_logit", "y_logits", "pred_logit", "log_odds"),
-)
 _WORD = (
     r"(?P<word>log[ _]?prob(?:a|s)?|probabilit(?:y|ies)|proba|probs?|scores?|logits?|softmax|confidence|conf"
     r"|outputs?|prediction|predicted|pred|p)"
@@ -52,7 +44,7 @@ class ScoreColumns:
     logits: bool = False
     probabilities: bool = False
     """The headers promise fractions, so that anything else is a fault of the table."""
-    asked: bool = False
+    named: bool = False
     """The caller named them."""
     bare: bool = False
     """They are headed by the classes alone, as one-hot truth is too."""
@@ -60,10 +52,8 @@ class ScoreColumns:
     """The argument or the column of lists that they came from."""
     order_guessed: bool = False
     """Nothing says which column is which class, so `classes` are in sorted order."""
-
-    @property
-    def is_array(self) -> bool:
-        return self.typed_as.endswith("=")
+    is_array: bool = False
+    """They were passed in Python, so they follow scikit-learn's conventions."""
 
     @property
     def title(self) -> str:
@@ -71,7 +61,7 @@ class ScoreColumns:
 
 
 def may_hold_scores(column: str) -> bool:
-    return header_key(column) in map(header_key, SINGLE_SCORES) or parsed_header(column) is not None
+    return header_key(column) in map(header_key, SCORE_ALIASES) or parsed_header(column) is not None
 
 
 def parsed_header(column: str) -> tuple[str, str] | None:
@@ -115,14 +105,18 @@ def _families(
 
 
 def find_scores(
-    table: Table, asked: Asked, labels: set[str], predicted: set[str] | None, taken: Collection[str | None]
+    table: Table,
+    options: TableOptions,
+    labels: set[str],
+    predicted: set[str] | None,
+    taken: Collection[str | None],
 ) -> tuple[ScoreColumns | None, str]:
     """The scores, or why there are none. `labels` and `predicted` are keys of the classes that occur."""
     occurring = _real(labels) | (predicted or set())
-    codings = _codings(occurring, asked.classes)
+    codings = _codings(occurring, options.classes)
     known = set().union(*codings)
-    if asked.scores:
-        return _as_asked([named(table, "score", one) for one in asked.scores], known), ""
+    if options.scores:
+        return _as_asked([named(table, "score", one) for one in options.scores], known), ""
     why, partial = "the table has no probabilities", None
     for family, by_name in _families(table, taken, known).items():
         name_of = {label_key(name): name for name in by_name}
@@ -133,7 +127,7 @@ def find_scores(
         names = [
             name
             for key, name in name_of.items()
-            if key in fitting or (whole and trusted and not asked.classes)
+            if key in fitting or (whole and trusted and not options.classes)
         ]
         found = ScoreColumns(
             [table.require("probability", by_name[name], flag="") for name in names],
@@ -154,7 +148,7 @@ def find_scores(
             why = f"the columns {shown} are not headed by the classes; list those with --class-names"
     if partial and not partial.bare:
         return partial, ""
-    singles = [one for alias in SINGLE_SCORES for one in table.matching([alias]) if one not in taken]
+    singles = [one for alias in SCORE_ALIASES for one in table.matching([alias]) if one not in taken]
     rivals = [one for one in singles if not _says_logits(one)]
     if predicted is None and len(rivals) > 1:
         table.find("score", rivals, flag="--score-column")
@@ -179,7 +173,7 @@ def _as_asked(columns: list[str], known: set[str]) -> ScoreColumns:
     ]
     headed = any(label_key(name) in known for name in names)
     return ScoreColumns(
-        columns, names if headed else None, logits=all(map(_says_logits, columns)), asked=True
+        columns, names if headed else None, logits=all(map(_says_logits, columns)), named=True
     )
 
 
@@ -249,7 +243,9 @@ def one_hot_codes(values: np.ndarray) -> np.ndarray | None:
     return values.argmax(axis=1) if one_hot else None
 
 
-def one_hot_truth(table: Table, label: str | None, asked: Asked) -> tuple[pd.Series, list[str]] | None:
+def one_hot_truth(
+    table: Table, label: str | None, options: TableOptions
+) -> tuple[pd.Series, list[str]] | None:
     """The labels and their columns, from one-hot lists in `label` or from a column for each class."""
     scored = [parsed[1] for column in table.columns if (parsed := parsed_header(column))]
     if label is not None:
@@ -258,7 +254,7 @@ def one_hot_truth(table: Table, label: str | None, asked: Asked) -> tuple[pd.Ser
         if values.shape[1] == 1:
             return pd.Series(values[:, 0]), [label]
         columns = [label]
-        in_order = not asked.classes and len(scored) == values.shape[1]
+        in_order = not options.classes and len(scored) == values.shape[1]
         names = scored if in_order else [str(code) for code in range(values.shape[1])]
     else:
         headed = {
@@ -268,7 +264,7 @@ def one_hot_truth(table: Table, label: str | None, asked: Asked) -> tuple[pd.Ser
             and not may_hold_scores(column)
             and not NO_CLASS.fullmatch(label_key(match[1]))
         }
-        classes = set(map(label_key, asked.classes or scored))
+        classes = set(map(label_key, options.classes or scored))
         headed = (
             headed if len(headed) > 1 else {one: one for one in table.columns if label_key(one) in classes}
         )
@@ -306,19 +302,38 @@ def sums_to_one(probabilities: np.ndarray) -> np.ndarray:
 
 
 def with_probabilities(read: Predictions, probabilities: np.ndarray, threshold: float | None) -> Predictions:
-    rows = read.rows
-    if threshold is not None or "prediction" not in rows:
-        new = decided(probabilities, read.classes, read.positive, threshold)
-        read = replace(saying_what_changed(read, new, threshold), threshold=threshold)
-        rows = rows.assign(prediction=pd.Series(new, dtype=object))
-    predicted = pd.Index(read.classes).get_indexer(rows["prediction"])
-    if read.threshold is None and at_odds(probabilities, predicted):
-        read = read.noting(
+    """Add probabilities, and decide by them if there are no predictions yet or `threshold` is given."""
+    if threshold is not None or not read.is_decided:
+        read = read.decide(probabilities, threshold)
+    if read.threshold is None and at_odds(probabilities, read.prediction):
+        read = read.with_notes(
             "Most predictions are not the likeliest class. "
             f"Check that the probabilities are for: {listing(read.classes)}."
         )
-    confidence = probabilities[np.arange(len(predicted)), predicted]
-    return replace(read, rows=rows.assign(confidence=confidence), probabilities=probabilities)
+    confidence = probabilities[np.arange(len(read)), read.prediction]
+    return replace(read, probabilities=probabilities).with_columns(confidence=confidence)
+
+
+def describe_sums(probabilities: np.ndarray) -> list[str]:
+    """Note the rows whose probabilities do not sum to 1, as those of sigmoids need not."""
+    if not (off := int((~sums_to_one(probabilities)).sum())):
+        return []
+    sums = probabilities.sum(axis=1)
+    return [
+        f"In {off:,} of {len(sums):,} rows the probabilities do not sum to 1 (sums run from "
+        f"{sums.min():.2f} to {sums.max():.2f}). Each is used as it is, as its own class's probability."
+    ]
+
+
+def read_probabilities(table: Table, column: str) -> np.ndarray:
+    numbers = table.numbers(column)
+    table.refuse(
+        (numbers < 0) | (numbers > _NEARLY_ONE),
+        column,
+        "{value} is not a probability. Give fractions from 0 to 1 (softmax, for logits), "
+        "or name the columns with --score-column.",
+    )
+    return numbers
 
 
 def at_odds(probabilities: np.ndarray, predicted: np.ndarray) -> bool:
@@ -330,16 +345,6 @@ def at_odds(probabilities: np.ndarray, predicted: np.ndarray) -> bool:
     return bool(probabilities[predicted == 1, 1].min() < probabilities[predicted == 0, 1].max())
 
 
-def saying_what_changed(read: Predictions, new: np.ndarray, threshold: float | None) -> Predictions:
-    if "prediction" not in read.rows:
-        return read
-    changed = (read.rows["prediction"].to_numpy() != new).sum()
-    return read.noting(
-        f"The rows are decided anew at a threshold of {threshold:g}, "
-        f"which changes {changed:,} of {len(new):,} predictions."
-    )
-
-
 DEFAULT_THRESHOLD = 0.5
 _OF_THE_PREDICTION = ("predictionprobability", "confidence", "conf", "maxprob")
 _OF_ONE_CLASS = ("yscore", "yscores", "yprob", "yproba", "yprobs")
@@ -347,10 +352,10 @@ _FINDING = re.compile(r"yes|pos|positive|(malignant-)?melanoma|mel|(skin-)?cance
 
 
 def with_single_score(
-    read: Predictions, scores: ScoreColumns, score: np.ndarray, given: Ranking, threshold: float | None
+    read: Predictions, scores: ScoreColumns, score: np.ndarray, given: Ranks, threshold: float | None
 ) -> Predictions:
     """The predicted class's probability or, with two classes, one class's score, made from `given`."""
-    deciding, fractions = threshold is not None or "prediction" not in read.rows, score.max() <= 1
+    deciding, fractions = threshold is not None or not read.is_decided, score.max() <= 1
     may_be_confidence = fractions and score.min() >= 1 / len(read.classes) - ROUNDING
     if len(read.classes) != 2:
         if deciding:
@@ -361,28 +366,21 @@ def with_single_score(
             )
         if may_be_confidence and not scores.classes:
             why = "the table has the predicted class's probability only"
-            return replace(read, rows=read.rows.assign(confidence=score), why_no_probabilities=why)
+            return replace(read.with_columns(confidence=score), why_no_probabilities=why)
         return _without_probabilities(read, scores, fractions)
-    if (
-        "prediction" in read.rows
-        and not scores.classes
-        and may_be_confidence
-        and _is_confidence(read, scores, score)
-    ):
-        second = (read.rows["prediction"] == read.classes[1]).to_numpy()
-        read = read.noting(f"The score in {scores.title} is read as the probability of the predicted class.")
+    if read.is_decided and not scores.classes and may_be_confidence and _is_confidence(read, scores, score):
+        second = read.prediction == 1
+        read = read.with_notes(
+            f"The score in {scores.title} is read as the probability of the predicted class."
+        )
         return with_probabilities(read, _two_classes(np.where(second, score, 1 - score), 1), threshold)
     place, read = _class_of_score(read, scores, score, given.values)
     if place is None:
         return _without_probabilities(read, scores, fractions)
     name = read.classes[place]
     both = np.column_stack([-given.values, given.values] if place else [given.values, -given.values])
-    read = replace(read, ranking=given._replace(values=both))
-    if (
-        deciding
-        and positive_class(read.classes, read.positive) is None
-        and (threshold is not None or not scores.is_array)
-    ):
+    read = replace(read, ranks=given._replace(values=both))
+    if deciding and read.positive_class is None and (threshold is not None or not scores.is_array):
         if not _is_plainly_positive(read.classes, place):
             raise FairDiscoError(
                 f"In {read.name}, it is unclear which of {listing(map(repr, read.classes))} must not be "
@@ -392,7 +390,7 @@ def with_single_score(
     if not fractions:
         return _with_ranks(read, scores, score, place, threshold)
     if deciding and threshold is None:
-        read = read.noting(
+        read = read.with_notes(
             f"The rows are decided at a threshold of {DEFAULT_THRESHOLD}; --threshold sets another."
         )
         # An array's ties go to the first class, as they do in scikit-learn's `predict`.
@@ -424,7 +422,7 @@ def _without_probabilities(read: Predictions, scores: ScoreColumns, fractions: b
 
 def _class_above(read: Predictions, score: np.ndarray, given: np.ndarray) -> int | None:
     """The class that is predicted wherever the score is high, if some threshold gives the predictions."""
-    second = (read.rows["prediction"] == read.classes[1]).to_numpy()
+    second = read.prediction == 1
     if second.all() or not second.any():
         return int(not second[0]) if score.max() <= DEFAULT_THRESHOLD else None
     sides = ((1, second), (0, ~second))
@@ -439,12 +437,12 @@ def _is_confidence(read: Predictions, scores: ScoreColumns, score: np.ndarray) -
     if scores.is_array or scores.logits:
         return False
     if _class_above(read, score, score) is None:
-        return header not in _OF_ONE_CLASS or read.rows["prediction"].nunique() > 1
-    rows, second = len(score), int((read.rows["prediction"] == read.classes[1]).sum())
+        return header not in _OF_ONE_CLASS or bool(np.ptp(read.prediction))
+    rows, second = len(score), int(read.prediction.sum())
     # Confidences sort the two predictions apart like this in 2 of so many orders.
     could_be_luck = (rows < 200 and math.comb(rows, second) < 200) or min(second, rows - second) == 1
     return (
-        could_be_luck and header not in _OF_ONE_CLASS and (header in _OF_THE_PREDICTION or not scores.asked)
+        could_be_luck and header not in _OF_ONE_CLASS and (header in _OF_THE_PREDICTION or not scores.named)
     )
 
 
@@ -453,9 +451,9 @@ def _class_of_score(
 ) -> tuple[int | None, Predictions]:
     if scores.classes:
         return place_of(read.classes, scores.classes[0]), read
-    has_predictions, array = "prediction" in read.rows, scores.is_array
+    has_predictions, array = read.is_decided, scores.is_array
     shown = _class_above(read, score, given) if has_predictions and not array else None
-    if read.positive is not None and (scores.asked or not has_predictions):
+    if read.positive is not None and (scores.named or not has_predictions):
         place = read.classes.index(read.positive)
         if shown in (None, place):
             return place, read
@@ -465,15 +463,15 @@ def _class_of_score(
             "<class>_score, with the class that it is for."
         )
     if shown is not None:
-        return shown, read.noting(
+        return shown, read.with_notes(
             f"The score in {scores.title} is read as that of {read.classes[shown]!r}, "
             "going by the predictions."
         )
-    if has_predictions and not scores.asked:
+    if has_predictions and not scores.named:
         return None, read
     may_be_confidence = (
         header_key(scores.columns[0]) in _OF_THE_PREDICTION
-        and not scores.asked
+        and not scores.named
         and score.min() >= DEFAULT_THRESHOLD
     )
     if may_be_confidence or not _is_plainly_positive(read.classes, 1):
@@ -485,7 +483,7 @@ def _class_of_score(
         f"The score in {scores.title} is read as that of the second class, {read.classes[1]!r}; "
         f"{_flag(scores)} names another."
     )
-    return 1, read.noting(note)
+    return 1, read.with_notes(note)
 
 
 def _with_ranks(
@@ -493,17 +491,13 @@ def _with_ranks(
 ) -> Predictions:
     """A score on a scale of its own, such as 0 to 100, has an AUC and no calibration."""
     if threshold is not None:
-        if positive_class(read.classes, read.positive) != read.classes[place]:
+        if read.positive_class != read.classes[place]:
             raise FairDiscoError(
                 f"The score in {scores.title} is that of {read.classes[place]!r}. "
                 "Give that class as --positive."
             )
-        new = decided(_two_classes(score, place), read.classes, read.classes[place], threshold)
-        read = saying_what_changed(read, new, threshold)
-        read = replace(
-            read, rows=read.rows.assign(prediction=pd.Series(new, dtype=object)), threshold=threshold
-        )
-    elif "prediction" not in read.rows:
+        read = read.decide(_two_classes(score, place), threshold)
+    elif not read.is_decided:
         raise FairDiscoError(
             f"In {read.name}, {scores.title} runs from {score.min():g} to {score.max():g}, "
             "and is no probability. "
@@ -526,9 +520,9 @@ def with_scores(
 ) -> Predictions:
     """`read` with probabilities, and with predictions if it had none or `threshold` is given."""
     values, read, logits = _values(read, table, scores)
-    hard = not logits and not is_ours(table) and bool(((values == 0) | (values == 1)).all())
+    hard = not logits and bool(((values == 0) | (values == 1)).all())
     why = f"{scores.title} holds decisions of 0 and 1, not probabilities"
-    if hard and "prediction" in read.rows and threshold is None:
+    if hard and read.is_decided and threshold is None:
         return replace(read, why_no_probabilities=why)
     # Under the classes' own names, 0s and 1s are more likely the truth than the decisions.
     if hard and (
@@ -544,16 +538,11 @@ def with_scores(
         given = values[:, 0]
         score = _single_probability(given, scores, logits)
         read = with_single_score(
-            read, scores, score, Ranking(given, f"one {'logit' if logits else 'score'}"), threshold
+            read, scores, score, Ranks(given, f"one {'logit' if logits else 'score'}"), threshold
         )
     else:
         read = _with_each_class(read, scores, values, logits, threshold)
-    if hard:
-        rows = read.rows.drop(columns="confidence")
-        return replace(
-            read, rows=rows, probabilities=None, ranking=None, threshold=None, why_no_probabilities=why
-        )
-    return read
+    return read.without_scores(why) if hard else read
 
 
 def _single_probability(given: np.ndarray, scores: ScoreColumns, logits: bool) -> np.ndarray:
@@ -575,24 +564,23 @@ def _values(read: Predictions, table: Table, scores: ScoreColumns) -> tuple[np.n
     table.load(scores.columns)
     values = np.empty((len(table), len(scores.columns)))
     for place, column in enumerate(scores.columns):
-        values[:, place] = numbers = table.numbers(column)
-        if scores.probabilities:
-            table.refuse(
-                (numbers < 0) | (numbers > _NEARLY_ONE),
-                column,
-                "{value} is not a probability. Give fractions from 0 to 1 (softmax, for logits), "
-                "or name the columns with --score-column.",
-            )
+        values[:, place] = (
+            read_probabilities(table, column) if scores.probabilities else table.numbers(column)
+        )
         table.release(column)
     if scores.logits:
         return values, read, True
     if values.min() < 0:
-        return values, read.noting(f"The scores in {scores.title} go below 0, and are read as logits."), True
+        return (
+            values,
+            read.with_notes(f"The scores in {scores.title} go below 0, and are read as logits."),
+            True,
+        )
     if values.max() <= _NEARLY_ONE or values.shape[1] == 1:
         return values, read, False
     if np.allclose(values.sum(axis=1), 100, atol=values.shape[1] / 2):
-        return values, read.noting(f"The scores in {scores.title} are read as percentages."), False
-    return values, read.noting(f"The scores in {scores.title} go above 1, and are read as logits."), True
+        return values, read.with_notes(f"The scores in {scores.title} are read as percentages."), False
+    return values, read.with_notes(f"The scores in {scores.title} go above 1, and are read as logits."), True
 
 
 def _with_each_class(
@@ -607,22 +595,14 @@ def _with_each_class(
     probabilities = values = values if (np.diff(order) > 0).all() else values[:, order]
     if logits:
         probabilities = softmax(values, axis=1)
-        read = replace(read, ranking=Ranking(log_odds(values), "logits"))
+        read = replace(read, ranks=Ranks(log_odds(values), "logits"))
     elif values.max() > 1:
         whole = 1 if values.max() <= _NEARLY_ONE else 100
         probabilities = np.minimum(values / whole, 1)
-        read = replace(read, ranking=Ranking(values, f"parts of {whole}"))
-    if scores.order_guessed and "prediction" in read.rows:
-        predicted = pd.Index(read.classes).get_indexer(read.rows["prediction"])
-        if at_odds(probabilities, predicted):
-            raise FairDiscoError(
-                f"In {read.name}, the predictions contradict the scores in {scores.title} in the order "
-                f"{listing(read.classes)}. Give the class of each, in order, with classes= or --class-names."
-            )
-    if off := int((~sums_to_one(probabilities)).sum()):
-        sums = probabilities.sum(axis=1)
-        read = read.noting(
-            f"In {off:,} of {len(sums):,} rows the probabilities do not sum to 1 (sums run from "
-            f"{sums.min():.2f} to {sums.max():.2f}). Each is used as it is, as its own class's probability."
+        read = replace(read, ranks=Ranks(values, f"parts of {whole}"))
+    if scores.order_guessed and read.is_decided and at_odds(probabilities, read.prediction):
+        raise FairDiscoError(
+            f"In {read.name}, the predictions contradict the scores in {scores.title} in the order "
+            f"{listing(read.classes)}. Give the class of each, in order, with classes= or --class-names."
         )
-    return with_probabilities(read, probabilities, threshold)
+    return with_probabilities(read.with_notes(*describe_sums(probabilities)), probabilities, threshold)

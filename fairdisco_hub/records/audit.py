@@ -1,10 +1,16 @@
 """The stored forms of an audit, which is published and so holds no id or path, and of a comparison."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from fairdisco_hub.records.strict import Strict
+
+
+def round_outward(low: float, high: float) -> tuple[float, float]:
+    """Round an interval's ends to four decimals, since further digits are the simulation's noise."""
+    return math.floor(low * 1e4) / 1e4, math.ceil(high * 1e4) / 1e4
 
 
 class Chance(Strict):
@@ -31,6 +37,12 @@ class Estimate(Strict):
     p_value: float | None = None
     """For the sensitivity gap: the test that all groups have the same sensitivity."""
 
+    @classmethod
+    def of(cls, value: float, low: float, high: float) -> "Estimate":
+        """Store a value with an interval that holds it."""
+        low, high = round_outward(min(low, value), max(high, value))
+        return cls(value=value, low=low, high=high)
+
     @model_serializer(mode="wrap")
     def _without_unused(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
         always = ("value", "low", "high")
@@ -44,6 +56,13 @@ class Cases(Strict):
     missed: int
     negatives: int
     false_alarms: int
+
+
+class Misses(Cases):
+    """How one rule fares on some rows. The intervals are Wilson's, widened where patients repeat."""
+
+    sensitivity: Estimate
+    specificity: Estimate
 
 
 class Power(Strict):
@@ -88,16 +107,14 @@ class Audit(Strict):
     attribute: str = "skin type"
     """What the groups are."""
     scale: str | None = None
-    """The groups' scale, as in `tables.scales`. None where it was not recorded."""
+    """The groups' scale, as in `tables.groups`. None where it was not recorded."""
     classes: list[str]
     positive: str | None = None
     threshold: float | None = None
     """The probability from which a row counts as `positive`. None where no threshold was applied."""
     cases: Cases | None = None
     metrics: dict[str, Estimate]
-    """accuracy, balanced_accuracy, macro_f1, auc, calibration_error, worst_group_accuracy,
-    worst_group_balanced_accuracy, equalized_odds_gap, pqd, dpm and eom. With a `positive` class, also
-    sensitivity, specificity, sensitivity_gap and positive_auc."""
+    """By their names in `METRICS`, as it was when the audit was made."""
     gap_p_value: float | None = None
     """One test of equal treatment that allows for looking at all three ratios."""
     groups: dict[str, Group]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 OUTCOMES_SUFFIX = ".outcomes"
 OUTCOMES_MARK = rb'\A\{\s*"format":\s*[12],\s*"n":'
-UNKNOWN = -1
+_LOWEST_CODE = -1
 _LARGEST_LOGIT, _STEPS_A_LOGIT = 16, 256
 
 
@@ -63,6 +63,12 @@ def outcomes_path(record_path: Path) -> Path:
     return record_path.with_suffix(OUTCOMES_SUFFIX)
 
 
+def encode_patients(patients: "pd.Series") -> np.ndarray:
+    """Number the patients from 0. A row with no patient is a patient of its own."""
+    codes, named = patients.mask(patients == "").factorize()
+    return np.where(codes < 0, len(named) + np.cumsum(codes < 0) - 1, codes)
+
+
 def write_outcomes(
     record_path: Path,
     rows: "pd.DataFrame",
@@ -81,10 +87,6 @@ def write_outcomes(
     order = sorted(range(len(ids)), key=ids.__getitem__)
     ordered = rows.assign(prediction=list(predictions)).iloc[order]
     names = [*classes, *sorted({*ordered["label"], *ordered["prediction"]} - set(classes))]
-    patient = None
-    if "patient" in ordered:
-        codes, known = pd.factorize(ordered["patient"].replace("", None))
-        patient = _pack(np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes))
     stored = _Stored(
         format=2,
         n=len(ordered),
@@ -93,7 +95,7 @@ def write_outcomes(
         label=_pack(pd.Index(names).get_indexer(ordered["label"])),
         group=_pack(pd.Index(groups, dtype=object).get_indexer(ordered["group"])),
         prediction=_pack(pd.Index(names).get_indexer(ordered["prediction"])),
-        patient=patient,
+        patient=_pack(encode_patients(ordered["patient"])) if "patient" in ordered else None,
         score=None if scores is None else _pack_numbers(np.asarray(scores, dtype="<f8")[order]),
     )
     write_file(outcomes_path(record_path), stored.model_dump_json(exclude_none=True) + "\n")
@@ -116,7 +118,7 @@ def read_outcomes(record_path: Path) -> Outcomes:
             stored.classes,
             stored.groups,
             label=_unpack(stored.label, n, classes),
-            group=_unpack(stored.group, n, range(UNKNOWN, len(stored.groups))),
+            group=_unpack(stored.group, n, range(_LOWEST_CODE, len(stored.groups))),
             prediction=_unpack(stored.prediction, n, classes),
             patient=None if stored.patient is None else _unpack(stored.patient, n, range(n)),
             score=None if stored.score is None else _unpack_scores(stored.score, n, stored.format),
@@ -140,11 +142,11 @@ def _unpack_numbers(text: str, n: int, dtype: str) -> np.ndarray:
 
 
 def _pack(codes: np.ndarray) -> str:
-    return _pack_numbers((codes - UNKNOWN).astype("<i4"))
+    return _pack_numbers((codes - _LOWEST_CODE).astype("<i4"))
 
 
 def _unpack(text: str, n: int, allowed: range) -> np.ndarray:
-    codes = _unpack_numbers(text, n, "<i4").astype(np.int64) + UNKNOWN
+    codes = _unpack_numbers(text, n, "<i4").astype(np.int64) + _LOWEST_CODE
     if codes.min() < allowed.start or codes.max() >= allowed.stop:
         raise ValueError("a code is out of range")
     return codes

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from fairdisco_hub.auditing.audit import audit_predictions
-from fairdisco_hub.auditing.compare import compare_predictions
+from fairdisco_hub.auditing.compare import compare_pair, pair_up
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_arrays import as_classes, from_arrays
 from fairdisco_hub.predictions.from_runs import keep_shared_rows, read_seeds, with_threshold
 from fairdisco_hub.predictions.from_table import PredictionsInput
@@ -62,7 +62,7 @@ def audit(
         patients: With these, patients are resampled in place of rows.
         sources: Where each image came from, for the page's plot by source.
         ids: For pairing rows when the report is passed to `compare`.
-        merge_skin_types: Audit the bands 1-2, 3-4 and 5-6.
+        merge_skin_types: Audit the scale's bands, which for skin types are 1-2, 3-4 and 5-6.
         positive: The class for sensitivity and specificity; malignant by default, where there is one.
             The classes in a list count as one.
         threshold: Decide each row anew: `positive` from this probability on. A model's folder stands for
@@ -74,45 +74,39 @@ def audit(
         where: Read only some rows, as in `{"split": "val", "seed": 0}`. A list allows several values.
         encoding: The file's text encoding, in place of a guess.
     """
-    arrays = {"labels": labels, "predictions": predictions, "groups": groups}
-    arrays |= {
-        "probabilities": probabilities,
-        "logits": logits,
-        "patients": patients,
-        "sources": sources,
-        "ids": ids,
-    }
-    asked = _asked(
-        label_column, prediction_column, score_column, group_column, patient_column, id_column, where
-    )
-    asked = replace(
-        asked,
+    arrays = {"labels": labels, "predictions": predictions, "groups": groups, "ids": ids}
+    arrays |= {"probabilities": probabilities, "logits": logits, "patients": patients, "sources": sources}
+    options = TableOptions(
+        label=label_column,
+        prediction=prediction_column,
+        groups=_as_names(group_column),
+        patient=patient_column,
+        id=id_column,
+        scores=_as_names(score_column),
         classes=as_classes(classes),
         positive=as_positive(positive),
         scale=group_scale,
+        where=_as_choice_of_rows(where),
         encoding=encoding,
         count=count_column,
     )
     if table is None:
-        asked, notes = with_threshold(asked, threshold)
-        read = from_arrays(arrays, asked).noting(*notes)
+        options, notes = with_threshold(options, threshold)
+        read = from_arrays(arrays, options).with_notes(*notes)
     elif any(values is not None for values in arrays.values()):
         raise FairDiscoError(
             "Give a table or arrays, not both. Name a table's columns with label_column= and so on."
         )
     else:
-        read, *other_seeds = read_seeds(table, asked, threshold)
+        read, *other_seeds = read_seeds(table, options, threshold)
         if other_seeds:
             raise FairDiscoError(
                 f"{read.name} holds {len(other_seeds) + 1} runs on each test set; an audit is of one. "
                 f"Give {read.one_seed or 'one run'}, or use `fairdisco compare`, "
                 "which counts the spread between seeds."
             )
-    return Report(
-        *audit_predictions(
-            read, merge_skin_types=merge_skin_types, min_group_size=min_group_size, detect_gap=detect_gap
-        )
-    )
+    read = read.in_bands() if merge_skin_types else read
+    return Report(audit_predictions(read, min_group_size=min_group_size, detect_gap=detect_gap), read)
 
 
 def compare(
@@ -144,14 +138,17 @@ def compare(
     sets are refused. `where_a` and `where_b` choose rows on one side, so that two models in one table can
     be compared. The other arguments are as for `audit`.
     """
-    asked = _asked(
-        label_column, prediction_column, score_column, group_column, patient_column, id_column, where
-    )
-    asked = replace(
-        asked,
+    options = TableOptions(
+        label=label_column,
+        prediction=prediction_column,
+        groups=_as_names(group_column),
+        patient=patient_column,
+        id=id_column,
+        scores=_as_names(score_column),
         classes=as_classes(classes),
         positive=as_positive(positive),
         scale=group_scale,
+        where=_as_choice_of_rows(where),
         encoding=encoding,
         count=count_column,
     )
@@ -159,42 +156,32 @@ def compare(
     def seeds(side: PredictionsInput | Report, own_rows: Mapping[str, Any] | None) -> list[Predictions]:
         if not isinstance(side, Report):
             return read_seeds(
-                side, replace(asked, where=narrow_rows(asked.where, _rows(own_rows))), threshold
+                side,
+                replace(options, where=narrow_rows(options.where, _as_choice_of_rows(own_rows))),
+                threshold,
             )
-        if threshold is not None or own_rows or asked.where:
+        if threshold is not None or own_rows or options.where:
             raise FairDiscoError(
                 "A report's rows are already chosen and decided. Pass threshold= and where= to audit()."
             )
-        read = side._coded.read
-        return [join_positives(read, asked.positive) if isinstance(asked.positive, list) else read]
+        read = side._coded
+        return [join_positives(read, options.positive) if isinstance(options.positive, list) else read]
 
     first, second = keep_shared_rows(seeds(a, where_a), seeds(b, where_b))
-    positive = asked.positive
-    if positive is None or isinstance(positive, list):
-        positive = first[0].positive or second[0].positive
-    return ComparisonReport(
-        *compare_predictions(
-            first, second, merge_skin_types=merge_skin_types, positive=positive, min_group_size=min_group_size
-        )
-    )
+    if merge_skin_types:
+        first, second = ([read.in_bands() for read in side] for side in (first, second))
+    positive = None if isinstance(options.positive, list) else options.positive
+    pair = pair_up(first, second, positive, min_group_size)
+    return ComparisonReport(compare_pair(pair), pair.a, pair.b)
 
 
-def _asked(
-    label: str | None,
-    prediction: str | None,
-    scores: str | Sequence[str] | None,
-    groups: str | Sequence[str] | None,
-    patient: str | None,
-    identifier: str | None,
-    where: Mapping[str, Any] | None,
-) -> Asked:
-    def several(names: str | Sequence[str] | None) -> list[str]:
-        return [names] if isinstance(names, str) else [] if names is None else list(map(str, names))
-
-    return Asked(label, prediction, several(groups), patient, identifier, several(scores), where=_rows(where))
+def _as_names(names: str | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
+    return [names] if isinstance(names, str) else list(map(str, names))
 
 
-def _rows(where: Mapping[str, Any] | None) -> dict[str, Any]:
+def _as_choice_of_rows(where: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(where, Mapping | None):
         raise FairDiscoError(
             f"where= takes columns and their values, as in {{'split': 'test'}}, not {where!r}."

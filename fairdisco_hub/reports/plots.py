@@ -12,12 +12,11 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-from fairdisco_hub.auditing.wording import TITLES, heading, missed
-from fairdisco_hub.metrics import scores
+from fairdisco_hub.auditing.wording import heading, missed
 from fairdisco_hub.metrics.counts import RateReader, divide, prediction_rates, recalls
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
-from fairdisco_hub.metrics.scores import roc_curve
-from fairdisco_hub.predictions.predictions import Coded
+from fairdisco_hub.metrics.scores import reliability_curve, roc_curve
+from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Audit, Change, Comparison, Estimate
 from fairdisco_hub.reports.pages import COLOURS, new_figure, svg
 
@@ -102,23 +101,23 @@ def colour(place: int) -> str:
     return COLOURS[place % len(COLOURS)]
 
 
-def group_labels(coded: Coded, most: int = 22) -> list[str]:
-    return distinct([coded.read.group_names.get(name, name) for name in coded.groups], most)
+def group_labels(read: Predictions, most: int = 22) -> list[str]:
+    return distinct([read.group_names.get(name, name) for name in read.groups], most)
 
 
-def shown_classes(coded: Coded, positive: str | None) -> tuple[dict[int, str], str]:
+def shown_classes(read: Predictions, positive: str | None) -> tuple[dict[int, str], str]:
     """The labels of the largest classes and the positive one, by code, and a sentence if that is not all."""
-    sizes = coded.counts.actual.sum(axis=0)
-    ranked = sorted(range(len(sizes)), key=lambda code: (coded.classes[code] != positive, -sizes[code]))
+    sizes = read.counts.actual.sum(axis=0)
+    ranked = sorted(range(len(sizes)), key=lambda code: (read.classes[code] != positive, -sizes[code]))
     codes = sorted(ranked[:MOST_CLASSES])
     note = f" Of {len(sizes)} classes, {MOST_CLASSES} large ones are shown." * (len(sizes) > MOST_CLASSES)
-    return dict(zip(codes, distinct([coded.classes[code] for code in codes]), strict=True)), note
+    return dict(zip(codes, distinct([read.classes[code] for code in codes]), strict=True)), note
 
 
-def shown_groups(coded: Coded) -> tuple[dict[int, str], str]:
+def shown_groups(read: Predictions) -> tuple[dict[int, str], str]:
     """The same for groups, in plots that have a colour or a panel for each."""
-    largest = np.argsort(-coded.counts.actual[:-1].sum(axis=1), kind="stable")[:MOST_GROUPS]
-    labels = group_labels(coded)
+    largest = np.argsort(-read.counts.actual[:-1].sum(axis=1), kind="stable")[:MOST_GROUPS]
+    labels = group_labels(read)
     note = f" The {MOST_GROUPS} largest groups are shown." * (len(largest) < len(labels))
     return {int(code): labels[code] for code in sorted(largest)}, note
 
@@ -127,22 +126,22 @@ def _upright(labels: Sequence[str]) -> bool:
     return len(labels) * max(4, *map(len, labels)) > 36
 
 
-def height_by_group(coded: Coded) -> float:
+def height_by_group(read: Predictions) -> float:
     """Of a panel that uses `by_group`, with room for labels that stand upright."""
-    labels = group_labels(coded, 18)
+    labels = group_labels(read, 18)
     return 2.8 + 0.07 * (max(map(len, labels)) + 4) * _upright(labels)
 
 
-def by_group(axes: "Axes", coded: Coded, sizes: np.ndarray | None = None) -> None:
+def by_group(axes: "Axes", read: Predictions, sizes: np.ndarray | None = None) -> None:
     """Name the groups along the bottom, each with its number of rows if given."""
-    names = group_labels(coded, 18)
+    names = group_labels(read, 18)
     upright = _upright(names)
     if sizes is not None:
         names = [
             f"{name}{' ' if upright else chr(10)}({size:,})" for name, size in zip(names, sizes, strict=True)
         ]
     axes.set_xticks(range(len(names)), names, rotation=90 * upright, size=min(8.5, 200 / len(names)))
-    axes.set(xlabel=short(coded.read.attribute, 40), xlim=(-0.5, len(names) - 0.5))
+    axes.set(xlabel=short(read.attribute, 40), xlim=(-0.5, len(names) - 0.5))
 
 
 def height_of_rows(rows: int) -> float:
@@ -183,16 +182,16 @@ def legend_height(labels: Sequence[str]) -> float:
     return 0.18 * math.ceil(len(labels) / max(1, 54 // (max(map(len, labels), default=0) + 5)))
 
 
-def confusion_plot(audit: Audit, coded: Coded) -> Plot:
-    (classes, class_note), (groups, group_note) = shown_classes(coded, audit.positive), shown_groups(coded)
-    names = distinct([coded.classes[code] for code in classes], 16)
+def confusion_plot(audit: Audit, read: Predictions) -> Plot:
+    (classes, class_note), (groups, group_note) = shown_classes(read, audit.positive), shown_groups(read)
+    names = distinct([read.classes[code] for code in classes], 16)
     if class_note:
         class_note += " The others are split into right and wrong, so the diagonal holds only right answers."
     size = (3.7, 3.0) if len(names) < 6 else (4.6, 4.2)
     panels = [
         Panel(
             f"{heading(short(audit.attribute, 16))} {label}",
-            partial(_draw, matrix=confusion_matrix(coded, group, list(classes)), names=names),
+            partial(_draw, matrix=confusion_matrix(read, group, list(classes)), names=names),
             *size,
         )
         for group, label in groups.items()
@@ -204,14 +203,14 @@ def confusion_plot(audit: Audit, coded: Coded) -> Plot:
     )
 
 
-def confusion_matrix(coded: Coded, group: int, classes: list[int]) -> np.ndarray:
+def confusion_matrix(read: Predictions, group: int, classes: list[int]) -> np.ndarray:
     """[true, predicted]. Classes that are not shown share a row, and two columns: right, and wrong."""
-    shown, others = len(classes), int(len(classes) < len(coded.classes))
-    place = np.full(len(coded.classes), shown)
+    shown, others = len(classes), int(len(classes) < len(read.classes))
+    place = np.full(len(read.classes), shown)
     place[classes] = range(shown)
-    rows = coded.group == group
-    true, predicted = place[coded.label[rows]], place[coded.prediction[rows]]
-    predicted += (predicted == shown) & ~coded.correct[rows]
+    rows = read.group == group
+    true, predicted = place[read.label[rows]], place[read.prediction[rows]]
+    predicted += (predicted == shown) & ~read.correct[rows]
     matrix = np.zeros((shown + others, shown + 2 * others), np.int64)
     np.add.at(matrix, (true, predicted), 1)
     return matrix
@@ -234,18 +233,20 @@ def _draw(axes: "Axes", matrix: np.ndarray, names: list[str]) -> None:
     axes.set(xlabel="predicted", ylabel="true", ylim=down[[-1, 0]])
 
 
-def overview(audit: Audit, coded: Coded) -> Plot:
+def overview(audit: Audit, read: Predictions) -> Plot:
     height = height_of_rows(len(audit.groups) + 1)
     if audit.positive is None or not (audit.cases and audit.cases.positives):
         return Plot(
             f"Accuracy by {audit.attribute}",
             [
-                Panel(TITLES[name], partial(_each_group, audit=audit, coded=coded, name=name), 4.2, height)
+                Panel(
+                    METRICS[name].title, partial(_each_group, audit=audit, read=read, name=name), 4.2, height
+                )
                 for name in ("accuracy", "balanced_accuracy")
             ],
             "The dashed line is the figure over all rows.",
         )
-    groups, note = shown_groups(coded)
+    groups, note = shown_groups(read)
     rule = "the model's decisions" if audit.threshold is None else f"the threshold {audit.threshold:.3g}"
     curves = (
         " Each line shows what other thresholds on the score would give. Where the lines agree and the "
@@ -254,23 +255,23 @@ def overview(audit: Audit, coded: Coded) -> Plot:
     return Plot(
         f"Missed cases by {audit.attribute}",
         [
-            Panel("Share of cases missed", partial(_missed, audit=audit, coded=coded), 4.6, height),
+            Panel("Share of cases missed", partial(_missed, audit=audit, read=read), 4.6, height),
             Panel(
                 "Sensitivity against specificity",
-                partial(_operating_points, audit=audit, coded=coded, groups=groups),
+                partial(_operating_points, audit=audit, read=read, groups=groups),
                 4.2,
                 3.4 + legend_height(list(groups.values())),
             ),
         ],
         f"The dashed line is the share missed over all rows. The large marks are the operating point: {rule}."
-        + curves * (coded.probabilities is not None)
+        + ("" if read.positive_score is None else curves)
         + note,
     )
 
 
-def _each_group(axes: "Axes", audit: Audit, coded: Coded, name: str) -> None:
+def _each_group(axes: "Axes", audit: Audit, read: Predictions, name: str) -> None:
     figures = [*(getattr(group, name) for group in audit.groups.values()), audit.metrics[name]]
-    interval_rows(axes, [*group_labels(coded), "all"], figures)
+    interval_rows(axes, [*group_labels(read), "all"], figures)
     reference_line(axes, audit.metrics[name].value or 0)
     axes.set(xlim=(-0.02, 1.02), ylabel=short(audit.attribute, 30))
 
@@ -281,11 +282,11 @@ def _complement(rate: Estimate | None) -> Estimate | None:
     return Estimate(value=100 - 100 * rate.value, low=100 - 100 * rate.high, high=100 - 100 * rate.low)
 
 
-def _missed(axes: "Axes", audit: Audit, coded: Coded) -> None:
+def _missed(axes: "Axes", audit: Audit, read: Predictions) -> None:
     groups = audit.groups.values()
     counts = [*(group.cases for group in groups), audit.cases]
     labels = [
-        f"{name} ({missed(one)})" for name, one in zip([*group_labels(coded, 18), "all"], counts, strict=True)
+        f"{name} ({missed(one)})" for name, one in zip([*group_labels(read, 18), "all"], counts, strict=True)
     ]
     shares = [
         *(_complement(group.sensitivity) for group in groups),
@@ -296,17 +297,17 @@ def _missed(axes: "Axes", audit: Audit, coded: Coded) -> None:
     axes.set(xlim=(-2, 102), xlabel="missed, %", ylabel=short(audit.attribute, 30))
 
 
-def _operating_points(axes: "Axes", audit: Audit, coded: Coded, groups: dict[int, str]) -> None:
-    code = coded.classes.index(str(audit.positive))
+def _operating_points(axes: "Axes", audit: Audit, read: Predictions, groups: dict[int, str]) -> None:
+    code = read.classes.index(str(audit.positive))
     parts = [
-        (label, coded.group == group, (one := audit.groups[coded.groups[group]]).sensitivity, one.specificity)
+        (label, read.group == group, (one := audit.groups[read.groups[group]]).sensitivity, one.specificity)
         for group, label in groups.items()
     ] or [("all", np.ones(audit.n, bool), audit.metrics["sensitivity"], audit.metrics["specificity"])]
     for place, (label, rows, found, cleared) in enumerate(parts):
         if not (found and cleared) or found.value is None or cleared.value is None:
             continue
-        if coded.probabilities is not None:
-            false, true = roc_curve(coded.label[rows] == code, coded.ranking[rows, code])
+        if (score := read.positive_score) is not None:
+            false, true = roc_curve(read.label[rows] == code, score[rows])
             axes.plot(1 - false, true, color=colour(place), linewidth=1, alpha=0.7)
         (x, *across), (y, *up) = np.array([[one.value, one.low, one.high] for one in (cleared, found)], float)
         axes.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color=colour(place), linewidth=0.7)
@@ -319,25 +320,25 @@ _MOST_SOURCES = 4
 _FEWEST_IN_BIN = 5
 
 
-def audit_plots(audit: Audit, coded: Coded) -> dict[str, Plot]:
-    plots = {"overview": overview(audit, coded)} | (_by_group(audit, coded) if audit.groups else {})
+def audit_plots(audit: Audit, read: Predictions) -> dict[str, Plot]:
+    plots = {"overview": overview(audit, read)} | (_by_group(audit, read) if audit.groups else {})
     return {name: plot for name, plot in plots.items() if plot.panels}
 
 
-def _by_group(audit: Audit, coded: Coded) -> dict[str, Plot]:
-    classes, class_note = shown_classes(coded, audit.positive)
-    groups, group_note = shown_groups(coded)
-    tall, square = height_by_group(coded), 2.8 + legend_height(list(groups.values()))
+def _by_group(audit: Audit, read: Predictions) -> dict[str, Plot]:
+    classes, class_note = shown_classes(read, audit.positive)
+    groups, group_note = shown_groups(read)
+    tall, square = height_by_group(read), 2.8 + legend_height(list(groups.values()))
 
     def each_class(draw: Callable[..., None], title: str, height: float) -> list[Panel]:
         return [
             Panel(f"{title}: {label}", partial(draw, code=code), height=height)
             for code, label in classes.items()
-            if coded.classes[code] not in audit.absent_classes
+            if read.classes[code] not in audit.absent_classes
         ]
 
     ratios = {METRICS[name].title: audit.metrics[name] for name in RATIOS if audit.metrics[name].chance}
-    rates = partial(_rates, audit=audit, coded=coded)
+    rates = partial(_rates, audit=audit, read=read)
     return {
         "ratios": Plot(
             "The ratios against chance",
@@ -350,31 +351,31 @@ def _by_group(audit: Audit, coded: Coded) -> dict[str, Plot]:
             [Panel("Accuracy", partial(rates, code=None), height=tall), *each_class(rates, "Recall", tall)],
             f"Rows are counted in brackets. The dashed line is the rate over all known groups.{class_note}",
         ),
-        "confusion": confusion_plot(audit, coded),
+        "confusion": confusion_plot(audit, read),
         "roc": Plot(
             "ROC curves",
-            each_class(partial(_roc, coded=coded, groups=groups), "Against the rest", square)
+            each_class(partial(_roc, read=read, groups=groups), "Against the rest", square)
             * (audit.metrics["auc"].value is not None),
             f"A group that lacks the class, or has nothing else, has no curve.{class_note}{group_note}",
         ),
         "calibration": Plot(
             "Reliability",
-            [Panel("", partial(_reliability, coded=coded, groups=groups), height=square + 0.3)]
-            * (coded.confidence is not None),
+            [Panel("", partial(_reliability, read=read, groups=groups), height=square + 0.3)]
+            * (read.confidence is not None),
             "Below the diagonal, the model is surer than it should be. "
             f"Bins with under {_FEWEST_IN_BIN} rows are not drawn.{group_note}",
         ),
         "sources": Plot(
-            "Rows and accuracy by source" if "source" in coded.read.rows else "Rows and accuracy",
-            [Panel("", partial(_sources, coded=coded), width=4.6, height=tall + 0.4)],
+            "Rows and accuracy by source" if "source" in read.columns else "Rows and accuracy",
+            [Panel("", partial(_sources, read=read), width=4.6, height=tall + 0.4)],
             "After Figure 2a of the FairDisCo paper, with test rows where the paper counts training rows. "
             "Bars are rows and lines are accuracy."
             + " A gap between groups can be a gap between sources."
-            * ("source" in coded.read.rows),
+            * ("source" in read.columns),
         ),
         "counts": Plot(
             "Truth, predictions and hits",
-            each_class(partial(_class_counts, coded=coded), "Class", tall),
+            each_class(partial(_class_counts, read=read), "Class", tall),
             f"After Figure 2b of the FairDisCo paper. Bars are rows and the line is recall.{class_note}",
         ),
     }
@@ -401,35 +402,33 @@ def _ratios(axes: "Axes", ratios: dict[str, Estimate]) -> None:
     legend(axes)
 
 
-def _rates(axes: "Axes", audit: Audit, coded: Coded, code: int | None) -> None:
+def _rates(axes: "Axes", audit: Audit, read: Predictions, code: int | None) -> None:
     picked = slice(None) if code is None else [code]
-    correct, sizes = (part[:-1, picked].sum(axis=1) for part in coded.counts[:2])
+    correct, sizes = (part[:-1, picked].sum(axis=1) for part in read.counts[:2])
     figures = [
-        one.accuracy if code is None else one.recall[coded.classes[code]] for one in audit.groups.values()
+        one.accuracy if code is None else one.recall[read.classes[code]] for one in audit.groups.values()
     ]
     value, low, high = np.array([[one.value, one.low, one.high] for one in figures], float).T
     axes.errorbar(range(len(value)), value, [value - low, high - value], fmt="o", capsize=3)
     axes.axhline(float(divide(correct.sum(), sizes.sum())), color="#888", linestyle="--", linewidth=0.8)
-    by_group(axes, coded, sizes)
+    by_group(axes, read, sizes)
     axes.set_ylim(-0.02, 1.02)
 
 
-def _roc(axes: "Axes", coded: Coded, groups: dict[int, str], code: int) -> None:
+def _roc(axes: "Axes", read: Predictions, groups: dict[int, str], code: int) -> None:
     for place, (group, label) in enumerate(groups.items()):
-        rows = coded.group == group
-        positive = coded.label[rows] == code
+        rows = read.group == group
+        positive = read.label[rows] == code
         if 0 < positive.sum() < len(positive):
-            curve = scores.roc_curve(positive, coded.ranking[rows, code])
+            curve = roc_curve(positive, np.asarray(read.ranking)[rows, code])
             axes.plot(*curve, color=colour(place), linewidth=1.2, label=label)
     _unit_square(axes, "false positive rate", "true positive rate")
 
 
-def _reliability(axes: "Axes", coded: Coded, groups: dict[int, str]) -> None:
+def _reliability(axes: "Axes", read: Predictions, groups: dict[int, str]) -> None:
     for place, (group, label) in enumerate(groups.items()):
-        rows = coded.group == group
-        confidence, accuracy, sizes = scores.reliability_curve(
-            coded.correct[rows], np.asarray(coded.confidence)[rows]
-        )
+        rows = read.group == group
+        confidence, accuracy, sizes = reliability_curve(read.correct[rows], np.asarray(read.confidence)[rows])
         drawn = sizes >= _FEWEST_IN_BIN
         axes.plot(confidence[drawn], accuracy[drawn], ".-", color=colour(place), label=label)
     _unit_square(axes, "probability of the predicted class", "accuracy")
@@ -441,9 +440,9 @@ def _unit_square(axes: "Axes", across: str, up: str) -> None:
     legend(axes)
 
 
-def _sources(axes: "Axes", coded: Coded) -> None:
-    known = coded.group >= 0
-    source = coded.read.rows.get("source", pd.Series(dtype=str))
+def _sources(axes: "Axes", read: Predictions) -> None:
+    known = read.group >= 0
+    source = read.columns.get("source", pd.Series(dtype=str))
     largest = source[source != ""].value_counts().index[:_MOST_SOURCES]
     labels = dict(zip(distinct(list(largest)), largest, strict=True))
     parts = {label: known & (source == name).to_numpy() for label, name in labels.items()} | {
@@ -451,29 +450,29 @@ def _sources(axes: "Axes", coded: Coded) -> None:
     }
     sizes, hits = (
         {
-            name: np.bincount(coded.group[rows & kept], minlength=len(coded.groups))
+            name: np.bincount(read.group[rows & kept], minlength=len(read.groups))
             for name, rows in parts.items()
         }
-        for kept in (known, coded.correct)
+        for kept in (known, read.correct)
     )
-    lines = _bars(axes, coded, sizes, "accuracy")
+    lines = _bars(axes, read, sizes, "accuracy")
     for place, name in enumerate(parts):
         lines.plot(divide(hits[name], sizes[name]), "o-", color=colour(place), markersize=4)
 
 
-def _class_counts(axes: "Axes", coded: Coded, code: int) -> None:
-    correct, actual, predicted = (part[:-1, code] for part in coded.counts)
-    lines = _bars(axes, coded, {"true": actual, "predicted": predicted, "correct": correct}, "recall")
-    lines.plot(recalls(coded.counts).values[code], "o-", color="#222", markersize=4)
+def _class_counts(axes: "Axes", read: Predictions, code: int) -> None:
+    correct, actual, predicted = (part[:-1, code] for part in read.counts)
+    lines = _bars(axes, read, {"true": actual, "predicted": predicted, "correct": correct}, "recall")
+    lines.plot(recalls(read.counts).values[code], "o-", color="#222", markersize=4)
 
 
-def _bars(axes: "Axes", coded: Coded, series: dict[str, np.ndarray], rate: str) -> "Axes":
+def _bars(axes: "Axes", read: Predictions, series: dict[str, np.ndarray], rate: str) -> "Axes":
     """Bars side by side for each group. Returns a second axis for rates."""
     width = 0.8 / len(series)
     for place, (name, heights) in enumerate(series.items()):
         centres = np.arange(len(heights)) - 0.4 + (place + 0.5) * width
         axes.bar(centres, heights, width, color=colour(place), alpha=0.55, label=name)
-    by_group(axes, coded)
+    by_group(axes, read)
     axes.set_ylabel("rows")
     axes.margins(y=0.4)
     legend(axes)
@@ -483,7 +482,7 @@ def _bars(axes: "Axes", coded: Coded, series: dict[str, np.ndarray], rate: str) 
     return lines
 
 
-def comparison_plots(comparison: Comparison, a: list[Coded], b: list[Coded]) -> dict[str, Plot]:
+def comparison_plots(comparison: Comparison, a: list[Predictions], b: list[Predictions]) -> dict[str, Plot]:
     shared, attribute = a[0], comparison.attribute
     classes, note = shown_classes(shared, comparison.positive)
     if len(a) + len(b) > 2:
@@ -496,7 +495,7 @@ def comparison_plots(comparison: Comparison, a: list[Coded], b: list[Coded]) -> 
 
     def each_group(name: str) -> Panel:
         changes = [*(getattr(group, name) for group in comparison.groups.values()), comparison.metrics[name]]
-        return differences(TITLES[name], [*group_labels(shared), "all"], changes)
+        return differences(METRICS[name].title, [*group_labels(shared), "all"], changes)
 
     def each_class(read: RateReader) -> list[Panel]:
         draw = partial(_rates_of_both, sides={"A": a, "B": b}, read=read)
@@ -506,7 +505,7 @@ def comparison_plots(comparison: Comparison, a: list[Coded], b: list[Coded]) -> 
             if comparison.groups
         ]
 
-    defined = {TITLES[name]: one for name, one in comparison.metrics.items() if one.value is not None}
+    defined = {METRICS[name].title: one for name, one in comparison.metrics.items() if one.value is not None}
     leading = ("sensitivity", "specificity") if comparison.positive else ("accuracy", "balanced_accuracy")
     plots = {
         "overview": Plot(
@@ -539,7 +538,7 @@ def _differences(axes: "Axes", labels: Sequence[str], changes: Sequence[Change |
     axes.set_xlabel("B minus A")
 
 
-def _rates_of_both(axes: "Axes", sides: dict[str, list[Coded]], read: RateReader, code: int) -> None:
+def _rates_of_both(axes: "Axes", sides: dict[str, list[Predictions]], read: RateReader, code: int) -> None:
     for place, (letter, runs) in enumerate(sides.items()):
         rates = np.array([read(run.counts).values[code] for run in runs])
         axes.plot(rates.mean(axis=0), MARKERS[place] + "-", color=colour(place), markersize=4, label=letter)

@@ -1,19 +1,18 @@
 """The one reader of users' tables: data, predictions, splits and duplicates."""
 
-from fairdisco_hub.tables.columns import PATIENT_ALIASES
-from fairdisco_hub.tables.groups import SCALES, Grouping, ScaleName, read_groups, shown_group
+from fairdisco_hub.tables.columns import GROUP_ALIASES, PATIENT_ALIASES
+from fairdisco_hub.tables.groups import SCALES, Grouping, ScaleName, band_of, read_groups, shown_group
 from fairdisco_hub.tables.read import TABLE_SUFFIXES, read_table
 from fairdisco_hub.tables.spellings import (
     BANDS,
     BLANKS,
-    band_of,
     header_key,
     header_words,
     label_key,
     parse_group,
     spreadsheet_text,
 )
-from fairdisco_hub.tables.table import GROUP_ALIASES, Table, recoded
+from fairdisco_hub.tables.table import Table, recoded
 
 __all__ = [
     "BANDS",

@@ -1,7 +1,53 @@
-"""The headers of columns that name a patient, case, visit or lesion, and so link rows."""
+"""The usual headers of the columns of users' tables, by the role that each plays."""
 
 from fairdisco_hub.tables.spellings import header_key
 
+# In a table of predictions. `image` is an id here, and a file in a dataset's table.
+LABEL_ALIASES = (
+    *("label", "labels", "true_label", "true_class", "y_true", "true", "truth", "ground_truth", "gt"),
+    *("target", "reference", "references", "actual", "diagnosis", "class"),
+)
+PREDICTION_ALIASES = (
+    *("prediction", "predictions", "predicted", "predicted_label", "predicted_class", "predicted_diagnosis"),
+    *("pred", "preds", "pred_label", "pred_class", "y_pred", "y_hat"),
+)
+GROUP_ALIASES = (
+    "group",
+    "skin_type",
+    "skin_tone",
+    "fitzpatrick",
+    "fitzpatrick_scale",
+    "fitzpatrick_type",
+    "fitzpatrick_skin_type",
+    "fitspatrick",  # As PAD-UFES-20 spells it.
+    "fst",
+    "phototype",
+)
+# These count only where none of the above is present.
+OTHER_SCALE_ALIASES = ("skin_tone_class", "monk", "monk_tone", "monk_skin_tone", "monk_scale", "mst")
+# Several of each may be present, and any will do, so the first counts.
+ID_ALIASES = (
+    *("id", "hasher", "md5hash", "image_id", "isic_id", "ddi_id"),
+    *("image", "image_name", "file_name", "file"),
+)
+# These may hold anything, so they count only where they behave as ids.
+LIKELY_ID_ALIASES = (
+    *("img_id", "img", "img_name", "image_file", "ddi_file", "sample_id", "example_id", "uid", "uuid"),
+    *("path", "image_path", "img_path", "file_path", "fname"),
+)
+SOURCE_ALIASES = ("source", "atlas")
+LINK_ALIASES = ("lesion_id", "case_id")
+# Of several, the first counts.
+SCORE_ALIASES = (
+    *("prediction_probability", "confidence", "probability", "prob", "y_prob", "y_score", "score"),
+    *("probabilities", "probs", "proba", "probas", "y_proba", "y_probs", "scores", "y_scores", "softmax"),
+    *("pred_prob", "pred_probs", "pred_proba", "predict_proba", "y_pred_prob", "y_pred_proba", "pred_score"),
+    *("predicted_probability", "predicted_prob", "predicted_score", "prediction_score", "prediction_prob"),
+    *("positive_probability", "prob_positive", "prob_pos", "model_score", "risk_score", "max_prob", "conf"),
+    *("logit", "logits", "y_logit", "y_logits", "pred_logit", "log_odds"),
+)
+
+# In any table, these name a patient, case, visit or lesion, and so link rows.
 LINK_KINDS = ("patient", "case", "visit", "lesion")
 """The widest first: each may be numbered afresh within one before it."""
 ID_WORDS = (

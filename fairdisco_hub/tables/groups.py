@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ import pandas as pd
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.tables import spellings
-from fairdisco_hub.tables.spellings import band_of, header_key, is_unknown_group, skin_type, tidy_label
-from fairdisco_hub.tables.table import GROUP_ALIASES, Table, recoded
+from fairdisco_hub.tables.columns import GROUP_ALIASES
+from fairdisco_hub.tables.spellings import header_key, is_unknown_group, skin_type, tidy_label
+from fairdisco_hub.tables.table import Table, recoded
 
 ScaleName: TypeAlias = Literal["fitzpatrick", "monk", "milk10k", "categories"]
 
@@ -27,6 +28,10 @@ class Scale:
     """Stands before a group that is shown alone, as in a column's header."""
     direction: str
     """A sentence on which end is which; empty for plain categories."""
+    plural: str = ""
+    """Stands before a band."""
+    bands: Mapping[str, str] = field(default_factory=dict)
+    """Each band, and for those at the ends, "lightest" or "darkest"."""
 
 
 SCALES: dict[str, Scale] = {
@@ -38,6 +43,8 @@ SCALES: dict[str, Scale] = {
             "Fitzpatrick skin type",
             "T",
             "Fitzpatrick skin types run from 1, the lightest, to 6, the darkest.",
+            "types",
+            {"1-2": "lightest", "3-4": "", "5-6": "darkest"},
         ),
         Scale(
             "monk",
@@ -45,6 +52,8 @@ SCALES: dict[str, Scale] = {
             "Monk skin tone",
             "Monk ",
             "Monk tones run from 1, the lightest, to 10, the darkest. They are not Fitzpatrick types.",
+            "Monk tones",
+            {"1-3": "lightest", "4-6": "", "7-10": "darkest"},
         ),
         Scale(
             "milk10k",
@@ -52,6 +61,8 @@ SCALES: dict[str, Scale] = {
             "MILK10k skin tone",
             "Tone ",
             "MILK10k's tones run from 0, very dark, to 5, very light. They are not Fitzpatrick types.",
+            "tones",
+            {"0-1": "darkest", "2-3": "", "4-5": "lightest"},
         ),
         Scale("categories", "group", "Group", "", ""),
     )
@@ -73,6 +84,73 @@ def scale_named(name: str) -> Scale:
 def shown_group(group: str, scale: str | None, names: Mapping[str, str] | None = None) -> str:
     """A group on its own, as in a header: T3, Monk 7, Tone 0, or a category as its table spells it."""
     return (names or {}).get(group) or scale_named(scale or "categories").prefix + group
+
+
+def band_of(group: str, scale: str = "fitzpatrick") -> str | None:
+    """Find the scale's band that holds `group`, which may be a band itself. Anything else gives None."""
+    for band in SCALES[scale].bands:
+        first, last = map(int, band.split("-"))
+        if group == band or group in map(str, range(first, last + 1)):
+            return band
+    return None
+
+
+class _Grouped(Protocol):
+    @property
+    def scale(self) -> str: ...
+    @property
+    def attribute(self) -> str: ...
+    @property
+    def group_names(self) -> dict[str, str]: ...
+
+
+@dataclass(frozen=True)
+class Banding:
+    """Neighbouring groups of one scale taken together, since a single one often has too few cases."""
+
+    scale: str
+    attribute: str
+    names: dict[str, str]
+    """The table's own spelling of its groups."""
+
+    @classmethod
+    def of(cls, data: _Grouped) -> "Banding":
+        return cls(data.scale, data.attribute, data.group_names)
+
+    @property
+    def bands(self) -> Mapping[str, str]:
+        """All that the scale has. Plain categories have none, and each stands for itself."""
+        return SCALES[self.scale].bands
+
+    @property
+    def unit(self) -> str:
+        return "band" if self.bands else "group"
+
+    @property
+    def explanation(self) -> str:
+        if not self.bands:
+            return f"The groups are by {self.attribute}."
+        return f"{SCALES[self.scale].direction} They are taken in bands: {', '.join(self.bands)}."
+
+    def band_of(self, group: str) -> str:
+        return band_of(group, self.scale) or group
+
+    def short(self, band: str) -> str:
+        """Name a band within a sentence, as in "types 5-6"."""
+        return f"{SCALES[self.scale].plural} {band}" if band in self.bands else self.names.get(band, band)
+
+    def heading(self, band: str) -> str:
+        """Name a band over a column, as in "Types 5-6"."""
+        return self.short(band).capitalize() if band in self.bands else self.short(band)
+
+    def in_words(self, band: str) -> str:
+        """Name a band for a reader who does not know the scale, as in "types 5-6 (the darkest skin)"."""
+        if band not in self.bands:
+            return f"{self.attribute} {self.short(band)}"
+        return self.short(band) + (f" (the {self.bands[band]} skin)" if self.bands[band] else "")
+
+    def group_title(self, group: str) -> str:
+        return shown_group(group, self.scale, self.names)
 
 
 def is_plain_header(header: str) -> bool:
@@ -177,7 +255,7 @@ class Grouping:
     names: dict[str, str]
     """The table's own spelling of the groups that it spells otherwise, for pages."""
     bands: dict[str, str] | None
-    """What each group becomes when skin types are merged; None if there are no skin types."""
+    """Each group's band where the scale does not tell it: in crossed columns, and likely skin types."""
     notes: list[str]
 
 
@@ -218,8 +296,7 @@ def _one_column(table: Table, column: str, given: str | None) -> Grouping:
     # Asking to merge skin types settles a doubtful column, but not one of bare numbers, such as sites.
     bare_numbers = all(tidy_label(spelling).isdigit() for spelling in spelt.values())
     doubtful = scale == "categories" and not given and (hints_at_skin(column) or not bare_numbers)
-    mergeable = (scale == "fitzpatrick" or doubtful) and all(map(band_of, spelt))
-    bands = {group: str(band_of(group)) for group in spelt} if mergeable else None
+    bands = {group: str(band_of(group)) for group in spelt} if doubtful and all(map(band_of, spelt)) else None
 
     notes = []
     if (
@@ -252,15 +329,12 @@ def _crossed(table: Table, parts: list[Grouping]) -> Grouping:
     for cell, rows in by_cell.groups.items():
         groups[rows] = key = _CROSS.join(cell)
         pairs = list(zip(parts, cell, strict=True))
-        merged = [
-            (part, part.bands[one] if part.bands and part.scale == "fitzpatrick" else one)
-            for part, one in pairs
-        ]
+        merged = [(part, band_of(one, part.scale) or one) for part, one in pairs]
         bands[key] = _CROSS.join(one for _, one in merged)
         for stored, spelt in ((key, pairs), (bands[key], merged)):
             if (name := _CROSS.join(part.names.get(one, one) for part, one in spelt)) != stored:
                 names[stored] = name
-    typed = any(part.scale == "fitzpatrick" for part in parts)
+    typed = any(part.scale != "categories" for part in parts)
     notes = [note for part in parts for note in part.notes]
     return Grouping(
         pd.Series(groups, dtype=object), attribute, "categories", names, bands if typed else None, notes

@@ -118,11 +118,6 @@ def parse_group(value: object) -> str | None:
     return None if is_unknown_group(text, of_skin=True) else skin_type(text) or tidy_label(text)
 
 
-def band_of(group: str) -> str | None:
-    """The pair of skin types that holds `group`; None for another attribute."""
-    return next((band for band in BANDS if group in (band, band[0], band[-1])), None)
-
-
 def spreadsheet_text(text: str) -> str:
     """Text that a spreadsheet will not run as a formula. The reader takes the leading quote off again."""
     return f"'{text}" if re.match(r"'*[=+\-@]", text) else text

@@ -1,7 +1,7 @@
 """A table whose columns are read by what they mean, and whose faults are named by row and column."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 
 import numpy as np
@@ -12,19 +12,6 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.tables import spellings
 from fairdisco_hub.tables.spellings import header_key, label_key
-
-GROUP_ALIASES = (
-    "group",
-    "skin_type",
-    "skin_tone",
-    "fitzpatrick",
-    "fitzpatrick_scale",
-    "fitzpatrick_type",
-    "fitzpatrick_skin_type",
-    "fitspatrick",  # As PAD-UFES-20 spells it.
-    "fst",
-    "phototype",
-)
 
 _SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 
@@ -42,8 +29,10 @@ class Table:
     def __init__(self, name: str, cells: pd.DataFrame, row_numbers: np.ndarray, columns: list[str]) -> None:
         self.name = name
         self.columns = columns
+        self.all_rows = len(row_numbers)
+        """How many rows it had before any were chosen."""
         self.notes: list[str] = []
-        """What had to be guessed in reading the file."""
+        """What was guessed in reading the file, and which rows were left out."""
         self.read_again: Callable[[set[str]], Table] | None = None
         """For a file, gives the columns of these names, which `cells` need not hold."""
         self._cells = dict(cells.items())
@@ -54,9 +43,10 @@ class Table:
     def __len__(self) -> int:
         return len(self._row_numbers)
 
-    def taking(self, kept: pd.Series | np.ndarray) -> "Table":
-        """The rows for which `kept` is true, under their old numbers."""
+    def taking(self, kept: pd.Series | np.ndarray, *notes: str) -> "Table":
+        """Keep the rows for which `kept` is true, under their old numbers. `notes` say why."""
         kept, table = np.asarray(kept, dtype=bool), copy(self)
+        table.notes = [*self.notes, *notes]
         if not kept.all():
             table._cells = {name: cells[kept].reset_index(drop=True) for name, cells in self._cells.items()}
             table._row_numbers = self._row_numbers[kept]
@@ -116,10 +106,14 @@ class Table:
 
     def with_column(self, name: str, cells: pd.Series) -> "Table":
         table = copy(self)
-        table._cells, table.columns = (
-            self._cells | {name: cells},
-            self.columns + [name] * (name not in self.columns),
-        )
+        table._cells = self._cells | {name: cells}
+        table.columns = self.columns if name in self.columns else [*self.columns, name]
+        return table
+
+    def without(self, columns: Collection[str]) -> "Table":
+        """Hide some columns from those who look for one by its header."""
+        table = copy(self)
+        table.columns = [name for name in self.columns if name not in columns]
         return table
 
     def text(self, column: str) -> pd.Series:

@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
 from fairdisco_hub.auditing.findings import misses
+from fairdisco_hub.auditing.misses import count_misses
 from fairdisco_hub.records.audit import Audit
 from tests.support.predictions import by_hand, counted, simulated
 
@@ -205,3 +206,16 @@ def test_misses_with_no_skin_type_are_said_and_tabled():
     assert "Where the skin type is unknown, it missed 7 of 9." in said(report.audit)
     (row,) = (line for line in str(report).splitlines() if line.startswith("(unknown)"))
     assert "7 of 9" in row and "4 of 5" in row
+
+
+def test_misses_from_arrays_allow_for_patients():
+    from scipy.stats import binomtest
+
+    positive, flagged = np.repeat([[1, 1, 0], [1, 0, 0]], [15, 5, 20], axis=1).astype(bool)
+    found, wilson = count_misses(positive, flagged), binomtest(15, 20).proportion_ci(method="wilson")
+    assert (found.positives, found.missed, found.negatives, found.false_alarms) == (20, 5, 20, 0)
+    assert (found.sensitivity.low, found.sensitivity.high) == pytest.approx(tuple(wilson), abs=1e-4)
+    # Four photographs of each patient, all alike, are worth little more than one.
+    repeated = count_misses(positive.repeat(4), flagged.repeat(4), np.arange(40).repeat(4))
+    assert repeated.sensitivity.low == pytest.approx(wilson.low, abs=0.04)
+    assert count_misses([], []).sensitivity.value is None

@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_arrays import as_classes, from_arrays
 from fairdisco_hub.predictions.from_runs import read_seeds
-from fairdisco_hub.predictions.predictions import merged_skin_types
-from tests.support.reading import BINARY, SCORE, TRUTH, notes, read
+from tests.support.reading import BINARY, SCORE, TRUTH, as_frame, notes, read
 
 ROWS = len(BINARY)
 NAMED = BINARY.assign(filename=[f"{row}.jpg" for row in range(ROWS)])
@@ -43,7 +42,7 @@ def stacked(column, table=NAMED, values=(0, 1, 2)):
     ],
 )
 def test_seeds_in_one_table_are_kept_apart(table):
-    assert [len(seed.rows) for seed in read_seeds(table, Asked())] == [ROWS] * 3
+    assert [len(seed) for seed in read_seeds(table, TableOptions())] == [ROWS] * 3
     with pytest.raises(FairDiscoError, match=r"3 runs on each test set.*--where"):
         audit(table)
 
@@ -60,9 +59,9 @@ def test_seeds_in_one_table_are_kept_apart(table):
 )
 def test_several_models_are_refused_until_one_is_chosen(table):
     with pytest.raises(FairDiscoError, match=r"not independent.*--where \w+=0"):
-        read_seeds(table, Asked())
+        read_seeds(table, TableOptions())
     found = read(table, where={table.columns[-1]: 0})
-    assert found.rows["prediction"].tolist() == BINARY["y_pred"].astype(str).tolist()
+    assert as_frame(found)["prediction"].tolist() == BINARY["y_pred"].astype(str).tolist()
 
 
 def test_repeated_images_that_no_column_explains_are_refused():
@@ -72,7 +71,7 @@ def test_repeated_images_that_no_column_explains_are_refused():
 
 @pytest.mark.parametrize("column", ["fold", "cv_fold", "run", "model", "method"])
 def test_parts_that_share_no_image_are_pooled(column):
-    assert len(read(NAMED.assign(**{column: np.arange(ROWS) % 3})).rows) == ROWS
+    assert len(as_frame(read(NAMED.assign(**{column: np.arange(ROWS) % 3})))) == ROWS
 
 
 def test_folds_without_ids_are_pooled_and_that_is_said():
@@ -107,10 +106,10 @@ def test_compare_takes_seeds_and_two_models_from_one_table(cli, tmp_path):
 def test_training_and_validation_rows_are_left_out_unless_asked_for(column, seen, test):
     table = BINARY.assign(**{column: [seen] * 10 + [test] * 20})
     found = read(table)
-    assert found.rows["label"].tolist() == list(map(str, TRUTH[10:]))
+    assert as_frame(found)["label"].tolist() == list(map(str, TRUTH[10:]))
     assert f"left out: 10 '{seen}'" in notes(found)
     assert "20 of 30 rows" in found.origin
-    assert len(read(table, where={column: seen}).rows) == 10
+    assert len(read(table, where={column: seen})) == 10
     with pytest.raises(FairDiscoError, match=f"no test rows.*--where {column}={seen}"):
         read(table[:10])
 
@@ -132,14 +131,14 @@ def test_columns_that_did_not_count_are_named():
 def test_unlabelled_rows_are_left_out_unless_predicted(mark):
     table = BINARY.assign(y_true=[mark] * 4 + list(TRUTH[4:]))
     found = read(table)
-    assert (len(found.rows), found.classes) == (ROWS - 4, ["0", "1"])
+    assert (len(found), found.classes) == (ROWS - 4, ["0", "1"])
     assert "4 of 30" in notes(found)
-    assert len(read(table.assign(y_pred=table["y_true"])).rows) == ROWS
+    assert len(read(table.assign(y_pred=table["y_true"]))) == ROWS
 
 
 def test_signed_labels_are_two_classes():
     found = read(BINARY.drop(columns="y_pred").assign(y_true=2 * TRUTH - 1, score=SCORE))
-    assert found.rows["prediction"].tolist() == np.where(SCORE >= 0.5, "1", "-1").tolist()
+    assert as_frame(found)["prediction"].tolist() == np.where(SCORE >= 0.5, "1", "-1").tolist()
 
 
 @pytest.mark.parametrize(
@@ -186,23 +185,33 @@ def test_several_group_columns_are_crossed(cli, tmp_path):
     assert (document["unknown_group"], document["groups"]["1-2 & f"]["title"]) == (3, "1-2 & F")
 
 
-@pytest.mark.parametrize("column", ["site", "age_band", "skin_tone_class", "monk_tone"])
+@pytest.mark.parametrize("column", ["site", "age_band"])
 def test_only_skin_types_are_merged(column):
     table = BINARY.rename(columns={"fst": column})
     with pytest.raises(FairDiscoError, match="Only skin types"):
-        merged_skin_types(read(table, groups=[column]))
-    settled = merged_skin_types(read(table, groups=[column], scale="fitzpatrick"))
-    assert set(settled.rows["group"]) == {"1-2", "5-6"}
+        read(table, groups=[column]).in_bands()
+    settled = read(table, groups=[column], scale="fitzpatrick").in_bands()
+    assert set(as_frame(settled)["group"]) == {"1-2", "5-6"}
+
+
+@pytest.mark.parametrize(
+    ("column", "bands"), [("skin_tone_class", ["2-3", "4-5"]), ("monk_tone", ["1-3", "4-6"])]
+)
+def test_other_scales_have_their_own_bands(column, bands):
+    merged = read(BINARY.rename(columns={"fst": column})).in_bands()
+    assert as_frame(merged)["group"].tolist() == [bands[tone == 5] for tone in BINARY["fst"]]
 
 
 def test_asking_to_merge_settles_a_column_that_may_be_skin_types():
-    merged = merged_skin_types(read(BINARY.rename(columns={"fst": "tone"}), groups=["tone"]))
-    assert set(merged.rows["group"]) == {"1-2", "5-6"}
+    merged = read(BINARY.rename(columns={"fst": "tone"}), groups=["tone"]).in_bands()
+    assert set(as_frame(merged)["group"]) == {"1-2", "5-6"}
     assert "taken to hold Fitzpatrick" in notes(merged)
 
 
 def arrays(said=None, **given):
-    return from_arrays({"labels": TRUTH, "groups": BINARY["fst"].to_numpy()} | given, Asked(**said or {}))
+    return from_arrays(
+        {"labels": TRUTH, "groups": BINARY["fst"].to_numpy()} | given, TableOptions(**said or {})
+    )
 
 
 @pytest.mark.parametrize("classes", [["Melanoma", "benign"], ["class 10", "class 2"], ["10", "9"]])
@@ -213,7 +222,7 @@ def test_a_bare_matrix_is_refused_where_scikit_learn_sorts_otherwise(classes):
         with pytest.raises(FairDiscoError, match=r"scikit-learn.*classes="):
             arrays(labels=labels, probabilities=scores)
     found = arrays({"classes": classes}, labels=labels, probabilities=matrix)
-    assert found.rows["prediction"].tolist() == np.array(classes)[BINARY["y_pred"]].tolist()
+    assert as_frame(found)["prediction"].tolist() == np.array(classes)[BINARY["y_pred"]].tolist()
 
 
 def test_a_single_score_is_the_positive_classes_or_the_seconds():
@@ -231,7 +240,7 @@ def test_a_single_score_is_the_positive_classes_or_the_seconds():
 def test_series_and_dicts_are_matched_by_their_keys():
     given = {"labels": BINARY["y_true"], "predictions": BINARY["y_pred"][::-1], "groups": BINARY["fst"]}
     for form in (given, {name: series.to_dict() for name, series in given.items()}):
-        assert arrays(**form).rows["prediction"].tolist() == BINARY["y_pred"].astype(str).tolist()
+        assert as_frame(arrays(**form))["prediction"].tolist() == BINARY["y_pred"].astype(str).tolist()
     with pytest.raises(FairDiscoError, match="labels and predictions differ"):
         arrays(**given | {"predictions": BINARY["y_pred"].set_axis(range(1, ROWS + 1))})
     with pytest.raises(FairDiscoError, match="groups could follow either"):

@@ -11,11 +11,10 @@ from scipy.special import logit, softmax
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit
-from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_arrays import from_arrays
-from fairdisco_hub.predictions.predictions import encode
 from tests.support.predictions import values
-from tests.support.reading import BINARY, SCORE, TRUTH, notes, read
+from tests.support.reading import BINARY, SCORE, TRUTH, as_frame, notes, read
 
 BARE = BINARY.drop(columns="y_pred")
 
@@ -101,8 +100,8 @@ def drawn(seed, count):
 def test_every_shape_is_read_as_the_same_rows(count, seed):
     truth, chances, groups, classes = made = drawn(seed, count)
     for shape, (source, said) in shapes(*made).items():
-        coded = encode(
-            from_arrays(source, Asked(**said)) if isinstance(source, dict) else read(source, **said)
+        coded = (
+            from_arrays(source, TableOptions(**said)) if isinstance(source, dict) else read(source, **said)
         )
         assert coded.classes == classes, shape
         assert coded.label.tolist() == truth.tolist(), shape
@@ -171,9 +170,9 @@ def test_scores_below_a_half_are_of_the_class_never_predicted():
 )
 def test_hard_decisions_are_not_probabilities(table):
     found = read(table)
-    assert found.rows["prediction"].tolist() == BINARY["y_pred"].astype(str).tolist()
+    assert as_frame(found)["prediction"].tolist() == BINARY["y_pred"].astype(str).tolist()
     assert found.probabilities is None
-    assert "confidence" not in found.rows
+    assert "confidence" not in as_frame(found)
     assert "decisions" in found.why_no_probabilities
 
 
@@ -205,10 +204,10 @@ def test_a_threshold_decides_anew_among_any_number_of_classes():
         ],
         columns=["label", "prediction", "group", "prob_benign", "prob_malignant", "prob_other"],
     )
-    assert read(table, threshold=0.3).rows["prediction"].tolist() == ["malignant", "malignant", "other"]
-    assert read(table, threshold=0.7).rows["prediction"].tolist() == ["benign", "other", "other"]
+    assert as_frame(read(table, threshold=0.3))["prediction"].tolist() == ["malignant", "malignant", "other"]
+    assert as_frame(read(table, threshold=0.7))["prediction"].tolist() == ["benign", "other", "other"]
     found = read(table, threshold=0.3, positive="Benign")
-    assert found.rows["prediction"].tolist() == ["benign", "malignant", "benign"]
+    assert as_frame(found)["prediction"].tolist() == ["benign", "malignant", "benign"]
     assert "changes 1 of 3" in notes(found)
 
 

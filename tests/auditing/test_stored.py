@@ -7,17 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
 from fairdisco_hub.auditing.audit import audit_scored
-from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_runs import read_seeds
-from fairdisco_hub.predictions.predictions import write_predictions
+from fairdisco_hub.predictions.own_table import write_predictions
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.operating_point import OPERATING_POINT, Detection, OperatingPoint
+from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import read_record, write_record
 from tests.support.predictions import CLASSES, simulated
-from tests.support.reading import notes, read
+from tests.support.reading import as_frame, notes, read
 
 RELEASED = Path(__file__).parents[1] / "released/c007734"
 TABLE = simulated(60)
@@ -56,8 +58,41 @@ def test_the_file_gives_the_audit_of_its_record(tmp_path, groups, facts):
     )
     assert (recorded.n, recorded.patients, recorded.unit) == (60, 30, "lesion")
     assert recorded.unknown_group == rows["group"].isna().sum()
-    assert set(read(tmp_path / "p.csv", groups=["=sex"]).rows["group"]) == {"f"}
+    assert set(as_frame(read(tmp_path / "p.csv", groups=["=sex"]))["group"]) == {"f"}
     assert "'=sex" in pd.read_csv(tmp_path / "p.csv")
+
+
+def test_classes_that_look_like_blanks_survive(tmp_path):
+    classes = ["N/A", "malignant", "unknown"]
+    rows = ROWS.assign(label=ROWS["label"].map(dict(zip(CLASSES, classes, strict=True))))
+    recorded, said = audit_scored(rows, CHANCES, classes)
+    write_predictions(tmp_path / "predictions.csv", rows, CHANCES, classes)
+    assert "N/A" in said and (recorded.classes, recorded.n) == (classes, 60)
+    assert recorded.metrics["accuracy"].value == pytest.approx((TABLE["label"] == TABLE["prediction"]).mean())
+    assert audit(tmp_path).audit == recorded
+
+
+def test_flags_work_on_a_table_of_ours(tmp_path):
+    path, site = tmp_path / "p.csv", np.array(["north", "south"] * 30)
+    extra = pd.DataFrame({"site": site, "doctor": ROWS["label"], "n": 7})
+    write_predictions(path, ROWS, CHANCES, CLASSES, threshold=0.2, extra=extra)
+    assert (len(read(path, where={"site": "north"})), read(path).threshold) == (30, 0.2)
+    assert read(path, prediction="doctor").correct.all()
+    assert read(path, positive="benign").threshold is None
+    (anew,) = read_seeds(path, TableOptions(positive="benign"), 0.6)
+    assert ((anew.prediction == 0) == (CHANCES[:, 0] >= 0.6)).all()
+    joined = read(path, positive=["benign", "malignant"])
+    assert joined.positive_score == pytest.approx(CHANCES[:, :2].sum(axis=1))
+    pd.concat([pd.read_csv(path).assign(seed=seed) for seed in (0, 1)]).to_csv(path, index=False)
+    assert "They count once" in notes(read(path))
+
+
+def test_outcomes_give_the_auc_of_their_scores(run):
+    (run / "predictions.csv").unlink()
+    write_outcomes(run / "result.json", ROWS, TABLE["prediction"], CLASSES, list("136"), CHANCES[:, 1])
+    area = roc_auc_score(ROWS["label"] == "malignant", CHANCES[:, 1])
+    assert audit(run).audit.metrics["positive_auc"].value == pytest.approx(area)
+    assert audit(run, positive="benign").audit.metrics["positive_auc"].value is None
 
 
 def test_a_benchmarks_folder_record_and_outcomes_are_one_test_set():
@@ -65,12 +100,12 @@ def test_a_benchmarks_folder_record_and_outcomes_are_one_test_set():
     record = read_record(record_path)
     for path in (record_path.parent, record_path, record_path.with_suffix(".outcomes")):
         found = read(path)
-        assert (found.model, found.data, len(found.rows)) == (record.name, record.data.name, record.audit.n)
-        assert (found.rows["label"] == found.rows["prediction"]).mean() == record.audit.metrics[
+        assert (found.model, found.data, len(found)) == (record.name, record.data.name, record.audit.n)
+        assert (as_frame(found)["label"] == as_frame(found)["prediction"]).mean() == record.audit.metrics[
             "accuracy"
         ].value
         assert (found.probabilities is None) == (path.suffix == ".outcomes")
-    with pytest.raises(FairDiscoError, match=r"no scores or other columns.*predictions\.csv"):
+    with pytest.raises(FairDiscoError, match=r"not all its scores or other columns.*predictions\.csv"):
         audit(path, threshold=0.2)
     assert compare(path, path).comparison.metrics["accuracy"].value == 0
 
@@ -90,7 +125,7 @@ def test_a_benchmarks_folder_pools_only_one_models_folds(tmp_path, field, messag
         with pytest.raises(FairDiscoError, match=rf"{message}.*m-1\.predictions\.csv"):
             read(tmp_path)
     else:
-        assert set(read(tmp_path).rows["id"]) == set(TABLE["id"])
+        assert set(as_frame(read(tmp_path))["id"]) == set(TABLE["id"])
 
 
 def test_a_run_on_several_datasets_counts_each_row_once(run):
@@ -98,7 +133,7 @@ def test_a_run_on_several_datasets_counts_each_row_once(run):
     for number in range(2):
         (run / f"datasets/d{number}").mkdir(parents=True)
         table[number::2].to_csv(run / f"datasets/d{number}/predictions.csv")
-    assert [len(read(path).rows) for path in (run, run.parent, run / "datasets/d0")] == [30, 30, 15]
+    assert [len(read(path)) for path in (run, run.parent, run / "datasets/d0")] == [30, 30, 15]
 
 
 def test_a_models_operating_point_decides_the_rows(run, cli):
@@ -121,8 +156,8 @@ def test_a_models_operating_point_decides_the_rows(run, cli):
     )
     (run / "model" / OPERATING_POINT).write_text(point.text())
     for given in (run, run / "model", "stored"):
-        (found,) = read_seeds(run, Asked(), given)
-        assert (found.rows["prediction"] == "malignant").tolist() == (
+        (found,) = read_seeds(run, TableOptions(), given)
+        assert (as_frame(found)["prediction"] == "malignant").tolist() == (
             table["prob_malignant"] >= threshold
         ).tolist()
         assert "operating point" in notes(found)

@@ -11,11 +11,13 @@ from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.auditing.audit import audit_scored, scored
+from fairdisco_hub.auditing.audit import audit_scored
+from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.metrics.scores import log_odds
-from fairdisco_hub.predictions.predictions import encode, one_against_rest, pooled, write_predictions
+from fairdisco_hub.predictions.own_table import write_predictions
+from fairdisco_hub.predictions.pooling import pool
 from fairdisco_hub.records.outcomes import read_outcomes, write_outcomes
-from tests.support.reading import BINARY, SCORE, TRUTH, notes, read
+from tests.support.reading import BINARY, SCORE, TRUTH, as_frame, notes, read
 
 BARE = BINARY.drop(columns="y_pred")
 AUC = roc_auc_score(TRUTH, SCORE)
@@ -46,7 +48,7 @@ def test_arrays_comparisons_and_folds_rank_as_given():
         assert [changes[name]["a"], changes[name]["b"]] == pytest.approx([AUC, AUC])
     table = BARE.assign(score=100 * SCORE)
     folds = [read(part, threshold=50) for part in (table[:6], table[6:])]
-    assert scored("auc", encode(pooled("both", folds))).value == pytest.approx(AUC)
+    assert METRICS["auc"].apply(pool("both", folds)).value == pytest.approx(AUC)
 
 
 @given(st.lists(st.lists(st.floats(-5, 5), min_size=3, max_size=3), min_size=1), st.integers(2, 3))
@@ -75,8 +77,10 @@ def test_what_we_store_keeps_tiny_and_independent_probabilities(tmp_path):
     for metrics in (figures.metrics, audit(path).audit.metrics):
         assert [metrics["positive_auc"].value, metrics["auc"].value] == pytest.approx([AUC, macro])
     write_outcomes(tmp_path / "r.json", rows, said, classes, ["2"], chances[:, 1])
-    coded = one_against_rest(read_outcomes(tmp_path / "r.json"), "malignant")
-    assert scored("auc", coded).value == pytest.approx(AUC)
+    assert (
+        read_outcomes(tmp_path / "r.json").score.tolist()
+        == chances[np.argsort(rows["id"].astype(str)), 1].tolist()
+    )
 
 
 @pytest.mark.parametrize("names", [["c_1", "c_10", "c_2"], ["Nevus", "bcc", "melanoma"]])
@@ -84,7 +88,7 @@ def test_a_list_whose_classes_sort_two_ways_is_refused(names):
     table = pd.DataFrame({"label": names, "fst": 2, "probs": (np.eye(3) * 0.7 + 0.1).tolist()})
     with pytest.raises(FairDiscoError, match=r"order of the classes.*--class-names"):
         read(table)
-    assert read(table, classes=names).rows["prediction"].tolist() == names
+    assert as_frame(read(table, classes=names))["prediction"].tolist() == names
     assert read(table.assign(prediction=names)).probabilities is None
 
 
@@ -150,8 +154,8 @@ COUNTS = [50, 50, 5, 95]
 @pytest.mark.parametrize("header", ["n", "count", "Freq", "cases", "n_images", "size"])
 def test_counts_are_used(header):
     found = read(SUMMARY.assign(**{header: COUNTS}))
-    missed = found.rows[found.rows["prediction"] == "benign"]
-    assert (len(found.rows), missed["group"].value_counts().to_dict()) == (200, {"5": 50, "2": 5})
+    missed = as_frame(found)[as_frame(found)["prediction"] == "benign"]
+    assert (len(found), missed["group"].value_counts().to_dict()) == (200, {"5": 50, "2": 5})
     assert "200 in all" in notes(found)
 
 
@@ -180,14 +184,14 @@ def test_doubtful_counts_are_refused(columns, message):
 
 
 def test_a_running_number_is_no_count():
-    assert len(read(SUMMARY.assign(n=[1, 2, 3, 4])).rows) == 4
-    assert len(read(BINARY.assign(n=np.arange(30) * 3 + 7)).rows) == 30
-    assert len(read(BINARY.assign(n=np.arange(30)[::-1])).rows) == 30
+    assert len(read(SUMMARY.assign(n=[1, 2, 3, 4]))) == 4
+    assert len(as_frame(read(BINARY.assign(n=np.arange(30) * 3 + 7)))) == 30
+    assert len(as_frame(read(BINARY.assign(n=np.arange(30)[::-1])))) == 30
 
 
 def test_rows_of_one_lesion_or_patient_are_linked():
     table = BINARY.assign(lesion_id=np.arange(30) // 2)
-    assert (read(table).unit, read(table).rows["patient"].nunique()) == ("lesion", 15)
-    assert "patient" not in read(table, patient="none").rows
+    assert (read(table).unit, as_frame(read(table))["patient"].nunique()) == ("lesion", 15)
+    assert "patient" not in as_frame(read(table, patient="none"))
     patients = np.arange(30) // 6
-    assert read(table.assign(patient=patients, subject=patients + 9)).rows["patient"].nunique() == 5
+    assert as_frame(read(table.assign(patient=patients, subject=patients + 9)))["patient"].nunique() == 5

@@ -53,8 +53,8 @@ def test_misses_by_band_come_from_the_outcomes_of_each_seed(tmp_path):
     assert (dark.sensitivity.low, dark.sensitivity.high) == pytest.approx((0.1497, 0.5147), abs=2e-4)
     assert found.overall.positive_auc.value is None and not board.has_scores
     said = " ".join(entry_findings(board, entry))
-    assert "It misses 16 of 60 malignant cases: 27%" in said
-    assert "most often in types 5-6 (the darkest skin), with 14 of 20" in said
+    assert "It missed 16 of 60 malignant cases (27%" in said
+    assert "most often in skin type 5-6 (the darkest): 14 of 20" in said
     assert "beyond chance in 2 of 2 seeds" in said and "which missed 18, 14" in said
 
 
@@ -74,7 +74,7 @@ def test_the_auc_of_two_scores_is_the_mean_of_sensitivity_and_specificity(boards
 def test_tones_keep_their_own_scale_and_absent_skin_is_said(boards):
     tones, clinic = boards["MILK10k", "in-domain"], boards["Clinic", "all"]
     assert tones.bands == ["0-1", "2-3", "4-5"]
-    assert "most often in tones 0-1 (the darkest skin): 40%" in " ".join(board_findings(tones))
+    assert "most often in skin tone 0-1 (the darkest): 8 of 20 (40%" in " ".join(board_findings(tones))
     said = " ".join(board_findings(clinic))
     assert "no image of types 5-6 (the darkest skin)" in said and "unknown skin type (20)" in said
     assert clinic.entries[0].screening.overall.missed == "5 of 50"

@@ -10,7 +10,7 @@ import pytest
 from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.auditing.ranking import shared_ranks, standings
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.outcomes import Outcomes
+from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.build import build_leaderboard
@@ -95,9 +95,8 @@ def simulated(random, accuracies, n=900):
     label, group = random.integers(3, size=n), random.integers(6, size=n)
 
     def outcomes(accuracy):
-        return Outcomes(
-            CLASSES, BANDS, label, group // 2, np.where(random.random(n) < accuracy, label, (label + 1) % 3)
-        )
+        said = np.where(random.random(n) < accuracy, label, (label + 1) % 3)
+        return Predictions("simulated", CLASSES, label, said, list(BANDS), group // 2)
 
     entries = {str(index): list(map(outcomes, seeds)) for index, seeds in enumerate(accuracies)}
     places = standings(entries, set())

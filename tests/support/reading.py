@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.predictions.columns import Asked
+from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_runs import read_seeds
 
 _RANDOM = np.random.default_rng(7)
@@ -13,9 +13,20 @@ BINARY = pd.DataFrame({"y_true": TRUTH, "y_pred": (SCORE >= 0.5) * 1, "fst": _RA
 
 
 def read(table, **said):
-    (found,) = read_seeds(table, Asked(**said))
+    (found,) = read_seeds(table, TableOptions(**said))
     return found
 
 
 def notes(found):
     return " ".join(found.notes)
+
+
+def as_frame(found):
+    """The rows by name, where they are held in codes."""
+    classes, groups = np.array(found.classes, object), np.array([*found.groups, None], object)
+    named = {
+        "label": classes[found.label],
+        "prediction": classes[found.prediction],
+        "group": groups[found.group],
+    }
+    return pd.DataFrame(named | dict(found.columns))

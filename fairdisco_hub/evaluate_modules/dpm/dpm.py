@@ -5,4 +5,4 @@ from fairdisco_hub.evaluate_modules import base
 class Dpm(base.GroupMetric):
     """Demographic parity: the lowest group's prediction rate over the highest's, averaged over classes."""
 
-    figures = ("dpm",)
+    only = "dpm"

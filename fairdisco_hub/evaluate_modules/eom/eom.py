@@ -5,4 +5,4 @@ from fairdisco_hub.evaluate_modules import base
 class Eom(base.GroupMetric):
     """Equality of opportunity: the lowest group's recall over the highest's, averaged over classes."""
 
-    figures = ("eom",)
+    only = "eom"

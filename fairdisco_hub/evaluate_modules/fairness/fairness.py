@@ -4,5 +4,3 @@ from fairdisco_hub.evaluate_modules import base
 
 class Fairness(base.GroupMetric):
     """PQD, DPM, EOM, the equalised-odds gap, macro F1, and accuracy overall and in the worst group."""
-
-    figures = tuple(base.FIGURES)

@@ -5,4 +5,4 @@ from fairdisco_hub.evaluate_modules import base
 class Pqd(base.GroupMetric):
     """Predictive quality disparity: the lowest group's accuracy over the highest's."""
 
-    figures = ("pqd",)
+    only = "pqd"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fairdisco_hub.auditing.across import Traveller, Trial, lowest, travellers
 from fairdisco_hub.auditing.boards import Board
+from fairdisco_hub.auditing.findings import summarise_misses
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.leaks import attribute_sentences
 from fairdisco_hub.reports.boards import findings
@@ -91,8 +92,8 @@ def answer(view: Across) -> Iterator[str]:
         else:
             yield f"The lowest {title} of “{best.home.entry.name}” is {where}."
     for dataset, trial in best.trials.items():
-        if (found := trial.entry.screening) and found.overall.cases.positives:
-            yield f"On {dataset} it {findings.misses_in_brief(trial.board, found)}"
+        if (audit := trial.entry.band_audit) and (brief := summarise_misses(audit, f"On {dataset} it")):
+            yield " ".join(brief)
     drops = [
         (drop, one, trial)
         for one in view.travellers

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from fairdisco_hub.auditing.boards import Board
-from fairdisco_hub.auditing.entries import Entry, Screening, screen
+from fairdisco_hub.auditing.entries import Entry, Screening
 from fairdisco_hub.auditing.wording import heading
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.reports.boards.findings import auc_title
@@ -29,7 +29,7 @@ def entry_tables(board: Board, entry: Entry) -> Iterator[TitledTable]:
         by_band = _misses(board, entry.screening, banding.unit, banding.heading)
         yield replace(by_band, note=banding.explanation, terms=terms)
         if board.groups != board.bands:
-            finer = screen(entry.outcomes, board.positive)
+            finer = Screening(entry.audit)
             yield _misses(board, finer, banding.attribute, banding.group_title)
     yield _overall(entry)
     yield _by_group(board, entry)
