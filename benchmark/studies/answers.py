@@ -16,13 +16,15 @@ import numpy as np
 from scipy.stats import ttest_rel
 
 from fairdisco_hub.auditing.boards import Board, boards_of
+from fairdisco_hub.auditing.compare import Pair, resample_models
 from fairdisco_hub.auditing.entries import Entry
-from fairdisco_hub.auditing.ranking import resample_together
-from fairdisco_hub.metrics import counts as table
-from fairdisco_hub.metrics.intervals import Measured, difference, difference_from_errors
-from fairdisco_hub.metrics.registry import FIGURES
+from fairdisco_hub.auditing.misses import RATES
+from fairdisco_hub.auditing.wording import missed
+from fairdisco_hub.metrics.counts import Counts, overall
+from fairdisco_hub.metrics.intervals import Measured, difference_from_errors
+from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.resampling import Resampled
-from fairdisco_hub.metrics.scores import Scored, auc, score_difference
+from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.runs import read_runs
 from fairdisco_hub.reports.table import TitledTable, markdown_table, with_span
 
@@ -33,102 +35,91 @@ COUNTED = {
     "eom": "EOM over bands",
 }
 PROBES = {"linear": "Linear probe", "nonlinear": "Non-linear probe"}
-RATES = {"sensitivity": table.recalls, "specificity": table.specificities}
 
 
-def shown(value: float, low: float, high: float) -> str:
+def format_change(value: float, low: float, high: float) -> str:
     text = f"{value:+.3f} ({low:+.3f}, {high:+.3f})"
     return text if low <= 0 <= high else f"**{text}**"
 
 
-def resampled(board: Board, *entries: Entry) -> list[list[Resampled]]:
-    """Each entry's seeds, all on the same resamples."""
-    drawn = iter(resample_together([board.banding.merged(seed) for one in entries for seed in one.outcomes]))
-    return [[next(drawn) for _ in entry.repeats] for entry in entries]
+def bootstrap_rates(name: str, positive: int, a: list[Resampled], b: list[Resampled]) -> list[str]:
+    """Give B less A overall, in each band, and in the first band less the last. With no A, give B's own."""
 
+    def read_rates(counts: Counts) -> np.ndarray:
+        whole, bands = (RATES[name](part).values[..., positive, :] for part in (overall(counts), counts))
+        return np.concatenate([whole, bands, bands[..., :1] - bands[..., -1:]], axis=-1)
 
-def rates(board: Board, figure: str, counts: table.Counts) -> np.ndarray:
-    """[..., overall, each band, and the first band less the last]"""
-    code = board.entries[0].outcomes[0].classes.index(board.positive)
-    whole, bands = (RATES[figure](part).values[..., code, :] for part in (table.overall(counts), counts))
-    return np.concatenate([whole, bands, bands[..., :1] - bands[..., -1:]], axis=-1)
-
-
-def changes(board: Board, figure: str, a: list[Resampled], b: list[Resampled]) -> list[str]:
-    """B less A in each of `rates`. With no A, B's own."""
-
-    def side(seeds: list[Resampled]) -> tuple[np.ndarray, np.ndarray]:
-        values = np.array([rates(board, figure, seed.counts) for seed in seeds])
-        drawn = np.mean([rates(board, figure, seed.draws) for seed in seeds], axis=0)
+    def read_side(seeds: list[Resampled]) -> tuple[np.ndarray, np.ndarray]:
+        values = np.array([read_rates(seed.counts) for seed in seeds])
+        drawn = np.mean([read_rates(seed.draws) for seed in seeds], axis=0)
         return values, np.nan_to_num(drawn - values.mean(axis=0))
 
-    after, errors = side(b)
-    before, shared = side(a) if a else (np.zeros_like(after[:1]), 0)
+    after, errors = read_side(b)
+    before, shared = read_side(a) if a else (np.zeros_like(after[:1]), np.zeros(1))
     return [
-        shown(*difference_from_errors(first, second, error[None])[:3]) if np.isfinite(second).all() else "n/a"
+        format_change(*difference_from_errors(first, second, error[None])[:3])
+        if np.isfinite(second).all()
+        else "n/a"
         for first, second, error in zip(before.T, after.T, (errors - shared).T, strict=True)
     ]
 
 
-def probe_difference(a: Entry, b: Entry, kind: str) -> str:
+def compare_probes(a: Entry, b: Entry, kind: str) -> str:
     if len(a.repeats[0]) == 1 or not all(entry.probe and getattr(entry.probe, kind) for entry in (a, b)):
         return ""
     first, second = (
         np.mean([[getattr(run.record.probe, kind) for run in folds] for folds in entry.repeats], axis=0)
         for entry in (a, b)
     )
-    return shown((second - first).mean(), *ttest_rel(second, first).confidence_interval())
+    return format_change((second - first).mean(), *ttest_rel(second, first).confidence_interval())
 
 
-def auc_change(board: Board, a: Entry, b: Entry) -> str:
-    """Over all rows."""
-    rows = a.outcomes[0]
-    positive = (rows.label == rows.classes.index(board.positive)).astype(int)
-
-    def areas(entry: Entry) -> list[Scored]:
-        return [auc(positive, np.stack([-seed.score, seed.score], axis=1), 1) for seed in entry.outcomes]
-
-    if any(seed.score is None for seed in (*a.outcomes, *b.outcomes)):
-        return "n/a"
-    return shown(*score_difference(areas(a), areas(b), rows.patient)[:3])
+def compare_aucs(pair: Pair) -> str:
+    scored = all(run.positive_score is not None for run in pair.runs)
+    return format_change(*pair.simulate_auc()[2][:3]) if scored else "n/a"
 
 
-def screening_tables(board: Board, a: Entry, others: list[Entry]) -> Iterator[TitledTable]:
-    bands = ["All", *map(board.banding.heading, board.bands)]
-    gap = f"{bands[1]} less {board.banding.short(board.bands[-1])}"
-    finds = {one.name: [one.screening.overall, *one.screening.by_group.values()] for one in (a, *others)}
-    yield TitledTable(
-        "Missed", ["Entry", *bands], [[n, *(f.missed for f in each)] for n, each in finds.items()]
-    )
-    for figure in RATES:
+def list_by_band(audit: Audit, name: str) -> list[str]:
+    estimates = [audit.metrics[name], *(getattr(group, name) for group in audit.groups.values())]
+    return list(map(with_span, estimates))
+
+
+def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) -> Iterator[TitledTable]:
+    header = ["Entry", "All", *map(board.banding.heading, board.bands)]
+    gap = f"{header[2]} less {board.banding.short(board.bands[-1])}"
+    audits = {entry.name: entry.band_audit for entry in entries if entry.band_audit}
+    positive = entries[0].in_bands[0].positive_code
+    rows = [
+        [name, missed(audit.cases), *(missed(group.cases) for group in audit.groups.values())]
+        for name, audit in audits.items()
+    ]
+    yield TitledTable("Missed", header, rows)
+    for rate in RATES:
         rows = [
             [
                 entry.name,
-                *(with_span(getattr(one, figure)) for one in finds[entry.name]),
-                changes(board, figure, [], *resampled(board, entry))[-1],
+                *list_by_band(audits[entry.name], rate),
+                bootstrap_rates(rate, positive, [], *resample_models([entry.in_bands]))[-1],
             ]
-            for entry in (a, *others)
+            for entry in entries
         ]
-        rows += [[f"{b.name}, less A", *changes(board, figure, *resampled(board, a, b))] for b in others]
-        yield TitledTable(figure.capitalize(), ["Entry", *bands, gap], rows)
-    rows = [[name, *(with_span(one.positive_auc) for one in each)] for name, each in finds.items()]
-    rows += [[f"{b.name}, less A", auc_change(board, a, b), *[""] * len(board.bands)] for b in others]
-    yield TitledTable(f"AUC for {board.positive}", ["Entry", *bands], rows)
+        rows += [[name, *bootstrap_rates(rate, positive, *pair.draws)] for name, pair in pairs.items()]
+        yield TitledTable(rate.capitalize(), [*header, gap], rows)
+    rows = [[name, *list_by_band(audit, "positive_auc")] for name, audit in audits.items()]
+    rows += [[name, compare_aucs(pair), *[""] * len(board.bands)] for name, pair in pairs.items()]
+    yield TitledTable(f"AUC for {board.positive}", header, rows)
 
 
-def accuracy_table(board: Board, a: Entry, others: list[Entry]) -> TitledTable:
-    rows = []
-    for entry in (a, *others):
-        (seeds,) = resampled(board, entry)
-        own = [
-            "{:.3f} ({:.3f} to {:.3f})".format(*Measured(FIGURES[name], seeds).interval) for name in COUNTED
-        ]
+def tabulate_accuracy(entries: list[Entry], pairs: dict[str, Pair]) -> TitledTable:
+    statistics, rows = [list_statistics()[name] for name in COUNTED], []
+    for entry in entries:
+        (seeds,) = resample_models([entry.in_bands])
+        own = ["{:.3f} ({:.3f} to {:.3f})".format(*Measured(one, seeds).interval) for one in statistics]
         probes = [entry.probe and getattr(entry.probe, kind) for kind in PROBES]
         rows.append([entry.name, *own, *(f"{probe:.3f}" if probe else "" for probe in probes)])
-    for b in others:
-        sides = resampled(board, a, b)
-        counted = [shown(*difference(*(Measured(FIGURES[n], side) for side in sides))[:3]) for n in COUNTED]
-        rows.append([f"{b.name}, less A", *counted, *(probe_difference(a, b, kind) for kind in PROBES)])
+    for b, (name, pair) in zip(entries[1:], pairs.items(), strict=True):
+        counted = [format_change(*pair.simulate(one)[2][:3]) for one in statistics]
+        rows.append([name, *counted, *(compare_probes(entries[0], b, kind) for kind in PROBES)])
     return TitledTable("Accuracy", ["Entry", *COUNTED.values(), *PROBES.values()], rows)
 
 
@@ -146,10 +137,11 @@ def main() -> None:
     for board in (board for board in boards if arguments.board in board.title):
         entries = {entry.name: entry for entry in board.entries}
         if arguments.a in entries:
-            a, others = entries[arguments.a], [entries[name] for name in arguments.b if name in entries]
+            a, *others = chosen = [entries[name] for name in dict.fromkeys(names) if name in entries]
+            pairs = {f"{b.name}, less A": Pair(a.in_bands, b.in_bands) for b in others}
             print(f"## {board.title}\n")
-            by_band = screening_tables(board, a, others) if board.positive and board.bands else ()
-            for found in (*by_band, accuracy_table(board, a, others)):
+            by_band = tabulate_misses(board, chosen, pairs) if board.positive and board.bands else ()
+            for found in (*by_band, tabulate_accuracy(chosen, pairs)):
                 print(
                     found.title, markdown_table(found).replace(r"\*", "*"), sep="\n\n", end="\n\n", flush=True
                 )

@@ -28,10 +28,8 @@ from fairdisco_hub.metrics.scores import Scored, score_class_auc, score_differen
 from fairdisco_hub.metrics.sensitivity import paired_difference, paired_misses_p
 from fairdisco_hub.metrics.statistics import (
     Statistic,
-    find_largest_gap,
     levels_down,
     of_class,
-    over_all_rows,
     within,
 )
 from fairdisco_hub.predictions.predictions import Predictions, positive_class
@@ -43,6 +41,9 @@ log = logging.getLogger(__name__)
 # With fewer rows on either side, the rows cannot show the variance of an AUC.
 FEWEST_FOR_AUC = 20
 _REMEDY = "Score both models on one test set, or audit each alone."
+
+Simulated = tuple[float, float, Difference]
+"""A's value, B's, and their difference with its ends unrounded."""
 
 
 def resample_models(models: Sequence[Sequence[Predictions]]) -> list[list[Resampled]]:
@@ -85,13 +86,14 @@ class Pair:
             return undefined
         if isinstance(statistic := found[0], Statistic):
             return (self if statistic.kind == "mean" else self.between_groups).compare_counts(statistic)
-        return self._compare_scores([one for one in found if isinstance(one, Scored)], self.patients)
+        return _as_change(
+            *self._simulate_scores([one for one in found if isinstance(one, Scored)], self.patients)
+        )
 
     def compare_counts(self, statistic: Statistic) -> Change:
         return _as_change(*self.simulate(statistic))
 
-    def simulate(self, statistic: Statistic) -> tuple[float, float, Difference]:
-        """Give A's value, B's, and their difference with its ends unrounded."""
+    def simulate(self, statistic: Statistic) -> Simulated:
         first, second = (Measured(statistic, runs) for runs in self.draws)
         return first.value, second.value, difference(first, second)
 
@@ -100,8 +102,8 @@ class Pair:
         shared, positive, rows = self.shared, self.shared.positive_code, self._select(group)
         if reason := why_one_sided(shared, rows).get(name):
             return Change(reason=reason)
-        rates = of_class(positive, RATES[name])
-        a, b, found = self.simulate(over_all_rows(rates) if group is None else within(group, rates))
+        in_group = None if group is None else within(group, of_class(positive, RATES[name]))
+        a, b, found = self.simulate(in_group or METRICS[name].define(shared))
         if all(np.array_equal(run.prediction, shared.prediction) for run in self.runs):
             return _as_change(a, b, found)
         of_cases = name == "sensitivity"
@@ -130,13 +132,16 @@ class Pair:
         reasons = [run.why_no_probabilities if run.positive_score is None else None for run in self.runs]
         if undefined := self._explain(reasons):
             return undefined
-        is_positive = self.shared.label[rows] == self.shared.positive_code
-        areas = [score_class_auc(is_positive, np.asarray(run.positive_score)[rows]) for run in self.runs]
-        change = self._compare_scores(areas, None if self.patients is None else self.patients[rows])
-        if areas[0].rarest < FEWEST_FOR_AUC:
+        change = _as_change(*self.simulate_auc(rows))
+        if np.bincount(self.shared.label[rows] == self.shared.positive_code).min() < FEWEST_FOR_AUC:
             reason = f"under {FEWEST_FOR_AUC} rows are positive, or under {FEWEST_FOR_AUC} are not"
             return Change(a=change.a, b=change.b, reason=reason)
         return change
+
+    def simulate_auc(self, rows: np.ndarray | slice = slice(None)) -> Simulated:
+        is_positive = self.shared.label[rows] == self.shared.positive_code
+        areas = [score_class_auc(is_positive, np.asarray(run.positive_score)[rows]) for run in self.runs]
+        return self._simulate_scores(areas, None if self.patients is None else self.patients[rows])
 
     def count_paired_misses(self, group: int | None = None) -> PairedMisses:
         """Set each seed of A against each seed of B."""
@@ -155,20 +160,19 @@ class Pair:
                 return Change(reason=f"for {side}, {reason}")
         return None
 
-    def _compare_scores(self, runs: Sequence[Scored], patients: np.ndarray | None) -> Change:
+    def _simulate_scores(self, runs: Sequence[Scored], patients: np.ndarray | None) -> Simulated:
         first, second = runs[: len(self.a)], runs[len(self.a) :]
         a, b = (float(np.mean([run.value for run in side])) for side in (first, second))
-        return _as_change(a, b, score_difference(first, second, patients))
+        return a, b, score_difference(first, second, patients)
 
     def _compare_gap(self) -> Change:
         compared = find_groups_in_gap(self.shared, self.min_group_size)
         if len(compared) < 2:
             return Change(reason=why_no_gap(self.shared, self.min_group_size))
-        found = of_class(self.shared.positive_code, recalls)
-        gap = Statistic(
-            lambda counts: Rates(*(part[..., compared] for part in found(counts))), find_largest_gap, "gap"
+        gap = METRICS["sensitivity_gap"].define(self.shared)
+        return self.compare_counts(
+            replace(gap, rates=lambda counts: Rates(*(part[..., compared] for part in gap.rates(counts))))
         )
-        return self.compare_counts(gap)
 
 
 def _as_change(a: float, b: float, found: Difference) -> Change:

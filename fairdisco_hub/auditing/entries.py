@@ -183,7 +183,7 @@ def pool_runs(name: str, folds: list[Run], positive: str | None) -> Predictions:
     read = pool(name, [from_outcomes(str(run.path), run.outcomes, run.record) for run in folds])
     labelled = {read.classes[code] for code in np.unique(read.label)}
     classes = sorted({*read.classes, *filter(None, [positive])}, key=lambda one: (one not in labelled, one))
-    return replace(read.in_classes(classes), positive=positive)
+    return replace(read.in_classes(classes), positive=positive, attribute=folds[0].record.data.attribute)
 
 
 def _audit_seed(folds: list[Run], read: Predictions) -> Audit:

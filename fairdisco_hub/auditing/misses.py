@@ -9,10 +9,10 @@ import pandas as pd
 
 from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics.intervals import effective_sizes, wilson
+from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.metrics.resampling import Resampled, resample
 from fairdisco_hub.metrics.scores import score_class_auc
 from fairdisco_hub.metrics.sensitivity import cases_needed, detectable_gaps, equal_sensitivity_p, gap_interval
-from fairdisco_hub.metrics.statistics import of_class, over_all_rows
 from fairdisco_hub.predictions.positives import with_positive
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Cases, Estimate, Misses, Power
@@ -155,7 +155,7 @@ class MissCounter:
         return {
             name: np.append(
                 effective_sizes(rates, self._model)[self._code],
-                effective_sizes(over_all_rows(of_class(self._code, rates)).rates, self._model),
+                effective_sizes(METRICS[name].define(self._read).rates, self._model),
             )
             for name, rates in RATES.items()
         }

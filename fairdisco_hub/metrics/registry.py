@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class Metric:
 
     def apply(self, rows: Rows) -> Statistic | Scored | str:
         return self.function if isinstance(self.function, Statistic) else self.function(rows)
+
+    def define(self, rows: Rows) -> Statistic:
+        """Apply a metric that is known to be a statistic of the counts."""
+        return cast(Statistic, self.apply(rows))
 
 
 def _define_sensitivity(rows: Rows) -> Statistic:

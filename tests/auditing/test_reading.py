@@ -167,7 +167,15 @@ def test_written_predictions_read_back_and_stay_text(tmp_path):
         tmp_path / "predictions.csv", rows[["id", "label", "group", "source"]], CHANCES, classes
     )
     written = pd.read_csv(tmp_path / "predictions.csv")
-    assert list(written) == ["id", "label", "group", "prediction", *(f"prob_{c}" for c in classes), "source"]
+    assert list(written) == [
+        "id",
+        "label",
+        "group",
+        "prediction",
+        *(f"prob_{c}" for c in classes),
+        "source",
+        "group_scale",
+    ]
     assert set(written["label"]) == {"'=cmd()", "a, b", "'-x"}
     report = audit(tmp_path)
     assert set(report.audit.classes) == set(classes)
