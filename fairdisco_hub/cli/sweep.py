@@ -1,7 +1,7 @@
 """`fairdisco sweep`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -38,7 +38,7 @@ def sweep(
     """Train every combination of methods, splits and settings in a suite, and write tables of the results."""
     from fairdisco_hub.training.sweep import run_sweep
 
-    how = {"device": device, "tracker": tracker, "threads": threads}
+    how: dict[str, Any] = {"device": device, "tracker": tracker, "threads": threads}
     settings = train.gather_settings({**setting_flags, **source_flags})
     try:
         result = run_sweep(

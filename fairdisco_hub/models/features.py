@@ -13,7 +13,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -167,7 +166,3 @@ def cache_features(
         log.info("Computing the frozen layers' output for %s images, once, in %s.", f"{len(missing):,}", used)
         features.fill(missing, images, compute, images_a_pass(model.device, precision))
     return features
-
-
-def cached_features(model: Network, prepared: Any, *arguments: Any) -> Features:  # BRIDGE
-    return cache_features(model, prepared.cache, prepared.rows["content"].tolist(), *arguments)

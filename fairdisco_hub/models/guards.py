@@ -45,7 +45,7 @@ def find_weight_files(folder: Path, whose: str = "It") -> list[Path]:
 
 
 def read_tensors(*paths: Path, wanted: Callable[[str], bool] | None = None) -> dict[str, torch.Tensor]:
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for path in paths:
         limits.check_size(path, limits.WEIGHTS_BYTES, "safetensors file")
         try:

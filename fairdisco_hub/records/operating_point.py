@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from fairdisco_hub.records.audit import Cases, Estimate
+from fairdisco_hub.records.audit import Misses
 from fairdisco_hub.records.strict import Strict
 
 log = logging.getLogger(__name__)
@@ -16,11 +16,7 @@ OPERATING_POINT = "fairdisco/operating-point.json"
 """Its place in a model's folder."""
 
 
-class Detection(Cases):
-    """How one rule fares on some rows. The intervals are Wilson's, at 95%."""
-
-    sensitivity: Estimate
-    specificity: Estimate
+Detection = Misses  # BRIDGE
 
 
 class ValidationSet(Strict):
@@ -35,8 +31,8 @@ class ValidationSet(Strict):
     """Of the rows' ids, labels and groups."""
     attribute: str
     scale: str | None = None
-    overall: Detection
-    groups: dict[str, Detection]
+    overall: Misses
+    groups: dict[str, Misses]
 
 
 class OperatingPoint(Strict):
@@ -54,8 +50,8 @@ class OperatingPoint(Strict):
     confidence: float | None = Field(None, gt=0, lt=1)
     """Where set, the true sensitivity reaches the target with this confidence."""
     every_group: bool = False
-    at_threshold: Detection
-    most_probable: Detection
+    at_threshold: Misses
+    most_probable: Misses
     """The same rows with no threshold. The fall in specificity from here is what the threshold costs."""
     chosen_on: list[ValidationSet]
     notes: list[str] = []

@@ -18,7 +18,7 @@ from fairdisco_hub.files import check_output, is_ours, slug
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import precision_used
-from fairdisco_hub.predictions.predictions import PREDICTIONS_MARK
+from fairdisco_hub.predictions.own_table import PREDICTIONS_MARK
 from fairdisco_hub.records.migrations import migrate_settings
 from fairdisco_hub.records.outcomes import OUTCOMES_MARK, outcomes_path
 from fairdisco_hub.records.result import Overlap, Record, read_library_versions, read_record, write_record

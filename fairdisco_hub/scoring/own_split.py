@@ -12,7 +12,7 @@ import pandas as pd
 from fairdisco_hub.data.combine import leave_out
 from fairdisco_hub.data.dataset import Prepared, obstacles, prepared_from, report
 from fairdisco_hub.data.overlap import find_trained_on
-from fairdisco_hub.data.sources.opening import locate, open_source
+from fairdisco_hub.data.sources.opening import open_source, read_tables
 from fairdisco_hub.data.splits import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.data.survey import Survey, survey
 from fairdisco_hub.errors import FairDiscoError
@@ -160,7 +160,7 @@ class ModelData:
 
     def _share_options(self, stored: dict[str, Any], recorded: DataInfo) -> list[dict[str, Any]]:
         """A run on several datasets gave each only the options that fit it."""
-        located = locate(self.data, self.options)
+        located = read_tables(self.data, self.options)
         own: dict[str, Any] = stored | {"fold": recorded.fold}
         if recorded.split != "split file" and own["split"] != NEW_SPLIT:
             own["split"] = recorded.split if recorded.split in NAMED_SPLITS else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.data.dataset import Prepared
-from fairdisco_hub.predictions.predictions import write_predictions
+from fairdisco_hub.predictions.own_table import write_predictions
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.outcomes import write_outcomes
 

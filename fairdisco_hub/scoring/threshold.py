@@ -3,24 +3,24 @@
 import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from fairdisco_hub.auditing.misses import count_misses
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.data.protocols import rows_digest
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import check_output
-from fairdisco_hub.metrics.counts import decide
-from fairdisco_hub.metrics.intervals import wilson
 from fairdisco_hub.metrics.thresholds import lowest_kept, lowest_of_each, positives_needed, threshold_under
 from fairdisco_hub.models.lineage import united_hashes
-from fairdisco_hub.predictions.predictions import natural_order
-from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.records.operating_point import OPERATING_POINT, Detection, OperatingPoint, ValidationSet
+from fairdisco_hub.predictions.own_table import from_probabilities
+from fairdisco_hub.predictions.predictions import Predictions
+from fairdisco_hub.records.audit import Misses
+from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, ValidationSet
 from fairdisco_hub.scoring import labels
 from fairdisco_hub.scoring.checkpoint import (
     Checkpoint,
@@ -36,14 +36,6 @@ from fairdisco_hub.scoring.unseen import hash_split, leave_out_trained_validatio
 from fairdisco_hub.tables import band_of
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ScoredRows:
-    name: str
-    attribute: str
-    rows: pd.DataFrame
-    """score; positive, the truth; likeliest, whether that class is the most probable; group; patient."""
 
 
 @dataclass(frozen=True)
@@ -65,33 +57,55 @@ class Target:
             )
 
 
-def find_threshold(target: Target, datasets: Sequence[ScoredRows], positive: str) -> tuple[float, list[str]]:
+def find_threshold(target: Target, datasets: Sequence[Predictions]) -> tuple[float, list[str]]:
     """Find the highest threshold that meets the target in each dataset, or group too, with notes on it."""
-    parts = dict(_split_positives(datasets, target.every_group))
+    scores, patients = {}, {}
+    for name, data, cases in _split_positives(datasets, target.every_group):
+        scores[name] = _read_scores(data)[cases]
+        patients[name] = lowest_of_each(scores[name], _number_patients(data)[cases])
     # Bonferroni's, so that all the bounds hold at once.
-    each = target.confidence and 1 - (1 - target.confidence) / len(parts)
-    patients = {
-        name: lowest_of_each(cases["score"].to_numpy(), cases["patient"].to_numpy())
-        for name, cases in parts.items()
-    }
-    _refuse_too_few({name: len(found) for name, found in patients.items()}, target, each, positive)
-    kept = {name: lowest_kept(cases["score"], target.sensitivity) for name, cases in parts.items()}
+    each = target.confidence and 1 - (1 - target.confidence) / len(scores)
+    counts = {name: len(found) for name, found in patients.items()}
+    _refuse_too_few(counts, target, each, str(datasets[0].positive))
+    kept = {name: lowest_kept(found, target.sensitivity) for name, found in scores.items()}
     if each:
         for name, found in patients.items():
             kept[name] = min(kept[name], lowest_kept(found, target.sensitivity, each))
     decisive = min(kept, key=kept.__getitem__)
-    scores = np.concatenate([data.rows["score"] for data in datasets])
-    notes = [f"The threshold is set by {decisive}, which needs the lowest."] if len(parts) > 1 else []
-    return threshold_under(kept[decisive], scores), notes
+    notes = [f"The threshold is set by {decisive}, which needs the lowest."] if len(scores) > 1 else []
+    return threshold_under(kept[decisive], np.concatenate(list(map(_read_scores, datasets)))), notes
 
 
-def _split_positives(datasets: Sequence[ScoredRows], every_group: bool) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Yield the positive rows of each set in which the target must be met."""
+def _split_positives(
+    datasets: Sequence[Predictions], every_group: bool
+) -> Iterator[tuple[str, Predictions, np.ndarray]]:
+    """Name each set in which the target must be met, and mark its positive rows."""
     for data in datasets:
-        yield data.name, data.rows[data.rows["positive"]]
-        for group, rows in data.rows.groupby("group") if every_group else ():
-            within = f" of {data.name}" if len(datasets) > 1 else ""
-            yield f"{data.attribute} {group}{within}", rows[rows["positive"]]
+        cases = data.label == data.positive_code
+        yield data.name, data, cases
+        within = f" of {data.name}" if len(datasets) > 1 else ""
+        for code, group in enumerate(data.groups if every_group else []):
+            yield f"{data.attribute} {group}{within}", data, cases & (data.group == code)
+
+
+def _read_scores(data: Predictions) -> np.ndarray:
+    assert data.positive_score is not None
+    return data.positive_score
+
+
+def _number_patients(data: Predictions) -> np.ndarray:
+    return np.arange(len(data)) if data.patient is None else data.patient
+
+
+def _count_misses(datasets: Sequence[Predictions], threshold: float | None) -> Misses:
+    """Count over all the datasets together. With no threshold, the most probable class decides."""
+    positive, flagged, patients = [], [], []
+    for number, data in enumerate(datasets):
+        code = data.positive_code
+        positive.append(data.label == code)
+        flagged.append(data.prediction == code if threshold is None else _read_scores(data) >= threshold)
+        patients += [f"{number}/{patient}" for patient in _number_patients(data)]
+    return count_misses(np.concatenate(positive), np.concatenate(flagged), patients)
 
 
 def _refuse_too_few(cases: dict[str, int], target: Target, each: float | None, positive: str) -> None:
@@ -116,27 +130,6 @@ def _refuse_too_few(cases: dict[str, int], target: Target, each: float | None, p
             "falls short about half the time."
         )
     raise FairDiscoError(message)
-
-
-def detection(positive: pd.Series, called: pd.Series) -> Detection:
-    """From each row's truth, and whether the rule calls it positive."""
-    positives, negatives = int(positive.sum()), int((~positive).sum())
-    missed, false_alarms = int((positive & ~called).sum()), int((~positive & called).sum())
-    return Detection(
-        positives=positives,
-        missed=missed,
-        negatives=negatives,
-        false_alarms=false_alarms,
-        sensitivity=_rate(positives - missed, positives, "no row is positive"),
-        specificity=_rate(negatives - false_alarms, negatives, "no row is negative"),
-    )
-
-
-def _rate(hits: int, trials: int, why_none: str) -> Estimate:
-    if not trials:
-        return Estimate(reason=why_none)
-    low, high = wilson(np.array(hits / trials), np.array(trials))
-    return Estimate(value=hits / trials, low=float(low), high=float(high))
 
 
 DEFAULT_CONFIDENCE = 0.95
@@ -194,7 +187,8 @@ def choose_threshold(
         names = {**address.label_map, **(label_map or {})}
         return labels.match_data(checkpoint.classifier.classes, prepared, names, rule.fits)
 
-    scored: list[tuple[Prepared, ScoredRows]] = []
+    scored: list[Predictions] = []
+    sources: list[tuple[DataInfo, str]] = []
     sought: dict[tuple[int, ...], str] = {}
     notes: list[str] = []
     hashes = None
@@ -209,13 +203,19 @@ def choose_threshold(
         notes += filter(None, [labels.describe_unused(matching), *doubts])
         if sentence := labels.describe_map(matching):
             log.info("%s: %s", prepared.info.name, sentence)
+        rows, info = prepared.rows[prepared.rows["split"] == "validation"], prepared.info
+        if merge_skin_types and info.scale == "fitzpatrick":
+            rows = rows.assign(group=rows["group"].map(band_of, na_action="ignore"))
+        log.info("Scoring %s validation images of %s.", f"{len(rows):,}", info.name)
         with blaming_the_checkpoint():
-            rows = _score(checkpoint, prepared, matching, name, compute)
-        if merge_skin_types and prepared.info.scale == "fitzpatrick":
-            rows["group"] = rows["group"].map(band_of, na_action="ignore")
-        taken = sum(earlier.info.name == prepared.info.name for earlier, _ in scored)
-        title = f"{prepared.info.name} ({taken + 1})" if taken else prepared.info.name
-        scored.append((prepared, ScoredRows(title, prepared.attribute, rows)))
+            by_label = score_split(checkpoint, prepared, "validation", compute)
+        probabilities = matching.merge(by_label, sigmoid=checkpoint.sigmoid)
+        predictions = from_probabilities(
+            rows, probabilities, matching.classes, attribute=info.attribute, scale=info.scale, positive=name
+        )
+        taken = sum(earlier.name == info.name for earlier, _ in sources)
+        scored.append(replace(predictions, name=f"{info.name} ({taken + 1})" if taken else info.name))
+        sources.append((info, rows_digest(rows["id"], rows["label"], rows["group"])))
     if not scored:
         raise FairDiscoError("There is no data to choose a threshold on. Give --data.")
     if len(sought) > 1:
@@ -225,8 +225,7 @@ def choose_threshold(
         )
 
     ((outputs, name),) = sought.items()
-    threshold, findings = find_threshold(target, [rows for _, rows in scored], name)
-    pooled = pd.concat([rows.rows for _, rows in scored], ignore_index=True)
+    threshold, findings = find_threshold(target, scored)
     point = OperatingPoint(
         format=2 if checkpoint.sigmoid else 1,
         weights_digest=checkpoint.info.weights_digest,
@@ -237,9 +236,12 @@ def choose_threshold(
         target_sensitivity=sensitivity,
         confidence=confidence,
         every_group=every_group,
-        at_threshold=detection(pooled["positive"], pooled["score"] >= threshold),
-        most_probable=detection(pooled["positive"], pooled["likeliest"]),
-        chosen_on=[_describe_validation(prepared, rows.rows, threshold) for prepared, rows in scored],
+        at_threshold=_count_misses(scored, threshold),
+        most_probable=_count_misses(scored, None),
+        chosen_on=[
+            _describe_validation(info, digest, data, threshold)
+            for (info, digest), data in zip(sources, scored, strict=True)
+        ],
         notes=list(dict.fromkeys([*findings, *notes])),
     )
     for note in point.notes:
@@ -272,35 +274,14 @@ def restore_threshold(model: str | Path, back: int = 1) -> OperatingPoint:
     return points[back - 1]
 
 
-def _score(
-    checkpoint: Checkpoint, prepared: Prepared, matching: labels.Matching, positive: str, compute: Compute
-) -> pd.DataFrame:
-    rows = prepared.rows[prepared.rows["split"] == "validation"]
-    log.info("Scoring %s validation images of %s.", f"{len(rows):,}", prepared.info.name)
-    by_label = score_split(checkpoint, prepared, "validation", compute)
-    probabilities = matching.merge(by_label, sigmoid=checkpoint.sigmoid)
-    code = matching.classes.index(positive)
-    alone = "row " + rows["id"]
-    linked = rows.get("patient", alone)
-    return rows[["id", "label", "group"]].assign(
-        score=probabilities[:, code],
-        positive=rows["label"] == positive,
-        likeliest=decide(probabilities) == code,
-        patient=linked.where(linked != "", alone),
-    )
-
-
-def _describe_validation(prepared: Prepared, rows: pd.DataFrame, threshold: float) -> ValidationSet:
-    called, groups = rows["score"] >= threshold, rows["group"]
+def _describe_validation(info: DataInfo, digest: str, data: Predictions, threshold: float) -> ValidationSet:
     return ValidationSet(
-        **prepared.info.model_dump(
-            include={"name", "synthetic", "protocol", "fold", "split", "attribute", "scale"}
-        ),
-        digest=rows_digest(rows["id"], rows["label"], groups),
-        overall=detection(rows["positive"], called),
+        **info.model_dump(include={"name", "synthetic", "protocol", "fold", "split", "attribute", "scale"}),
+        digest=digest,
+        overall=_count_misses([data], threshold),
         groups={
-            group: detection(rows["positive"][groups == group], called[groups == group])
-            for group in natural_order(groups.dropna().unique())
+            group: _count_misses([data.take(np.flatnonzero(data.group == code))], threshold)
+            for code, group in enumerate(data.groups)
         },
     )
 

@@ -5,13 +5,13 @@ import pytest
 from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.upload import gather_files
-from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.records.operating_point import OPERATING_POINT, Detection, OperatingPoint, ValidationSet
+from fairdisco_hub.records.audit import Estimate, Misses
+from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, ValidationSet
 from tests.models.conftest import tiny
 
 
 def detection(missed, false_alarms):
-    return Detection(
+    return Misses(
         **{"positives": 20, "missed": missed, "negatives": 50, "false_alarms": false_alarms},
         sensitivity=Estimate(value=1 - missed / 20),
         specificity=Estimate(value=1 - false_alarms / 50),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,28 +7,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.scoring.threshold import ScoredRows, Target, find_threshold
+from fairdisco_hub.predictions.own_table import from_probabilities
+from fairdisco_hub.scoring.threshold import Target, find_threshold
 
 
 def scored(scores, groups="1", positive=True, name="Clinic"):
     rows = pd.DataFrame({"score": scores, "positive": positive, "group": groups})
-    return ScoredRows(name, "skin type", rows.assign(patient=rows.index))
+    rows["label"] = np.where(rows["positive"], "malignant", "benign")
+    probabilities = np.column_stack([1 - rows["score"], rows["score"]])
+    stated = {"attribute": "skin type", "scale": "fitzpatrick", "positive": "malignant"}
+    return replace(from_probabilities(rows, probabilities, ["benign", "malignant"], **stated), name=name)
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.sampled_from(["1", "6", None])), max_size=50))
 def test_every_group_meets_the_target_in_whatever_order_the_rows_come(rows):
     rows += [(0.5, "1"), (0.7, "6")] * 5
     data, target = scored(*zip(*rows, strict=True)), Target(0.8, every_group=True)
-    threshold, _ = find_threshold(target, [data], "malignant")
-    found = data.rows["score"] >= threshold
-    assert found.mean() >= 0.8 and (found.groupby(data.rows["group"]).mean() >= 0.8).all()
-    assert threshold <= find_threshold(Target(0.8), [data], "malignant")[0]
-    assert threshold == find_threshold(target, [scored(*zip(*rows[::-1], strict=True))], "malignant")[0]
+    threshold, _ = find_threshold(target, [data])
+    table = pd.DataFrame(rows, columns=["score", "group"])
+    found = table["score"] >= threshold
+    assert found.mean() >= 0.8 and (found.groupby(table["group"]).mean() >= 0.8).all()
+    assert threshold <= find_threshold(Target(0.8), [data])[0]
+    assert threshold == find_threshold(target, [scored(*zip(*rows[::-1], strict=True))])[0]
 
 
 def test_a_large_dataset_does_not_hide_the_misses_of_a_small_one():
     large, small = scored(np.linspace(0.6, 1, 500)), scored(np.arange(1, 11) / 20, name="Small")
-    threshold, notes = find_threshold(Target(0.9), [large, small], "malignant")
+    threshold, notes = find_threshold(Target(0.9), [large, small])
     assert 0.05 < threshold < 0.1
     assert notes == ["The threshold is set by Small, which needs the lowest."]
 
@@ -34,22 +41,22 @@ def test_a_large_dataset_does_not_hide_the_misses_of_a_small_one():
 def test_the_bound_holds_in_all_groups_at_once():
     groups, target = np.repeat(["1", "3", "6"], 60), Target(0.8, 0.8, every_group=True)
     samples = np.random.default_rng(0).random((150, len(groups)))
-    thresholds = np.array([find_threshold(target, [scored(one, groups)], "malignant")[0] for one in samples])
+    thresholds = np.array([find_threshold(target, [scored(one, groups)])[0] for one in samples])
     assert (thresholds <= 0.2).mean() >= 0.8
 
 
 def test_too_few_positives_are_refused():
     data = scored([*np.linspace(0.5, 1, 43), 0.1], [*"1" * 40, *"555", "6"], [True] * 43 + [False])
     with pytest.raises(FairDiscoError, match=r"takes 10 in each part.* type 5 has 3, skin type 6 has 0\."):
-        find_threshold(Target(0.9, every_group=True), [data], "malignant")
+        find_threshold(Target(0.9, every_group=True), [data])
     # 0.9 ** 42 is the first power under 0.05 / 4.
     with pytest.raises(FairDiscoError, match=r"takes 42 in each part.*--unbounded .* takes 10"):
-        find_threshold(Target(0.9, 0.95, every_group=True), [data], "malignant")
+        find_threshold(Target(0.9, 0.95, every_group=True), [data])
     with pytest.raises(FairDiscoError, match="Clinic has 0"):
-        find_threshold(Target(0.9), [scored([0.3], positive=False)], "malignant")
-    data.rows["patient"] = data.rows.index % 9
+        find_threshold(Target(0.9), [scored([0.3], positive=False)])
+    data = data.with_columns(patient=np.arange(len(data)) % 9)
     with pytest.raises(FairDiscoError, match="Clinic has 9"):
-        find_threshold(Target(0.9), [data], "malignant")
+        find_threshold(Target(0.9), [data])
 
 
 @pytest.mark.parametrize("asked", [(90,), (0,), (float("nan"),), (0.9, 95), (0.9, 0.05), (1, 0.95)])
