@@ -25,7 +25,7 @@ SHARES = (0.18, 0.30, 0.21, 0.17, 0.10, 0.04)
 CHILD = """
 import json, re, sys, time
 from pathlib import Path
-import fairdisco_hub.auditing.single
+import fairdisco_hub.reports.api
 from fairdisco_hub.cli.app import main
 start = time.perf_counter()
 try:
@@ -97,7 +97,7 @@ def at_scale() -> None:
             )
         taken, peak, torch = json.loads(child.stderr.splitlines()[-1])
         times.append(taken)
-        case = f"{rows:,} rows, {classes} classes" + ", patients" * patients
+        case = f"{rows:,} rows, {classes} classes" + (", patients" if patients else "")
         print(f"| {case} | {taken:.2f} | {peak / 1e9:.2f} | {'yes' if torch else 'no'} |", flush=True)
     print(f"\nTen times the rows: {times[1] / times[0]:.1f} times as long")
 

@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import ttest_rel
 
-from fairdisco_hub.auditing.boards import Board, boards_of
+from fairdisco_hub.auditing.boards import Board, build_boards
 from fairdisco_hub.auditing.compare import Pair, resample_models
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.misses import RATES
 from fairdisco_hub.auditing.wording import missed
 from fairdisco_hub.metrics.counts import Counts, overall
-from fairdisco_hub.metrics.intervals import Measured, difference_from_errors
+from fairdisco_hub.metrics.intervals import Simulation, difference_from_errors
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.resampling import Resampled
 from fairdisco_hub.records.audit import Audit
@@ -114,7 +114,7 @@ def tabulate_accuracy(entries: list[Entry], pairs: dict[str, Pair]) -> TitledTab
     statistics, rows = [list_statistics()[name] for name in COUNTED], []
     for entry in entries:
         (seeds,) = resample_models([entry.in_bands])
-        own = ["{:.3f} ({:.3f} to {:.3f})".format(*Measured(one, seeds).interval) for one in statistics]
+        own = ["{:.3f} ({:.3f} to {:.3f})".format(*Simulation(one, seeds).interval) for one in statistics]
         probes = [entry.probe and getattr(entry.probe, kind) for kind in PROBES]
         rows.append([entry.name, *own, *(f"{probe:.3f}" if probe else "" for probe in probes)])
     for b, (name, pair) in zip(entries[1:], pairs.items(), strict=True):
@@ -131,7 +131,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path(__file__).parents[1] / "results")
     arguments = parser.parse_args()
     names, runs = [arguments.a, *arguments.b], read_runs([arguments.results])
-    boards = boards_of([run for run in runs if any(name.startswith(run.record.name) for name in names)])
+    boards = build_boards([run for run in runs if any(name.startswith(run.record.name) for name in names)])
     if unknown := set(names) - {entry.name for board in boards for entry in board.entries}:
         parser.error(f"no entry is called {', '.join(map(repr, sorted(unknown)))}")
     for board in (board for board in boards if arguments.board in board.title):

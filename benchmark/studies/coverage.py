@@ -14,12 +14,14 @@ import numpy as np
 from coverage_scenarios import TEST_SETS, Model, Sample
 
 from fairdisco_hub.metrics.counts import Rates, tally
-from fairdisco_hub.metrics.intervals import LEVEL, Measured, chance_ranges, difference
-from fairdisco_hub.metrics.registry import FIGURES, RATIOS, why_undefined
+from fairdisco_hub.metrics.intervals import LEVEL, Simulation, estimate_difference, find_chance_ranges
+from fairdisco_hub.metrics.registry import RATIOS, list_statistics
 from fairdisco_hub.metrics.resampling import Resampled, permute, resample
+from fairdisco_hub.metrics.statistics import why_undefined
 
 COVERS = "Covers PQD / DPM / EOM, %"
-OTHERS = [name for name in FIGURES if name not in RATIOS]
+STATISTICS = list_statistics()
+OTHERS = [name for name in STATISTICS if name not in RATIOS]
 GAPS = ("equal", "mild", "severe")
 AUDITS = [(test_set, gap) for test_set in TEST_SETS for gap in GAPS] + [("Fitzpatrick17k", "darkest only")]
 # The test set, A's gap, B's gap, how alike their mistakes are, and the seeds of each.
@@ -60,7 +62,9 @@ def simultaneous(rates: Rates, random: np.random.Generator) -> tuple[float, floa
 def defined(names: list[str], runs: list[Resampled]) -> list[str]:
     classes = [""] * runs[0].counts.actual.shape[1]
     return [
-        name for name in names if not any(why_undefined(FIGURES[name], run.counts, classes) for run in runs)
+        name
+        for name in names
+        if not any(why_undefined(STATISTICS[name], run.counts, classes) for run in runs)
     ]
 
 
@@ -69,24 +73,27 @@ def covers(low: float, truth: float, high: float) -> bool:
 
 
 def audit_scenario(test_set: str, gap: str, repeats: int, random: np.random.Generator) -> dict[str, float]:
-    model, found = Model(TEST_SETS[test_set], gap), defaultdict(list)
-    truths = {name: float(figure(model.truth)) for name, figure in FIGURES.items()}
+    model = Model(TEST_SETS[test_set], gap)
+    found: dict[str, list[float]] = defaultdict(list)
+    truths = {name: float(statistic(model.truth)) for name, statistic in STATISTICS.items()}
     for _ in range(repeats):
         sample = Sample(model.test_set, random)
         predictions = sample.predict(model)
         (run,) = resample(sample.labels, [predictions], sample.groups, sample.shape, sample.patients)
         ratios = defined(list(RATIOS), [run])
         for name in ratios:
-            _, low, high = Measured(FIGURES[name], [run]).interval
+            _, low, high = Simulation(STATISTICS[name], [run]).interval
             found[f"covers {name}"].append(covers(low, truths[name], high))
-            reference = simultaneous(FIGURES[name].rates(run.counts), random)
+            reference = simultaneous(STATISTICS[name].rates(run.counts), random)
             found[f"width {name}"].append(high - low)
             found[f"reference {name}"].append(reference[1] - reference[0])
         if "eom" in ratios:
-            low, high = np.quantile(FIGURES["eom"](run.draws), [0.025, 0.975])
+            low, high = np.quantile(STATISTICS["eom"](run.draws), [0.025, 0.975])
             found["percentile"].append(covers(low, truths["eom"], high))
         permuted = permute(sample.labels, predictions, sample.groups, sample.shape, sample.patients)
-        found["alarm"].append(chance_ranges(ratios, run.counts, permuted)[1] < LEVEL)
+        found["alarm"].append(
+            find_chance_ranges({name: STATISTICS[name] for name in ratios}, run.counts, permuted)[1] < LEVEL
+        )
     return {key: float(np.mean(values)) for key, values in found.items()} | {"truth": truths["eom"]}
 
 
@@ -96,17 +103,20 @@ def compare_scenario(
     luck = SEED_LUCK if seeds > 1 else (1.0,)
     sides = [[Model(TEST_SETS[test_set], gap, factor) for factor in luck] for gap in gaps]
     means = [
-        {name: np.mean([FIGURES[name](one.truth) for one in side]) for name in FIGURES} for side in sides
+        {name: np.mean([STATISTICS[name](one.truth) for one in side]) for name in STATISTICS}
+        for side in sides
     ]
-    truths = {name: float(means[1][name] - means[0][name]) for name in FIGURES}
-    found = defaultdict(list)
+    truths = {name: float(means[1][name] - means[0][name]) for name in STATISTICS}
+    found: dict[str, list[float]] = defaultdict(list)
     for repeat in range(repeats):
         sample = Sample(TEST_SETS[test_set], random)
         models = [side[choice] for side in sides for choice in random.integers(len(luck), size=seeds)]
         predictions = [sample.predict(model, agreement) for model in models]
         runs = resample(sample.labels, predictions, sample.groups, sample.shape, sample.patients)
-        for name in defined([*RATIOS, *OTHERS * (repeat % 3 == 0)], runs):
-            change = difference(Measured(FIGURES[name], runs[:seeds]), Measured(FIGURES[name], runs[seeds:]))
+        for name in defined(list(RATIOS) if repeat % 3 else [*RATIOS, *OTHERS], runs):
+            change = estimate_difference(
+                Simulation(STATISTICS[name], runs[:seeds]), Simulation(STATISTICS[name], runs[seeds:])
+            )
             found[f"covers {name}"].append(covers(change.low, truths[name], change.high))
             found[f"width {name}"].append(change.high - change.low)
             found[f"alarm {name}"].append(change.p_value < LEVEL)
@@ -132,7 +142,9 @@ def widths(result: dict[str, float], key: str) -> str:
 
 
 def print_row(*cells: str, header: bool = False) -> None:
-    print("| " + " | ".join(cells) + " |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
+    print("| " + " | ".join(cells) + " |", flush=True)
+    if header:
+        print("|---" * len(cells) + "|")
 
 
 def repeats_for(test_set: str, repeats: int) -> int:
@@ -163,7 +175,8 @@ def comparisons(repeats: int, seed: int) -> None:
     for number, (test_set, *gaps, agreement, seeds) in enumerate(COMPARISONS):
         random, count = np.random.default_rng([seed, 1, number]), repeats_for(test_set, repeats // 2)
         result = compare_scenario(test_set, gaps, agreement, seeds, count, random)
-        pair = "; ".join(gaps) + ", near twins" * (agreement > 0.9) + f", {seeds} seeds" * (seeds > 1)
+        pair = "; ".join(gaps) + (", near twins" if agreement > 0.9 else "")
+        pair += f", {seeds} seeds" if seeds > 1 else ""
         print_row(
             *(test_set, pair, f"{result['truth']:+.2f}", ratios_covered(result), others_covered(result)),
             widths(result, "width"),
@@ -175,12 +188,13 @@ def comparisons(repeats: int, seed: int) -> None:
 def false_alarms(repeats: int, seed: int) -> None:
     """The test alone is cheap, and telling 5% from 6% takes thousands of repeats."""
     print_row("Equal treatment on", "Repeats", "Gap called real, %", "PQD / DPM / EOM alone, %", header=True)
+    ratios = {name: STATISTICS[name] for name in RATIOS}
     for number, (name, test_set) in enumerate(TEST_SETS.items()):
         random, alarms = np.random.default_rng([seed, 3, number]), []
         for _ in range(repeats_for(name, repeats * MORE_FOR_ALARMS.get(name, 8))):
             sample = Sample(test_set, random)
             rows = sample.labels, sample.predict(Model(test_set, "equal")), sample.groups, sample.shape
-            ranges, joint = chance_ranges(RATIOS, tally(*rows), permute(*rows, sample.patients))
+            ranges, joint = find_chance_ranges(ratios, tally(*rows), permute(*rows, sample.patients))
             alarms.append(np.array([joint, *(ratio.p_value for ratio in ranges.values())]) < LEVEL)
         together, *alone = map(percent, np.mean(alarms, axis=0))
         print_row(name, f"{len(alarms):,}", together, " / ".join(alone))
@@ -191,9 +205,9 @@ def print_tables(description: str | None, parts: dict[str, Callable[[int, int], 
     parser.add_argument("--only", choices=parts, help="print this table alone")
     parser.add_argument("--repeats", type=int, default=300, help="test sets for each audit")
     parser.add_argument("--seed", type=int, default=2027)
-    asked = parser.parse_args()
-    for name in [asked.only] if asked.only else parts:
-        parts[name](asked.repeats, asked.seed)
+    arguments = parser.parse_args()
+    for name in [arguments.only] if arguments.only else parts:
+        parts[name](arguments.repeats, arguments.seed)
         print()
 
 

@@ -6,25 +6,26 @@ prints its tables in docs/coverage.md. Everything here is simulated. Seed 1 was 
 """
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from coverage import covers, defined, percent, print_row, print_tables
 from coverage_scenarios import SMALL_GROUPS, TEST_SETS, WITHIN_PATIENT, Model, Sample
 from scipy.special import expit, ndtr, ndtri
 
-from fairdisco_hub.auditing.audit import Detection
 from fairdisco_hub.auditing.compare import Pair
+from fairdisco_hub.auditing.misses import MissCounter, resample_together
 from fairdisco_hub.metrics import scores
 from fairdisco_hub.metrics.counts import recalls
-from fairdisco_hub.metrics.intervals import LEVEL, intervals_of
-from fairdisco_hub.metrics.registry import FIGURES, detection_figures, of_class, within
-from fairdisco_hub.metrics.resampling import resample
-from fairdisco_hub.metrics.sensitivity import equal_sensitivity_p
-from fairdisco_hub.predictions.predictions import Coded, Predictions
+from fairdisco_hub.metrics.intervals import LEVEL, estimate_intervals
+from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.metrics.sensitivity import run_equal_sensitivity_test
+from fairdisco_hub.metrics.statistics import of_class, within
+from fairdisco_hub.predictions.predictions import Predictions
+from fairdisco_hub.records.audit import Change, Estimate
 
 MALIGNANT = 1
-DETECTION = detection_figures(MALIGNANT)
+MISSES = ("sensitivity", "specificity", "sensitivity_gap")
 OTHERS = ("equalized_odds_gap", "eom", "worst_group_accuracy", "worst_group_balanced_accuracy")
 AUDITS = {name: Model(test_set, "equal") for name, test_set in SMALL_GROUPS.items()} | {
     f"{name}, {gap}": Model(TEST_SETS[name], gap)
@@ -32,7 +33,7 @@ AUDITS = {name: Model(test_set, "equal") for name, test_set in SMALL_GROUPS.item
     for gap in ("equal", "severe")
 }
 # Each group's patients, and the mean number of malignant rows that one of them has.
-EQUAL_GROUPS = {
+EQUAL_GROUPS: dict[str, tuple[list[int], int | list[int]]] = {
     "91, 148, 91, 60, 29, 7": ([91, 148, 91, 60, 29, 7], 1),
     "200, 150, 3, 2, 1, 1": ([200, 150, 3, 2, 1, 1], 1),
     "Patients: 30, 50, 30, 20, 10, 2, with 3 rows each": ([30, 50, 30, 20, 10, 2], 3),
@@ -56,33 +57,41 @@ COMPARISONS = [
 ]
 
 
-def coded(
-    labels: np.ndarray,
-    predictions: np.ndarray,
-    groups: np.ndarray,
-    patients: np.ndarray | None,
-    probabilities: np.ndarray | None = None,
-) -> Coded:
+def encode(
+    labels: np.ndarray, said: np.ndarray, groups: np.ndarray, patients: np.ndarray | None
+) -> Predictions:
     classes, names = ([str(code) for code in range(codes.max() + 1)] for codes in (labels, groups))
-    read = Predictions("simulated", "group", classes, pd.DataFrame())
-    return Coded(read, classes, names, labels, predictions, groups, patients, probabilities, None)
+    read = Predictions("simulated", classes, labels, said, names, groups, positive=str(MALIGNANT))
+    return read.with_columns(patient=patients)
+
+
+def holds(found: Estimate | Change, truth: float) -> bool:
+    return found.low is not None and found.high is not None and covers(found.low, truth, found.high)
+
+
+def is_alarm(found: Estimate | Change) -> bool:
+    return found.p_value is not None and found.p_value < LEVEL
 
 
 def audits(repeats: int, seed: int) -> None:
-    figures = DETECTION | {name: FIGURES[name] for name in OTHERS}
-    print_row("Test set", *(one.title for one in figures.values()), "Gap's test under 0.05", header=True)
+    names = (*MISSES, *OTHERS)
+    print_row("Test set", *(METRICS[name].title for name in names), "Gap's test under 0.05", header=True)
     for number, (title, model) in enumerate(AUDITS.items()):
-        random, found = np.random.default_rng([seed, 0, number]), defaultdict(list)
+        random = np.random.default_rng([seed, 0, number])
+        found: dict[str, list[bool]] = defaultdict(list)
         for _ in range(repeats):
             sample = Sample(model.test_set, random)
-            rows = coded(sample.labels, sample.predict(model), sample.groups, sample.patients)
-            (run,) = resample(rows.label, [rows.prediction], rows.group, rows.shape, rows.patient)
-            detected = Detection(rows, run, str(MALIGNANT), None).metrics()
-            for name, one in (detected | intervals_of(defined(list(OTHERS), [run]), run, run)).items():
-                if name in figures:
-                    found[name].append(covers(one.low, float(figures[name](model.truth)), one.high))
-            found["alarm"].append(detected["sensitivity_gap"].p_value < LEVEL)
-        print_row(title, *(percent(np.mean(found[name])) for name in (*figures, "alarm")))
+            rows = encode(sample.labels, sample.predict(model), sample.groups, sample.patients)
+            statistics = {name: METRICS[name].define(rows) for name in names}
+            (run,) = resample_together([rows])
+            misses = MissCounter(rows, run).estimate_metrics()
+            for name in MISSES:
+                found[name].append(holds(misses[name], float(statistics[name](model.truth))))
+            others = {name: statistics[name] for name in defined(list(OTHERS), [run])}
+            for name, one in estimate_intervals(others, run, run).items():
+                found[name].append(covers(one.low, float(statistics[name](model.truth)), one.high))
+            found["alarm"].append(is_alarm(misses["sensitivity_gap"]))
+        print_row(title, *(percent(float(np.mean(found[name]))) for name in (*names, "alarm")))
 
 
 def by_patient(patients: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -100,8 +109,8 @@ def false_alarms(repeats: int, seed: int) -> None:
             each = 1 + random.poisson(np.broadcast_to(rows, len(sizes))[group_of] - 1)
             patients = np.repeat(np.arange(len(group_of)), each)
             found = ndtr(by_patient(patients, random)) < 0.8
-            alarms.append(equal_sensitivity_p(found, group_of[patients], patients) < LEVEL)
-        print_row(title, f"{len(alarms):,}", percent(np.mean(alarms)))
+            alarms.append(run_equal_sensitivity_test(found, group_of[patients], patients) < LEVEL)
+        print_row(title, f"{len(alarms):,}", percent(float(np.mean(alarms))))
 
 
 def scored_rows(labels: np.ndarray, noise: np.ndarray, area: float, inflation: float) -> np.ndarray:
@@ -112,7 +121,7 @@ def scored_rows(labels: np.ndarray, noise: np.ndarray, area: float, inflation: f
 
 
 def calibration(labels: np.ndarray, probabilities: np.ndarray) -> scores.Scored:
-    return scores.calibration_error(probabilities.argmax(axis=1) == labels, probabilities.max(axis=1))
+    return scores.score_calibration(probabilities.argmax(axis=1) == labels, probabilities.max(axis=1))
 
 
 def scored_groups(repeats: int, seed: int) -> None:
@@ -126,45 +135,36 @@ def scored_groups(repeats: int, seed: int) -> None:
         error = 0 if model[1] == 1 else large.value
         for _ in range(2 * repeats):
             chances = scored_rows(labels, by_patient(patients, random), *model)
-            group = coded(labels, chances.argmax(axis=1), np.zeros_like(labels), patients, chances)
-            (run,) = resample(labels, [group.prediction], group.group, group.shape, patients)
-            area = Detection(group, run, str(MALIGNANT), None).auc(0)
-            _, low, high = scores.calibration_interval(
+            group = encode(labels, chances.argmax(axis=1), np.zeros_like(labels), patients)
+            area = MissCounter(replace(group, probabilities=chances)).estimate_auc(0)
+            _, low, high = scores.estimate_calibration_interval(
                 calibration(labels, chances), patients, chances.max(axis=1)
             )
-            found.append([covers(area.low, model[0], area.high), covers(low, error, high)])
+            found.append([holds(area, model[0]), covers(low, error, high)])
         print_row(
-            f"{malignant}, {benign}" + f" patients with {rows} rows each" * (rows > 1),
+            f"{malignant}, {benign}" + (f" patients with {rows} rows each" if rows > 1 else ""),
             *(f"{model[0]:.2f}", "calibrated" if model[1] == 1 else "doubled"),
             *map(percent, np.mean(found, axis=0)),
         )
 
 
 def comparisons(repeats: int, seed: int) -> None:
-    titles = [*(one.title for one in DETECTION.values()), "Last group's sensitivity"]
+    titles = [*(METRICS[name].title for name in MISSES), "Last group's sensitivity"]
     print_row("Test set", "A; B", *titles, "Misses called different", header=True)
     for number, (name, *gaps, agreement) in enumerate(COMPARISONS):
         random, found = np.random.default_rng([seed, 3, number]), []
         models = [Model(TEST_SETS[name], gap) for gap in gaps]
-        last = np.flatnonzero(TEST_SETS[name].sizes[:, MALIGNANT])[-1]
+        last = int(np.flatnonzero(TEST_SETS[name].sizes[:, MALIGNANT])[-1])
         in_last = within(last, of_class(MALIGNANT, recalls))
-        truths = [
-            float(one(models[1].truth) - one(models[0].truth)) for one in (*DETECTION.values(), in_last)
-        ]
         for _ in range(repeats):
             sample = Sample(TEST_SETS[name], random)
             said = (sample.predict(model, agreement) for model in models)
-            pair = Pair(*([coded(sample.labels, one, sample.groups, sample.patients)] for one in said))
-            changes = [
-                pair.detection_rate(DETECTION["sensitivity"], MALIGNANT, sample.labels == MALIGNANT),
-                pair.detection_rate(DETECTION["specificity"], MALIGNANT, sample.labels != MALIGNANT),
-                pair.by_counts(DETECTION["sensitivity_gap"]),
-                pair.detection_rate(
-                    in_last, MALIGNANT, (sample.labels == MALIGNANT) & (sample.groups == last)
-                ),
-            ]
-            covered = (covers(one.low, truth, one.high) for one, truth in zip(changes, truths, strict=True))
-            found.append([*covered, changes[0].p_value < LEVEL])
+            a, b = (encode(sample.labels, one, sample.groups, sample.patients) for one in said)
+            statistics = [*(METRICS[metric].define(a) for metric in MISSES), in_last]
+            truths = [float(one(models[1].truth) - one(models[0].truth)) for one in statistics]
+            pair = Pair([a], [b])
+            changes = [*map(pair.compare, MISSES), pair.compare_rate("sensitivity", last)]
+            found.append([*map(holds, changes, truths), is_alarm(changes[0])])
         print_row(name, "; ".join(gaps), *map(percent, np.mean(found, axis=0)))
 
 

@@ -13,15 +13,15 @@ from fairdisco_hub.auditing.misses import MissCounter, resample_together, why_no
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics.intervals import (
-    Measured,
-    chance_ranges,
-    effective_sizes,
+    Simulation,
+    estimate_effective_sizes,
     estimate_intervals,
+    find_chance_ranges,
     wilson,
 )
 from fairdisco_hub.metrics.registry import METRICS, RATIOS, list_statistics
 from fairdisco_hub.metrics.resampling import Resampled, permute
-from fairdisco_hub.metrics.scores import Scored, calibration_interval, score_calibration
+from fairdisco_hub.metrics.scores import Scored, estimate_calibration_interval, score_calibration
 from fairdisco_hub.metrics.sensitivity import DEFAULT_GAP
 from fairdisco_hub.metrics.statistics import Statistic, why_undefined, within
 from fairdisco_hub.predictions.own_table import from_probabilities
@@ -182,7 +182,7 @@ def _add_chance(audit: Audit, compared: Predictions) -> None:
             compared.label, compared.prediction, compared.group, compared.shape, compared.patient
         )
         ratios = {name: list_statistics()[name] for name in defined}
-        ranges, audit.gap_p_value = chance_ranges(ratios, compared.counts, permuted)
+        ranges, audit.gap_p_value = find_chance_ranges(ratios, compared.counts, permuted)
         for name, chance in ranges.items():
             audit.metrics[name].chance = Chance(**chance._asdict())
     if "dpm" in audit.metrics and np.count_nonzero(compared.counts.actual[:-1].sum(axis=1)) > 1:
@@ -193,7 +193,7 @@ def _measure_groups(read: Predictions, model: Resampled) -> dict[str, Group]:
     def estimate_rates(rates: table.RateReader) -> np.ndarray:
         """Give [groups, kinds of rate, 3]: each value, with the ends of Wilson's interval."""
         values = rates(model.counts).values
-        return np.stack([values, *wilson(values, effective_sizes(rates, model))]).T
+        return np.stack([values, *wilson(values, estimate_effective_sizes(rates, model))]).T
 
     def name_classes(cells: np.ndarray, group: int, lacks: str) -> dict[str, Estimate]:
         return {
@@ -208,7 +208,7 @@ def _measure_groups(read: Predictions, model: Resampled) -> dict[str, Group]:
         name: Group(
             n=int(model.counts.actual[code].sum()),
             accuracy=Estimate.of(*accuracy[code, 0]),
-            balanced_accuracy=Estimate.of(*Measured(within(code, table.recalls), [model]).interval),
+            balanced_accuracy=Estimate.of(*Simulation(within(code, table.recalls), [model]).interval),
             support=dict(zip(read.classes, model.counts.actual[code].tolist(), strict=True)),
             recall=name_classes(recall, code, "of"),
             precision=name_classes(precision, code, "predicted as"),
@@ -225,4 +225,4 @@ def _estimate_calibration(read: Predictions, group: int) -> Estimate:
     rows = read.group == group
     confidence, patients = read.confidence[rows], None if read.patient is None else read.patient[rows]
     error = score_calibration(read.correct[rows], confidence)
-    return Estimate.of(*calibration_interval(error, patients, confidence))
+    return Estimate.of(*estimate_calibration_interval(error, patients, confidence))

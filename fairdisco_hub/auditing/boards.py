@@ -21,7 +21,7 @@ from fairdisco_hub.metrics.counts import accuracies
 from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.metrics.statistics import within
-from fairdisco_hub.predictions.pooling import by_experiment, by_seed
+from fairdisco_hub.predictions.pooling import group_by_experiment, group_by_seed
 from fairdisco_hub.records.audit import Change
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.identity import SHOWN_DIGITS
@@ -123,13 +123,14 @@ class Board:
 
 
 def read_boards(results: str | Path | Iterable[Path]) -> list[Board]:
-    """A board for each test set and protocol under `results`, a folder or several; none without a record."""
-    return boards_of(read_runs([Path(results)] if isinstance(results, str | Path) else results))
+    """Build a board for each test set and protocol under `results`, a folder or several."""
+    return build_boards(read_runs([Path(results)] if isinstance(results, str | Path) else results))
 
 
-def boards_of(runs: list[Run]) -> list[Board]:
-    """Records with folds give a board of the five pooled and one of fold 0. Another fold gets a board
-    only if one of its records would otherwise appear nowhere.
+def build_boards(runs: list[Run]) -> list[Board]:
+    """Build the boards. Records with folds give one of the five pooled and one of fold 0.
+
+    Another fold gets a board only if one of its records would otherwise appear nowhere.
     """
     families: dict[tuple[str, str], list[Run]] = defaultdict(list)
     # A given split may be the very test set of one fold, and then belongs with the folds.
@@ -159,9 +160,9 @@ def _place_on_page(board: Board) -> tuple[object, ...]:
 def _build_family(family: list[Run]) -> list[Board]:
     contests: dict[TestSets, dict[str, Repeats]] = defaultdict(lambda: defaultdict(list))
     wanted: set[TestSets] = set()
-    for name, runs in by_experiment(family).items():
+    for name, runs in group_by_experiment(family).items():
         in_order = sorted(runs, key=lambda run: run.record.data.fold or 0)
-        repeats, left_over = by_seed(in_order, lambda run: run.test_set, lambda run: run.seed)
+        repeats, left_over = group_by_seed(in_order, lambda run: run.test_set, lambda run: run.seed)
         for folds in [*repeats, *([run] for run in left_over)]:
             complete = _covers_the_data(folds)
             for part in [*([folds] if complete else []), *([run] for run in folds)]:

@@ -21,11 +21,11 @@ from fairdisco_hub.auditing.misses import (
 from fairdisco_hub.auditing.verdicts import list_verdicts
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.counts import Rates, accuracies, recalls
-from fairdisco_hub.metrics.intervals import LEVEL, Difference, Measured, difference
+from fairdisco_hub.metrics.intervals import LEVEL, Difference, Simulation, estimate_difference
 from fairdisco_hub.metrics.registry import METRICS, list_statistics
 from fairdisco_hub.metrics.resampling import Resampled
-from fairdisco_hub.metrics.scores import Scored, score_class_auc, score_difference
-from fairdisco_hub.metrics.sensitivity import paired_difference, paired_misses_p
+from fairdisco_hub.metrics.scores import Scored, estimate_score_difference, score_class_auc
+from fairdisco_hub.metrics.sensitivity import estimate_paired_difference, run_mcnemar_test
 from fairdisco_hub.metrics.statistics import (
     Statistic,
     levels_down,
@@ -34,7 +34,7 @@ from fairdisco_hub.metrics.statistics import (
 )
 from fairdisco_hub.predictions.predictions import Predictions, positive_class
 from fairdisco_hub.records.audit import Change, Comparison, GroupChange, PairedMisses, Side, round_outward
-from fairdisco_hub.tables import label_key, recoded
+from fairdisco_hub.tables import label_key, map_values
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +94,8 @@ class Pair:
         return _as_change(*self.simulate(statistic))
 
     def simulate(self, statistic: Statistic) -> Simulated:
-        first, second = (Measured(statistic, runs) for runs in self.draws)
-        return first.value, second.value, difference(first, second)
+        first, second = (Simulation(statistic, runs) for runs in self.draws)
+        return first.value, second.value, estimate_difference(first, second)
 
     def compare_rate(self, name: str, group: int | None = None) -> Change:
         """Compare sensitivity or specificity. For single runs on independent rows, the test is exact."""
@@ -113,12 +113,12 @@ class Pair:
             for side in (self.a, self.b)
         )
         # The simulation allows for patients and seeds, and the formula for having few cases.
-        least = paired_difference(by_b - by_a)
+        least = estimate_paired_difference(by_b - by_a)
         low, high = min(found.low, least.low), max(found.high, least.high)
         p_value = max(found.p_value, least.p_value)
         linked = self.patients is not None and len(np.unique(self.patients[rows])) < rows.sum()
         if not linked and len(self.runs) == 2:
-            p_value = paired_misses_p(int((by_a > by_b).sum()), int((by_b > by_a).sum()))
+            p_value = run_mcnemar_test(int((by_a > by_b).sum()), int((by_b > by_a).sum()))
             # At the margin, the interval yields to the exact test.
             if (low <= 0 <= high) == (p_value < LEVEL):
                 low, high = (0.0, high) if found.value > 0 else (low, 0.0)
@@ -163,7 +163,7 @@ class Pair:
     def _simulate_scores(self, runs: Sequence[Scored], patients: np.ndarray | None) -> Simulated:
         first, second = runs[: len(self.a)], runs[len(self.a) :]
         a, b = (float(np.mean([run.value for run in side])) for side in (first, second))
-        return a, b, score_difference(first, second, patients)
+        return a, b, estimate_score_difference(first, second, patients)
 
     def _compare_gap(self) -> Change:
         compared = find_groups_in_gap(self.shared, self.min_group_size)
@@ -234,7 +234,9 @@ def _put_in_order(first: Predictions, other: Predictions) -> Predictions:
             for one in (first, other)
         )
         keys = {name: label_key(name) for name in {*left, *right}}
-        if len(changed := np.flatnonzero(recoded(pd.Series(left), keys) != recoded(pd.Series(right), keys))):
+        if len(
+            changed := np.flatnonzero(map_values(pd.Series(left), keys) != map_values(pd.Series(right), keys))
+        ):
             row = changed[0]
             raise FairDiscoError(
                 f"{apart}: the {column} differs in {len(changed):,} of {len(left):,} rows, such as "

@@ -112,7 +112,7 @@ def _describe_total(audit: Audit, subject: str) -> str:
 
 
 def cases_without_group(audit: Audit) -> Cases | None:
-    """What the overall counts hold beyond the groups'. None where every row has a group, or none has."""
+    """Count what the overall counts hold beyond the groups'. None where all rows have a group, or none."""
     groups = [group.cases for group in audit.groups.values() if group.cases]
     if not (audit.cases and audit.unknown_group and groups):
         return None
@@ -120,7 +120,7 @@ def cases_without_group(audit: Audit) -> Cases | None:
 
 
 def about_misses(audit: Audit) -> list[str]:
-    """What follows them: false alarms, the likely cause of a gap, and what the counts could have shown."""
+    """Describe the false alarms, the likely cause of a gap, and what the counts could have shown."""
     if audit.positive is None or audit.cases is None:
         return []
     return [
@@ -150,7 +150,7 @@ def _is_real(audit: Audit) -> bool:
 
 
 def _find_clearest(audit: Audit) -> str:
-    """The group that most surely has a low sensitivity, which a group of one missed case need not be."""
+    """Find the group that most surely has a low sensitivity, which one missed case does not show."""
     cases = {name: counts for name, (counts, _) in _list_compared(audit).items()}
     rate = sum(one.missed for one in cases.values()) / sum(one.positives for one in cases.values())
     return min(cases, key=lambda name: bdtrc(cases[name].missed - 1, cases[name].positives, rate))
@@ -358,7 +358,7 @@ def _describe_thin_cells(audit: Audit) -> Iterator[str]:
 
 
 def _list_cells(found: list[str]) -> str:
-    """Six of them, or two where the names are long."""
+    """List six cells, or two where the names are long."""
     return listing(found, 6 if len("".join(found[:6])) < 240 else 2)
 
 

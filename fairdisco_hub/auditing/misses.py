@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.metrics import counts as table
-from fairdisco_hub.metrics.intervals import effective_sizes, wilson
+from fairdisco_hub.metrics.intervals import estimate_effective_sizes, wilson
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.metrics.resampling import Resampled, resample
 from fairdisco_hub.metrics.scores import score_class_auc
-from fairdisco_hub.metrics.sensitivity import cases_needed, detectable_gaps, equal_sensitivity_p, gap_interval
+from fairdisco_hub.metrics.sensitivity import (
+    count_cases_needed,
+    estimate_gap_interval,
+    find_detectable_gaps,
+    run_equal_sensitivity_test,
+)
 from fairdisco_hub.predictions.positives import with_positive
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Cases, Estimate, Misses, Power
@@ -34,7 +39,8 @@ def count_misses(positive: Any, flagged: Any, patients: Any = None) -> Misses:
         patient=None if patients is None else pd.Series(patients)
     )
     counter = MissCounter(read)
-    return Misses(**dict(counter.count_cases()), **{name: counter.estimate_rate(name) for name in RATES})
+    sensitivity, specificity = map(counter.estimate_rate, RATES)
+    return Misses(**dict(counter.count_cases()), sensitivity=sensitivity, specificity=specificity)
 
 
 def resample_together(runs: Sequence[Predictions]) -> list[Resampled]:
@@ -129,9 +135,9 @@ class MissCounter:
             return Estimate(reason=why_no_gap(read, self._min_group_size))
         rows = (read.label == self._code) & np.isin(read.group, self._compared)
         patients = None if read.patient is None else read.patient[rows]
-        p_value = equal_sensitivity_p(read.correct[rows], read.group[rows], patients)
+        p_value = run_equal_sensitivity_test(read.correct[rows], read.group[rows], patients)
         rates = table.recalls(read.counts).values[self._code, self._compared]
-        gap = Estimate.of(*gap_interval(rates, self._sizes["sensitivity"][self._compared], p_value))
+        gap = Estimate.of(*estimate_gap_interval(rates, self._sizes["sensitivity"][self._compared], p_value))
         return gap.model_copy(update={"p_value": p_value})
 
     def estimate_power(self, gap: float) -> Power | None:
@@ -139,11 +145,11 @@ class MissCounter:
             return None
         hits, trials = (part[self._compared, self._code].sum() for part in self._read.counts[:2])
         sensitivity = float(hits / trials)
-        gaps = detectable_gaps(sensitivity, self._sizes["sensitivity"][self._compared])
+        gaps = find_detectable_gaps(sensitivity, self._sizes["sensitivity"][self._compared])
         return Power(
             sensitivity=sensitivity,
             gap=gap,
-            cases_needed=cases_needed(sensitivity, gap),
+            cases_needed=count_cases_needed(sensitivity, gap),
             detectable_gap={
                 self._read.groups[group]: one for group, one in zip(self._compared, gaps, strict=True)
             },
@@ -154,8 +160,8 @@ class MissCounter:
         """For each rate, what the rows of each group, and then all rows, are worth in independent rows."""
         return {
             name: np.append(
-                effective_sizes(rates, self._model)[self._code],
-                effective_sizes(METRICS[name].define(self._read).rates, self._model),
+                estimate_effective_sizes(rates, self._model)[self._code],
+                estimate_effective_sizes(METRICS[name].define(self._read).rates, self._model),
             )
             for name, rates in RATES.items()
         }

@@ -25,7 +25,7 @@ def probe(
     test_groups: np.ndarray,
     seed: int = 0,
 ) -> Probe:
-    """Features are [rows, width]; classes and groups are integer codes, with -1 for an unknown group."""
+    """Probe features [rows, width] for the group. Classes and groups are codes, and -1 is unknown."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
     from sklearn.neural_network import MLPClassifier
@@ -35,19 +35,19 @@ def probe(
     if not np.isin(test_groups[test_groups >= 0], train_groups).all():
         return Probe(reason="the test split has groups that were not in training")
     # A class with test rows in one group only says nothing about telling groups apart.
-    scored = (test_groups >= 0) & (_groups_in_class(test_classes, test_groups) > 1)
+    scored = (test_groups >= 0) & (_count_groups_in_class(test_classes, test_groups) > 1)
     if not scored.any():
         return Probe(reason="no class has test rows in two groups")
     if not (np.isfinite(train_z).all() and np.isfinite(test_z).all()):
         return Probe(reason="the features are not finite")
 
-    groups, weights = train_groups[fitted], 1 / _cell_sizes(train_classes[fitted], train_groups[fitted])
+    groups, weights = train_groups[fitted], 1 / _count_cells(train_classes[fitted], train_groups[fitted])
     scaler = StandardScaler()
     features = scaler.fit_transform(train_z[fitted].astype(np.float32))
     held_out = scaler.transform(test_z[scored].astype(np.float32))
     classes, truth = test_classes[scored], test_groups[scored]
-    choices = _groups_in_class(classes, truth)
-    shares = 1 / (_cell_sizes(classes, truth) * choices * len(np.unique(classes)))
+    choices = _count_groups_in_class(classes, truth)
+    shares = 1 / (_count_cells(classes, truth) * choices * len(np.unique(classes)))
 
     epochs = -(-_NONLINEAR_STEPS * _BATCH // len(groups))
     linear = LogisticRegression(C=10 / features.shape[1], max_iter=60)
@@ -71,12 +71,12 @@ def probe(
     return Probe(linear=score(linear), nonlinear=score(nonlinear), chance=float(shares @ (1 / choices)))
 
 
-def _cell_sizes(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _count_cells(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     cells = classes.astype(np.int64) * (groups.max() + 1) + groups
     return np.bincount(cells)[cells]
 
 
-def _groups_in_class(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row, how many known groups have a row of its class."""
+def _count_groups_in_class(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Count, for each row, the known groups that have a row of its class."""
     cells = np.unique(np.stack([classes, groups])[:, groups >= 0], axis=1)
     return np.bincount(cells[0], minlength=classes.max(initial=0) + 1)[classes]

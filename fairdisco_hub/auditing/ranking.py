@@ -7,7 +7,7 @@ from scipy.special import stdtr
 
 from fairdisco_hub.auditing.compare import resample_models
 from fairdisco_hub.metrics.counts import divide
-from fairdisco_hub.metrics.intervals import LEVEL, Measured
+from fairdisco_hub.metrics.intervals import LEVEL, Simulation
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.predictions.predictions import Predictions
 
@@ -40,17 +40,17 @@ def standings(entries: dict[str, list[Predictions]], unranked: set[str]) -> dict
 
     scores, errors, intervals, bands = {}, {}, {}, {}
     for name, draws in zip(entries, resample_models(models), strict=True):
-        measured = Measured(_SCORE, draws)
+        measured = Simulation(_SCORE, draws)
         scores[name], intervals[name] = measured.by_run, measured.interval
         errors[name] = measured.errors(measured.cells.rates)
-        bands[name] = _worst_band(measured.cells.rates, models[0][0].groups)
+        bands[name] = _find_worst_band(measured.cells.rates, models[0][0].groups)
 
     order = sorted(entries, key=lambda name: (name in unranked, -round(intervals[name].value, 9), name))
     ranked = [name for name in order if name not in unranked]
     beaten_by = {
-        name: _holm(
+        name: _reject_by_holm(
             {
-                rival: _p_value(scores[name], scores[rival], errors[rival] - errors[name])
+                rival: _test_lead(scores[name], scores[rival], errors[rival] - errors[name])
                 for rival in ranked
                 if rival != name
             }
@@ -84,14 +84,14 @@ def shared_ranks(beaten_by: dict[str, frozenset[str]]) -> dict[str, int]:
     return ranks
 
 
-def _worst_band(recalls: np.ndarray, bands: list[str]) -> str | None:
-    """From recalls [runs, classes, bands]."""
+def _find_worst_band(recalls: np.ndarray, bands: list[str]) -> str | None:
+    """Find the worst band from recalls [runs, classes, bands]."""
     means = divide(np.nansum(recalls, axis=(0, 1)), (~np.isnan(recalls)).sum(axis=(0, 1)))
     return bands[int(np.nanargmin(means))] if np.nanmax(means) - np.nanmin(means) > 1e-9 else None
 
 
-def _p_value(own: np.ndarray, rival: np.ndarray, errors: np.ndarray) -> float:
-    """Two-sided, for a rival that leads; 1 otherwise. `errors` [draws] is the test set's noise in the lead.
+def _test_lead(own: np.ndarray, rival: np.ndarray, errors: np.ndarray) -> float:
+    """Give a two-sided p-value if the rival leads, else 1. `errors` [draws] is the test set's noise.
 
     t = (lead - bias) / sqrt(var(errors) + s_own^2 / k_own + s_rival^2 / k_rival) for k seeds, with
     Satterthwaite's degrees of freedom. Counting draws would give no p-value small enough for a long board.
@@ -108,8 +108,8 @@ def _p_value(own: np.ndarray, rival: np.ndarray, errors: np.ndarray) -> float:
     return float(2 * stdtr(freedom, -lead / np.sqrt(variance)))
 
 
-def _holm(p_values: dict[str, float]) -> frozenset[str]:
-    """The hypotheses that Holm's step-down procedure rejects."""
+def _reject_by_holm(p_values: dict[str, float]) -> frozenset[str]:
+    """Find the hypotheses that Holm's step-down procedure rejects."""
     ordered = sorted(p_values, key=p_values.__getitem__)
     for rejected, name in enumerate(ordered):
         if p_values[name] > LEVEL / (len(ordered) - rejected):

@@ -16,7 +16,7 @@ def list_verdicts(comparison: Comparison) -> list[str]:
 
 
 def leading_verdicts(comparison: Comparison) -> list[str]:
-    """Those that come first: on missed cases, or with no positive class, on the figures."""
+    """List the verdicts on missed cases or, with no positive class, on the metrics."""
     return [*_describe_misses(comparison)] or [*_describe_metrics(comparison)]
 
 

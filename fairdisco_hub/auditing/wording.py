@@ -22,43 +22,44 @@ def p_text(p_value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Whole numbers, but never 0% or 100% for what is neither."""
+    """Write a whole percentage, but never 0% or 100% for what is neither."""
     return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def points(gap: float) -> str:
-    """A difference between two shares."""
-    return f"{gap * 100:.0f} point" + "s" * (f"{gap * 100:.0f}" != "1")
+    """Write a difference between two shares."""
+    number = f"{gap * 100:.0f}"
+    return "1 point" if number == "1" else f"{number} points"
 
 
 def count(mean: float) -> str:
-    """A count, or its mean over seeds."""
+    """Write a count, or its mean over seeds."""
     return f"{mean:,.1f}".removesuffix(".0")
 
 
 def missed(cases: Cases | None) -> str:
-    """Such as "27 of 60", to follow the word "missed" or to stand under it."""
+    """Write "27 of 60", to follow the word "missed" or to stand under it."""
     if cases is None:
         return "n/a"
     return f"{cases.missed:,} of {cases.positives:,}" if cases.positives else "no cases"
 
 
 def cases_of(positive: str) -> str:
-    """What is counted: "malignant cases", or "cases of class 1"."""
+    """Name what is counted: "malignant cases", or "cases of class 1"."""
     is_code = positive.isdigit() or len(positive) == 1 or positive in ("true", "false", "yes", "no")
     return f"cases of class {positive}" if is_code else f"{positive} cases"
 
 
 def heading(text: str) -> str:
-    """For the start of a sentence or a table's header. A name with capitals of its own, such as pH, stays."""
+    """Capitalise a sentence or a header. A name with capitals of its own, such as pH, stays."""
     return text[:1].upper() + text[1:] if text.split(" ")[0].islower() else text
 
 
 def group_title(measured: Audit | Comparison, key: str) -> str:
-    """A group under a header that names the attribute."""
+    """Name a group under a header that names the attribute."""
     return measured.groups[key].title or key
 
 
 def group_phrase(measured: Audit | Comparison, key: str) -> str:
-    """A group in a sentence: "skin type 5", "Site North"."""
+    """Name a group in a sentence: "skin type 5", "Site North"."""
     return f"{measured.attribute} {group_title(measured, key)}"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fairdisco_hub.reports.audit import ComparisonReport, Report
 
 
-def table_option(text: str, metavar: str | None = None) -> Any:
+def make_table_option(text: str, metavar: str | None = None) -> Any:
     return Option(help=text, metavar=metavar, rich_help_panel="Data", show_default=False)
 
 
@@ -49,22 +49,25 @@ class AuditFlags(TypedDict, total=False):
         ),
     ]
     label_column: options.LabelColumn
-    prediction_column: Annotated[str | None, table_option("The column of predicted classes.")]
+    prediction_column: Annotated[str | None, make_table_option("The column of predicted classes.")]
     score_column: Annotated[
-        list[str] | None, table_option("The column of scores or logits, or one for each class.")
+        list[str] | None, make_table_option("The column of scores or logits, or one for each class.")
     ]
     group_column: options.GroupColumns
     group_scale: Annotated[
-        str | None, table_option("The groups' scale: fitzpatrick, monk, milk10k or categories.")
+        str | None, make_table_option("The groups' scale: fitzpatrick, monk, milk10k or categories.")
     ]
     patient_column: options.PatientColumn
-    id_column: Annotated[str | None, table_option("The column that names each image.")]
+    id_column: Annotated[str | None, make_table_option("The column that names each image.")]
     count_column: Annotated[
-        str | None, table_option("The column that says how many cases each row stands for, or 'none'.")
+        str | None, make_table_option("The column that says how many cases each row stands for, or 'none'.")
     ]
-    class_names: Annotated[str | None, table_option("Names for the classes 0, 1, 2..., with commas between.")]
+    class_names: Annotated[
+        str | None, make_table_option("Names for the classes 0, 1, 2..., with commas between.")
+    ]
     where: Annotated[
-        list[str] | None, table_option("Read only these rows, as in split=val. Repeatable.", "COLUMN=VALUE")
+        list[str] | None,
+        make_table_option("Read only these rows, as in split=val. Repeatable.", "COLUMN=VALUE"),
     ]
     encoding: options.Encoding
 
@@ -138,8 +141,8 @@ def compare(
     b: Annotated[Path, Argument(help="The other model, on the same test set.")],
     *,
     flags: AuditFlags,
-    where_a: Annotated[list[str] | None, table_option("--where, for A alone.", "COLUMN=VALUE")] = None,
-    where_b: Annotated[list[str] | None, table_option("--where, for B alone.", "COLUMN=VALUE")] = None,
+    where_a: Annotated[list[str] | None, make_table_option("--where, for A alone.", "COLUMN=VALUE")] = None,
+    where_b: Annotated[list[str] | None, make_table_option("--where, for B alone.", "COLUMN=VALUE")] = None,
     html: options.Html = None,
     save: Save = None,
     plot: PlotName = "overview",

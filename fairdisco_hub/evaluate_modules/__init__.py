@@ -12,7 +12,7 @@ _CLASSES = {"fairness": "Fairness", "pqd": "Pqd", "dpm": "Dpm", "eom": "Eom"}
 
 
 def load_metric(name: str = "fairness", **options: Any) -> "evaluate.Metric":
-    """An `evaluate.Metric` that needs no network: "fairness" for every figure, or "pqd", "dpm" or "eom".
+    """Load an `evaluate.Metric` with no network: "fairness" for every metric, or "pqd", "dpm" or "eom".
 
     Its inputs are `predictions`, `references` and `groups`. `options` go to `evaluate.Metric`.
     """

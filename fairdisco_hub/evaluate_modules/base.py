@@ -11,7 +11,7 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.statistics import why_undefined
 from fairdisco_hub.predictions.columns import TableOptions
-from fairdisco_hub.predictions.from_arrays import aligned, as_column, from_arrays
+from fairdisco_hub.predictions.from_arrays import align, as_column, from_arrays
 from fairdisco_hub.tables.spellings import cell_text
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class GroupMetric(evaluate.Metric):
 
     def add_batch(self, *, predictions: Any = None, references: Any = None, groups: Any = None) -> None:
         """Add several rows."""
-        given, notes = aligned(dict(zip(_INPUTS, (predictions, references, groups), strict=True)))
+        given, notes = align(dict(zip(_INPUTS, (predictions, references, groups), strict=True)))
         _log_notes(notes)
         batch = {name: as_column(name, values) for name, values in given.items()}
         if len({len(values) for values in batch.values()}) > 1:

@@ -36,13 +36,13 @@ RateReader = Callable[[Counts], Rates]
 
 
 def divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """NaN for 0/0, with no warning."""
+    """Divide, with NaN for 0/0 and no warning."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.true_divide(above, below)
 
 
 def cell_of(groups: np.ndarray, classes: np.ndarray, shape: Shape) -> np.ndarray:
-    """Each row's position in a flattened [groups + 1, classes] table."""
+    """Find each row's position in a flattened [groups + 1, classes] table."""
     return np.mod(groups, shape[0] + 1, dtype=np.int64) * shape[1] + classes
 
 
@@ -57,13 +57,13 @@ def tally(labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape
 
 
 def overall(counts: Counts) -> Counts:
-    """Every row, those of unknown group too, as one group."""
+    """Take every row, those of unknown group too, as one group."""
     totals = (part.sum(axis=-2, keepdims=True) for part in counts)
     return Counts(*(np.concatenate([total, np.zeros_like(total)], axis=-2) for total in totals))
 
 
 def only(counts: Counts, group: int) -> Counts:
-    """The same table with one group left."""
+    """Give the same table with one group left."""
     return Counts(*(part[..., [group, -1], :] for part in counts))
 
 
@@ -72,50 +72,50 @@ def _by_class(counts: Counts) -> Counts:
 
 
 def accuracies(counts: Counts) -> Rates:
-    """P(prediction = label | group), as [..., 1, groups]."""
+    """Read P(prediction = label | group), as [..., 1, groups]."""
     correct, actual, _ = _by_class(counts)
     return Rates(correct.sum(axis=-2, keepdims=True), actual.sum(axis=-2, keepdims=True))
 
 
 def recalls(counts: Counts) -> Rates:
-    """P(prediction = c | label = c, group)."""
+    """Read P(prediction = c | label = c, group)."""
     correct, actual, _ = _by_class(counts)
     return Rates(correct, actual)
 
 
 def precisions(counts: Counts) -> Rates:
-    """P(label = c | prediction = c, group)."""
+    """Read P(label = c | prediction = c, group)."""
     correct, _, predicted = _by_class(counts)
     return Rates(correct, predicted)
 
 
 def specificities(counts: Counts) -> Rates:
-    """P(prediction != c | label != c, group)."""
+    """Read P(prediction != c | label != c, group)."""
     correct, actual, predicted = _by_class(counts)
     negatives = actual.sum(axis=-2, keepdims=True) - actual
     return Rates(negatives - predicted + correct, negatives)
 
 
 def prediction_rates(counts: Counts) -> Rates:
-    """P(prediction = c | group)."""
+    """Read P(prediction = c | group)."""
     predicted = _by_class(counts).predicted
     return Rates(predicted, np.broadcast_to(predicted.sum(axis=-2, keepdims=True), predicted.shape))
 
 
 def overlaps(counts: Counts) -> Rates:
-    """P(label = c and prediction = c | either is c, group): Jaccard's index J. F1 is 2J / (1 + J)."""
+    """Read Jaccard's J = P(label = c and prediction = c | either is c, group). F1 is 2J / (1 + J)."""
     correct, actual, predicted = _by_class(counts)
     return Rates(correct, actual + predicted - correct)
 
 
 def odds(counts: Counts) -> Rates:
-    """Each class's recall, then each class's specificity."""
+    """Read each class's recall, then each class's specificity."""
     pairs = zip(recalls(counts), specificities(counts), strict=True)
     return Rates(*(np.concatenate(pair, axis=-2) for pair in pairs))
 
 
 def decide(scores: np.ndarray, positive: int | None = None, threshold: float | None = None) -> np.ndarray:
-    """[rows, classes] to each row's class, [rows]: the likeliest, and of equals the first.
+    """Give each row of [rows, classes] its class: the likeliest, and of equals the first.
 
     With a threshold, a row is of the class `positive` exactly when its probability for that class reaches
     the threshold, and is otherwise of the likeliest other class.

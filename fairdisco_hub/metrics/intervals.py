@@ -17,15 +17,15 @@ Z_95 = float(ndtri(0.975))
 def wilson(
     rates: np.ndarray, sizes: np.ndarray, z: float | np.ndarray = Z_95
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's score interval: the true rates from which `rates` lie within z standard errors."""
+    """Give Wilson's score interval: the true rates from which `rates` lie within z standard errors."""
     centre = rates * sizes + z**2 / 2
     reach = z * np.sqrt(rates * (1 - rates) * sizes + z**2 / 4)
     low, high = divide(centre - reach, sizes + z**2), divide(centre + reach, sizes + z**2)
     return np.clip(low, 0, rates), np.clip(high, rates, 1)
 
 
-def effective_sizes(read: RateReader, model: Resampled) -> np.ndarray:
-    """How many independent rows each cell is worth: n / (1 + rho (m - 1)), after Kish.
+def estimate_effective_sizes(read: RateReader, model: Resampled) -> np.ndarray:
+    """Say how many independent rows each cell is worth: n / (1 + rho (m - 1)), after Kish.
 
     m is the cell's rows per patient, weighted by rows. rho, the correlation within a patient, is pooled
     over the table, because a small cell cannot estimate its own.
@@ -56,14 +56,14 @@ class Cells:
         hits, self.trials = np.stack([np.stack(read(run.counts)) for run in runs], axis=1)
         self.rates = divide(hits, self.trials)
         self.pooled = divide(hits.sum(axis=-1, keepdims=True), self.trials.sum(axis=-1, keepdims=True))
-        self.sizes = np.stack([effective_sizes(read, run) for run in runs])
-        self._scores = np.stack([_normal_scores(read, run) for run in runs])
+        self.sizes = np.stack([estimate_effective_sizes(read, run) for run in runs])
+        self._scores = np.stack([_draw_normal_scores(read, run) for run in runs])
 
     def bounds(self, z: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return wilson(self.rates, self.sizes, z)
 
     def simulate(self, truth: np.ndarray) -> np.ndarray:
-        """Observed rates [draws, runs, kinds, groups] if the true ones were `truth`.
+        """Draw observed rates [draws, runs, kinds, groups] if the true ones were `truth`.
 
         Hits are whole numbers with the binomial's mean, variance and skew (Cornish and Fisher).
         """
@@ -76,8 +76,8 @@ class Cells:
         return np.moveaxis(divide(np.clip(hits, 0, trials, out=hits), trials), -1, 0)
 
 
-def _normal_scores(read: RateReader, model: Resampled) -> np.ndarray:
-    """[kinds, groups, draws]: normal quantiles in the order of each cell's bootstrap errors."""
+def _draw_normal_scores(read: RateReader, model: Resampled) -> np.ndarray:
+    """Give [kinds, groups, draws]: normal quantiles in the order of each cell's bootstrap errors."""
     observed = read(model.counts)
     hits, trials = (np.moveaxis(part, 0, -1) for part in read(model.draws))
     errors = hits - np.nan_to_num(observed.values)[..., None].astype(np.float32) * trials
@@ -88,12 +88,12 @@ def _normal_scores(read: RateReader, model: Resampled) -> np.ndarray:
         errors[:, group] += np.roll(one_row, group + 1, axis=-1)
     errors += np.random.default_rng(1).random(errors.shape, np.float32) / 100  # Breaks ties.
     scores = np.empty(errors.shape, np.float32)
-    np.put_along_axis(scores, errors.argsort(axis=-1), _normal_quantiles(errors.shape[-1]), axis=-1)
+    np.put_along_axis(scores, errors.argsort(axis=-1), _list_normal_quantiles(errors.shape[-1]), axis=-1)
     return scores
 
 
 @cache
-def _normal_quantiles(draws: int) -> np.ndarray:
+def _list_normal_quantiles(draws: int) -> np.ndarray:
     return ndtri((np.arange(draws) + 0.5) / draws)
 
 
@@ -105,7 +105,7 @@ def _normal_quantiles(draws: int) -> np.ndarray:
 LEVEL = 0.05
 TAIL = LEVEL / 2
 
-Path = Callable[[Cells, float], np.ndarray]
+Walk = Callable[[Cells, float], np.ndarray]
 
 
 class Interval(NamedTuple):
@@ -129,34 +129,34 @@ class _End(NamedTuple):
     errors: np.ndarray
 
 
-def _down(cells: Cells, z: float) -> np.ndarray:
+def _move_down(cells: Cells, z: float) -> np.ndarray:
     return cells.bounds(z)[0]
 
 
-def _up(cells: Cells, z: float) -> np.ndarray:
+def _move_up(cells: Cells, z: float) -> np.ndarray:
     return cells.bounds(z)[1]
 
 
-def _blurred(cells: Cells, rows: float) -> np.ndarray:
-    """Each cell gains `rows` at its group's mean rate. A one-row cell reads 0 or 1, and would never vary."""
+def _blur(cells: Cells, rows: float) -> np.ndarray:
+    """Add `rows` to each cell at its group's mean rate, since a one-row cell would never vary."""
     present = cells.sizes > 0
     level = divide(np.nansum(cells.rates, axis=-2, keepdims=True), present.sum(axis=-2, keepdims=True))
     return (cells.rates * cells.sizes + level * rows) / (cells.sizes + rows)
 
 
-def _together(cells: Cells, z: float) -> np.ndarray:
-    """Every group moves up to z standard errors toward its class's pooled rate, and stops there."""
+def _move_together(cells: Cells, z: float) -> np.ndarray:
+    """Move every group up to z standard errors toward its class's pooled rate, and stop there."""
     return np.clip(cells.pooled, *cells.bounds(z))
 
 
-def _smallest_first(cells: Cells, z: float) -> np.ndarray:
-    """The same with moves in proportion to variance, since a cell of three rows can be far off on its own."""
+def _move_smallest_first(cells: Cells, z: float) -> np.ndarray:
+    """Move them together in proportion to variance, since a cell of three rows can be far off."""
     smallest = cells.sizes[cells.sizes > 0].min()
     return np.clip(cells.pooled, *cells.bounds(z * np.sqrt(smallest / np.maximum(cells.sizes, smallest))))
 
 
-def _apart(cells: Cells, z: float) -> np.ndarray:
-    """In each class, the group that could be lowest moves down, and the one that could be highest up."""
+def _move_apart(cells: Cells, z: float) -> np.ndarray:
+    """Move down, in each class, the group that could be lowest, and up the one that could be highest."""
     low, high = cells.bounds(z)
     groups = np.arange(low.shape[-1])
     lowest = groups == np.nan_to_num(low, nan=2).argmin(axis=-1, keepdims=True)
@@ -172,21 +172,29 @@ _TO_THE_END = (1, 1.5, 2, 2.5, 3, 4, 1e4)
 _FROM_AFAR = (1.5, 2, 3, 4.5, 7)
 
 # A path, +1 if it raises the statistic, and its steps.
-_WALKS: dict[Kind, list[tuple[Path, int, tuple[float, ...]]]] = {
-    "mean": [(_down, -1, _SHORT), (_up, 1, _SHORT), (_blurred, -1, _ONCE), (_blurred, 1, _ONCE)],
+_WALKS: dict[Kind, list[tuple[Walk, int, tuple[float, ...]]]] = {
+    "mean": [(_move_down, -1, _SHORT), (_move_up, 1, _SHORT), (_blur, -1, _ONCE), (_blur, 1, _ONCE)],
     "worst": [
-        (_down, -1, _SHORT),
-        (_blurred, -1, _ONCE),
-        (_apart, -1, _FROM_AFAR),
-        (_up, 1, _SHORT),
-        (_together, 1, _TO_THE_END),
+        (_move_down, -1, _SHORT),
+        (_blur, -1, _ONCE),
+        (_move_apart, -1, _FROM_AFAR),
+        (_move_up, 1, _SHORT),
+        (_move_together, 1, _TO_THE_END),
     ],
-    "ratio": [(_apart, -1, _FROM_AFAR), (_together, 1, _TO_THE_END), (_smallest_first, 1, _SHORT[1:])],
-    "gap": [(_apart, 1, _FROM_AFAR), (_together, -1, _TO_THE_END), (_smallest_first, -1, _SHORT[1:])],
+    "ratio": [
+        (_move_apart, -1, _FROM_AFAR),
+        (_move_together, 1, _TO_THE_END),
+        (_move_smallest_first, 1, _SHORT[1:]),
+    ],
+    "gap": [
+        (_move_apart, 1, _FROM_AFAR),
+        (_move_together, -1, _TO_THE_END),
+        (_move_smallest_first, -1, _SHORT[1:]),
+    ],
 }
 
 
-class Measured:
+class Simulation:
     """A statistic for one model, averaged over its runs, with the true rates at the ends of its interval."""
 
     def __init__(self, statistic: Statistic, runs: Sequence[Resampled]) -> None:
@@ -205,7 +213,7 @@ class Measured:
         return Interval(self.value, max(min(bounds), 0.0), min(max(bounds), 1.0))
 
     def _with_a_spotless_cell_moved(self) -> list[float]:
-        """The statistic with one cell that is all right, or all wrong, at the far end of its own interval.
+        """Move one cell that is all right, or all wrong, to the far end of its interval, and recompute.
 
         Ten right out of ten allows a rate of 0.72, but a walk can stop short of it where other cells tie.
         """
@@ -217,36 +225,36 @@ class Measured:
         return [float(self._statistic.summary(rates + moves * (cells == one)).mean()) for one in furthest]
 
     def errors(self, truth: np.ndarray) -> np.ndarray:
-        """[draws]: the simulated statistic minus the true one."""
+        """Give the simulated statistic minus the true one, for each draw."""
         summary = self._statistic.summary
         errors = summary(self.cells.simulate(truth)) - summary(truth)
         return np.where(np.isnan(errors), 0, errors).mean(axis=-1)
 
-    def _walk(self, path: Path, direction: int, steps: Sequence[float]) -> _End:
+    def _walk(self, path: Walk, direction: int, steps: Sequence[float]) -> _End:
         accepted = self.value
         for z in steps:
             truth = path(self.cells, z)
             supposed, errors = float(self._statistic.summary(truth).mean()), self.errors(truth)
-            bound = self.value - central(errors)[direction < 0]
+            bound = self.value - find_central_range(errors)[direction < 0]
             if direction * (supposed - bound) > 1e-6:
                 break
             accepted = supposed
         return _End(direction * max(direction * bound, direction * accepted), truth, errors)
 
 
-def central(draws: np.ndarray) -> tuple[float, float]:
-    """The ends of the central 95%, as order statistics, so that they agree with `tail_share`."""
+def find_central_range(draws: np.ndarray) -> tuple[float, float]:
+    """Find the ends of the central 95%, as order statistics, so that they agree with `count_tail_share`."""
     ordered, beyond = np.sort(draws), int(TAIL * (len(draws) + 1)) - 1
     return float(ordered[beyond]), float(ordered[-1 - beyond])
 
 
-def tail_share(as_extreme: np.ndarray) -> np.ndarray:
-    """A Monte Carlo p-value along the last axis. The observation counts as a draw, so it is never 0."""
+def count_tail_share(as_extreme: np.ndarray) -> np.ndarray:
+    """Give a Monte Carlo p-value along the last axis. The observation counts as a draw, so it is never 0."""
     return (1 + as_extreme.sum(axis=-1)) / (1 + as_extreme.shape[-1])
 
 
-def difference(a: Measured, b: Measured) -> Difference:
-    """The paired difference. Both must come from one call of `resample`.
+def estimate_difference(a: Simulation, b: Simulation) -> Difference:
+    """Estimate the paired difference. Both must come from one call of `resample`.
 
     The two biases need not cancel, so the errors are simulated at several truths and the widest counts:
     each model at each end of its interval with the other moved alike, and both at their own ends.
@@ -254,26 +262,28 @@ def difference(a: Measured, b: Measured) -> Difference:
     errors = [b.errors(b.cells.rates) - a.errors(a.cells.rates)]
     for end_a, end_b in zip(a.ends, b.ends, strict=True):
         errors.append(end_b.errors - end_a.errors)
-        errors.append(_moved(b, a, end_a.truth) - end_a.errors)
-        errors.append(end_b.errors - _moved(a, b, end_b.truth))
+        errors.append(_move_alike(b, a, end_a.truth) - end_a.errors)
+        errors.append(end_b.errors - _move_alike(a, b, end_b.truth))
     return difference_from_errors(a.by_run, b.by_run, np.array(errors))
 
 
-def _moved(follower: Measured, leader: Measured, truth: np.ndarray) -> np.ndarray:
+def _move_alike(follower: Simulation, leader: Simulation, truth: np.ndarray) -> np.ndarray:
     shift = np.nan_to_num(truth - leader.cells.rates).mean(axis=0)
     return follower.errors(np.clip(follower.cells.rates + shift, 0, 1))
 
 
 def difference_from_errors(a_runs: np.ndarray, b_runs: np.ndarray, errors: np.ndarray) -> Difference:
-    """From the test set's `errors` [truths, draws], plus Student's t for the mean of each side's runs."""
+    """Add to the test set's `errors` [truths, draws] Student's t for the mean of each side's runs."""
     random = np.random.default_rng(2)
     for runs in (a_runs, b_runs):
         if len(runs) > 1:
             spread = runs.std(ddof=1) / np.sqrt(len(runs))
             errors = errors + spread * random.standard_t(len(runs) - 1, errors.shape[-1])
     value = float(b_runs.mean() - a_runs.mean())
-    lows, highs = zip(*map(central, errors), strict=True)
-    one_sided = min(tail_share(errors >= value - 1e-6).max(), tail_share(errors <= value + 1e-6).max())
+    lows, highs = zip(*map(find_central_range, errors), strict=True)
+    one_sided = min(
+        count_tail_share(errors >= value - 1e-6).max(), count_tail_share(errors <= value + 1e-6).max()
+    )
     low, high = value - max(*highs, 0), value - min(*lows, 0)
     return Difference(value, max(low, -1.0), min(high, 1.0), min(2 * float(one_sided), 1.0))
 
@@ -283,7 +293,8 @@ def estimate_intervals(
 ) -> dict[str, Interval]:
     """Give each statistic its interval. `between` is `model` with only the groups that are compared."""
     found = {
-        one: Measured(one, [model if one.kind == "mean" else between]).interval for one in statistics.values()
+        one: Simulation(one, [model if one.kind == "mean" else between]).interval
+        for one in statistics.values()
     }
     for worst in list(found):
         if worst.ceiling is None:
@@ -292,14 +303,14 @@ def estimate_intervals(
         if worst.ceiling in found and not between.counts.actual[-1].any():
             whole = found[worst.ceiling]
         else:
-            whole = Measured(worst.ceiling, [_grouped_rows(between)]).interval
+            whole = Simulation(worst.ceiling, [_drop_ungrouped(between)]).interval
         # Where class mixes differ, every group's balanced accuracy can truly exceed that of the whole.
         if found[worst].value <= whole.value + 1e-9:
             found[worst] = found[worst]._replace(high=min(found[worst].high, whole.high))
     return {name: found[one] for name, one in statistics.items()}
 
 
-def _grouped_rows(model: Resampled) -> Resampled:
+def _drop_ungrouped(model: Resampled) -> Resampled:
     grouped = (np.arange(len(model.counts.actual)) < len(model.counts.actual) - 1)[:, None]
     counts, draws = (Counts(*(part * grouped for part in parts)) for parts in (model.counts, model.draws))
     return Resampled(counts, draws, model.clustered)
@@ -313,10 +324,10 @@ class ChanceRange(NamedTuple):
     """A score is below this exactly when its p-value is under `LEVEL`."""
 
 
-def chance_ranges(
+def find_chance_ranges(
     ratios: Mapping[str, Statistic], counts: Counts, permuted: Counts
 ) -> tuple[dict[str, ChanceRange], float]:
-    """Each ratio's range under permutation, and one p-value for all of them.
+    """Find each ratio's range under permutation, and one p-value for all of them.
 
     A ratio's p-value is the share of permutations that score as low. The joint one is the share whose
     smallest p-value is as small as the observed one (Westfall and Young).
@@ -333,6 +344,8 @@ def chance_ranges(
         scores = np.nan_to_num(ratio(tables), nan=1).astype(float).round(6)
         ranks.append(np.searchsorted(np.sort(scores), scores, side="right"))
         floor = float(np.sort(scores[1:])[int(np.ceil(LEVEL * len(scores))) - 2])
-        ranges[name] = ChanceRange(*central(scores[1:]), float(tail_share(scores[1:] <= scores[0])), floor)
+        ranges[name] = ChanceRange(
+            *find_central_range(scores[1:]), float(count_tail_share(scores[1:] <= scores[0])), floor
+        )
     smallest = np.min(ranks, axis=0)
-    return ranges, float(tail_share(smallest[1:] <= smallest[0]))
+    return ranges, float(count_tail_share(smallest[1:] <= smallest[0]))

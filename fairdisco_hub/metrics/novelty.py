@@ -20,15 +20,15 @@ class Cloud(NamedTuple):
     variances: np.ndarray
 
     def distances(self, z: np.ndarray) -> np.ndarray:
-        """The Mahalanobis distance of each row's direction."""
-        offsets = _directions(z) - self.centre
+        """Give the Mahalanobis distance of each row's direction."""
+        offsets = _normalise(z) - self.centre
         along = offsets @ self.axes.T
         rest = np.square(offsets - along @ self.axes).sum(axis=1)
         return np.sqrt((along**2 / self.variances[:-1]).sum(axis=1) + rest / self.variances[-1])
 
 
-def _directions(z: np.ndarray) -> np.ndarray:
-    """With the lengths kept, the darkest skin type was flagged twice as often as the others."""
+def _normalise(z: np.ndarray) -> np.ndarray:
+    """Drop the lengths, with which the darkest skin type was flagged twice as often as the others."""
     return z / np.maximum(np.linalg.norm(z.astype(float), axis=1, keepdims=True), 1e-30)
 
 
@@ -38,7 +38,7 @@ def fit_cloud(z: np.ndarray, groups: np.ndarray) -> Cloud:
 
     _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     weights = 1 / (sizes[members] * len(sizes))
-    z = _directions(z)
+    z = _normalise(z)
     centre = weights @ z
     offsets = (z - centre) * np.sqrt(weights)[:, None]
     count = max(1, min(_MOST_AXES, len(z) // _ROWS_AN_AXIS, z.shape[1] // 2))
@@ -49,5 +49,5 @@ def fit_cloud(z: np.ndarray, groups: np.ndarray) -> Cloud:
 
 
 def limit_of(distances: np.ndarray) -> float:
-    """The held-out distance that a new one exceeds with a chance of at most `FLAGGED` (split conformal)."""
+    """Find the held-out distance that a new one exceeds with chance at most `FLAGGED` (split conformal)."""
     return float(np.sort(distances)[math.ceil((len(distances) + 1) * (1 - FLAGGED)) - 1])

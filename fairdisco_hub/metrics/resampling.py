@@ -34,15 +34,15 @@ def resample(
     shape: Shape,
     patients: np.ndarray | None = None,
 ) -> list[Resampled]:
-    """A Poisson bootstrap of the patients, the same for every model in `predictions`, so they are paired."""
-    examples, alike, profiles = _distinct_patients([groups, labels, *predictions], patients)
+    """Draw a Poisson bootstrap of the patients, the same for every model, so that they are paired."""
+    examples, alike, profiles = _profile_patients([groups, labels, *predictions], patients)
     margins = [
-        profiles.rows @ _margins(labels[examples], predicted[examples], groups[examples], shape)
+        profiles.rows @ _tabulate_margins(labels[examples], predicted[examples], groups[examples], shape)
         for predicted in predictions
     ]
-    random, draws = np.random.default_rng(0), _affordable_draws(shape)
+    random, draws = np.random.default_rng(0), _choose_draws(shape)
     totals = [np.zeros((margin.shape[1], draws), np.float32) for margin in margins]
-    for block in _blocks(draws, len(profiles.patients)):
+    for block in _split_draws(draws, len(profiles.patients)):
         weights = random.poisson(profiles.patients, (block.stop - block.start, len(profiles.patients)))
         for total, margin in zip(totals, margins, strict=True):
             total[:, block] = margin.T @ weights.T.astype(np.float32)
@@ -59,7 +59,7 @@ def permute(
     shape: Shape,
     patients: np.ndarray | None = None,
 ) -> Counts:
-    """Counts [draws, groups + 1, classes] with the known groups shuffled within each true class.
+    """Draw counts [draws, groups + 1, classes] with the known groups shuffled within each true class.
 
     A patient's rows move together. Patients trade groups with those of the same commonest class and about
     as many rows (within a factor of two), which keeps each cell near its size.
@@ -67,19 +67,21 @@ def permute(
     known = groups >= 0
     labels, predictions, groups = labels[known], predictions[known], groups[known]
     # A patient who appears in two groups is two patients here.
-    units = np.arange(len(labels)) if patients is None else joint_codes([patients[known], groups])
-    examples, alike, profiles = _distinct_patients([labels, predictions], units)
+    units = np.arange(len(labels)) if patients is None else encode_jointly([patients[known], groups])
+    examples, alike, profiles = _profile_patients([labels, predictions], units)
     group_of = np.zeros(len(alike), np.int64)
     group_of[units] = groups
     members = np.bincount(alike * shape[0] + group_of, minlength=len(profiles.patients) * shape[0])
     members = members.reshape(-1, shape[0])
-    one_group = _margins(labels[examples], predictions[examples], np.zeros_like(examples), (0, shape[1]))
+    one_group = _tabulate_margins(
+        labels[examples], predictions[examples], np.zeros_like(examples), (0, shape[1])
+    )
     margins = (profiles.rows @ one_group).tocsr()
     actual = margins[:, shape[1] : 2 * shape[1]]
-    strata = joint_codes([np.ravel(actual.argmax(axis=1)), np.log2(actual.sum(axis=1)).astype(np.int64)])
+    strata = encode_jointly([np.ravel(actual.argmax(axis=1)), np.log2(actual.sum(axis=1)).astype(np.int64)])
 
     # Seeded by the table. One seed for all would carry its luck into every user's rate of false alarms.
-    random, draws = np.random.default_rng(zlib.crc32(members.tobytes())), _affordable_draws(shape)
+    random, draws = np.random.default_rng(zlib.crc32(members.tobytes())), _choose_draws(shape)
     total = np.zeros((3, shape[0] + 1, shape[1], draws), np.float32)
     for stratum in range(strata.max() + 1):
         chosen = np.flatnonzero(strata == stratum)
@@ -87,16 +89,16 @@ def permute(
         observed, margin = members[np.ix_(chosen, present)], margins[chosen]
         used = np.unique(margin.indices)
         part, code = np.divmod(used[:, None], shape[1])
-        for block in _blocks(draws, max(observed.size, len(used) * len(present))):
+        for block in _split_draws(draws, max(observed.size, len(used) * len(present))):
             size = block.stop - block.start
-            tables = shuffled(observed, size, random)
+            tables = shuffle_table(observed, size, random)
             moved = margin[:, used].T @ tables.reshape(len(chosen), -1)
             total[part, present, code, block] += moved.reshape(len(used), len(present), size)
     return _as_counts(total, shape)
 
 
-def shuffled(table: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
-    """[rows, columns, draws]: tables with the same margins, as a shuffle would give them.
+def shuffle_table(table: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
+    """Draw [rows, columns, draws]: tables with the same margins, as a shuffle would give them.
 
     The rows are halved again and again, and each column's total is dealt between the halves. SciPy's
     `random_table` does this too, but gives negative counts for a single row or column.
@@ -122,14 +124,14 @@ class _Profiles(NamedTuple):
     """How many patients have each profile."""
 
 
-def _distinct_patients(
+def _profile_patients(
     columns: Sequence[np.ndarray], patients: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, _Profiles]:
-    """One row of each kind, each patient's profile, and the profiles."""
-    kinds = joint_codes(columns)
+    """Find one row of each kind, each patient's profile, and the profiles."""
+    kinds = encode_jointly(columns)
     examples = np.zeros(kinds.max() + 1, np.int64)
     examples[kinds] = np.arange(len(kinds))
-    owners = np.arange(len(kinds)) if patients is None else joint_codes([patients])
+    owners = np.arange(len(kinds)) if patients is None else encode_jointly([patients])
     # A sum of random 64-bit marks identifies a set of rows in any order.
     marks = np.random.default_rng(0).integers(2**64, size=len(examples), dtype=np.uint64)
     signatures = np.zeros(owners.max() + 1, np.uint64)
@@ -142,18 +144,18 @@ def _distinct_patients(
     return examples, alike, _Profiles(sparse.csr_array(entries, shape=(len(first), len(examples))), repeats)
 
 
-def joint_codes(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """0, 1, 2... for the distinct combinations of values, in sorted order."""
+def encode_jointly(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Number the distinct combinations of values from 0, in sorted order."""
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         codes = np.unique(codes * (int(column.max()) + 2) + column, return_inverse=True)[1]
     return codes
 
 
-def _margins(
+def _tabulate_margins(
     labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: Shape
 ) -> sparse.csr_array:
-    """[rows, 3 * cells]: what each row adds to the correct, actual and predicted counts."""
+    """Give [rows, 3 * cells]: what each row adds to the correct, actual and predicted counts."""
     cells, actual = (shape[0] + 1) * shape[1], cell_of(groups, labels, shape)
     columns = np.concatenate([actual, cells + actual, 2 * cells + cell_of(groups, predictions, shape)])
     amounts = np.concatenate([labels == predictions, np.ones(2 * len(labels))], dtype=np.float32)
@@ -166,10 +168,10 @@ def _as_counts(total: np.ndarray, shape: Shape) -> Counts:
     return Counts(*np.moveaxis(total.reshape(3, shape[0] + 1, shape[1], -1), -1, 1))
 
 
-def _affordable_draws(shape: Shape) -> int:
+def _choose_draws(shape: Shape) -> int:
     return min(DRAWS, max(_FEWEST_DRAWS, _NUMBERS_AT_ONCE // ((shape[0] + 1) * shape[1])))
 
 
-def _blocks(draws: int, width: int) -> Iterator[slice]:
+def _split_draws(draws: int, width: int) -> Iterator[slice]:
     step = max(1, _NUMBERS_AT_ONCE // width)
     return (slice(start, min(start + step, draws)) for start in range(0, draws, step))

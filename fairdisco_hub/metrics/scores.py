@@ -16,8 +16,8 @@ from fairdisco_hub.metrics.intervals import (
     Z_95,
     Difference,
     Interval,
-    central,
     difference_from_errors,
+    find_central_range,
     wilson,
 )
 from fairdisco_hub.metrics.resampling import DRAWS
@@ -38,7 +38,7 @@ class Scored:
         return min(float(np.abs(self.terms).sum()), 1.0)
 
     def estimate_interval(self, patients: np.ndarray | None) -> Interval:
-        return calibration_interval(self, patients)
+        return estimate_calibration_interval(self, patients)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Area(Scored):
         return Interval(self.value, float(min(ends)), float(max(ends)))
 
     def _find_logit_ends(self, patients: np.ndarray | None) -> list[float]:
-        value, error = self.value, float(np.sqrt(_covariance([self], patients)[0, 0]))
+        value, error = self.value, float(np.sqrt(_estimate_covariance([self], patients)[0, 0]))
         if error < 1e-12 or not 0 < value < 1:
             return []
         return list(expit(logit(value) + np.array([-1, 1]) * Z_95 * error / (value * (1 - value))))
@@ -101,8 +101,8 @@ def _average_areas(classes: Iterable[tuple[np.ndarray, np.ndarray]]) -> Area:
     return Area(np.array([total / len(sizes)]), sparse.csr_array(influence[:, None] / len(sizes)), min(sizes))
 
 
-def log_odds(logits: np.ndarray) -> np.ndarray:
-    """log(p / (1 - p)) of the softmax of [rows, classes]: the same order, and no ties at 0 or 1."""
+def compute_log_odds(logits: np.ndarray) -> np.ndarray:
+    """Give log(p / (1 - p)) of the softmax of [rows, classes]: the same order, with no ties at 0 or 1."""
     if logits.shape[1] == 2:
         return logits - logits[:, ::-1]
     top = np.arange(len(logits)), logits.argmax(axis=1)
@@ -115,14 +115,14 @@ def log_odds(logits: np.ndarray) -> np.ndarray:
 
 
 def score_calibration(correct: np.ndarray, confidence: np.ndarray) -> Scored:
-    """sum_b (n_b / n) |accuracy_b - confidence_b| over ten equal bins of confidence."""
-    entries = (correct - confidence) / len(correct), (np.arange(len(correct)), _bin_of(confidence))
+    """Score sum_b (n_b / n) |accuracy_b - confidence_b| over ten equal bins of confidence."""
+    entries = (correct - confidence) / len(correct), (np.arange(len(correct)), _find_bins(confidence))
     # Left uncentred, which keeps it sparse and can only widen the interval.
     shares = sparse.csr_array(entries, shape=(len(correct), BINS))
     return Scored(shares.sum(axis=0), shares)
 
 
-def calibration_interval(
+def estimate_calibration_interval(
     scored: Scored, patients: np.ndarray | None, confidence: np.ndarray | None = None
 ) -> Interval:
     """Noise inflates a sum of absolute values, most when they are all 0. The lower end allows for that.
@@ -130,20 +130,22 @@ def calibration_interval(
     A small group that is all right shows no noise. Given its `confidence`, each bin has at least the noise
     of a calibrated model, with one doubtful row more.
     """
-    (noise,) = _noise([scored], patients)
+    (noise,) = _draw_noise([scored], patients)
     if confidence is not None:
-        spread = np.bincount(_bin_of(confidence), confidence * (1 - confidence), BINS)
+        spread = np.bincount(_find_bins(confidence), confidence * (1 - confidence), BINS)
         least = (spread + (spread > 0) / 4) / len(confidence) ** 2
         lacking = np.sqrt(np.maximum(least - noise.var(axis=0), 0))
         noise = noise + lacking * np.random.default_rng(4).standard_normal(noise.shape)
-    low = scored.value - central(np.abs(noise).sum(axis=1))[1]
-    high = scored.value - central(noise @ np.where(scored.terms < 0, -1, 1))[0]
+    low = scored.value - find_central_range(np.abs(noise).sum(axis=1))[1]
+    high = scored.value - find_central_range(noise @ np.where(scored.terms < 0, -1, 1))[0]
     return Interval(scored.value, max(low, 0.0), min(high, 1.0))
 
 
-def score_difference(a: Sequence[Scored], b: Sequence[Scored], patients: np.ndarray | None) -> Difference:
-    """The paired difference, with the errors simulated at the observed terms and with either side's at 0."""
-    noise = _noise([*a, *b], patients)
+def estimate_score_difference(
+    a: Sequence[Scored], b: Sequence[Scored], patients: np.ndarray | None
+) -> Difference:
+    """Estimate the paired difference, simulating errors at the observed terms and with either side's at 0."""
+    noise = _draw_noise([*a, *b], patients)
 
     def errors(runs: Sequence[Scored], noises: list[np.ndarray], shift: np.ndarray | float) -> np.ndarray:
         truths = [run.terms - shift for run in runs]
@@ -159,7 +161,7 @@ def score_difference(a: Sequence[Scored], b: Sequence[Scored], patients: np.ndar
 
 
 def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates, thinned to the points that a plot can show."""
+    """Give false and true positive rates, thinned to the points that a plot can show."""
     from sklearn import metrics  # Slow to import, and only plots need it.
 
     false, true, _ = metrics.roc_curve(positive, scores)
@@ -167,11 +169,11 @@ def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.
     return np.append(false[kept], 1), np.append(true[kept], 1)
 
 
-def reliability_curve(
+def trace_reliability(
     correct: np.ndarray, confidence: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each bin's mean confidence, accuracy and rows."""
-    bins = _bin_of(confidence)
+    """Give each bin's mean confidence, accuracy and rows."""
+    bins = _find_bins(confidence)
     rows = np.bincount(bins, minlength=BINS)
     return (
         divide(np.bincount(bins, confidence, BINS), rows),
@@ -180,11 +182,11 @@ def reliability_curve(
     )
 
 
-def _bin_of(confidence: np.ndarray) -> np.ndarray:
+def _find_bins(confidence: np.ndarray) -> np.ndarray:
     return np.clip(np.ceil(confidence * BINS - 1e-6).astype(np.int64) - 1, 0, BINS - 1)
 
 
-def _covariance(scored: Sequence[Scored], patients: np.ndarray | None) -> np.ndarray:
+def _estimate_covariance(scored: Sequence[Scored], patients: np.ndarray | None) -> np.ndarray:
     influence = sparse.hstack([one.influence for one in scored], format="csr")
     if patients is not None:
         rows = np.arange(len(patients))
@@ -192,8 +194,8 @@ def _covariance(scored: Sequence[Scored], patients: np.ndarray | None) -> np.nda
     return (influence.T @ influence).toarray()
 
 
-def _noise(scored: Sequence[Scored], patients: np.ndarray | None) -> list[np.ndarray]:
-    """Joint normal errors [draws, terms] for each figure."""
-    variances, axes = np.linalg.eigh(_covariance(scored, patients))
+def _draw_noise(scored: Sequence[Scored], patients: np.ndarray | None) -> list[np.ndarray]:
+    """Draw joint normal errors [draws, terms] for each metric."""
+    variances, axes = np.linalg.eigh(_estimate_covariance(scored, patients))
     root = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
     return np.split(np.random.default_rng(3).standard_normal((DRAWS, len(root))) @ root, len(scored), axis=1)

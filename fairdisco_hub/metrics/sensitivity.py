@@ -6,51 +6,53 @@ import zlib
 import numpy as np
 from scipy.special import betaincinv, gammaln, ndtr, ndtri
 
-from fairdisco_hub.metrics.intervals import LEVEL, TAIL, Z_95, Difference, Interval, tail_share
-from fairdisco_hub.metrics.resampling import joint_codes, shuffled
+from fairdisco_hub.metrics.intervals import LEVEL, TAIL, Z_95, Difference, Interval, count_tail_share
+from fairdisco_hub.metrics.resampling import encode_jointly, shuffle_table
 
 _FEWEST_DRAWS, _MOST_DRAWS = 1_000, 10_000
 _NUMBERS_AT_ONCE = 60_000
 
 
-def equal_sensitivity_p(found: np.ndarray, groups: np.ndarray, patients: np.ndarray | None = None) -> float:
-    """The test that all groups have one sensitivity. Each array has one value for each positive case.
+def run_equal_sensitivity_test(
+    found: np.ndarray, groups: np.ndarray, patients: np.ndarray | None = None
+) -> float:
+    """Test that all groups have one sensitivity. Each array has one value for each positive case.
 
     Each group is set against the rest by Fisher's measure of surprise, and the largest surprise is judged
     by shuffling patients between groups. A tiny group cannot be very surprising, so it hides nothing, as it
     would in a test of the gap's size.
     """
-    groups = joint_codes([groups])
+    groups = encode_jointly([groups])
     # A patient who appears in two groups is two patients here.
-    units = np.arange(len(found)) if patients is None else joint_codes([patients, groups])
+    units = np.arange(len(found)) if patients is None else encode_jointly([patients, groups])
     cases, hits = np.bincount(units), np.bincount(units, found).astype(np.int64)
-    profiles, count = joint_codes([cases, hits]), int(groups.max()) + 1
+    profiles, count = encode_jointly([cases, hits]), int(groups.max()) + 1
     group_of = np.zeros(len(cases), np.int64)
     group_of[units] = groups
     members = np.bincount(profiles * count + group_of, minlength=(profiles.max() + 1) * count)
     members = members.reshape(-1, count)
     independent = cases.max() == 1
     if independent and count == 2:
-        return _smallest_fisher_p(found, groups)
+        return _find_smallest_fisher_p(found, groups)
 
     draws = int(np.clip(_NUMBERS_AT_ONCE // members.size, _FEWEST_DRAWS, _MOST_DRAWS))
-    tables = shuffled(members, draws, np.random.default_rng(zlib.crc32(members.tobytes())))
+    tables = shuffle_table(members, draws, np.random.default_rng(zlib.crc32(members.tobytes())))
     tables, p_value = np.dstack([members, tables]), 0.0
     # Weighted by what their rows are worth, patients with few and with many rows can trade places. That
     # worth is itself uncertain, so the larger p-value counts.
-    for correlation in _correlations(hits, cases):
+    for correlation in _bound_correlation(hits, cases):
         worth = np.zeros((2, len(members)))
         worth[:, profiles] = np.stack([hits, cases - hits]) / (1 + correlation * (cases - 1))
-        surprise = _largest_surprise(*np.tensordot(worth, tables, axes=1))
-        p_value = max(p_value, float(tail_share(surprise[1:] >= surprise[0] - 1e-7)))
+        surprise = _find_largest_surprise(*np.tensordot(worth, tables, axes=1))
+        p_value = max(p_value, float(count_tail_share(surprise[1:] >= surprise[0] - 1e-7)))
     if independent and p_value <= 1 / draws:
         # Beyond the reach of the shuffles, Bonferroni's bound says more.
-        return min(p_value, count * _smallest_fisher_p(found, groups))
+        return min(p_value, count * _find_smallest_fisher_p(found, groups))
     return p_value
 
 
-def _correlations(hits: np.ndarray, cases: np.ndarray) -> np.ndarray:
-    """The least and greatest plausible correlation between two cases of one patient, whatever the groups."""
+def _bound_correlation(hits: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """Give the least and greatest plausible correlation between two cases of one patient."""
     rate, pairs = hits.sum() / cases.sum(), (cases * (cases - 1)).sum()
     if not pairs or rate in (0, 1):
         return np.ones(1)
@@ -59,8 +61,8 @@ def _correlations(hits: np.ndarray, cases: np.ndarray) -> np.ndarray:
     return np.unique(np.clip(np.clip(excess / pairs, 0, 1) + np.array([-doubt, doubt]), 0, 1))
 
 
-def _largest_surprise(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
-    """From [groups, draws]: how much less likely a group's table is than its expected one, in logs."""
+def _find_largest_surprise(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
+    """Find, from [groups, draws], how much less likely a group's table is than expected, in logs."""
 
     def improbability(found: np.ndarray, missed: np.ndarray) -> np.ndarray:
         cells = found, missed, all_hits - found, all_misses - missed
@@ -71,15 +73,15 @@ def _largest_surprise(hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
     return (improbability(hits, misses) - improbability(expected, cases - expected)).max(axis=0)
 
 
-def _smallest_fisher_p(found: np.ndarray, groups: np.ndarray) -> float:
+def _find_smallest_fisher_p(found: np.ndarray, groups: np.ndarray) -> float:
     from scipy.stats import fisher_exact  # Slow to import.
 
     table = np.bincount(groups * 2 + found, minlength=2 * (groups.max() + 1)).reshape(-1, 2)
     return min(float(fisher_exact([own, table.sum(axis=0) - own]).pvalue) for own in table)
 
 
-def gap_interval(rates: np.ndarray, sizes: np.ndarray, p_value: float) -> Interval:
-    """The highest rate less the lowest, from groups worth `sizes` independent cases each.
+def estimate_gap_interval(rates: np.ndarray, sizes: np.ndarray, p_value: float) -> Interval:
+    """Estimate the highest rate less the lowest, from groups worth `sizes` independent cases each.
 
     Each pair's difference has an interval made from the two exact ones (Zou and Donner's rule). The upper
     end is the largest of theirs. So is the lower, but it allows for the choice among the pairs, and is 0
@@ -87,7 +89,7 @@ def gap_interval(rates: np.ndarray, sizes: np.ndarray, p_value: float) -> Interv
     """
 
     def reach(tail: float) -> np.ndarray:
-        """[i, j]: how far the true rate of i less that of j may lie below the observed difference."""
+        """Give [i, j]: how far the true rate of i less that of j may lie below the observed difference."""
         hits, misses = rates * sizes, (1 - rates) * sizes
         low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)
         high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1)
@@ -99,8 +101,8 @@ def gap_interval(rates: np.ndarray, sizes: np.ndarray, p_value: float) -> Interv
     return Interval(float(differences.max()), max(float(low), 0.0), min(float(high), 1.0))
 
 
-def paired_difference(gains: np.ndarray) -> Difference:
-    """Bonett and Price's interval for the mean of independent `gains`, each from -1 to 1.
+def estimate_paired_difference(gains: np.ndarray) -> Difference:
+    """Give Bonett and Price's interval for the mean of independent `gains`, each from -1 to 1.
 
     It adds one case gained and one lost, since a few cases on which two models agree prove little.
     """
@@ -111,8 +113,8 @@ def paired_difference(gains: np.ndarray) -> Difference:
     return Difference(float(gains.mean()), float(low), float(high), float(2 * ndtr(-abs(centre) / error)))
 
 
-def paired_misses_p(only_a: int, only_b: int) -> float:
-    """McNemar's exact test, from the cases that one model alone missed."""
+def run_mcnemar_test(only_a: int, only_b: int) -> float:
+    """Run McNemar's exact test, from the cases that one model alone missed."""
     from scipy.stats import binomtest  # Slow to import.
 
     return float(binomtest(only_a, only_a + only_b).pvalue) if only_a + only_b else 1.0
@@ -122,15 +124,15 @@ POWER = 0.8
 DEFAULT_GAP = 0.1
 
 
-def cases_needed(sensitivity: float, gap: float) -> int | None:
-    """Independent positive cases in each of two groups, to tell `sensitivity` from `gap` less."""
+def count_cases_needed(sensitivity: float, gap: float) -> int | None:
+    """Count the independent positive cases that each group needs to tell `sensitivity` from `gap` less."""
     if gap > sensitivity:
         return None
-    return math.ceil((float(_gap_needed(sensitivity, np.array(gap), 1, 1, TAIL)) / gap) ** 2)
+    return math.ceil((float(_find_gap_needed(sensitivity, np.array(gap), 1, 1, TAIL)) / gap) ** 2)
 
 
-def detectable_gaps(sensitivity: float, sizes: np.ndarray) -> list[float | None]:
-    """For each group, the smallest shortfall from the others' `sensitivity` that the audit's test would find.
+def find_detectable_gaps(sensitivity: float, sizes: np.ndarray) -> list[float | None]:
+    """Find each group's smallest shortfall from the others' `sensitivity` that the test would show.
 
     That test looks at every group and is exact, hence the shared level and the continuity correction.
     """
@@ -138,13 +140,13 @@ def detectable_gaps(sensitivity: float, sizes: np.ndarray) -> list[float | None]
     gaps = np.arange(1, int(sensitivity * 1000) + 1) / 1000
     smallest: list[float | None] = []
     for own, rest in zip(sizes, sizes.sum() - sizes, strict=True):
-        shown = gaps[gaps - (1 / own + 1 / rest) / 2 >= _gap_needed(sensitivity, gaps, own, rest, tail)]
+        shown = gaps[gaps - (1 / own + 1 / rest) / 2 >= _find_gap_needed(sensitivity, gaps, own, rest, tail)]
         smallest.append(float(shown[0]) if len(shown) else None)
     return smallest
 
 
-def _gap_needed(sensitivity: float, gap: np.ndarray, own: float, rest: float, tail: float) -> np.ndarray:
-    """The test's critical difference, plus the margin that the observed one keeps with chance `POWER`."""
+def _find_gap_needed(sensitivity: float, gap: np.ndarray, own: float, rest: float, tail: float) -> np.ndarray:
+    """Add to the test's critical difference the margin that the observed one keeps with chance `POWER`."""
     lower = np.maximum(sensitivity - gap, 0)
     pooled = (own * lower + rest * sensitivity) / (own + rest)
     if_equal = np.sqrt(pooled * (1 - pooled) * (1 / own + 1 / rest))

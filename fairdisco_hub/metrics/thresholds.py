@@ -7,8 +7,8 @@ import numpy as np
 from scipy.stats import binom
 
 
-def allowed_misses(positives: int, sensitivity: float, confidence: float | None = None) -> int:
-    """How many of the positives may score below the threshold; -1 if there are too few to set one.
+def count_allowed_misses(positives: int, sensitivity: float, confidence: float | None = None) -> int:
+    """Count the positives that may score below the threshold; -1 if there are too few to set one.
 
     With a confidence, this is a tolerance bound (Wilks). The k+1-th lowest of n scores has a true
     sensitivity below s only if at most k fall in the lowest 1 - s of their distribution, and the
@@ -23,7 +23,7 @@ def allowed_misses(positives: int, sensitivity: float, confidence: float | None 
 
 
 def positives_needed(sensitivity: float, confidence: float | None) -> int:
-    """The fewest positives that can bound a sensitivity below 1: the least n with s^n <= 1 - confidence.
+    """Count the fewest positives that can bound a sensitivity s: the least n with s^n <= 1 - confidence.
 
     With no confidence, they are the fewest of which one may be missed, but at least 5. A sensitivity of 1
     then takes as many as 0.99.
@@ -31,19 +31,19 @@ def positives_needed(sensitivity: float, confidence: float | None) -> int:
     if confidence is None:
         return max(5, math.ceil(1 / ((1 - sensitivity) or 0.01) - 1e-9))
     estimate = max(1, math.floor(math.log(1 - confidence) / math.log(sensitivity)))
-    return estimate if allowed_misses(estimate, sensitivity, confidence) >= 0 else estimate + 1
+    return estimate if count_allowed_misses(estimate, sensitivity, confidence) >= 0 else estimate + 1
 
 
 def lowest_kept(positive_scores: np.ndarray, sensitivity: float, confidence: float | None = None) -> float:
-    """The lowest score that must still be called positive."""
-    misses = allowed_misses(len(positive_scores), sensitivity, confidence)
+    """Find the lowest score that must still be called positive."""
+    misses = count_allowed_misses(len(positive_scores), sensitivity, confidence)
     if misses < 0:
         raise ValueError(f"{len(positive_scores)} positives are too few")
     return float(np.sort(positive_scores)[misses])
 
 
 def lowest_of_each(scores: np.ndarray, patients: Sequence[object] | np.ndarray) -> np.ndarray:
-    """One score for each patient, since a bound needs independent rows. The lowest errs on the safe side."""
+    """Take one score a patient, since a bound needs independent rows. The lowest errs on the safe side."""
     names, codes = np.unique(np.asarray(patients), return_inverse=True)
     lowest = np.full(len(names), np.inf)
     np.minimum.at(lowest, codes, scores)
@@ -51,7 +51,7 @@ def lowest_of_each(scores: np.ndarray, patients: Sequence[object] | np.ndarray) 
 
 
 def threshold_under(kept: float, scores: np.ndarray) -> float:
-    """A short decimal about halfway from `kept` down to the next of `scores`, so it calls the same rows.
+    """Choose a short decimal about halfway from `kept` to the next lower score, which calls the same rows.
 
     A threshold equal to a score would lose that row to the last bit of another machine's arithmetic.
     """

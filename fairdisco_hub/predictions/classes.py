@@ -11,7 +11,7 @@ import pandas as pd
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions.predictions import natural_order
-from fairdisco_hub.tables import label_key, recoded
+from fairdisco_hub.tables import label_key, map_values
 
 DIGITS = {"false": "0", "true": "1"}
 _PUNCTUATION = re.compile(r"""</?\w+>|&\w+;|\x1b\[[\d;]*m|[\s.,;:!?*'"`()\[\]_/]|(?<=\w)-(?=\w)""")
@@ -22,7 +22,7 @@ _FEWEST_ROWS_OF_A_PATTERN = 5
 def name_classes(
     table: str, rows: pd.DataFrame, given: Sequence[Any] | None, scored: Iterable[str]
 ) -> list[str]:
-    """The list of classes. The labels and any predictions in `rows` are rewritten as its entries.
+    """List the classes, and rewrite the labels and any predictions in `rows` as entries of that list.
 
     `scored` are the classes that have a column of scores, which this test set may lack.
     """
@@ -64,7 +64,7 @@ def name_classes(
             f"{table} has {len(names):,} classes, and the limit is {limits.CLASSES:,}. Merge some."
         )
     for role, keys in found.items():
-        rows[role] = recoded(rows[role], {text: name_of[key] for text, key in keys.items()})
+        rows[role] = map_values(rows[role], {text: name_of[key] for text, key in keys.items()})
     return names
 
 
@@ -73,11 +73,13 @@ def _refuse_two_codings(table: str, rows: pd.DataFrame, found: dict[str, dict[st
     if truth <= predicted or predicted <= truth:
         return
     if truth & predicted:
-        pairs = pd.DataFrame({role: recoded(rows[role], keys) for role, keys in found.items()}).value_counts()
+        pairs = pd.DataFrame(
+            {role: map_values(rows[role], keys) for role, keys in found.items()}
+        ).value_counts()
         if not (
             len(truth) == len(predicted) == 2
-            or _shifted(pairs, truth, predicted)
-            or _renamed(pairs, truth, predicted)
+            or _is_shifted(pairs, truth, predicted)
+            or _is_renamed(pairs, truth, predicted)
         ):
             return
     fault = "seem to be in different codings" if truth & predicted else "have no value in common"
@@ -89,8 +91,8 @@ def _refuse_two_codings(table: str, rows: pd.DataFrame, found: dict[str, dict[st
     )
 
 
-def _shifted(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
-    """Whether one side counts from 0 and the other from 1."""
+def _is_shifted(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
+    """Say whether one side counts from 0 and the other from 1."""
     if not all(re.fullmatch(r"-?[0-9]+", key) for key in truth | predicted):
         return False
     labels, said = ({int(key) for key in keys} for keys in (truth, predicted))
@@ -102,8 +104,8 @@ def _shifted(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
     )
 
 
-def _renamed(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
-    """Whether a class that is never predicted mostly goes with one that is never true."""
+def _is_renamed(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
+    """Say whether a class that is never predicted mostly goes with one that is never true."""
     of_label, of_guess = (pairs.groupby(level=level).sum() for level in (0, 1))
     return any(
         count >= _FEWEST_ROWS_OF_A_PATTERN and 2 * count > max(of_label[label], of_guess[guess])
@@ -113,7 +115,7 @@ def _renamed(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
 
 
 def look_alikes(classes: Sequence[str]) -> list[str]:
-    """A note on classes that differ only by punctuation, markup or a slip of the keys."""
+    """Note the classes that differ only by punctuation, markup or a slip of the keys."""
     bare = {name: _PUNCTUATION.sub("", label_key(name)) for name in classes}
 
     def alike(one: str, other: str) -> bool:

@@ -69,75 +69,75 @@ class TableOptions:
         return [name for name in (*named, self.count) if name]
 
 
-def named(table: Table, role: str, given: str, flag: str | None = None) -> str:
+def find_named(table: Table, role: str, given: str, flag: str | None = None) -> str:
     return table.require(role, (), given=given, flag=flag or f"--{role}-column")
 
 
-def role_column(
+def find_role_column(
     table: Table, role: str, aliases: Sequence[str], given: str | None, taken: Iterable[str | None]
 ) -> str | None:
-    """The column as `given`, else the one among `aliases` that the caller gave no other role."""
+    """Find the column as `given`, else the one among `aliases` that the caller gave no other role."""
     if given:
-        return named(table, role, given)
+        return find_named(table, role, given)
     others = {header_key(name) for name in taken if name}
     free = [column for column in table.matching(aliases) if header_key(column) not in others]
     return table.find(role, free, flag=f"--{role}-column", required=False)
 
 
-def lacking(table: Table, role: str, remedy: str = "") -> FairDiscoError:
+def explain_lack(table: Table, role: str, remedy: str = "") -> FairDiscoError:
     return FairDiscoError(
         f"{table.name} has no {role} column. Its columns are: {listing(table.columns, 30)}. "
         f"Name it with --{role}-column{remedy}."
     )
 
 
-def group_columns(table: Table, options: TableOptions) -> list[str]:
+def find_group_columns(table: Table, options: TableOptions) -> list[str]:
     if options.groups:
-        return [named(table, "group", given) for given in options.groups]
+        return [find_named(table, "group", given) for given in options.groups]
     for aliases in (_GROUPS, OTHER_SCALE_ALIASES):
-        if found := role_column(table, "group", aliases, None, (options.label, options.prediction)):
+        if found := find_role_column(table, "group", aliases, None, (options.label, options.prediction)):
             return [found]
-    raise lacking(table, "group")
+    raise explain_lack(table, "group")
 
 
-def first_of(table: Table, aliases: Sequence[str]) -> str | None:
+def find_first(table: Table, aliases: Sequence[str]) -> str | None:
     return next((column for alias in aliases for column in table.matching([alias])), None)
 
 
-def unit_column(table: Table, options: TableOptions) -> tuple[str | None, str]:
-    """The column whose rows are resampled together, and which of `UNITS` it holds."""
+def find_unit_column(table: Table, options: TableOptions) -> tuple[str | None, str]:
+    """Find the column whose rows are resampled together, and which of `UNITS` it holds."""
     if options.patient:
-        column = None if options.patient == NO_COLUMN else named(table, "patient", options.patient)
+        column = None if options.patient == NO_COLUMN else find_named(table, "patient", options.patient)
     else:
-        column = _linking_column(table, options)
-    return column, _unit_of(column or "")
+        column = _find_linking_column(table, options)
+    return column, _tell_unit(column or "")
 
 
-def _unit_of(column: str) -> str:
+def _tell_unit(column: str) -> str:
     return next((unit for unit in UNITS if unit in header_key(column)), UNITS[0])
 
 
-def _linking_column(table: Table, options: TableOptions) -> str | None:
-    """The patients' column, else that of lesions or cases, if some rows share one."""
+def _find_linking_column(table: Table, options: TableOptions) -> str | None:
+    """Find the patients' column, else that of lesions or cases, if some rows share one."""
     found = [one for one in table.matching((*PATIENT_ALIASES, *LINK_ALIASES)) if one not in options.columns]
-    if patients := [one for one in found if _unit_of(one) == UNITS[0]]:
+    if patients := [one for one in found if _tell_unit(one) == UNITS[0]]:
         # A patient's id and their record number tell the same rows apart, and either will do.
         alike = (
             len(patients) == 1 or len({pd.factorize(table.text(one))[0].tobytes() for one in patients}) == 1
         )
         return patients[0] if alike else table.find("patient", patients, flag="--patient-column")
-    for column in sorted(found, key=lambda one: UNITS.index(_unit_of(one))):
+    for column in sorted(found, key=lambda one: UNITS.index(_tell_unit(one))):
         links = table.text(column)
         if links[links != ""].duplicated().any():
             return column
     return None
 
 
-def id_column(table: Table, options: TableOptions, labels: np.ndarray) -> tuple[str | None, bool]:
-    """The column that names the images, and whether it surely does."""
+def find_id_column(table: Table, options: TableOptions, labels: np.ndarray) -> tuple[str | None, bool]:
+    """Find the column that names the images, and whether it surely does."""
     if options.id:
-        return named(table, "id", options.id), True
-    sure = first_of(table, ID_ALIASES)
+        return find_named(table, "id", options.id), True
+    sure = find_first(table, ID_ALIASES)
     if sure and not is_row_count(table.text(sure)):
         return sure, True
     # Beside a count of the rows, another column may show that images repeat.
@@ -156,7 +156,7 @@ def id_column(table: Table, options: TableOptions, labels: np.ndarray) -> tuple[
 
 
 def is_row_count(ids: pd.Series) -> bool:
-    """Whether the ids are 0, 1, 2... or 1, 2, 3..., which says nothing of the images."""
+    """Say whether the ids are 0, 1, 2... or 1, 2, 3..., which says nothing of the images."""
     first = ids.iloc[0]
     if ids.iloc[-1] not in (str(len(ids) - 1), str(len(ids))):
         return False
@@ -165,8 +165,8 @@ def is_row_count(ids: pd.Series) -> bool:
     )
 
 
-def unused_columns(table: Table, used: Sequence[str]) -> list[str]:
-    """Notes on the columns that a reader might think had counted."""
+def describe_unused_columns(table: Table, used: Sequence[str]) -> list[str]:
+    """Note the columns that a reader might think had counted."""
     weights = [one for one in table.columns if WEIGHT.fullmatch(header_key(one)) and one not in used]
     if not weights:
         return []

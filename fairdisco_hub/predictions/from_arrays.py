@@ -13,7 +13,7 @@ from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_table import guess_predictions
 from fairdisco_hub.predictions.predictions import PROBABILITY_PREFIX, Predictions, natural_order
 from fairdisco_hub.predictions.rows import UNLABELLED
-from fairdisco_hub.predictions.score_columns import ScoreColumns, one_hot_codes
+from fairdisco_hub.predictions.score_columns import ScoreColumns, decode_one_hot
 from fairdisco_hub.tables import header_key, label_key, read_table
 
 _SCORES = ("probabilities", "logits")
@@ -23,20 +23,20 @@ _TELLING_NAME = re.compile(
 
 
 def as_column(name: str, values: Any) -> list[Any]:
-    """A list, Series, array or tensor as plain Python values. One-hot truth becomes the classes' numbers."""
+    """Turn a list, Series, array or tensor into plain values. One-hot truth becomes the classes' numbers."""
     if isinstance(values, str | set | frozenset | Mapping) or not np.iterable(values):
         raise FairDiscoError(
             f"{name} must hold one value for each row, in order; it is {str(values)[:80]!r}."
         )
     array = values.to_numpy() if isinstance(values, pd.DataFrame) else values
-    plain = [_plain(value) for value in (array.tolist() if hasattr(array, "tolist") else array)]
+    plain = [_as_plain(value) for value in (array.tolist() if hasattr(array, "tolist") else array)]
     if not (plain and isinstance(plain[0], list | tuple)):
         return plain
     widths = {len(row) if isinstance(row, list | tuple) else 0 for row in plain}
     if widths == {1}:
         return [row[0] for row in plain]
     codes = (
-        one_hot_codes(np.array(plain))
+        decode_one_hot(np.array(plain))
         if len(widths) == 1 and name in ("labels", "references", "predictions")
         else None
     )
@@ -49,7 +49,7 @@ def as_column(name: str, values: Any) -> list[Any]:
 
 
 def as_classes(classes: Any) -> list[Any] | None:
-    """A list, or a dict between classes and their numbers, as the classes in order."""
+    """Turn a list, or a dict between classes and their numbers, into the classes in order."""
     if isinstance(classes, Mapping):
         numbers = set(range(len(classes)))
         if set(classes) == numbers:
@@ -63,14 +63,14 @@ def as_classes(classes: Any) -> list[Any] | None:
     return None if classes is None else as_column("classes", classes)
 
 
-def _plain(value: Any) -> Any:
+def _as_plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def aligned(arrays: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The arrays with their rows in one order, and a note if any moved. Dicts count as Series."""
+def align(arrays: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Put the arrays' rows in one order, with a note if any moved. Dicts count as Series."""
     arrays = {
-        name: _keyed(values) if isinstance(values, Mapping) else values for name, values in arrays.items()
+        name: _as_series(values) if isinstance(values, Mapping) else values for name, values in arrays.items()
     }
     indexes = {name: one.index for name, one in arrays.items() if isinstance(one, pd.Series | pd.DataFrame)}
     first = next(iter(indexes), "")
@@ -91,12 +91,12 @@ def aligned(arrays: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     return {name: values.reindex(index) for name, values in arrays.items()}, [note]
 
 
-def _keyed(values: Mapping[Any, Any]) -> pd.Series:
-    return pd.Series([_plain(value) for value in values.values()], index=list(values), dtype=object)
+def _as_series(values: Mapping[Any, Any]) -> pd.Series:
+    return pd.Series([_as_plain(value) for value in values.values()], index=list(values), dtype=object)
 
 
 def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
-    """`arrays` has labels, groups, and some of `audit`'s other arrays."""
+    """Read `arrays`, which has labels, groups, and some of `audit`'s other arrays."""
     arrays = {name: values for name, values in arrays.items() if values is not None}
     kinds = [name for name in _SCORES if name in arrays]
     if not {"labels", "groups"} <= set(arrays) or not (kinds or "predictions" in arrays) or len(kinds) > 1:
@@ -108,14 +108,14 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
         raise FairDiscoError("where= chooses rows of a table. With arrays, pass only the rows wanted.")
     by_key = isinstance(arrays["labels"], Mapping)
     for name in (*kinds, "groups"):
-        arrays[name] = _by_column(arrays[name], arrays["labels"])
-    arrays, notes = aligned(arrays)
+        arrays[name] = _frame_columns(arrays[name], arrays["labels"])
+    arrays, notes = align(arrays)
     if by_key:
         arrays.setdefault("ids", arrays["labels"].index)
     groups = arrays.pop("groups")
-    crossed = dict(groups.items()) if isinstance(groups, pd.DataFrame) else {_header(groups): groups}
+    crossed = dict(groups.items()) if isinstance(groups, pd.DataFrame) else {_choose_header(groups): groups}
     columns = {name: as_column(name, values) for name, values in arrays.items() if name not in kinds}
-    matrix = _matrix(kinds[0], arrays[kinds[0]]) if kinds else None
+    matrix = _as_matrix(kinds[0], arrays[kinds[0]]) if kinds else None
     group_columns = {str(name): as_column("groups", values) for name, values in crossed.items()}
     lengths = {name: len(values) for name, values in columns.items()} | {
         "groups": len(next(iter(group_columns.values()), ()))
@@ -132,7 +132,7 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
     frame["label"] = frame["label"].where(frame["label"].notna(), "")
     scores = None
     if matrix is not None:
-        headed = _headed_classes(arrays[kinds[0]], columns["labels"], options)
+        headed = _find_headed_classes(arrays[kinds[0]], columns["labels"], options)
         if headed is None and options.classes is None and (matrix.shape[1] > 1 or options.positive is None):
             _refuse_doubtful_order(kinds[0], [*columns["labels"], *columns.get("predictions", ())])
         if headed and len(headed) > 1 and options.classes is None:
@@ -154,8 +154,8 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
     return replace(read.with_notes(*notes), origin=origin)
 
 
-def _by_column(values: Any, labels: Any) -> Any:
-    """A dict of whole columns, such as one for each class, as a DataFrame. Others are keyed by row."""
+def _frame_columns(values: Any, labels: Any) -> Any:
+    """Turn a dict of whole columns, such as one for each class, into a DataFrame. Others are keyed by row."""
     keys = (
         set(labels)
         if isinstance(labels, Mapping)
@@ -183,13 +183,13 @@ def _by_column(values: Any, labels: Any) -> Any:
     )
 
 
-def _header(groups: Any) -> str:
-    """A Series' name may show what numbers from 1 to 6 are. Other groups go as a plain `group` column."""
+def _choose_header(groups: Any) -> str:
+    """Keep a Series' name if it may show what numbers from 1 to 6 are, and otherwise use `group`."""
     name = getattr(groups, "name", None)
     return name if isinstance(name, str) and _TELLING_NAME.search(header_key(name)) else "group"
 
 
-def _matrix(name: str, values: Any) -> np.ndarray:
+def _as_matrix(name: str, values: Any) -> np.ndarray:
     rows = values.tolist() if hasattr(values, "detach") or isinstance(values, pd.Series) else values
     try:
         scores = np.asarray(rows, float)
@@ -205,8 +205,8 @@ def _matrix(name: str, values: Any) -> np.ndarray:
     return scores[:, None] if scores.ndim == 1 else scores
 
 
-def _headed_classes(scores: Any, labels: list[Any], options: TableOptions) -> list[str] | None:
-    """The classes that a DataFrame's columns name, if they do."""
+def _find_headed_classes(scores: Any, labels: list[Any], options: TableOptions) -> list[str] | None:
+    """Find the classes that a DataFrame's columns name, if they do."""
     if not isinstance(scores, pd.DataFrame) or isinstance(scores.columns, pd.RangeIndex):
         return None
     names = [str(name).removeprefix(PROBABILITY_PREFIX).removeprefix("logit_") for name in scores.columns]

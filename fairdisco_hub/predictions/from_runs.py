@@ -19,7 +19,7 @@ from fairdisco_hub.predictions.classes import name_classes
 from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_table import PredictionsInput, guess_predictions, open_table
 from fairdisco_hub.predictions.own_table import STATED_COLUMNS, is_ours, read_own_table
-from fairdisco_hub.predictions.pooling import by_seed, differing_settings, pool
+from fairdisco_hub.predictions.pooling import group_by_seed, list_differing_settings, pool
 from fairdisco_hub.predictions.positives import join_positives, with_positive
 from fairdisco_hub.predictions.predictions import Predictions, name_score_column
 from fairdisco_hub.records.identity import Identities, differ_in_pictures
@@ -28,7 +28,7 @@ from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoin
 from fairdisco_hub.records.outcomes import OUTCOMES_SUFFIX, Outcomes, outcomes_path, read_outcomes
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.tables import label_key
-from fairdisco_hub.tables.groups import scale_named, scale_of
+from fairdisco_hub.tables.groups import get_scale, tell_scale
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ STORED = "stored"
 _PREDICTIONS, _RECORD, _EACH_DATASET = "predictions.csv", "result.json", "datasets"
 
 
-def files_in(path: Path) -> list[Path]:
-    """The files of predictions that a table, a record, a run, a benchmark or a folder of them stands for."""
+def find_files(path: Path) -> list[Path]:
+    """Find the files of predictions in a table, a record, a run, a benchmark or a folder of them."""
     if not path.is_dir():
         is_record = path.suffix == ".json" and outcomes_path(path).is_file()
         table = path.with_name(_PREDICTIONS) if path.name == _RECORD else path.with_suffix(f".{_PREDICTIONS}")
@@ -48,7 +48,7 @@ def files_in(path: Path) -> list[Path]:
         return [path / _PREDICTIONS]
     for pattern in (_PREDICTIONS, f"*.{_PREDICTIONS}", f"*{OUTCOMES_SUFFIX}"):
         # A run on several datasets holds each one's rows again, below its combined table.
-        if files := [file for file in sorted(path.rglob(pattern)) if not _in_a_run_below(file, path)]:
+        if files := [file for file in sorted(path.rglob(pattern)) if not _is_in_a_run_below(file, path)]:
             return files
     raise FairDiscoError(
         f"{path} holds no {_PREDICTIONS}. "
@@ -56,7 +56,7 @@ def files_in(path: Path) -> list[Path]:
     )
 
 
-def _run_of(file: Path) -> Path:
+def _find_run(file: Path) -> Path:
     outer = file.absolute().parent.parent
     return (
         outer.parent
@@ -65,12 +65,12 @@ def _run_of(file: Path) -> Path:
     )
 
 
-def _in_a_run_below(file: Path, folder: Path) -> bool:
-    run = _run_of(file)
+def _is_in_a_run_below(file: Path, folder: Path) -> bool:
+    run = _find_run(file)
     return run != file.absolute().parent and run.is_relative_to(folder.absolute())
 
 
-def record_beside(file: Path) -> Record | None:
+def read_record_beside(file: Path) -> Record | None:
     if file.name == _PREDICTIONS:
         path = file.with_name(_RECORD)
     elif file.name.endswith((f".{_PREDICTIONS}", OUTCOMES_SUFFIX)):
@@ -122,7 +122,7 @@ def from_outcomes(name: str, outcomes: Outcomes, record: Record | None) -> Predi
     )
     read = read.regroup().with_columns(patient=outcomes.patient)
     if record is None:
-        scale = scale_named(scale_of("group", read.groups))
+        scale = get_scale(tell_scale("group", read.groups))
         return replace(read, scale=scale.name, attribute=scale.attribute)
     audit = record.audit
     return replace(
@@ -150,7 +150,7 @@ def _read_outcomes_file(file: Path, options: TableOptions, record: Record | None
     if options.classes:
         read = _with_class_names(read, options.classes)
     if options.scale:
-        scale = scale_named(options.scale)
+        scale = get_scale(options.scale)
         read = replace(read, scale=scale.name, attribute=scale.attribute)
     if isinstance(options.positive, list):
         read = join_positives(read, options.positive)
@@ -177,7 +177,7 @@ def with_threshold(
     file: Path | None = None,
     record: Record | None = None,
 ) -> tuple[TableOptions, list[str]]:
-    """`asked` with a number as its threshold, and notes on where that came from.
+    """Give `options` a number as its threshold, with notes on where that came from.
 
     `threshold` is a number, a model's or a run's folder, or `STORED` for the run that `file` lies in.
     """
@@ -187,16 +187,16 @@ def with_threshold(
         if np.isfinite(number := float(threshold)):  # type: ignore[arg-type]
             return replace(options, threshold=number), []
     if threshold == STORED:
-        if file is None or not (_run_of(file) / "model").is_dir():
+        if file is None or not (_find_run(file) / "model").is_dir():
             raise FairDiscoError(
                 "These predictions lie in no run with a model. Give --threshold the model's folder."
             )
-        folder = _run_of(file)
+        folder = _find_run(file)
     elif not isinstance(threshold, str | os.PathLike) or not (folder := Path(threshold)).is_dir():
         raise FairDiscoError(
             f"Give --threshold a number, a model's folder or {STORED!r}; {str(threshold)!r} is none of them."
         )
-    point = _operating_point(folder)
+    point = _read_operating_point(folder)
     if options.positive is not None and label_key(options.positive) != label_key(point.positive):
         raise FairDiscoError(f"The threshold in {folder} is for {point.positive!r}. Leave out --positive.")
     notes = [
@@ -208,7 +208,7 @@ def with_threshold(
     return replace(options, threshold=point.threshold, positive=point.positive), notes
 
 
-def _operating_point(folder: Path) -> OperatingPoint:
+def _read_operating_point(folder: Path) -> OperatingPoint:
     model = folder / "model" if (folder / "model").is_dir() else folder
     file, record = model / OPERATING_POINT, model / "fairdisco" / _RECORD
     point = None
@@ -230,7 +230,7 @@ def _operating_point(folder: Path) -> OperatingPoint:
 def read_seeds(
     source: PredictionsInput, options: TableOptions, threshold: float | str | os.PathLike[str] | None = None
 ) -> list[Predictions]:
-    """Runs with the same test ids are seeds, and runs with none in common are folds."""
+    """Read each seed. Runs with the same test ids are seeds, and runs with none in common are folds."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         raise FairDiscoError(
             f"Expected a path or a DataFrame, not {type(source).__name__}. "
@@ -239,8 +239,8 @@ def read_seeds(
     if isinstance(source, pd.DataFrame):
         options, notes = with_threshold(options, threshold)
         return [read.with_notes(*notes) for read in read_predictions(source, options)]
-    files = files_in(Path(source))
-    records = {str(file): record for file in files if (record := record_beside(file))}
+    files = find_files(Path(source))
+    records = {str(file): record for file in files if (record := read_record_beside(file))}
     _check_one_model_and_dataset(source, records)
     _check_one_pool(source, records)
     runs = []
@@ -263,7 +263,7 @@ def read_seeds(
             "Give a folder whose runs share one protocol."
         )
     seeds = {name: record.training.seed for name, record in records.items() if record.training}
-    repeats, left_over = by_seed(
+    repeats, left_over = group_by_seed(
         runs, lambda run: frozenset(run.columns["id"]), lambda run: seeds.get(run.name)
     )
     notes = _check_one_recipe(source, list(records.values()), several_seeds=len(repeats) > 1)
@@ -346,7 +346,7 @@ def keep_shared_rows(
 
 def _check_one_recipe(folder: object, records: list[Record], *, several_seeds: bool) -> list[str]:
     """Refuse seeds that differ in their settings. Folds may, as when each is tuned alone, and get a note."""
-    if differing := differing_settings(records):
+    if differing := list_differing_settings(records):
         if several_seeds:
             raise FairDiscoError(
                 f"The runs in {folder} differ in {listing(differing)}, so they are not seeds of one model. "

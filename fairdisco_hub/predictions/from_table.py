@@ -16,26 +16,26 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions import columns
 from fairdisco_hub.predictions.classes import look_alikes, name_classes
 from fairdisco_hub.predictions.columns import TableOptions
-from fairdisco_hub.predictions.positives import join_positives, positives_against_rest, with_positive
+from fairdisco_hub.predictions.positives import join_positives, set_positives_against_rest, with_positive
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.predictions.rows import (
     SPLIT_HEADER,
-    asked_rows,
-    count_column,
-    held_out_rows,
-    kind_of_repeat,
-    labelled_rows,
-    one_row_a_case,
+    expand_counts,
+    find_count_column,
+    keep_asked_rows,
+    keep_held_out_rows,
+    keep_labelled_rows,
     read_counts,
     split_repeats,
+    tell_kind_of_repeat,
 )
 from fairdisco_hub.predictions.score_columns import (
     ScoreColumns,
     check_threshold,
     find_scores,
     may_hold_scores,
-    one_column_each,
-    one_hot_truth,
+    read_one_hot_truth,
+    spread_scores,
     with_scores,
 )
 from fairdisco_hub.tables import BLANKS, Table, header_key, label_key, read_groups, read_table
@@ -56,9 +56,9 @@ def guess_predictions(
     table: Table, options: TableOptions, scores: ScoreColumns | None = None
 ) -> list[Predictions]:
     """Read one set of predictions, or one for each seed in the table. `scores` saves looking for them."""
-    table = held_out_rows(table, [*options.where, *options.groups])
+    table = keep_held_out_rows(table, [*options.where, *options.groups])
     read, table, roles = guess_classes(table, options, scores)
-    roles["groups"] = columns.group_columns(table, options)
+    roles["groups"] = columns.find_group_columns(table, options)
     read = read.with_grouping(read_groups(table, roles["groups"], options.scale))
     return read_other_columns(read, table, options, roles)
 
@@ -68,17 +68,17 @@ def read_other_columns(
 ) -> list[Predictions]:
     """Add the patients, ids, sources and counts, and set the seeds apart. `hidden` columns play no role."""
     all_columns, table = table.columns, table.without(hidden)
-    patient, unit = columns.unit_column(table, options)
+    patient, unit = columns.find_unit_column(table, options)
     if patient:
         read, roles[unit] = read.with_columns(patient=table.identifiers(patient)), [patient]
-    identifier, sure_of_ids = columns.id_column(table, options, read.label)
+    identifier, sure_of_ids = columns.find_id_column(table, options, read.label)
     if identifier:
         ids = table.identifiers(identifier) if sure_of_ids else table.text(identifier)
         table.refuse(ids == "", identifier, "the id is blank. Fill it in or remove the row.")
         read, roles["ids"] = read.with_columns(id=ids), [identifier]
-    if source := columns.first_of(table, SOURCE_ALIASES):
+    if source := columns.find_first(table, SOURCE_ALIASES):
         read, roles["sources"] = read.with_columns(source=table.text(source)), [source]
-    if count := count_column(table, read, options, list(chain(*roles.values()))):
+    if count := find_count_column(table, read, options, list(chain(*roles.values()))):
         read, roles["counts"] = read.with_columns(count=read_counts(table, count, len(read.classes))), [count]
 
     used = list(chain(*roles.values()))
@@ -87,11 +87,11 @@ def read_other_columns(
         read,
         unit=unit,
         sure_of_ids=sure_of_ids,
-        notes=(*table.notes, *read.notes, *columns.unused_columns(table, used)),
+        notes=(*table.notes, *read.notes, *columns.describe_unused_columns(table, used)),
         origin=_describe_origin(table, roles, [one for one in all_columns if one not in (*used, _ONE_HOT)]),
     )
     seeds = split_repeats(read, table, identifier, used, trust_ids=bool(options.id))
-    return [one_row_a_case(seed, count) for seed in seeds] if count else seeds
+    return [expand_counts(seed, count) for seed in seeds] if count else seeds
 
 
 def open_table(source: PredictionsInput, options: TableOptions, also: Sequence[str] = ()) -> Table:
@@ -103,25 +103,27 @@ def open_table(source: PredictionsInput, options: TableOptions, also: Sequence[s
         key = header_key(column)
         if key in numbers or (key not in keys and may_hold_scores(column)):
             return float
-        return bool(key in keys or kind_of_repeat(column) or SPLIT_HEADER.fullmatch(key))
+        return bool(key in keys or tell_kind_of_repeat(column) or SPLIT_HEADER.fullmatch(key))
 
     expected = [*columns.USUAL_HEADERS, *options.columns]
     table = read_table(source, expected=expected, encoding=options.encoding, wanted=wanted)
-    return asked_rows(table, options.where)
+    return keep_asked_rows(table, options.where)
 
 
-def _spellings(table: Table, column: str | None) -> set[str]:
-    """A column's classes as written. More values than this cannot be classes, and are refused later."""
+def _list_spellings(table: Table, column: str | None) -> set[str]:
+    """List a column's classes as written. More values than this cannot be classes, and are refused later."""
     return set(table.text(column).unique()[: 20 * limits.CLASSES]) if column else set()
 
 
 def guess_classes(
     table: Table, options: TableOptions, scores: ScoreColumns | None = None
 ) -> tuple[Predictions, Table, Roles]:
-    """The predictions without their groups, the table's labelled rows, and the columns read, by role."""
+    """Read the predictions without their groups. Also give the labelled rows, and the columns' roles."""
     others = [*options.groups, *options.scores]
-    label = columns.role_column(table, "label", LABEL_ALIASES, options.label, [options.prediction, *others])
-    prediction = columns.role_column(
+    label = columns.find_role_column(
+        table, "label", LABEL_ALIASES, options.label, [options.prediction, *others]
+    )
+    prediction = columns.find_role_column(
         table, "prediction", PREDICTION_ALIASES, options.prediction, [label, *others]
     )
     if label is not None and prediction == label:
@@ -129,12 +131,12 @@ def guess_classes(
     if prediction and not options.scores and table.lists(prediction) is not None:
         options, prediction = replace(options, scores=[prediction]), None
     roles = {"labels": [label or ""], "predictions": [prediction] if prediction else []}
-    if truth := one_hot_truth(table, label, options):
+    if truth := read_one_hot_truth(table, label, options):
         table, label, roles["labels"] = table.with_column(_ONE_HOT, truth[0]), _ONE_HOT, truth[1]
     if label is None:
-        raise columns.lacking(table, "label")
+        raise columns.explain_lack(table, "label")
 
-    true, said_to_be = _spellings(table, label), _spellings(table, prediction)
+    true, said_to_be = _list_spellings(table, label), _list_spellings(table, prediction)
     labels, predicted = set(map(label_key, true)), set(map(label_key, said_to_be)) if prediction else None
     if labels & BLANKS:
         table.labels(label)  # Refuses them by row, before they can pass for a class that has no score.
@@ -154,7 +156,7 @@ def guess_classes(
     if scores:
         title = scores.title
         try:
-            table, scores, said = one_column_each(
+            table, scores, said = spread_scores(
                 table, scores, labels, predicted or set(), options.classes, true | said_to_be
             )
             notes += said
@@ -166,7 +168,7 @@ def guess_classes(
 
     scored = scores.classes or [] if scores else []
     known = (predicted or set()) | set(map(label_key, (*scored, *(options.classes or ()))))
-    table = labelled_rows(table, label, known)
+    table = keep_labelled_rows(table, label, known)
     rows = pd.DataFrame({"label": table.labels(label)})
     if prediction:
         rows["prediction"] = table.labels(
@@ -183,7 +185,7 @@ def guess_classes(
     if not several:
         read = with_positive(read, options.positive)
     elif scores and len(scores.columns) == 1 and not scores.classes and (scores.named or not prediction):
-        read, several = positives_against_rest(read, several), None
+        read, several = set_positives_against_rest(read, several), None
     if scores:
         try:
             read = with_scores(read, table, scores, None if several else options.threshold)
@@ -206,7 +208,7 @@ def guess_classes(
 def _with_known_classes(
     table: Table, options: TableOptions, labels: set[str]
 ) -> tuple[TableOptions, list[str]]:
-    """The classes that the table's format tells, where the caller gave none."""
+    """Add the classes that the table's format tells, where the caller gave none."""
     if options.classes is None and len(table.matching(_AUTHORS_COLUMNS)) == 5 and labels == set("012"):
         note = f"The table is in the format of FairDisCo's authors: 0, 1, 2 are {listing(_AUTHORS_CLASSES)}."
         return replace(options, classes=_AUTHORS_CLASSES), [note]
@@ -216,7 +218,7 @@ def _with_known_classes(
 def _check_decided(read: Predictions, table: Table, options: TableOptions) -> None:
     why = read.why_no_probabilities
     if not read.is_decided:
-        raise columns.lacking(table, "prediction", f", or the scores with --score-column ({why})")
+        raise columns.explain_lack(table, "prediction", f", or the scores with --score-column ({why})")
     if options.threshold is not None and read.probabilities is None:
         raise FairDiscoError(
             f"A threshold needs scores, and in {table.name}, {why}. Name them with --score-column."

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import whole_file
-from fairdisco_hub.predictions.columns import NO_COLUMN, TableOptions, group_columns
+from fairdisco_hub.predictions.columns import NO_COLUMN, TableOptions, find_group_columns
 from fairdisco_hub.predictions.from_table import Roles, guess_classes, read_other_columns
 from fairdisco_hub.predictions.positives import join_positives, with_positive
 from fairdisco_hub.predictions.predictions import (
@@ -21,7 +21,7 @@ from fairdisco_hub.predictions.predictions import (
     find_classes,
     positive_class,
 )
-from fairdisco_hub.predictions.rows import has_repeats, kind_of_repeat
+from fairdisco_hub.predictions.rows import has_repeats, tell_kind_of_repeat
 from fairdisco_hub.predictions.score_columns import (
     check_threshold,
     describe_sums,
@@ -29,8 +29,16 @@ from fairdisco_hub.predictions.score_columns import (
     with_probabilities,
 )
 from fairdisco_hub.records.result import Record
-from fairdisco_hub.tables import Grouping, Table, band_of, header_key, read_groups, recoded, spreadsheet_text
-from fairdisco_hub.tables.groups import scale_named, scale_of
+from fairdisco_hub.tables import (
+    Grouping,
+    Table,
+    band_of,
+    header_key,
+    map_values,
+    read_groups,
+    spreadsheet_text,
+)
+from fairdisco_hub.tables.groups import get_scale, tell_scale
 from fairdisco_hub.tables.spellings import cell_text
 
 PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
@@ -85,11 +93,11 @@ def _state_groups(
 ) -> Grouping:
     """Take the groups as they are stored, where only a blank is unknown."""
     known = {value: text for value in cells.dropna().unique() if (text := cell_text(value))}
-    stated = scale_named(scale or scale_of("group", list(known.values())))
+    stated = get_scale(scale or tell_scale("group", list(known.values())))
     names = {
         group: names[group] for group in sorted(known.values()) if names.get(group, "") not in ("", group)
     }
-    return Grouping(recoded(cells, known), attribute or stated.attribute, stated.name, names, None, [])
+    return Grouping(map_values(cells, known), attribute or stated.attribute, stated.name, names, None, [])
 
 
 def write_predictions(
@@ -113,7 +121,7 @@ def write_predictions(
     names = read.group_names
     stated = {
         _SCALE: read.scale,
-        _ATTRIBUTE: None if read.attribute == scale_named(read.scale).attribute else read.attribute,
+        _ATTRIBUTE: None if read.attribute == get_scale(read.scale).attribute else read.attribute,
         _GROUP_NAME: rows["group"].map(lambda one: names.get(one, one)) if names else None,
         _POSITIVE: read.positive,
         _THRESHOLD: read.threshold,
@@ -138,7 +146,7 @@ def is_ours(table: Table, record: Record | None) -> bool:
 def read_own_table(table: Table, options: TableOptions, record: Record | None) -> list[Predictions]:
     """Read a table of ours. The columns that it kept from the dataset play a role only if they are named."""
     read, table, roles = _read_classes(table, options)
-    roles["groups"] = group_columns(table, options) if options.groups else ["group"]
+    roles["groups"] = find_group_columns(table, options) if options.groups else ["group"]
     read = read.with_grouping(_read_groups(table, roles["groups"], options.scale, record))
     options = replace(
         options,
@@ -152,7 +160,7 @@ def read_own_table(table: Table, options: TableOptions, record: Record | None) -
         one
         for one in table.columns
         if header_key(one) not in in_use
-        and not (joined and kind_of_repeat(one) and (options.id or re.search("(?i)seed|model", one)))
+        and not (joined and tell_kind_of_repeat(one) and (options.id or re.search("(?i)seed|model", one)))
     ]
     return read_other_columns(read, table.without(STATED_COLUMNS), options, roles, kept)
 

@@ -24,8 +24,8 @@ Part = TypeVar("Part")
 _NOT_THE_EXPERIMENT = ("seed", "fold", "images", "keep_unknown_groups", "find_duplicates")
 
 
-def experiment_of(record: Record) -> dict[str, str]:
-    """All that must agree before two runs count as seeds of one experiment."""
+def identify_experiment(record: Record) -> dict[str, str]:
+    """List all that must agree before two runs count as seeds of one experiment."""
     facts: dict[str, Any] = {"kind": record.kind, "method": record.model.method}
     facts |= {"backbone": record.model.backbone} | record.settings
     for name, value in list(facts.items()):
@@ -54,21 +54,21 @@ def experiment_of(record: Record) -> dict[str, str]:
     }
 
 
-def differing_settings(records: Iterable[Record]) -> list[str]:
-    experiments = [experiment_of(record) for record in records]
+def list_differing_settings(records: Iterable[Record]) -> list[str]:
+    experiments = [identify_experiment(record) for record in records]
     names = sorted({name for experiment in experiments for name in experiment})
     return [name for name in names if len({experiment.get(name) for experiment in experiments}) > 1]
 
 
-def by_experiment(runs: list[Run]) -> dict[str, list[Run]]:
-    """Runs by entry name. Where one name covers different settings, each gets the difference in its name."""
+def group_by_experiment(runs: list[Run]) -> dict[str, list[Run]]:
+    """Group runs by entry name. Where one name covers different settings, the name gains the difference."""
     by_name: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        by_name[run.record.name][json.dumps(experiment_of(run.record), sort_keys=True)].append(run)
+        by_name[run.record.name][json.dumps(identify_experiment(run.record), sort_keys=True)].append(run)
     entries = {}
     for name, variants in sorted(by_name.items()):
-        experiments = [experiment_of(repeats[0].record) for repeats in variants.values()]
-        differing = differing_settings(repeats[0].record for repeats in variants.values())
+        experiments = [identify_experiment(repeats[0].record) for repeats in variants.values()]
+        differing = list_differing_settings(repeats[0].record for repeats in variants.values())
         if differing:
             log.warning(
                 "The records named %r differ in %s, so they are listed apart.", name, listing(differing)
@@ -94,10 +94,10 @@ def _refuse_repeats(name: str, runs: list[Run]) -> None:
             )
 
 
-def by_seed(
+def group_by_seed(
     parts: Iterable[Part], test_set: Callable[[Part], Hashable], seed: Callable[[Part], int | None]
 ) -> tuple[list[list[Part]], list[Part]]:
-    """One experiment's repeats, each with one part for every test set, and the parts that are left over.
+    """Sort one experiment's parts into repeats, each with one for every test set, and those left over.
 
     A seed that has every test set is a repeat. The other parts pair up in order of seed, as far as they go.
     Test sets keep the order in which they are first met.

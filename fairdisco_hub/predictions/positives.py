@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import log_expit, logsumexp
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.metrics.scores import log_odds
+from fairdisco_hub.metrics.scores import compute_log_odds
 from fairdisco_hub.predictions.predictions import Predictions, Ranks, natural_order, positive_class, recode
 from fairdisco_hub.predictions.score_columns import sums_to_one, with_probabilities
 from fairdisco_hub.tables import label_key
 
 
 def as_positive(given: Any) -> Any:
-    """One class as it is, and several as a list."""
+    """Keep one class as it is, and several as a list."""
     if isinstance(given, str) or not np.iterable(given):
         return given
     names = list({label_key(name): name for name in given}.values())
@@ -30,11 +30,11 @@ def with_positive(read: Predictions, name: object) -> Predictions:
 
 
 def join_positives(read: Predictions, names: Sequence[Any], threshold: float | None = None) -> Predictions:
-    """`read` with the classes `names` as one positive class, and decided anew if `threshold` is given."""
-    if label_key(read.positive) == label_key(_joint_name(names)):
+    """Make the classes `names` one positive class, and decide anew if `threshold` is given."""
+    if label_key(read.positive) == label_key(_join_names(names)):
         return read
-    members = _members(read, names)
-    joined = _renamed(read, dict.fromkeys(members, _joint_name(members)), members)
+    members = _find_members(read, names)
+    joined = _rename(read, dict.fromkeys(members, _join_names(members)), members)
     if read.probabilities is None:
         why = "the table has no probability for each class"
         return replace(joined, why_no_probabilities=why) if read.confidence is not None else joined
@@ -45,24 +45,24 @@ def join_positives(read: Predictions, names: Sequence[Any], threshold: float | N
     probabilities = np.column_stack([read.probabilities[:, ~inside], together])
     if read.ranks and read.ranks.kind == "logits":
         logs = log_expit(read.ranks.values)
-        odds = log_odds(np.column_stack([logs[:, ~inside], logsumexp(logs[:, inside], axis=1)]))
+        odds = compute_log_odds(np.column_stack([logs[:, ~inside], logsumexp(logs[:, inside], axis=1)]))
         joined = replace(joined, ranks=Ranks(odds, "logits"))
     return with_probabilities(joined, probabilities, threshold)
 
 
-def positives_against_rest(read: Predictions, names: Sequence[Any]) -> Predictions:
-    """Two classes, for a single score: `names` together, and all the others."""
-    members = _members(read, names)
+def set_positives_against_rest(read: Predictions, names: Sequence[Any]) -> Predictions:
+    """Make two classes, for a single score: `names` together, and all the others."""
+    members = _find_members(read, names)
     others = [name for name in read.classes if name not in members]
-    new = dict.fromkeys(others, _joint_name(others)) | dict.fromkeys(members, _joint_name(members))
-    return _renamed(read, new, members)
+    new = dict.fromkeys(others, _join_names(others)) | dict.fromkeys(members, _join_names(members))
+    return _rename(read, new, members)
 
 
-def _joint_name(names: Sequence[Any]) -> str:
+def _join_names(names: Sequence[Any]) -> str:
     return " or ".join(natural_order(map(str, names)))
 
 
-def _members(read: Predictions, names: Sequence[Any]) -> list[str]:
+def _find_members(read: Predictions, names: Sequence[Any]) -> list[str]:
     members = natural_order({str(positive_class(read.classes, name)) for name in names})
     if len(members) == len(read.classes):
         raise FairDiscoError(
@@ -72,8 +72,8 @@ def _members(read: Predictions, names: Sequence[Any]) -> list[str]:
     return members
 
 
-def _renamed(read: Predictions, new: Mapping[str, str], members: list[str]) -> Predictions:
-    """With the positive class last, and without the scores, which are of the old classes."""
+def _rename(read: Predictions, new: Mapping[str, str], members: list[str]) -> Predictions:
+    """Rename the classes, with the positive one last, and drop the scores, which are of the old classes."""
     positive = new[members[0]]
     names = [new.get(name, name) for name in read.classes]
     classes = [*dict.fromkeys(name for name in names if name != positive), positive]

@@ -278,12 +278,12 @@ def find_classes(names: Iterable[str], classes: Sequence[str]) -> np.ndarray:
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
-    """Sorted, with 2 before 10."""
+    """Sort with 2 before 10."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
 
 
 def positive_class(classes: Sequence[str], asked: object) -> str | None:
-    """The class that sensitivity and specificity are for: as asked, else malignant, else the 1 of 0 and 1."""
+    """Choose the positive class: as asked, else malignant, else the 1 of 0 and 1."""
     by_key = {label_key(name): name for name in classes}
     binary = (
         by_key.get("1") or by_key.get("true") if set(by_key) <= {"0", "1", "-1", "false", "true"} else None

@@ -11,9 +11,9 @@ import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.metrics.resampling import joint_codes
-from fairdisco_hub.predictions.columns import NO_COLUMN, WEIGHT, TableOptions, is_row_count, named
-from fairdisco_hub.predictions.pooling import by_seed, pool
+from fairdisco_hub.metrics.resampling import encode_jointly
+from fairdisco_hub.predictions.columns import NO_COLUMN, WEIGHT, TableOptions, find_named, is_row_count
+from fairdisco_hub.predictions.pooling import group_by_seed, pool
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.tables import Table, header_key, label_key
 
@@ -29,24 +29,24 @@ _SEEN = re.compile(
 _TEST = re.compile(r"(?<![a-z])(test(ing)?|hold-?out|held-?out|external)(set)?(?![a-z])")
 
 
-def keys_of(table: Table, column: str) -> tuple[pd.Series, dict[str, str]]:
-    """A column's text, and the `label_key` of each of its distinct values."""
+def _read_keys(table: Table, column: str) -> tuple[pd.Series, dict[str, str]]:
+    """Read a column's text, and the `label_key` of each of its distinct values."""
     text = table.text(column)
     return text, {value: label_key(value) for value in text.unique()}
 
 
-def _rows_with(text: pd.Series, keys: Mapping[str, str], wanted: Collection[str]) -> pd.Series:
+def _find_rows(text: pd.Series, keys: Mapping[str, str], wanted: Collection[str]) -> pd.Series:
     return text.isin([value for value, key in keys.items() if key in wanted])
 
 
-def _listed(given: Any) -> list[Any]:
+def _as_list(given: Any) -> list[Any]:
     return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
 
 
 def narrow_rows(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """The rows for one side of a comparison, whose `own` choice must lie within that for both."""
+    """Choose the rows for one side of a comparison, whose `own` choice must lie within that for both."""
     for column in shared.keys() & own.keys():
-        both, one = _listed(shared[column]), _listed(own[column])
+        both, one = _as_list(shared[column]), _as_list(own[column])
         if not set(map(label_key, one)) <= set(map(label_key, both)):
             raise FairDiscoError(
                 f"--where asks for the rows whose {column!r} is {listing(both)}, and --where-a or --where-b "
@@ -55,12 +55,12 @@ def narrow_rows(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, 
     return {**shared, **own}
 
 
-def asked_rows(table: Table, where: Mapping[str, Any]) -> Table:
-    """The rows that have, in every column of `where`, the value given or one of those listed."""
+def keep_asked_rows(table: Table, where: Mapping[str, Any]) -> Table:
+    """Keep the rows that have, in every column of `where`, the value given or one of those listed."""
     for name, given in where.items():
-        column = named(table, "", name, flag="--where")
-        values = _listed(given)
-        text, keys = keys_of(table, column)
+        column = find_named(table, "", name, flag="--where")
+        values = _as_list(given)
+        text, keys = _read_keys(table, column)
         absent = [repr(value) for value in values if label_key(value) not in keys.values()]
         if absent or not values:
             raise FairDiscoError(
@@ -68,7 +68,7 @@ def asked_rows(table: Table, where: Mapping[str, Any]) -> Table:
                 f"{column!r}. "
                 f"Give --where one of: {listing(keys, 20)}."
             )
-        kept = _rows_with(text, keys, set(map(label_key, values)))
+        kept = _find_rows(text, keys, set(map(label_key, values)))
         note = (
             f"Only the rows whose {column!r} is {listing(values)} are read: {kept.sum():,} of {len(text):,}."
         )
@@ -76,11 +76,11 @@ def asked_rows(table: Table, where: Mapping[str, Any]) -> Table:
     return table
 
 
-def held_out_rows(table: Table, asked_for: Collection[str]) -> Table:
-    """Without training and validation rows, unless the column that marks them is one of `asked_for`."""
+def keep_held_out_rows(table: Table, asked_for: Collection[str]) -> Table:
+    """Drop training and validation rows, unless the column that marks them is one of `asked_for`."""
     columns = [column for column in table.columns if SPLIT_HEADER.fullmatch(header_key(column))]
     for column in columns:
-        text, keys = keys_of(table, column)
+        text, keys = _read_keys(table, column)
         if side := SPLIT_HEADER.fullmatch(header_key(column))["side"]:  # type: ignore[index]
             other = "train" if side == "test" else ""
             keys = {value: side if key in ("1", "true", "yes") else other for value, key in keys.items()}
@@ -88,7 +88,7 @@ def held_out_rows(table: Table, asked_for: Collection[str]) -> Table:
         seen = {key for key in keys.values() if _SEEN.search(key)} - tests
         if not seen or header_key(column) in map(header_key, asked_for):
             continue
-        kept = _rows_with(text, keys, tests or set(keys.values()) - seen)
+        kept = _find_rows(text, keys, tests or set(keys.values()) - seen)
         if not kept.any():
             raise FairDiscoError(
                 f"{table.name} has no test rows: the column {column!r} holds {listing(map(repr, keys))}. "
@@ -103,9 +103,9 @@ def held_out_rows(table: Table, asked_for: Collection[str]) -> Table:
     return table
 
 
-def labelled_rows(table: Table, column: str, classes: Collection[str]) -> Table:
-    """Without the rows marked as unlabelled. `classes` are the keys that the model is known to use."""
-    text, keys = keys_of(table, column)
+def keep_labelled_rows(table: Table, column: str, classes: Collection[str]) -> Table:
+    """Drop the rows marked as unlabelled. `classes` are the keys that the model is known to use."""
+    text, keys = _read_keys(table, column)
     marks = (set(keys.values()) & UNLABELLED) - set(classes)
     others = set(keys.values()) - marks
     if marks == {"-1"} and len(others) == 1 and min(others).isdigit():
@@ -119,7 +119,7 @@ def labelled_rows(table: Table, column: str, classes: Collection[str]) -> Table:
         )
     if not marks:
         return table
-    unlabelled = _rows_with(text, keys, marks)
+    unlabelled = _find_rows(text, keys, marks)
     if unlabelled.all():
         raise FairDiscoError(f"Every row of {table.name} is unlabelled in {column!r}. Check --label-column.")
     note = (
@@ -130,7 +130,7 @@ def labelled_rows(table: Table, column: str, classes: Collection[str]) -> Table:
 
 
 def chosen_rows(pairs: list[str] | None) -> dict[str, list[str]]:
-    """From texts such as `split=test`."""
+    """Parse texts such as `split=test`."""
     where: dict[str, list[str]] = {}
     for pair in pairs or ():
         column, equals, value = pair.partition("=")
@@ -149,17 +149,19 @@ _COUNT_OR_NUMBERING = re.compile(rf"n|nb|num|number|total|size|len|qty|quantity|
 _SHARE = re.compile(r"proportion|percent|percentage|pct|share|fraction")
 
 
-def count_column(table: Table, read: Predictions, options: TableOptions, used: Collection[str]) -> str | None:
-    """The column that says how many cases each row stands for, if there is one."""
+def find_count_column(
+    table: Table, read: Predictions, options: TableOptions, used: Collection[str]
+) -> str | None:
+    """Find the column that says how many cases each row stands for, if there is one."""
     if options.count:
-        return None if options.count == NO_COLUMN else named(table, "count", options.count)
+        return None if options.count == NO_COLUMN else find_named(table, "count", options.count)
     unused = [one for one in table.columns if one not in used]
     kinds = (_COUNT, _COUNT_OR_NUMBERING, WEIGHT, _SHARE)
     headed = [one for one in unused if any(kind.fullmatch(header_key(one)) for kind in kinds)]
     if not headed:
         return None
     # A summary has each combination once. A table of photographs soon repeats one.
-    summary = joint_codes([read.label, read.prediction, read.group]).max() + 1 == len(read)
+    summary = encode_jointly([read.label, read.prediction, read.group]).max() + 1 == len(read)
     has_ids = "id" in read.columns and not is_row_count(read.columns["id"])
     found = [one for one in headed if _may_hold_counts(table, one, summary=summary)]
     counts = [one for one in found if any(kind.fullmatch(header_key(one)) for kind in kinds[:2])]
@@ -206,8 +208,8 @@ def read_counts(table: Table, column: str, classes: int) -> np.ndarray:
     return counts.astype(np.int64)
 
 
-def one_row_a_case(read: Predictions, column: str) -> Predictions:
-    """Each row as many times as its `count`, which came from the table's `column`."""
+def expand_counts(read: Predictions, column: str) -> Predictions:
+    """Repeat each row as many times as its `count`, which came from the table's `column`."""
     counts = read.columns["count"].to_numpy()
     read = replace(read.with_columns(count=None, id=None), from_counts=True)
     note = (
@@ -234,25 +236,25 @@ _FEWEST_ROWS_ALIKE = 10
 _IDS_AT_ONCE = 100_000
 
 
-def kind_of_repeat(column: str) -> str | None:
+def tell_kind_of_repeat(column: str) -> str | None:
     return next((kind for kind, header in _HEADERS.items() if header.fullmatch(header_key(column))), None)
 
 
 def split_repeats(
     read: Predictions, table: Table, id_column: str | None, used: Collection[str], *, trust_ids: bool
 ) -> list[Predictions]:
-    """A set of predictions for each seed, with the folds pooled. `used` columns have another role."""
+    """Split the rows into seeds, with the folds pooled. `used` columns have another role."""
     marks = pd.DataFrame(
         {
             column: text
             for column in table.columns
-            if kind_of_repeat(column)
+            if tell_kind_of_repeat(column)
             and column not in used
             and 1 < (text := table.text(column)).nunique() <= len(table) / 2
         }
     )
     if id_column and has_repeats(read.columns["id"]):
-        by = _telling_ids_apart(read.columns["id"], marks)
+        by = _find_telling_marks(read.columns["id"], marks)
         if not by:
             table.refuse_repeats(
                 read.columns["id"],
@@ -260,12 +262,12 @@ def split_repeats(
                 "id",
                 "Keep one row for each image, or choose rows with --where.",
             )
-        return _by_ids(read, marks[by])
+        return _split_by_ids(read, marks[by])
     if not trust_ids and (by := [one for one in marks if _repeats_rows(read, marks, one)]):
         # Whatever the ids count, it is not images.
         read = read.with_columns(id=None)
-        return _distinct(read, [read.take(rows) for rows in _parts(marks[by])], marks[by])
-    if apart := [repr(one) for one in marks if kind_of_repeat(one) != "variant"]:
+        return _keep_distinct(read, [read.take(rows) for rows in _find_parts(marks[by])], marks[by])
+    if apart := [repr(one) for one in marks if tell_kind_of_repeat(one) != "variant"]:
         how = "They share no id" if id_column else "With no ids to check, they are taken to share no image"
         read = read.with_notes(f"The rows of every {listing(apart)} are pooled. {how}.")
     return [read]
@@ -280,28 +282,28 @@ def has_repeats(ids: pd.Series) -> bool:
     return bool((hashes[1:] == hashes[:-1]).any()) and not ids.is_unique
 
 
-def _of_kinds(marks: pd.DataFrame, *kinds: str) -> list[str]:
-    return [column for column in marks if kind_of_repeat(column) in kinds]
+def _pick_kinds(marks: pd.DataFrame, *kinds: str) -> list[str]:
+    return [column for column in marks if tell_kind_of_repeat(column) in kinds]
 
 
-def _parts(marks: pd.DataFrame) -> list[np.ndarray]:
-    """The positions of the rows that agree in every column, in the order of their first rows."""
+def _find_parts(marks: pd.DataFrame) -> list[np.ndarray]:
+    """Find the positions of the rows that agree in every column, in the order of their first rows."""
     return sorted(marks.groupby(list(marks.columns)).indices.values(), key=lambda rows: rows[0])
 
 
-def _telling_ids_apart(ids: pd.Series, marks: pd.DataFrame) -> list[str]:
+def _find_telling_marks(ids: pd.Series, marks: pd.DataFrame) -> list[str]:
     for kinds in (("seed", "model"), ("seed", "model", "fold"), tuple(_HEADERS)):
-        by = _of_kinds(marks, *kinds)
+        by = _pick_kinds(marks, *kinds)
         if by and not pd.concat([marks[by], ids], axis="columns").duplicated().any():
             return by
     return []
 
 
 def _repeats_rows(read: Predictions, marks: pd.DataFrame, column: str) -> bool:
-    """Whether the column's values stand for the same images, where no id repeats to show it."""
-    kind, ids = kind_of_repeat(column), read.columns.get("id")
-    cells = joint_codes([read.label, read.group])
-    first, *others = (cells[rows] for rows in _parts(marks[[column]]))
+    """Say whether the column's values stand for the same images, where no id repeats to show it."""
+    kind, ids = tell_kind_of_repeat(column), read.columns.get("id")
+    cells = encode_jointly([read.label, read.group])
+    first, *others = (cells[rows] for rows in _find_parts(marks[[column]]))
     in_step = len(first) >= _FEWEST_ROWS_ALIKE and all(np.array_equal(first, other) for other in others)
     if kind in ("fold", "variant"):
         return in_step and (ids is None or (kind == "variant" and is_row_count(ids)))
@@ -309,7 +311,7 @@ def _repeats_rows(read: Predictions, marks: pd.DataFrame, column: str) -> bool:
         one_for_each_fold = any(
             marks.groupby(fold)[column].nunique().max() == 1
             and marks[fold].nunique() == marks[column].nunique()
-            for fold in _of_kinds(marks, "fold")
+            for fold in _pick_kinds(marks, "fold")
         )
         return in_step or not one_for_each_fold
     return in_step or (
@@ -317,37 +319,39 @@ def _repeats_rows(read: Predictions, marks: pd.DataFrame, column: str) -> bool:
     )
 
 
-def _by_ids(read: Predictions, marks: pd.DataFrame) -> list[Predictions]:
-    parts = [read.take(rows) for rows in _parts(marks)]
+def _split_by_ids(read: Predictions, marks: pd.DataFrame) -> list[Predictions]:
+    parts = [read.take(rows) for rows in _find_parts(marks)]
     test_sets = {frozenset(part.columns["id"]) for part in parts}
-    repeats, left_over = by_seed(parts, lambda part: frozenset(part.columns["id"]), lambda _: None)
+    repeats, left_over = group_by_seed(parts, lambda part: frozenset(part.columns["id"]), lambda _: None)
     if left_over or sum(map(len, test_sets)) > len(frozenset().union(*test_sets)):
         raise FairDiscoError(
-            f"{_holding(read, marks)}, on test sets that overlap without being equal. "
-            f"Choose one with {_choice(marks)}."
+            f"{_describe_marks(read, marks)}, on test sets that overlap without being equal. "
+            f"Choose one with {_suggest_where(marks)}."
         )
-    return _distinct(read, [pool(read.name, folds) for folds in repeats], marks)
+    return _keep_distinct(read, [pool(read.name, folds) for folds in repeats], marks)
 
 
-def _distinct(read: Predictions, repeats: Sequence[Predictions], marks: pd.DataFrame) -> list[Predictions]:
+def _keep_distinct(
+    read: Predictions, repeats: Sequence[Predictions], marks: pd.DataFrame
+) -> list[Predictions]:
     names = listing(map(repr, marks.columns))
-    if all(_same(repeats[0], other) for other in repeats[1:]):
+    if all(_are_same(repeats[0], other) for other in repeats[1:]):
         note = (
             f"The table repeats the same {len(repeats[0]):,} predictions {len(repeats)} times, "
             f"by {names}. They count once."
         )
         return [repeats[0].with_notes(note)]
-    if _of_kinds(marks, "model", "variant") or len({len(one) for one in repeats}) > 1:
+    if _pick_kinds(marks, "model", "variant") or len({len(one) for one in repeats}) > 1:
         raise FairDiscoError(
-            f"{_holding(read, marks)}, which are not independent. Choose one with {_choice(marks)} "
-            "(in compare, also --where-a and --where-b). "
+            f"{_describe_marks(read, marks)}, which are not independent. "
+            f"Choose one with {_suggest_where(marks)} (in compare, also --where-a and --where-b). "
             "If they are different images, name their ids with --id-column."
         )
     note = f"The {len(repeats)} sets of rows by {names} are read as seeds of one model."
-    return [replace(one.with_notes(note), one_seed=_choice(marks)) for one in repeats]
+    return [replace(one.with_notes(note), one_seed=_suggest_where(marks)) for one in repeats]
 
 
-def _same(one: Predictions, other: Predictions) -> bool:
+def _are_same(one: Predictions, other: Predictions) -> bool:
     def in_order(read: Predictions) -> Predictions:
         return read.take(read.columns["id"].argsort().to_numpy()) if "id" in read.columns else read
 
@@ -358,10 +362,10 @@ def _same(one: Predictions, other: Predictions) -> bool:
     )
 
 
-def _holding(read: Predictions, marks: pd.DataFrame) -> str:
+def _describe_marks(read: Predictions, marks: pd.DataFrame) -> str:
     values = (f"{column!r} ({listing(marks[column].unique(), 4)})" for column in marks)
     return f"{read.name} holds rows of several {' and '.join(values)}"
 
 
-def _choice(marks: pd.DataFrame) -> str:
+def _suggest_where(marks: pd.DataFrame) -> str:
     return " ".join(f"--where {shlex.quote(f'{column}={marks[column].iloc[0]}')}" for column in marks)

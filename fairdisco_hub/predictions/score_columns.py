@@ -12,9 +12,9 @@ from scipy.special import expit, softmax
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.counts import decide
-from fairdisco_hub.metrics.scores import log_odds
+from fairdisco_hub.metrics.scores import compute_log_odds
 from fairdisco_hub.predictions.classes import DIGITS
-from fairdisco_hub.predictions.columns import TableOptions, named
+from fairdisco_hub.predictions.columns import TableOptions, find_named
 from fairdisco_hub.predictions.predictions import Predictions, Ranks, natural_order, positive_class
 from fairdisco_hub.predictions.rows import UNLABELLED
 from fairdisco_hub.tables import Table, header_key, label_key
@@ -61,11 +61,11 @@ class ScoreColumns:
 
 
 def may_hold_scores(column: str) -> bool:
-    return header_key(column) in map(header_key, SCORE_ALIASES) or parsed_header(column) is not None
+    return header_key(column) in map(header_key, SCORE_ALIASES) or parse_header(column) is not None
 
 
-def parsed_header(column: str) -> tuple[str, str] | None:
-    """The family of a header such as prob_benign or benign_logit, and its class."""
+def parse_header(column: str) -> tuple[str, str] | None:
+    """Give the family of a header such as prob_benign or benign_logit, and its class."""
     if match := _BEFORE.fullmatch(column):
         name, side = match["name"] or re.sub(r"^[(\[]\s*(?:y\s*=\s*)?|\s*[)\]]$", "", match["tight"]), ""
     elif match := _AFTER.fullmatch(column):
@@ -77,15 +77,15 @@ def parsed_header(column: str) -> tuple[str, str] | None:
     return ("prob" if word.startswith("prob") else word) + side + (f" {lead}" if lead else ""), name
 
 
-def _families(
+def _find_families(
     table: Table, taken: Collection[str | None], keys: Collection[str]
 ) -> dict[str, dict[str, list[str]]]:
-    """By family, then by class, the columns. Probabilities come first, and bare class names last."""
+    """Sort the columns by family and class. Probabilities come first, and bare class names last."""
     families: dict[str, dict[str, list[str]]] = {}
     for column in table.columns:
         if column not in taken:
             family, name = (
-                ("bare", column) if label_key(column) in keys else parsed_header(column) or ("bare", column)
+                ("bare", column) if label_key(column) in keys else parse_header(column) or ("bare", column)
             )
             if label_key(name) not in keys:
                 name = re.sub(r"(?i)^(?:class|label)(?:[ _.-]+|(?=\d))", "", name)
@@ -111,14 +111,14 @@ def find_scores(
     predicted: set[str] | None,
     taken: Collection[str | None],
 ) -> tuple[ScoreColumns | None, str]:
-    """The scores, or why there are none. `labels` and `predicted` are keys of the classes that occur."""
-    occurring = _real(labels) | (predicted or set())
-    codings = _codings(occurring, options.classes)
+    """Find the scores, or say why there are none. `labels` and `predicted` are keys of classes."""
+    occurring = _drop_unlabelled(labels) | (predicted or set())
+    codings = _list_codings(occurring, options.classes)
     known = set().union(*codings)
     if options.scores:
-        return _as_asked([named(table, "score", one) for one in options.scores], known), ""
+        return _take_named([find_named(table, "score", one) for one in options.scores], known), ""
     why, partial = "the table has no probabilities", None
-    for family, by_name in _families(table, taken, known).items():
+    for family, by_name in _find_families(table, taken, known).items():
         name_of = {label_key(name): name for name in by_name}
         fitting = max(codings, key=lambda keys: len(keys & set(name_of)))
         # The model may know classes that this test set lacks. Under a vague header, only predictions show it.
@@ -155,8 +155,8 @@ def find_scores(
     return (ScoreColumns(singles[:1], logits=_says_logits(singles[0])) if singles else partial), why
 
 
-def _codings(occurring: set[str], given: Sequence[Any] | None) -> list[set[str]]:
-    """The ways in which headers may name the classes."""
+def _list_codings(occurring: set[str], given: Sequence[Any] | None) -> list[set[str]]:
+    """List the ways in which headers may name the classes."""
     if given:
         return [set(map(label_key, given)), set(map(str, range(len(given))))]
     return [occurring, {DIGITS.get(key, key) for key in occurring}]
@@ -166,9 +166,9 @@ def _says_logits(column: str) -> bool:
     return bool(re.search("logit|logodds", header_key(column)))
 
 
-def _as_asked(columns: list[str], known: set[str]) -> ScoreColumns:
+def _take_named(columns: list[str], known: set[str]) -> ScoreColumns:
     names = [
-        column if label_key(column) in known else (parsed_header(column) or ("", column))[1]
+        column if label_key(column) in known else (parse_header(column) or ("", column))[1]
         for column in columns
     ]
     headed = any(label_key(name) in known for name in names)
@@ -177,12 +177,12 @@ def _as_asked(columns: list[str], known: set[str]) -> ScoreColumns:
     )
 
 
-def _real(labels: set[str]) -> set[str]:
-    """Without the marks of unlabelled rows, unless one of them must be the second class."""
+def _drop_unlabelled(labels: set[str]) -> set[str]:
+    """Drop the marks of unlabelled rows, unless one of them must be the second class."""
     return labels - UNLABELLED if len(labels - UNLABELLED) > 1 else labels
 
 
-def one_column_each(
+def spread_scores(
     table: Table,
     scores: ScoreColumns,
     labels: set[str],
@@ -190,7 +190,7 @@ def one_column_each(
     given: Sequence[Any] | None,
     spellings: Collection[str],
 ) -> tuple[Table, ScoreColumns, list[str]]:
-    """With lists spread over columns, and a class for each of several columns, and any note on that.
+    """Spread lists over columns, and give each of several columns a class, with any note on that.
 
     Where no header says, the classes are as given, else by number, else in sorted order. `spellings` are the
     labels and predictions as the table writes them.
@@ -204,8 +204,8 @@ def one_column_each(
     if (count := len(scores.columns)) == 1 or scores.classes:
         return table, scores, []
     codes = [str(code) for code in range(count)]
-    by_number = {DIGITS.get(key, key) for key in _real(labels) | predicted} <= set(codes)
-    in_order = natural_order((labels if len(labels) == count else _real(labels)) | predicted)
+    by_number = {DIGITS.get(key, key) for key in _drop_unlabelled(labels) | predicted} <= set(codes)
+    in_order = natural_order((labels if len(labels) == count else _drop_unlabelled(labels)) | predicted)
     names = [str(name) for name in given] if given else codes if by_number else in_order
     if len(names) != count:
         raise FairDiscoError(
@@ -237,17 +237,17 @@ def _refuse_two_orders(scores: ScoreColumns, names: list[str], spellings: Collec
 _ONE_HOT = re.compile(r"(?:y[ _]?true|true|truth|label|target|gt|y)[ _.:-](.+)", re.IGNORECASE)
 
 
-def one_hot_codes(values: np.ndarray) -> np.ndarray | None:
-    """The place of each row's single 1 among 0s; None unless every row is so."""
+def decode_one_hot(values: np.ndarray) -> np.ndarray | None:
+    """Find the place of each row's single 1 among 0s; None unless every row is so."""
     one_hot = np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()
     return values.argmax(axis=1) if one_hot else None
 
 
-def one_hot_truth(
+def read_one_hot_truth(
     table: Table, label: str | None, options: TableOptions
 ) -> tuple[pd.Series, list[str]] | None:
-    """The labels and their columns, from one-hot lists in `label` or from a column for each class."""
-    scored = [parsed[1] for column in table.columns if (parsed := parsed_header(column))]
+    """Read the labels and their columns, from one-hot lists in `label` or from a column for each class."""
+    scored = [parsed[1] for column in table.columns if (parsed := parse_header(column))]
     if label is not None:
         if (values := table.lists(label)) is None:
             return None
@@ -287,8 +287,8 @@ ROUNDING = 0.005
 """How far a probability written to two decimals may be off."""
 
 
-def place_of(classes: list[str], name: str) -> int:
-    """Of the class that a header names, by its name or its number."""
+def _find_place(classes: list[str], name: str) -> int:
+    """Find the class that a header names, by its name or its number."""
     keys, key = [label_key(one) for one in classes], label_key(name)
     if key in keys:
         return keys.index(key)
@@ -297,7 +297,7 @@ def place_of(classes: list[str], name: str) -> int:
 
 
 def sums_to_one(probabilities: np.ndarray) -> np.ndarray:
-    """For each row, whether it does so within rounding."""
+    """Say for each row whether it sums to 1 within rounding."""
     return abs(probabilities.sum(axis=1) - 1) <= max(0.011, ROUNDING * min(probabilities.shape[1], 10))
 
 
@@ -305,7 +305,7 @@ def with_probabilities(read: Predictions, probabilities: np.ndarray, threshold: 
     """Add probabilities, and decide by them if there are no predictions yet or `threshold` is given."""
     if threshold is not None or not read.is_decided:
         read = read.decide(probabilities, threshold)
-    if read.threshold is None and at_odds(probabilities, read.prediction):
+    if read.threshold is None and _are_at_odds(probabilities, read.prediction):
         read = read.with_notes(
             "Most predictions are not the likeliest class. "
             f"Check that the probabilities are for: {listing(read.classes)}."
@@ -336,8 +336,8 @@ def read_probabilities(table: Table, column: str) -> np.ndarray:
     return numbers
 
 
-def at_odds(probabilities: np.ndarray, predicted: np.ndarray) -> bool:
-    """Whether most predictions are not the likeliest class, and no threshold would explain that."""
+def _are_at_odds(probabilities: np.ndarray, predicted: np.ndarray) -> bool:
+    """Say whether most predictions are not the likeliest class, and no threshold would explain that."""
     if np.mean(decide(probabilities) == predicted) >= 0.5:
         return False
     if probabilities.shape[1] > 2 or not np.ptp(predicted):
@@ -351,10 +351,10 @@ _OF_ONE_CLASS = ("yscore", "yscores", "yprob", "yproba", "yprobs")
 _FINDING = re.compile(r"yes|pos|positive|(malignant-)?melanoma|mel|(skin-)?cancer|malignancy|bcc|scc")
 
 
-def with_single_score(
+def _with_single_score(
     read: Predictions, scores: ScoreColumns, score: np.ndarray, given: Ranks, threshold: float | None
 ) -> Predictions:
-    """The predicted class's probability or, with two classes, one class's score, made from `given`."""
+    """Add the predicted class's probability or, with two classes, one class's score, made from `given`."""
     deciding, fractions = threshold is not None or not read.is_decided, score.max() <= 1
     may_be_confidence = fractions and score.min() >= 1 / len(read.classes) - ROUNDING
     if len(read.classes) != 2:
@@ -373,8 +373,8 @@ def with_single_score(
         read = read.with_notes(
             f"The score in {scores.title} is read as the probability of the predicted class."
         )
-        return with_probabilities(read, _two_classes(np.where(second, score, 1 - score), 1), threshold)
-    place, read = _class_of_score(read, scores, score, given.values)
+        return with_probabilities(read, _as_two_classes(np.where(second, score, 1 - score), 1), threshold)
+    place, read = _find_class_of_score(read, scores, score, given.values)
     if place is None:
         return _without_probabilities(read, scores, fractions)
     name = read.classes[place]
@@ -384,7 +384,7 @@ def with_single_score(
         if not _is_plainly_positive(read.classes, place):
             raise FairDiscoError(
                 f"In {read.name}, it is unclear which of {listing(map(repr, read.classes))} must not be "
-                f"missed. Name that class with {_flag(scores)}."
+                f"missed. Name that class with {_name_flag(scores)}."
             )
         read = replace(read, positive=name)
     if not fractions:
@@ -395,18 +395,18 @@ def with_single_score(
         )
         # An array's ties go to the first class, as they do in scikit-learn's `predict`.
         threshold = None if scores.is_array else DEFAULT_THRESHOLD
-    return with_probabilities(read, _two_classes(score, place), threshold)
+    return with_probabilities(read, _as_two_classes(score, place), threshold)
 
 
 def _is_plainly_positive(classes: list[str], place: int) -> bool:
-    """Whether, of two classes, a reader would take this one for what the model looks for."""
+    """Say whether, of two classes, a reader would take this one for what the model looks for."""
     if usual := positive_class(classes, None):
         return usual == classes[place]
     findings = [name for name in classes if _FINDING.fullmatch(label_key(name))]
     return findings == [classes[place]]
 
 
-def _flag(scores: ScoreColumns) -> str:
+def _name_flag(scores: ScoreColumns) -> str:
     return "positive=" if scores.is_array else "--positive"
 
 
@@ -420,8 +420,8 @@ def _without_probabilities(read: Predictions, scores: ScoreColumns, fractions: b
     )
 
 
-def _class_above(read: Predictions, score: np.ndarray, given: np.ndarray) -> int | None:
-    """The class that is predicted wherever the score is high, if some threshold gives the predictions."""
+def _find_class_above(read: Predictions, score: np.ndarray, given: np.ndarray) -> int | None:
+    """Find the class predicted wherever the score is high, if some threshold gives the predictions."""
     second = read.prediction == 1
     if second.all() or not second.any():
         return int(not second[0]) if score.max() <= DEFAULT_THRESHOLD else None
@@ -436,7 +436,7 @@ def _is_confidence(read: Predictions, scores: ScoreColumns, score: np.ndarray) -
     header = header_key(scores.columns[0])
     if scores.is_array or scores.logits:
         return False
-    if _class_above(read, score, score) is None:
+    if _find_class_above(read, score, score) is None:
         return header not in _OF_ONE_CLASS or bool(np.ptp(read.prediction))
     rows, second = len(score), int(read.prediction.sum())
     # Confidences sort the two predictions apart like this in 2 of so many orders.
@@ -446,13 +446,13 @@ def _is_confidence(read: Predictions, scores: ScoreColumns, score: np.ndarray) -
     )
 
 
-def _class_of_score(
+def _find_class_of_score(
     read: Predictions, scores: ScoreColumns, score: np.ndarray, given: np.ndarray
 ) -> tuple[int | None, Predictions]:
     if scores.classes:
-        return place_of(read.classes, scores.classes[0]), read
+        return _find_place(read.classes, scores.classes[0]), read
     has_predictions, array = read.is_decided, scores.is_array
-    shown = _class_above(read, score, given) if has_predictions and not array else None
+    shown = _find_class_above(read, score, given) if has_predictions and not array else None
     if read.positive is not None and (scores.named or not has_predictions):
         place = read.classes.index(read.positive)
         if shown in (None, place):
@@ -477,11 +477,11 @@ def _class_of_score(
     if may_be_confidence or not _is_plainly_positive(read.classes, 1):
         raise FairDiscoError(
             f"In {read.name}, it is unclear which of {listing(map(repr, read.classes))} the score in "
-            f"{scores.title} is for. Name that class with {_flag(scores)}."
+            f"{scores.title} is for. Name that class with {_name_flag(scores)}."
         )
     note = (
         f"The score in {scores.title} is read as that of the second class, {read.classes[1]!r}; "
-        f"{_flag(scores)} names another."
+        f"{_name_flag(scores)} names another."
     )
     return 1, read.with_notes(note)
 
@@ -489,14 +489,14 @@ def _class_of_score(
 def _with_ranks(
     read: Predictions, scores: ScoreColumns, score: np.ndarray, place: int, threshold: float | None
 ) -> Predictions:
-    """A score on a scale of its own, such as 0 to 100, has an AUC and no calibration."""
+    """Add a score on a scale of its own, such as 0 to 100, which has an AUC and no calibration."""
     if threshold is not None:
         if read.positive_class != read.classes[place]:
             raise FairDiscoError(
                 f"The score in {scores.title} is that of {read.classes[place]!r}. "
                 "Give that class as --positive."
             )
-        read = read.decide(_two_classes(score, place), threshold)
+        read = read.decide(_as_two_classes(score, place), threshold)
     elif not read.is_decided:
         raise FairDiscoError(
             f"In {read.name}, {scores.title} runs from {score.min():g} to {score.max():g}, "
@@ -504,11 +504,11 @@ def _with_ranks(
             "Give --threshold in its units."
         )
     why = f"{scores.title} is not a probability in every row"
-    return replace(read, probabilities=_two_classes(score / score.max(), place), why_no_probabilities=why)
+    return replace(read, probabilities=_as_two_classes(score / score.max(), place), why_no_probabilities=why)
 
 
-def _two_classes(score: np.ndarray, place: int) -> np.ndarray:
-    """[rows, 2], with `score` at `place`."""
+def _as_two_classes(score: np.ndarray, place: int) -> np.ndarray:
+    """Make [rows, 2], with `score` at `place`."""
     return np.column_stack([1 - score, score] if place else [score, 1 - score])
 
 
@@ -518,15 +518,15 @@ _NEARLY_ONE = 1 + 1e-6
 def with_scores(
     read: Predictions, table: Table, scores: ScoreColumns, threshold: float | None
 ) -> Predictions:
-    """`read` with probabilities, and with predictions if it had none or `threshold` is given."""
-    values, read, logits = _values(read, table, scores)
+    """Add the probabilities, and predictions if there were none or `threshold` is given."""
+    values, read, logits = _read_values(read, table, scores)
     hard = not logits and bool(((values == 0) | (values == 1)).all())
     why = f"{scores.title} holds decisions of 0 and 1, not probabilities"
     if hard and read.is_decided and threshold is None:
         return replace(read, why_no_probabilities=why)
     # Under the classes' own names, 0s and 1s are more likely the truth than the decisions.
     if hard and (
-        threshold is not None or scores.bare or (values.shape[1] > 1 and one_hot_codes(values) is None)
+        threshold is not None or scores.bare or (values.shape[1] > 1 and decode_one_hot(values) is None)
     ):
         raise FairDiscoError(
             f"In {read.name}, {why}. "
@@ -536,8 +536,8 @@ def with_scores(
         check_threshold(threshold, logits=logits)
     if values.shape[1] == 1:
         given = values[:, 0]
-        score = _single_probability(given, scores, logits)
-        read = with_single_score(
+        score = _as_probability(given, scores, logits)
+        read = _with_single_score(
             read, scores, score, Ranks(given, f"one {'logit' if logits else 'score'}"), threshold
         )
     else:
@@ -545,7 +545,7 @@ def with_scores(
     return read.without_scores(why) if hard else read
 
 
-def _single_probability(given: np.ndarray, scores: ScoreColumns, logits: bool) -> np.ndarray:
+def _as_probability(given: np.ndarray, scores: ScoreColumns, logits: bool) -> np.ndarray:
     """A score on a scale of its own stays as it is."""
     if not logits:
         return np.minimum(given, 1) if given.max() <= _NEARLY_ONE else given
@@ -559,8 +559,10 @@ def check_threshold(threshold: float | None, *, logits: bool) -> None:
         raise FairDiscoError(f"--threshold is a probability, and {threshold:g} is not between 0 and 1.{zero}")
 
 
-def _values(read: Predictions, table: Table, scores: ScoreColumns) -> tuple[np.ndarray, Predictions, bool]:
-    """[rows, columns], and whether they are logits. Only a single score may be on a scale of its own."""
+def _read_values(
+    read: Predictions, table: Table, scores: ScoreColumns
+) -> tuple[np.ndarray, Predictions, bool]:
+    """Read [rows, columns], and whether they are logits. Only a single score may have its own scale."""
     table.load(scores.columns)
     values = np.empty((len(table), len(scores.columns)))
     for place, column in enumerate(scores.columns):
@@ -586,7 +588,7 @@ def _values(read: Predictions, table: Table, scores: ScoreColumns) -> tuple[np.n
 def _with_each_class(
     read: Predictions, scores: ScoreColumns, values: np.ndarray, logits: bool, threshold: float | None
 ) -> Predictions:
-    order = np.argsort([place_of(read.classes, name) for name in scores.classes or ()])
+    order = np.argsort([_find_place(read.classes, name) for name in scores.classes or ()])
     if len(order) != len(read.classes):
         raise FairDiscoError(
             f"In {read.name}, {scores.title} lack a score for one of {listing(read.classes)}. "
@@ -595,12 +597,12 @@ def _with_each_class(
     probabilities = values = values if (np.diff(order) > 0).all() else values[:, order]
     if logits:
         probabilities = softmax(values, axis=1)
-        read = replace(read, ranks=Ranks(log_odds(values), "logits"))
+        read = replace(read, ranks=Ranks(compute_log_odds(values), "logits"))
     elif values.max() > 1:
         whole = 1 if values.max() <= _NEARLY_ONE else 100
         probabilities = np.minimum(values / whole, 1)
         read = replace(read, ranks=Ranks(values, f"parts of {whole}"))
-    if scores.order_guessed and read.is_decided and at_odds(probabilities, read.prediction):
+    if scores.order_guessed and read.is_decided and _are_at_odds(probabilities, read.prediction):
         raise FairDiscoError(
             f"In {read.name}, the predictions contradict the scores in {scores.title} in the order "
             f"{listing(read.classes)}. Give the class of each, in order, with classes= or --class-names."

@@ -128,7 +128,7 @@ def read_outcomes(record_path: Path) -> Outcomes:
 
 
 def _pack_numbers(numbers: np.ndarray) -> str:
-    """Base64 of zlib of the bytes, one plane after another: planes that seldom vary cost almost nothing."""
+    """Compress the bytes one plane after another, since planes that seldom vary cost almost nothing."""
     planes = numbers.view(np.uint8).reshape(len(numbers), -1).T
     return base64.b64encode(zlib.compress(planes.tobytes(), 9)).decode()
 

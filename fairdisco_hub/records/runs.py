@@ -70,7 +70,7 @@ class Run:
 
 
 def find_runs(folders: Iterable[Path]) -> list[Run]:
-    """Every record of one test set under `folders`, with its outcomes."""
+    """Find every record of one test set under `folders`, with its outcomes."""
     paths = []
     for folder in folders:
         if not folder.is_dir():
@@ -84,7 +84,7 @@ def find_runs(folders: Iterable[Path]) -> list[Run]:
 
 
 def read_runs(folders: Iterable[Path]) -> list[Run]:
-    """The same, except that weights scored twice in one way on one test set count once."""
+    """Find the runs, and count once any weights that were scored twice in one way on one test set."""
     runs: dict[tuple[object, ...], Run] = {}
     # A run's own record comes first, since it has the probe.
     for run in sorted(find_runs(folders), key=lambda run: run.record.kind != "training"):

@@ -131,7 +131,7 @@ def compare(
     where_b: Mapping[str, Any] | None = None,
     encoding: str | None = None,
 ) -> ComparisonReport:
-    """Each figure's difference, B minus A, with a 95% interval and a p-value. Rows are paired by id.
+    """Give each metric's difference, B minus A, with a 95% interval and a p-value. Rows pair by id.
 
     `a` and `b` are each a DataFrame, a file, a run, a report from `audit`, or a folder of runs or of a
     benchmark. Folds are pooled, and the spread between seeds counts toward the intervals. Different test

@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from fairdisco_hub.auditing.wording import heading, missed
 from fairdisco_hub.metrics.counts import RateReader, divide, prediction_rates, recalls
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
-from fairdisco_hub.metrics.scores import reliability_curve, roc_curve
+from fairdisco_hub.metrics.scores import roc_curve, trace_reliability
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Audit, Change, Comparison, Estimate
 from fairdisco_hub.reports.pages import COLOURS, new_figure, svg
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def short(text: str, most: int = 22) -> str:
-    """On one line, and at most `most` Latin letters wide."""
+    """Put text on one line, at most `most` Latin letters wide."""
     text = " ".join(text.split())
     if cell_len(text) > most:
         letters = most if cell_len(text) <= len(text) else most // 2
@@ -36,16 +36,16 @@ def short(text: str, most: int = 22) -> str:
 
 
 def distinct(names: Sequence[str], most: int = 22) -> list[str]:
-    """Names that would shorten to one text show the part in which they differ, or failing that a number."""
+    """Shorten names. Those that would become one show where they differ, or failing that a number."""
     alike = defaultdict(list)
     for name in names:
         alike[short(name, most)].append(name)
-    labels = [_differing_part(name, alike[short(name, most)], most) for name in names]
+    labels = [_find_differing_part(name, alike[short(name, most)], most) for name in names]
     repeats = Counter(labels)
     return [label if repeats[label] == 1 else f"{place}: {label}" for place, label in enumerate(labels, 1)]
 
 
-def _differing_part(name: str, alike: list[str], most: int) -> str:
+def _find_differing_part(name: str, alike: list[str], most: int) -> str:
     if len(alike) == 1:
         return short(name, most)
     # From the start of the word in which they part, where that leaves room for the difference.
@@ -54,7 +54,8 @@ def _differing_part(name: str, alike: list[str], most: int) -> str:
     start = word if parting - word < most // 2 else parting - most // 4
     rest = name[start:]
     letters = most - 2 if cell_len(rest) <= len(rest) else most // 2 - 1
-    return short("…" * bool(start) + rest[:letters] + "…" * (len(rest) > letters), most)
+    before, after = "…" if start else "", "…" if len(rest) > letters else ""
+    return short(before + rest[:letters] + after, most)
 
 
 MOST_CLASSES = 9
@@ -97,72 +98,76 @@ class Plot(NamedTuple):
         return figure
 
 
-def colour(place: int) -> str:
+def pick_colour(place: int) -> str:
     return COLOURS[place % len(COLOURS)]
 
 
-def group_labels(read: Predictions, most: int = 22) -> list[str]:
+def label_groups(read: Predictions, most: int = 22) -> list[str]:
     return distinct([read.group_names.get(name, name) for name in read.groups], most)
 
 
-def shown_classes(read: Predictions, positive: str | None) -> tuple[dict[int, str], str]:
-    """The labels of the largest classes and the positive one, by code, and a sentence if that is not all."""
+def choose_classes(read: Predictions, positive: str | None) -> tuple[dict[int, str], str]:
+    """Label the largest classes and the positive one, by code, with a sentence if that is not all."""
     sizes = read.counts.actual.sum(axis=0)
     ranked = sorted(range(len(sizes)), key=lambda code: (read.classes[code] != positive, -sizes[code]))
     codes = sorted(ranked[:MOST_CLASSES])
-    note = f" Of {len(sizes)} classes, {MOST_CLASSES} large ones are shown." * (len(sizes) > MOST_CLASSES)
+    note = (
+        f" Of {len(sizes)} classes, {MOST_CLASSES} large ones are shown." if len(sizes) > MOST_CLASSES else ""
+    )
     return dict(zip(codes, distinct([read.classes[code] for code in codes]), strict=True)), note
 
 
-def shown_groups(read: Predictions) -> tuple[dict[int, str], str]:
-    """The same for groups, in plots that have a colour or a panel for each."""
+def choose_groups(read: Predictions) -> tuple[dict[int, str], str]:
+    """Label the largest groups likewise, for plots that have a colour or a panel for each."""
     largest = np.argsort(-read.counts.actual[:-1].sum(axis=1), kind="stable")[:MOST_GROUPS]
-    labels = group_labels(read)
-    note = f" The {MOST_GROUPS} largest groups are shown." * (len(largest) < len(labels))
+    labels = label_groups(read)
+    note = f" The {MOST_GROUPS} largest groups are shown." if len(largest) < len(labels) else ""
     return {int(code): labels[code] for code in sorted(largest)}, note
 
 
-def _upright(labels: Sequence[str]) -> bool:
+def _is_upright(labels: Sequence[str]) -> bool:
     return len(labels) * max(4, *map(len, labels)) > 36
 
 
-def height_by_group(read: Predictions) -> float:
-    """Of a panel that uses `by_group`, with room for labels that stand upright."""
-    labels = group_labels(read, 18)
-    return 2.8 + 0.07 * (max(map(len, labels)) + 4) * _upright(labels)
+def fit_group_labels(read: Predictions) -> float:
+    """Give the height of a panel that uses `name_groups`, with room for labels that stand upright."""
+    labels = label_groups(read, 18)
+    return 2.8 + 0.07 * (max(map(len, labels)) + 4) if _is_upright(labels) else 2.8
 
 
-def by_group(axes: "Axes", read: Predictions, sizes: np.ndarray | None = None) -> None:
+def name_groups(axes: "Axes", read: Predictions, sizes: np.ndarray | None = None) -> None:
     """Name the groups along the bottom, each with its number of rows if given."""
-    names = group_labels(read, 18)
-    upright = _upright(names)
+    names = label_groups(read, 18)
+    upright = _is_upright(names)
     if sizes is not None:
         names = [
             f"{name}{' ' if upright else chr(10)}({size:,})" for name, size in zip(names, sizes, strict=True)
         ]
-    axes.set_xticks(range(len(names)), names, rotation=90 * upright, size=min(8.5, 200 / len(names)))
+    axes.set_xticks(range(len(names)), names, rotation=90 if upright else 0, size=min(8.5, 200 / len(names)))
     axes.set(xlabel=short(read.attribute, 40), xlim=(-0.5, len(names) - 0.5))
 
 
-def height_of_rows(rows: int) -> float:
-    """Of a panel that uses `interval_rows`."""
+def fit_rows(rows: int) -> float:
+    """Give the height of a panel that uses `draw_intervals`."""
     return max(2.4, 1 + 0.24 * rows)
 
 
-def interval_rows(axes: "Axes", labels: Sequence[str], figures: Sequence[Estimate | Change | None]) -> None:
-    """One figure on each line, as a dot with its interval."""
-    ends = [[one.value, one.low, one.high] if one else [None] * 3 for one in figures]
+def draw_intervals(
+    axes: "Axes", labels: Sequence[str], estimates: Sequence[Estimate | Change | None]
+) -> None:
+    """Draw one estimate on each line, as a dot with its interval."""
+    ends = [[one.value, one.low, one.high] if one else [None] * 3 for one in estimates]
     value, low, high = np.array(ends, float).T
     axes.errorbar(value, range(len(value)), xerr=[value - low, high - value], fmt="o", capsize=3)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
 
 
-def reference_line(axes: "Axes", at: float) -> None:
+def draw_reference(axes: "Axes", at: float) -> None:
     axes.axvline(at, color="#888", linestyle="--", linewidth=0.8)
 
 
-def legend(axes: "Axes") -> None:
+def draw_legend(axes: "Axes") -> None:
     handles, labels = axes.get_legend_handles_labels()
     if entries := dict(zip(labels, handles, strict=True)):
         columns = max(1, 54 // (max(map(len, entries)) + 5))
@@ -177,13 +182,13 @@ def legend(axes: "Axes") -> None:
         )
 
 
-def legend_height(labels: Sequence[str]) -> float:
-    """What `legend` adds to a panel's height."""
+def fit_legend(labels: Sequence[str]) -> float:
+    """Give what `draw_legend` adds to a panel's height."""
     return 0.18 * math.ceil(len(labels) / max(1, 54 // (max(map(len, labels), default=0) + 5)))
 
 
-def confusion_plot(audit: Audit, read: Predictions) -> Plot:
-    (classes, class_note), (groups, group_note) = shown_classes(read, audit.positive), shown_groups(read)
+def plot_confusions(audit: Audit, read: Predictions) -> Plot:
+    (classes, class_note), (groups, group_note) = choose_classes(read, audit.positive), choose_groups(read)
     names = distinct([read.classes[code] for code in classes], 16)
     if class_note:
         class_note += " The others are split into right and wrong, so the diagonal holds only right answers."
@@ -191,7 +196,7 @@ def confusion_plot(audit: Audit, read: Predictions) -> Plot:
     panels = [
         Panel(
             f"{heading(short(audit.attribute, 16))} {label}",
-            partial(_draw, matrix=confusion_matrix(read, group, list(classes)), names=names),
+            partial(_draw_confusions, matrix=confusion_matrix(read, group, list(classes)), names=names),
             *size,
         )
         for group, label in groups.items()
@@ -204,7 +209,7 @@ def confusion_plot(audit: Audit, read: Predictions) -> Plot:
 
 
 def confusion_matrix(read: Predictions, group: int, classes: list[int]) -> np.ndarray:
-    """[true, predicted]. Classes that are not shown share a row, and two columns: right, and wrong."""
+    """Count [true, predicted]. Classes that are not shown share a row, and two columns: right, and wrong."""
     shown, others = len(classes), int(len(classes) < len(read.classes))
     place = np.full(len(read.classes), shown)
     place[classes] = range(shown)
@@ -216,7 +221,7 @@ def confusion_matrix(read: Predictions, group: int, classes: list[int]) -> np.nd
     return matrix
 
 
-def _draw(axes: "Axes", matrix: np.ndarray, names: list[str]) -> None:
+def _draw_confusions(axes: "Axes", matrix: np.ndarray, names: list[str]) -> None:
     shares = np.nan_to_num(divide(matrix, matrix.sum(axis=1, keepdims=True)))
     down, across = (np.arange(size + 1) - 0.5 for size in matrix.shape)
     axes.pcolormesh(across, down, shares, cmap="Blues", vmin=0, vmax=1)
@@ -233,20 +238,23 @@ def _draw(axes: "Axes", matrix: np.ndarray, names: list[str]) -> None:
     axes.set(xlabel="predicted", ylabel="true", ylim=down[[-1, 0]])
 
 
-def overview(audit: Audit, read: Predictions) -> Plot:
-    height = height_of_rows(len(audit.groups) + 1)
+def plot_overview(audit: Audit, read: Predictions) -> Plot:
+    height = fit_rows(len(audit.groups) + 1)
     if audit.positive is None or not (audit.cases and audit.cases.positives):
         return Plot(
             f"Accuracy by {audit.attribute}",
             [
                 Panel(
-                    METRICS[name].title, partial(_each_group, audit=audit, read=read, name=name), 4.2, height
+                    METRICS[name].title,
+                    partial(_draw_each_group, audit=audit, read=read, name=name),
+                    4.2,
+                    height,
                 )
                 for name in ("accuracy", "balanced_accuracy")
             ],
-            "The dashed line is the figure over all rows.",
+            "The dashed line is the value over all rows.",
         )
-    groups, note = shown_groups(read)
+    groups, note = choose_groups(read)
     rule = "the model's decisions" if audit.threshold is None else f"the threshold {audit.threshold:.3g}"
     curves = (
         " Each line shows what other thresholds on the score would give. Where the lines agree and the "
@@ -255,12 +263,12 @@ def overview(audit: Audit, read: Predictions) -> Plot:
     return Plot(
         f"Missed cases by {audit.attribute}",
         [
-            Panel("Share of cases missed", partial(_missed, audit=audit, read=read), 4.6, height),
+            Panel("Share of cases missed", partial(_draw_missed, audit=audit, read=read), 4.6, height),
             Panel(
                 "Sensitivity against specificity",
-                partial(_operating_points, audit=audit, read=read, groups=groups),
+                partial(_draw_operating_points, audit=audit, read=read, groups=groups),
                 4.2,
-                3.4 + legend_height(list(groups.values())),
+                3.4 + fit_legend(list(groups.values())),
             ),
         ],
         f"The dashed line is the share missed over all rows. The large marks are the operating point: {rule}."
@@ -269,10 +277,10 @@ def overview(audit: Audit, read: Predictions) -> Plot:
     )
 
 
-def _each_group(axes: "Axes", audit: Audit, read: Predictions, name: str) -> None:
-    figures = [*(getattr(group, name) for group in audit.groups.values()), audit.metrics[name]]
-    interval_rows(axes, [*group_labels(read), "all"], figures)
-    reference_line(axes, audit.metrics[name].value or 0)
+def _draw_each_group(axes: "Axes", audit: Audit, read: Predictions, name: str) -> None:
+    estimates = [*(getattr(group, name) for group in audit.groups.values()), audit.metrics[name]]
+    draw_intervals(axes, [*label_groups(read), "all"], estimates)
+    draw_reference(axes, audit.metrics[name].value or 0)
     axes.set(xlim=(-0.02, 1.02), ylabel=short(audit.attribute, 30))
 
 
@@ -282,22 +290,22 @@ def _complement(rate: Estimate | None) -> Estimate | None:
     return Estimate(value=100 - 100 * rate.value, low=100 - 100 * rate.high, high=100 - 100 * rate.low)
 
 
-def _missed(axes: "Axes", audit: Audit, read: Predictions) -> None:
+def _draw_missed(axes: "Axes", audit: Audit, read: Predictions) -> None:
     groups = audit.groups.values()
     counts = [*(group.cases for group in groups), audit.cases]
     labels = [
-        f"{name} ({missed(one)})" for name, one in zip([*group_labels(read, 18), "all"], counts, strict=True)
+        f"{name} ({missed(one)})" for name, one in zip([*label_groups(read, 18), "all"], counts, strict=True)
     ]
     shares = [
         *(_complement(group.sensitivity) for group in groups),
         _complement(audit.metrics["sensitivity"]),
     ]
-    interval_rows(axes, labels, shares)
-    reference_line(axes, 100 - 100 * (audit.metrics["sensitivity"].value or 0))
+    draw_intervals(axes, labels, shares)
+    draw_reference(axes, 100 - 100 * (audit.metrics["sensitivity"].value or 0))
     axes.set(xlim=(-2, 102), xlabel="missed, %", ylabel=short(audit.attribute, 30))
 
 
-def _operating_points(axes: "Axes", audit: Audit, read: Predictions, groups: dict[int, str]) -> None:
+def _draw_operating_points(axes: "Axes", audit: Audit, read: Predictions, groups: dict[int, str]) -> None:
     code = read.classes.index(str(audit.positive))
     parts = [
         (label, read.group == group, (one := audit.groups[read.groups[group]]).sensitivity, one.specificity)
@@ -308,12 +316,12 @@ def _operating_points(axes: "Axes", audit: Audit, read: Predictions, groups: dic
             continue
         if (score := read.positive_score) is not None:
             false, true = roc_curve(read.label[rows] == code, score[rows])
-            axes.plot(1 - false, true, color=colour(place), linewidth=1, alpha=0.7)
+            axes.plot(1 - false, true, color=pick_colour(place), linewidth=1, alpha=0.7)
         (x, *across), (y, *up) = np.array([[one.value, one.low, one.high] for one in (cleared, found)], float)
-        axes.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color=colour(place), linewidth=0.7)
-        axes.plot(x, y, MARKERS[place], color=colour(place), mec="white", ms=8, zorder=3, label=label)
+        axes.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color=pick_colour(place), linewidth=0.7)
+        axes.plot(x, y, MARKERS[place], color=pick_colour(place), mec="white", ms=8, zorder=3, label=label)
     axes.set(xlabel="specificity", ylabel="sensitivity", xlim=(1.02, -0.02), ylim=(-0.02, 1.02))
-    legend(axes)
+    draw_legend(axes)
 
 
 _MOST_SOURCES = 4
@@ -321,14 +329,14 @@ _FEWEST_IN_BIN = 5
 
 
 def audit_plots(audit: Audit, read: Predictions) -> dict[str, Plot]:
-    plots = {"overview": overview(audit, read)} | (_by_group(audit, read) if audit.groups else {})
+    plots = {"overview": plot_overview(audit, read)} | (_plot_by_group(audit, read) if audit.groups else {})
     return {name: plot for name, plot in plots.items() if plot.panels}
 
 
-def _by_group(audit: Audit, read: Predictions) -> dict[str, Plot]:
-    classes, class_note = shown_classes(read, audit.positive)
-    groups, group_note = shown_groups(read)
-    tall, square = height_by_group(read), 2.8 + legend_height(list(groups.values()))
+def _plot_by_group(audit: Audit, read: Predictions) -> dict[str, Plot]:
+    classes, class_note = choose_classes(read, audit.positive)
+    groups, group_note = choose_groups(read)
+    tall, square = fit_group_labels(read), 2.8 + fit_legend(list(groups.values()))
 
     def each_class(draw: Callable[..., None], title: str, height: float) -> list[Panel]:
         return [
@@ -338,11 +346,11 @@ def _by_group(audit: Audit, read: Predictions) -> dict[str, Plot]:
         ]
 
     ratios = {METRICS[name].title: audit.metrics[name] for name in RATIOS if audit.metrics[name].chance}
-    rates = partial(_rates, audit=audit, read=read)
+    rates = partial(_draw_rates, audit=audit, read=read)
     return {
         "ratios": Plot(
             "The ratios against chance",
-            [Panel("", partial(_ratios, ratios=ratios), width=4.6, height=2.4)] * bool(ratios),
+            [Panel("", partial(_draw_ratios, ratios=ratios), width=4.6, height=2.4)] if ratios else [],
             "A model that treats every group alike scores within the grey band 19 times in 20. A dot to the "
             "left of its band has a p under 0.05. The bar is the interval for the true ratio.",
         ),
@@ -351,37 +359,38 @@ def _by_group(audit: Audit, read: Predictions) -> dict[str, Plot]:
             [Panel("Accuracy", partial(rates, code=None), height=tall), *each_class(rates, "Recall", tall)],
             f"Rows are counted in brackets. The dashed line is the rate over all known groups.{class_note}",
         ),
-        "confusion": confusion_plot(audit, read),
+        "confusion": plot_confusions(audit, read),
         "roc": Plot(
             "ROC curves",
-            each_class(partial(_roc, read=read, groups=groups), "Against the rest", square)
-            * (audit.metrics["auc"].value is not None),
+            each_class(partial(_draw_roc, read=read, groups=groups), "Against the rest", square)
+            if audit.metrics["auc"].value is not None
+            else [],
             f"A group that lacks the class, or has nothing else, has no curve.{class_note}{group_note}",
         ),
         "calibration": Plot(
             "Reliability",
-            [Panel("", partial(_reliability, read=read, groups=groups), height=square + 0.3)]
-            * (read.confidence is not None),
+            [Panel("", partial(_draw_reliability, read=read, groups=groups), height=square + 0.3)]
+            if read.confidence is not None
+            else [],
             "Below the diagonal, the model is surer than it should be. "
             f"Bins with under {_FEWEST_IN_BIN} rows are not drawn.{group_note}",
         ),
         "sources": Plot(
             "Rows and accuracy by source" if "source" in read.columns else "Rows and accuracy",
-            [Panel("", partial(_sources, read=read), width=4.6, height=tall + 0.4)],
+            [Panel("", partial(_draw_sources, read=read), width=4.6, height=tall + 0.4)],
             "After Figure 2a of the FairDisCo paper, with test rows where the paper counts training rows. "
             "Bars are rows and lines are accuracy."
-            + " A gap between groups can be a gap between sources."
-            * ("source" in read.columns),
+            + (" A gap between groups can be a gap between sources." if "source" in read.columns else ""),
         ),
         "counts": Plot(
             "Truth, predictions and hits",
-            each_class(partial(_class_counts, read=read), "Class", tall),
+            each_class(partial(_draw_class_counts, read=read), "Class", tall),
             f"After Figure 2b of the FairDisCo paper. Bars are rows and the line is recall.{class_note}",
         ),
     }
 
 
-def _ratios(axes: "Axes", ratios: dict[str, Estimate]) -> None:
+def _draw_ratios(axes: "Axes", ratios: dict[str, Estimate]) -> None:
     for row, ratio in enumerate(ratios.values()):
         value, low, high, perfect = np.array([ratio.value, ratio.low, ratio.high, ratio.perfect], float)
         if ratio.chance and (floor := ratio.chance.floor) is not None:
@@ -391,56 +400,56 @@ def _ratios(axes: "Axes", ratios: dict[str, Estimate]) -> None:
             row,
             xerr=[[value - low], [high - value]],
             fmt="o",
-            color=colour(0),
+            color=pick_colour(0),
             capsize=3,
             label="this model",
         )
         if ratio.perfect is not None:
-            axes.plot(perfect, row - 0.2, "v", color=colour(5), label="no errors")
+            axes.plot(perfect, row - 0.2, "v", color=pick_colour(5), label="no errors")
     axes.set_yticks(range(len(ratios)), list(ratios))
     axes.set(xlim=(-0.02, 1.02), ylim=(len(ratios) - 0.5, -0.5))
-    legend(axes)
+    draw_legend(axes)
 
 
-def _rates(axes: "Axes", audit: Audit, read: Predictions, code: int | None) -> None:
+def _draw_rates(axes: "Axes", audit: Audit, read: Predictions, code: int | None) -> None:
     picked = slice(None) if code is None else [code]
     correct, sizes = (part[:-1, picked].sum(axis=1) for part in read.counts[:2])
-    figures = [
+    estimates = [
         one.accuracy if code is None else one.recall[read.classes[code]] for one in audit.groups.values()
     ]
-    value, low, high = np.array([[one.value, one.low, one.high] for one in figures], float).T
+    value, low, high = np.array([[one.value, one.low, one.high] for one in estimates], float).T
     axes.errorbar(range(len(value)), value, [value - low, high - value], fmt="o", capsize=3)
     axes.axhline(float(divide(correct.sum(), sizes.sum())), color="#888", linestyle="--", linewidth=0.8)
-    by_group(axes, read, sizes)
+    name_groups(axes, read, sizes)
     axes.set_ylim(-0.02, 1.02)
 
 
-def _roc(axes: "Axes", read: Predictions, groups: dict[int, str], code: int) -> None:
+def _draw_roc(axes: "Axes", read: Predictions, groups: dict[int, str], code: int) -> None:
     for place, (group, label) in enumerate(groups.items()):
         rows = read.group == group
         positive = read.label[rows] == code
         if 0 < positive.sum() < len(positive):
             curve = roc_curve(positive, np.asarray(read.ranking)[rows, code])
-            axes.plot(*curve, color=colour(place), linewidth=1.2, label=label)
-    _unit_square(axes, "false positive rate", "true positive rate")
+            axes.plot(*curve, color=pick_colour(place), linewidth=1.2, label=label)
+    _draw_unit_square(axes, "false positive rate", "true positive rate")
 
 
-def _reliability(axes: "Axes", read: Predictions, groups: dict[int, str]) -> None:
+def _draw_reliability(axes: "Axes", read: Predictions, groups: dict[int, str]) -> None:
     for place, (group, label) in enumerate(groups.items()):
         rows = read.group == group
-        confidence, accuracy, sizes = reliability_curve(read.correct[rows], np.asarray(read.confidence)[rows])
+        confidence, accuracy, sizes = trace_reliability(read.correct[rows], np.asarray(read.confidence)[rows])
         drawn = sizes >= _FEWEST_IN_BIN
-        axes.plot(confidence[drawn], accuracy[drawn], ".-", color=colour(place), label=label)
-    _unit_square(axes, "probability of the predicted class", "accuracy")
+        axes.plot(confidence[drawn], accuracy[drawn], ".-", color=pick_colour(place), label=label)
+    _draw_unit_square(axes, "probability of the predicted class", "accuracy")
 
 
-def _unit_square(axes: "Axes", across: str, up: str) -> None:
+def _draw_unit_square(axes: "Axes", across: str, up: str) -> None:
     axes.plot([0, 1], [0, 1], color="#888", linestyle="--", linewidth=0.8)
     axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    legend(axes)
+    draw_legend(axes)
 
 
-def _sources(axes: "Axes", read: Predictions) -> None:
+def _draw_sources(axes: "Axes", read: Predictions) -> None:
     known = read.group >= 0
     source = read.columns.get("source", pd.Series(dtype=str))
     largest = source[source != ""].value_counts().index[:_MOST_SOURCES]
@@ -455,27 +464,27 @@ def _sources(axes: "Axes", read: Predictions) -> None:
         }
         for kept in (known, read.correct)
     )
-    lines = _bars(axes, read, sizes, "accuracy")
+    lines = _draw_bars(axes, read, sizes, "accuracy")
     for place, name in enumerate(parts):
-        lines.plot(divide(hits[name], sizes[name]), "o-", color=colour(place), markersize=4)
+        lines.plot(divide(hits[name], sizes[name]), "o-", color=pick_colour(place), markersize=4)
 
 
-def _class_counts(axes: "Axes", read: Predictions, code: int) -> None:
+def _draw_class_counts(axes: "Axes", read: Predictions, code: int) -> None:
     correct, actual, predicted = (part[:-1, code] for part in read.counts)
-    lines = _bars(axes, read, {"true": actual, "predicted": predicted, "correct": correct}, "recall")
+    lines = _draw_bars(axes, read, {"true": actual, "predicted": predicted, "correct": correct}, "recall")
     lines.plot(recalls(read.counts).values[code], "o-", color="#222", markersize=4)
 
 
-def _bars(axes: "Axes", read: Predictions, series: dict[str, np.ndarray], rate: str) -> "Axes":
-    """Bars side by side for each group. Returns a second axis for rates."""
+def _draw_bars(axes: "Axes", read: Predictions, series: dict[str, np.ndarray], rate: str) -> "Axes":
+    """Draw bars side by side for each group, and return a second axis for rates."""
     width = 0.8 / len(series)
     for place, (name, heights) in enumerate(series.items()):
         centres = np.arange(len(heights)) - 0.4 + (place + 0.5) * width
-        axes.bar(centres, heights, width, color=colour(place), alpha=0.55, label=name)
-    by_group(axes, read)
+        axes.bar(centres, heights, width, color=pick_colour(place), alpha=0.55, label=name)
+    name_groups(axes, read)
     axes.set_ylabel("rows")
     axes.margins(y=0.4)
-    legend(axes)
+    draw_legend(axes)
     lines = axes.twinx()
     lines.set(ylabel=rate, ylim=(0, 1.02))
     lines.spines["right"].set_visible(True)
@@ -484,23 +493,23 @@ def _bars(axes: "Axes", read: Predictions, series: dict[str, np.ndarray], rate: 
 
 def comparison_plots(comparison: Comparison, a: list[Predictions], b: list[Predictions]) -> dict[str, Plot]:
     shared, attribute = a[0], comparison.attribute
-    classes, note = shown_classes(shared, comparison.positive)
+    classes, note = choose_classes(shared, comparison.positive)
     if len(a) + len(b) > 2:
         note += " Lines are means, and small dots are single seeds."
 
     def differences(title: str, labels: Sequence[str], changes: Sequence[Change | None]) -> Panel:
         return Panel(
-            title, partial(_differences, labels=labels, changes=changes), 4.6, height_of_rows(len(labels))
+            title, partial(_draw_differences, labels=labels, changes=changes), 4.6, fit_rows(len(labels))
         )
 
     def each_group(name: str) -> Panel:
         changes = [*(getattr(group, name) for group in comparison.groups.values()), comparison.metrics[name]]
-        return differences(METRICS[name].title, [*group_labels(shared), "all"], changes)
+        return differences(METRICS[name].title, [*label_groups(shared), "all"], changes)
 
     def each_class(read: RateReader) -> list[Panel]:
-        draw = partial(_rates_of_both, sides={"A": a, "B": b}, read=read)
+        draw = partial(_draw_rates_of_both, sides={"A": a, "B": b}, read=read)
         return [
-            Panel(label, partial(draw, code=code), height=height_by_group(shared))
+            Panel(label, partial(draw, code=code), height=fit_group_labels(shared))
             for code, label in classes.items()
             if comparison.groups
         ]
@@ -514,9 +523,10 @@ def comparison_plots(comparison: Comparison, a: list[Predictions], b: list[Predi
             "To the right of the line, B does better. A bar that crosses it is a difference within noise.",
         ),
         "differences": Plot(
-            "B minus A in every figure",
+            "B minus A in every metric",
             [differences("", list(defined), list(defined.values()))],
-            "For the two gaps and calibration error, lower is better. For DPM, neither direction is.",
+            f"Lower is better for: {_list_titles(comparison, 'lower')}. "
+            f"Neither direction is for: {_list_titles(comparison, 'neither')}.",
         ),
         "predictions": Plot(
             f"Prediction rate by {attribute}",
@@ -532,17 +542,25 @@ def comparison_plots(comparison: Comparison, a: list[Predictions], b: list[Predi
     return {name: plot for name, plot in plots.items() if plot.panels}
 
 
-def _differences(axes: "Axes", labels: Sequence[str], changes: Sequence[Change | None]) -> None:
-    interval_rows(axes, labels, changes)
-    reference_line(axes, 0)
+def _list_titles(comparison: Comparison, better: str) -> str:
+    return ", ".join(METRICS[name].title for name in comparison.metrics if METRICS[name].better == better)
+
+
+def _draw_differences(axes: "Axes", labels: Sequence[str], changes: Sequence[Change | None]) -> None:
+    draw_intervals(axes, labels, changes)
+    draw_reference(axes, 0)
     axes.set_xlabel("B minus A")
 
 
-def _rates_of_both(axes: "Axes", sides: dict[str, list[Predictions]], read: RateReader, code: int) -> None:
+def _draw_rates_of_both(
+    axes: "Axes", sides: dict[str, list[Predictions]], read: RateReader, code: int
+) -> None:
     for place, (letter, runs) in enumerate(sides.items()):
         rates = np.array([read(run.counts).values[code] for run in runs])
-        axes.plot(rates.mean(axis=0), MARKERS[place] + "-", color=colour(place), markersize=4, label=letter)
-        axes.plot(rates.T, ".", color=colour(place), markersize=3, alpha=0.5)
+        axes.plot(
+            rates.mean(axis=0), MARKERS[place] + "-", color=pick_colour(place), markersize=4, label=letter
+        )
+        axes.plot(rates.T, ".", color=pick_colour(place), markersize=3, alpha=0.5)
     shared = sides["A"][0]
-    by_group(axes, shared, read(shared.counts).trials[code])
-    legend(axes)
+    name_groups(axes, shared, read(shared.counts).trials[code])
+    draw_legend(axes)

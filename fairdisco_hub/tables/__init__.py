@@ -12,7 +12,7 @@ from fairdisco_hub.tables.spellings import (
     parse_group,
     spreadsheet_text,
 )
-from fairdisco_hub.tables.table import Table, recoded
+from fairdisco_hub.tables.table import Table, map_values
 
 __all__ = [
     "BANDS",
@@ -28,10 +28,10 @@ __all__ = [
     "header_key",
     "header_words",
     "label_key",
+    "map_values",
     "parse_group",
     "read_groups",
     "read_table",
-    "recoded",
     "shown_group",
     "spreadsheet_text",
 ]

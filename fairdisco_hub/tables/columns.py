@@ -84,15 +84,15 @@ _NOUNS_OF_IDS = {
 }
 
 
-def _headers_of(kind: str) -> tuple[str, ...]:
+def _list_headers(kind: str) -> tuple[str, ...]:
     nouns = (*_NOUNS[kind], *_NOUNS_OF_IDS[kind])
     after = (f"{noun} {word}" for noun in nouns for word in ID_WORDS)
     # `num_patients` is a count, so only `id` may lead.
     return (*_NOUNS[kind], *after, *(f"id {noun}" for noun in nouns))
 
 
-PATIENT_ALIASES = _headers_of("patient")
-_KIND_OF_KEY = {header_key(header): kind for kind in LINK_KINDS for header in _headers_of(kind)}
+PATIENT_ALIASES = _list_headers("patient")
+_KIND_OF_KEY = {header_key(header): kind for kind in LINK_KINDS for header in _list_headers(kind)}
 
 
 def link_kind(header: str) -> str | None:

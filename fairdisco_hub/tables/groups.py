@@ -13,7 +13,7 @@ from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.tables import spellings
 from fairdisco_hub.tables.columns import GROUP_ALIASES
 from fairdisco_hub.tables.spellings import header_key, is_unknown_group, skin_type, tidy_label
-from fairdisco_hub.tables.table import Table, recoded
+from fairdisco_hub.tables.table import Table, map_values
 
 ScaleName: TypeAlias = Literal["fitzpatrick", "monk", "milk10k", "categories"]
 
@@ -75,15 +75,15 @@ _SKIN_HEADER = re.compile("skin|tone|complexion|haut|peau|piel|pele|fototip")
 _NAMES_ITS_SCALE = re.compile("fitz|fst|skin|phototype")
 
 
-def scale_named(name: str) -> Scale:
+def get_scale(name: str) -> Scale:
     if name not in SCALES:
         raise unknown("scale", name, SCALES)
     return SCALES[name]
 
 
 def shown_group(group: str, scale: str | None, names: Mapping[str, str] | None = None) -> str:
-    """A group on its own, as in a header: T3, Monk 7, Tone 0, or a category as its table spells it."""
-    return (names or {}).get(group) or scale_named(scale or "categories").prefix + group
+    """Name a group on its own, as in a header: T3, Monk 7, Tone 0, or a category as its table spells it."""
+    return (names or {}).get(group) or get_scale(scale or "categories").prefix + group
 
 
 def band_of(group: str, scale: str = "fitzpatrick") -> str | None:
@@ -154,7 +154,7 @@ class Banding:
 
 
 def is_plain_header(header: str) -> bool:
-    """Whether the header says only that these are the groups."""
+    """Say whether the header says only that these are the groups."""
     return header_key(header) in _PLAIN_HEADERS
 
 
@@ -162,8 +162,8 @@ def hints_at_skin(header: str) -> bool:
     return bool(_SKIN_HEADER.search(header_key(header)) or FITZPATRICK_HEADER.search(header_key(header)))
 
 
-def scale_of(header: str, values: Collection[str]) -> ScaleName:
-    """The scale of a column, from its header and its distinct values. Numbers alone never tell it."""
+def tell_scale(header: str, values: Collection[str]) -> ScaleName:
+    """Tell the scale of a column, from its header and its distinct values. Numbers alone never tell it."""
     key = header_key(header)
     known = [value for value in values if not is_unknown_group(value, of_skin=True)]
     if _MONK_HEADER.search(key):
@@ -190,27 +190,27 @@ _DATE_SERIAL = re.compile(r"4\d{4}")
 
 
 def group_values(table: Table, column: str, scale: str | None = None) -> pd.Series:
-    """Skin types as "1" to "6" or "1-2", another attribute as tidy text, and None for unknown.
+    """Read skin types as "1" to "6" or "1-2", another attribute as tidy text, and None for unknown.
 
     Without `scale`, the header and the values tell it.
     """
     text = table.text(column)
     values = text.unique()
     table.check_count(len(values) // 20, len(values), column, limits.GROUPS, "groups")
-    found = scale or scale_of(column, values)
+    found = scale or tell_scale(column, values)
     of_skin = found != "categories" or (not scale and hints_at_skin(column))
     known = [value for value in values if not spellings.is_unknown_group(value, of_skin=of_skin)]
-    read = spellings.skin_type if found == "fitzpatrick" or of_skin else spellings.bare_skin_type
+    read = spellings.skin_type if found == "fitzpatrick" or of_skin else spellings.parse_bare_skin_type
     types = {value: read(value) for value in known}
     strays = {value: spellings.tidy_label(value) for value in known if types[value] is None}
     # Sites I to VI are stored as 1 to 6 like skin types, since digests of test sets depend on it.
     if not strays and scale in (None, "fitzpatrick"):
-        return recoded(text, types)
+        return map_values(text, types)
     is_known = text.isin(known)
     if scale in (None, "fitzpatrick"):
         typed = int(is_known.sum() - text.isin(strays).sum())
         _refuse_stray_types(table, text, column, strays, typed, stated=bool(scale))
-    return recoded(text, table.one_spelling(text[is_known], column, limits.GROUPS, "groups"))
+    return map_values(text, table.one_spelling(text[is_known], column, limits.GROUPS, "groups"))
 
 
 def _refuse_stray_types(
@@ -262,21 +262,21 @@ class Grouping:
 def read_groups(
     table: Table, columns: Sequence[str], scale: str | Mapping[str, str] | None = None
 ) -> Grouping:
-    """Several columns are crossed, and a row is unknown if any of them is.
+    """Read the groups. Several columns are crossed, and a row is unknown if any of them is.
 
     `scale` is the first column's, or that of each column named. Other columns' scales are worked out.
     """
     scales = {columns[0]: scale} if isinstance(scale, str) else scale or {}
     if len(set(columns)) < len(columns):
         raise FairDiscoError(f"The group columns {listing(columns)} name one twice. Give each once.")
-    parts = [_one_column(table, name, scales.get(name)) for name in columns]
-    return parts[0] if len(parts) == 1 else _crossed(table, parts)
+    parts = [_read_one_column(table, name, scales.get(name)) for name in columns]
+    return parts[0] if len(parts) == 1 else _cross(table, parts)
 
 
-def _one_column(table: Table, column: str, given: str | None) -> Grouping:
+def _read_one_column(table: Table, column: str, given: str | None) -> Grouping:
     groups, text = group_values(table, column, given), table.text(column)
     spellings = text.value_counts().index
-    scale = scale_named(given).name if given else scale_of(column, spellings)
+    scale = get_scale(given).name if given else tell_scale(column, spellings)
     firsts = text.drop_duplicates()
     group_of = dict(zip(firsts, groups[firsts.index], strict=True))
     # The commonest spelling comes last, and so stays.
@@ -315,7 +315,7 @@ def _one_column(table: Table, column: str, given: str | None) -> Grouping:
     return Grouping(groups, attribute, scale, names, bands, notes)
 
 
-def _crossed(table: Table, parts: list[Grouping]) -> Grouping:
+def _cross(table: Table, parts: list[Grouping]) -> Grouping:
     cells = pd.DataFrame(dict(enumerate(part.groups for part in parts))).dropna()
     attribute = _CROSS.join(part.attribute for part in parts)
     by_cell = cells.groupby(list(cells.columns))

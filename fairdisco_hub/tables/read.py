@@ -41,7 +41,7 @@ class Header(NamedTuple):
 
 
 def find_header(path: Path, rows: Sequence[Row], keys: set[str]) -> Header:
-    """The row that has most expected names, two at least; else the first row that is as wide as most."""
+    """Find the row with most expected names, two at least, or else the first that is as wide as most."""
     widths = [max((place for place, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
     if not any(widths):
         return Header(0, 0, 0, 0)
@@ -54,7 +54,7 @@ def find_header(path: Path, rows: Sequence[Row], keys: set[str]) -> Header:
 
 
 def split_header(rows: Iterable[Row], position: int) -> tuple[Row, Iterator[tuple[int, Row]]]:
-    """The header, and the rows below it with their numbers."""
+    """Give the header, and the rows below it with their numbers."""
     numbered = islice(enumerate(rows, 1), position, None)
     return next(numbered, (0, []))[1], numbered
 
@@ -63,9 +63,9 @@ def from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]], want
     """Rows go into Arrow a block at a time, because a million rows of Python strings take gigabytes."""
     width = len(header)
     check_shape(path, 0, width)
-    places = [place for place, name in enumerate(header) if wanted(column_name(name))]
+    places = [place for place, name in enumerate(header) if wanted(_name_column(name))]
     blocks: dict[int, list[pa.Array]] = {place: [] for place in places}
-    numeric = {place for place in places if wanted(column_name(header[place])) is float}
+    numeric = {place for place in places if wanted(_name_column(header[place])) is float}
     numbers, count = [np.zeros(0, dtype=np.int32)], 0
     while block := list(islice(numbered, _CELLS_AT_ONCE // (width + 1))):
         # A header comes again where two files were joined.
@@ -96,20 +96,20 @@ def from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]], want
         {place: pa.chunked_array(blocks.pop(place) or empty).to_pandas() for place in held}, copy=False
     )
     cells = frame.set_axis([header[place] for place in held], axis="columns")
-    return named_columns(str(path), cells, np.concatenate(numbers), header)
+    return _build_table(str(path), cells, np.concatenate(numbers), header)
 
 
-def column_name(cell: object) -> str:
+def _name_column(cell: object) -> str:
     name = " ".join(cell_text(cell).split())
     return name[1:] if name.lstrip("'")[:1] in tuple("=+-@") and name.startswith("'") else name
 
 
-def named_columns(name: str, cells: pd.DataFrame, row_numbers: np.ndarray, header: Iterable[object]) -> Table:
-    """Columns without a name, such as the index that pandas and R write, cannot be asked for."""
-    names = np.array([column_name(column) for column in cells.columns], dtype=object)
+def _build_table(name: str, cells: pd.DataFrame, row_numbers: np.ndarray, header: Iterable[object]) -> Table:
+    """Build the table. Columns without a name, such as the index that pandas and R write, are dropped."""
+    names = np.array([_name_column(column) for column in cells.columns], dtype=object)
     named = cells.loc[:, names != ""].set_axis(names[names != ""], axis="columns")
     return Table(
-        name, named.reset_index(drop=True), row_numbers, list(filter(None, map(column_name, header)))
+        name, named.reset_index(drop=True), row_numbers, list(filter(None, map(_name_column, header)))
     )
 
 
@@ -128,7 +128,7 @@ _SAMPLED_BLOCKS = 4
 def read_text_table(path: Path, keys: set[str], wanted: Wanted, given: str | None) -> Table:
     lines = _count_lines(path)
     check_shape(path, lines - 1, 1)
-    encoding = given or _guessed_encoding(path)
+    encoding = given or _guess_encoding(path)
     try:
         if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
             table = _read_json_lines(path, lines, encoding, wanted)
@@ -150,13 +150,13 @@ def read_text_table(path: Path, keys: set[str], wanted: Wanted, given: str | Non
 
 
 def _count_lines(path: Path) -> int:
-    """So that a table past the limits is refused at once, and not after reading up to them."""
+    """Count the lines, so that a table past the limits is refused before it is read."""
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(limits.MEBIBYTE), b"")
         return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
 
 
-def _guessed_encoding(path: Path) -> str:
+def _guess_encoding(path: Path) -> str:
     """The library is shown each cell that is not ASCII once, since figures and repeats drown the letters."""
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(limits.MEBIBYTE) + file.readline(limits.MEBIBYTE), b"")
@@ -167,7 +167,7 @@ def _guessed_encoding(path: Path) -> str:
     raise FairDiscoError(f"{path} is not a text table. Save it as CSV UTF-8, Excel or Parquet.")
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
+def _read_lines(path: Path, encoding: str) -> Iterator[str]:
     with path.open(encoding=encoding, newline="") as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.TABLE_LINE_LENGTH), ""), 1):
             if len(line) == limits.TABLE_LINE_LENGTH or "\0" in line:
@@ -179,7 +179,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _read_delimited(path: Path, lines: int, keys: set[str], encoding: str, wanted: Wanted) -> Table:
-    top = list(islice(_lines(path, encoding), HEADER_WITHIN_ROWS))
+    top = list(islice(_read_lines(path, encoding), HEADER_WITHIN_ROWS))
 
     def header_with(delimiter: str) -> Header:
         return find_header(path, list(csv.reader(top, delimiter=delimiter, skipinitialspace=True)), keys)
@@ -187,15 +187,15 @@ def _read_delimited(path: Path, lines: int, keys: set[str], encoding: str, wante
     delimiter = max(",;\t|", key=lambda delimiter: header_with(delimiter)[:3])
     header = header_with(delimiter)
     check_shape(path, lines - 1, header.width)
-    return from_rows(path, *split_header(_records(path, encoding, delimiter), header.position), wanted)
+    return from_rows(path, *split_header(_read_records(path, encoding, delimiter), header.position), wanted)
 
 
-def _records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
-    """Strictly, because a quote that is never closed would swallow the rows below it without a word."""
+def _read_records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
+    """Read strictly, because a quote that is never closed would swallow the rows below it."""
     number = 1
     try:
         for row in csv.reader(
-            _lines(path, encoding), delimiter=delimiter, skipinitialspace=True, strict=True
+            _read_lines(path, encoding), delimiter=delimiter, skipinitialspace=True, strict=True
         ):
             yield row
             number += 1
@@ -209,7 +209,7 @@ def _records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
 def _read_json_lines(path: Path, lines: int, encoding: str, wanted: Wanted) -> Table:
 
     def records() -> Iterator[dict[str, object]]:
-        for number, line in enumerate(_lines(path, encoding), 1):
+        for number, line in enumerate(_read_lines(path, encoding), 1):
             try:
                 record = json.loads(line) if line.strip() else {}
             except (ValueError, RecursionError):
@@ -289,7 +289,7 @@ def _read_excel(path: Path, keys: set[str], wanted: Wanted) -> Table:
                 title: find_header(path, list(islice(rows(title), HEADER_WITHIN_ROWS)), keys)
                 for title in sheets
             }
-            title = _only_sheet(path, headers)
+            title = _choose_sheet(path, headers)
             # Cells to the right of the header are notes: no separator can have gone astray in a sheet.
             header, below = split_header(rows(title), headers[title].position)
             return from_rows(path, header, ((number, row[: len(header)]) for number, row in below), wanted)
@@ -301,7 +301,7 @@ def _read_excel(path: Path, keys: set[str], wanted: Wanted) -> Table:
         ) from error
 
 
-def _only_sheet(path: Path, headers: dict[str, Header]) -> str:
+def _choose_sheet(path: Path, headers: dict[str, Header]) -> str:
     fit = {title: (header.expected_names, min(header.width, 2)) for title, header in headers.items()}
     best = [title for title in fit if fit[title] == max(fit.values())]
     if len(best) > 1 and headers[best[0]].width:
@@ -323,7 +323,7 @@ def _read_parquet(path: Path, wanted: Wanted) -> Table:
                 path, sum(about.row_group(part).total_byte_size for part in range(about.num_row_groups))
             )
             header = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-            names = [name for name in header if wanted(column_name(name))]
+            names = [name for name in header if wanted(_name_column(name))]
             batches, filled, size = [], [np.zeros(0, dtype=bool)], 0
             # A repeated value is stored once, so the true size shows only on reading.
             for batch in file.iter_batches(batch_size=512, columns=header):
@@ -338,7 +338,7 @@ def _read_parquet(path: Path, wanted: Wanted) -> Table:
         raise FairDiscoError(
             f"{path} is not a readable Parquet file ({error}). Fetch or save it again."
         ) from error
-    return named_columns(str(path), frame, np.flatnonzero(np.concatenate(filled)) + 1, header)
+    return _build_table(str(path), frame, np.flatnonzero(np.concatenate(filled)) + 1, header)
 
 
 def _from_frame(name: str, frame: pd.DataFrame) -> Table:
@@ -346,7 +346,7 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Table:
     index_names = [level for level in frame.index.names if level is not None and level not in frame.columns]
     cells = frame.reset_index(index_names) if index_names else frame
     filled = cells.notna().any(axis="columns").to_numpy()
-    return named_columns(
+    return _build_table(
         name, cells if filled.all() else cells[filled], np.flatnonzero(filled) + 1, cells.columns
     )
 

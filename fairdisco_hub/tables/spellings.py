@@ -36,7 +36,7 @@ _ACCENTS = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 
 
 def cell_text(value: object) -> str:
-    """A typed cell as a text file would hold it: 3.0 is "3" and a missing value is ""."""
+    """Write a typed cell as a text file would hold it: 3.0 is "3" and a missing value is ""."""
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, float):
@@ -45,21 +45,21 @@ def cell_text(value: object) -> str:
 
 
 def tidy_label(text: str) -> str:
-    """Lower case, single spaces, plain hyphens, and "1" for "1.0"."""
+    """Tidy text into lower case, single spaces, plain hyphens, and "1" for "1.0"."""
     tidy = " ".join(unicodedata.normalize("NFKC", text).lower().translate(_DASHES).split())
-    if number_of(tidy) is not None and "e" in tidy and ("+" in tidy or "." in tidy):
-        return cell_text(number_of(tidy))  # NumPy's savetxt writes 1 as 1.000000000000000000e+00.
+    if parse_number(tidy) is not None and "e" in tidy and ("+" in tidy or "." in tidy):
+        return cell_text(parse_number(tidy))  # NumPy's savetxt writes 1 as 1.000000000000000000e+00.
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(tidy)) else tidy
 
 
 def label_key(text: object) -> str:
-    """The form in which two spellings of one label are equal: no case, no accents, one kind of word gap."""
+    """Give the form in which a label's spellings are equal: no case, no accents, one kind of word gap."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFD", tidy_label(cell_text(text)).casefold()))
     return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", "-", unicodedata.normalize("NFC", plain))
 
 
 def header_key(name: object) -> str:
-    """The form in which "Skin Type", "skin_type" and "skinType" are equal."""
+    """Give the form in which "Skin Type", "skin_type" and "skinType" are equal."""
     return re.sub(r"[\W_]+", "", label_key(name))
 
 
@@ -68,15 +68,15 @@ def header_words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", label_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
-def number_of(text: str) -> float | None:
-    """The value of lower-case text such as "0.5", "0,5" or "50%"; None if it is no number."""
+def parse_number(text: str) -> float | None:
+    """Give the value of lower-case text such as "0.5", "0,5" or "50%"; None if it is no number."""
     if not _NUMBER.fullmatch(text):
         return None
     return float(text.rstrip("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
 
 
-def numbers_in(text: str) -> np.ndarray:
-    """The numbers of a list as Python, JSON, NumPy or torch prints it; none if it is anything else."""
+def parse_numbers(text: str) -> np.ndarray:
+    """Give the numbers of a list as Python, JSON, NumPy or torch prints it; none if it is anything else."""
     inside = re.sub(r"np\.\w+|^\s*(?:tensor|array)|(?<=\]),\s*[a-z_]+=.*", "", text)
     try:
         return np.array(re.sub(r"[\[\](),;]", " ", inside).split(), dtype=float)
@@ -89,21 +89,21 @@ def is_unknown_group(text: str, *, of_skin: bool) -> bool:
 
 
 def skin_type(text: str) -> str | None:
-    """ "1" to "6" or one of `BANDS`, perhaps with words beside it; None for anything else."""
+    """Parse "1" to "6" or one of `BANDS`, perhaps with words beside it; None for anything else."""
     tidy = tidy_label(text)
-    if found := bare_skin_type(tidy):
+    if found := parse_bare_skin_type(tidy):
         return found
     if (parts := _BRACKETED.fullmatch(tidy)) and _ABOUT_SKIN.search(tidy):
-        types = {bare_skin_type(part) for part in parts.groups()} - {None}
+        types = {parse_bare_skin_type(part) for part in parts.groups()} - {None}
         return types.pop() if len(types) == 1 else None
     if tidy in _NUMBER_WORDS:  # Alone, "two" could be anything.
         return None
     in_digits = re.sub("[a-z]+", lambda word: _NUMBER_WORDS.get(word[0], word[0]), tidy)
-    return bare_skin_type(_SHADES.sub("", in_digits).strip(" _:,-"))
+    return parse_bare_skin_type(_SHADES.sub("", in_digits).strip(" _:,-"))
 
 
-def bare_skin_type(text: str) -> str | None:
-    """`skin_type`, where no words describe it."""
+def parse_bare_skin_type(text: str) -> str | None:
+    """Parse a skin type that no words describe."""
     bare = tidy_label(_TYPE_WORDS.sub("", tidy_label(text)))
     if bare in _TYPES:
         return _TYPES[bare]
@@ -113,11 +113,11 @@ def bare_skin_type(text: str) -> str | None:
 
 
 def parse_group(value: object) -> str | None:
-    """One value as a skin type where it is one, None where it is unknown, and otherwise as tidy text."""
+    """Parse a value as a skin type where it is one, None where it is unknown, and else as tidy text."""
     text = cell_text(value)
     return None if is_unknown_group(text, of_skin=True) else skin_type(text) or tidy_label(text)
 
 
 def spreadsheet_text(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula. The reader takes the leading quote off again."""
+    """Keep a spreadsheet from running text as a formula. The reader takes the leading quote off again."""
     return f"'{text}" if re.match(r"'*[=+\-@]", text) else text

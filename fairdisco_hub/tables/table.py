@@ -16,8 +16,8 @@ from fairdisco_hub.tables.spellings import header_key, label_key
 _SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 
 
-def recoded(values: pd.Series, new: Mapping[str, str | None]) -> pd.Series:
-    """Each value's entry in `new`, or None. Rows share their strings, where `Series.map` would copy them."""
+def map_values(values: pd.Series, new: Mapping[str, str | None]) -> pd.Series:
+    """Give each value's entry in `new`, or None. Rows share strings, where `Series.map` would copy them."""
     codes, distinct = pd.factorize(values)
     entries = np.array([*map(new.get, distinct), None], dtype=object)
     return pd.Series(entries[codes], index=values.index, dtype=object, copy=False)
@@ -69,14 +69,14 @@ class Table:
         return f"{self.name}, row {self._row_numbers[position]}, column {column!r}"
 
     def matching(self, aliases: Sequence[str]) -> list[str]:
-        """The columns that are one of `aliases`, in any spelling."""
+        """List the columns that are one of `aliases`, in any spelling."""
         keys = {header_key(alias) for alias in aliases}
         return [column for column in self.columns if header_key(column) in keys]
 
     def find(
         self, role: str, aliases: Sequence[str], *, given: str | None = None, flag: str, required: bool = True
     ) -> str | None:
-        """The one column that plays `role`: the one `given` with `flag`, else the one among `aliases`.
+        """Find the one column that plays `role`: the one `given` with `flag`, else the one among `aliases`.
 
         `flag` is empty where no flag names the column.
         """
@@ -101,7 +101,7 @@ class Table:
         return found[0] if found else None
 
     def require(self, role: str, aliases: Sequence[str], *, given: str | None = None, flag: str) -> str:
-        """`find`, for a column that must be there."""
+        """Find a column that must be there."""
         return str(self.find(role, aliases, given=given, flag=flag))
 
     def with_column(self, name: str, cells: pd.Series) -> "Table":
@@ -117,7 +117,7 @@ class Table:
         return table
 
     def text(self, column: str) -> pd.Series:
-        """Stripped text, '' for a blank cell."""
+        """Read stripped text, '' for a blank cell."""
         cells = self._column(column)
         if not isinstance(cells.dtype, pd.StringDtype):
             cells = pd.Series([spellings.cell_text(cell) for cell in cells.tolist()], dtype=str)
@@ -131,7 +131,7 @@ class Table:
         return stripped
 
     def identifiers(self, column: str) -> pd.Series:
-        """Text that names something and may repeat or be blank, such as a patient. Leading zeros are kept."""
+        """Read text that may repeat or be blank, such as a patient's id. Leading zeros are kept."""
         text = self.text(column)
         self.refuse(
             text.str.fullmatch(r"\d[.,]\d+E\+\d+"),
@@ -153,7 +153,7 @@ class Table:
         return ids
 
     def labels(self, column: str, remedy: str = "Give a column of classes.") -> pd.Series:
-        """Classes in lower case, each in its commonest spelling."""
+        """Read classes in lower case, each in its commonest spelling."""
         text = self.text(column)
         counts = text.value_counts()
         # More values than this cannot be classes, and the first of them are enough to say why.
@@ -165,14 +165,14 @@ class Table:
             "the class is blank. Fill it in or remove the row.",
         )
         self.refuse(
-            text.isin([value for value in sample if 0 < abs(spellings.number_of(tidy[value]) or 0) < 1]),
+            text.isin([value for value in sample if 0 < abs(spellings.parse_number(tidy[value]) or 0) < 1]),
             column,
             "{value} is a probability or a score, where a class belongs. " + remedy,
         )
-        return recoded(text, self.one_spelling(text, column, limits.CLASSES, "classes")).astype(str)
+        return map_values(text, self.one_spelling(text, column, limits.CLASSES, "classes")).astype(str)
 
     def numbers(self, column: str) -> np.ndarray:
-        """Finite numbers, with a decimal point, a decimal comma or a per cent sign."""
+        """Read finite numbers, with a decimal point, a decimal comma or a per cent sign."""
         cells = self._column(column)
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
@@ -195,17 +195,17 @@ class Table:
         return values
 
     def lists(self, column: str) -> np.ndarray | None:
-        """[rows, length] for a column with a list of numbers in each cell; None for any other column."""
+        """Read [rows, length] from a column with a list of numbers in each cell; None for any other."""
         cells = self._column(column)
         first = spellings.cell_text(cells.iloc[0]).strip(_SPACES)
         if not (
             np.ndim(cells.iloc[0])
-            or (first.startswith(("[", "tensor(", "array(")) and len(spellings.numbers_in(first)))
+            or (first.startswith(("[", "tensor(", "array(")) and len(spellings.parse_numbers(first)))
         ):
             return None
         # Printing an array would round its numbers.
         lists = [
-            np.ravel(cell) if np.ndim(cell) else spellings.numbers_in(spellings.cell_text(cell))
+            np.ravel(cell) if np.ndim(cell) else spellings.parse_numbers(spellings.cell_text(cell))
             for cell in cells
         ]
         self.refuse(
@@ -248,7 +248,7 @@ class Table:
         return self._cells[column]
 
     def one_spelling(self, text: pd.Series, column: str, limit: int, plural: str) -> dict[str, str]:
-        """Each value of `text` in the commonest of its spellings."""
+        """Give each value of `text` in the commonest of its spellings."""
         counts = text.value_counts()
         self.check_count(len(counts) // 20, len(counts), column, limit, plural)
         uses: Counter[str] = Counter()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 from fairdisco_hub.metrics.thresholds import (
-    allowed_misses,
+    count_allowed_misses,
     lowest_kept,
     lowest_of_each,
     positives_needed,
@@ -39,7 +39,7 @@ def test_a_threshold_is_short_and_clear_of_the_scores_on_either_side():
 
 @given(st.integers(1, 3000), PERCENT, CONFIDENCE)
 def test_the_bound_allows_as_many_misses_as_clopper_and_pearson_do(positives, percent, confidence):
-    misses = allowed_misses(positives, percent / 100, confidence)
+    misses = count_allowed_misses(positives, percent / 100, confidence)
 
     def lower_limit(missed):
         return beta.ppf(1 - confidence, positives - missed, missed + 1) if missed < positives else 0
@@ -51,8 +51,8 @@ def test_the_bound_allows_as_many_misses_as_clopper_and_pearson_do(positives, pe
 @given(PERCENT, CONFIDENCE)
 def test_the_positives_needed_are_the_fewest_that_do(percent, confidence):
     needed = positives_needed(percent / 100, confidence)
-    assert allowed_misses(needed, percent / 100, confidence) == 0
-    assert allowed_misses(needed - 1, percent / 100, confidence) == -1
+    assert count_allowed_misses(needed, percent / 100, confidence) == 0
+    assert count_allowed_misses(needed - 1, percent / 100, confidence) == -1
 
 
 def test_the_sample_sizes_of_wilks():

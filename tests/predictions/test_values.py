@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from fairdisco_hub import FairDiscoError, audit, compare
 from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.metrics.registry import METRICS
-from fairdisco_hub.metrics.scores import log_odds
+from fairdisco_hub.metrics.scores import compute_log_odds
 from fairdisco_hub.predictions.own_table import write_predictions
 from fairdisco_hub.predictions.pooling import pool
 from fairdisco_hub.records.outcomes import read_outcomes, write_outcomes
@@ -55,11 +55,11 @@ def test_arrays_comparisons_and_folds_rank_as_given():
 def test_log_odds_are_those_of_the_softmax(rows, classes):
     logits = np.array(rows)[:, :classes]
     chances = softmax(logits, axis=1)
-    assert log_odds(logits) == pytest.approx(np.log(chances / (1 - chances)), abs=1e-8)
+    assert compute_log_odds(logits) == pytest.approx(np.log(chances / (1 - chances)), abs=1e-8)
 
 
 def test_log_odds_do_not_saturate():
-    assert log_odds(np.array([[2000.0, 0, 0]]))[0] == pytest.approx([2000 - np.log(2), -2000, -2000])
+    assert compute_log_odds(np.array([[2000.0, 0, 0]]))[0] == pytest.approx([2000 - np.log(2), -2000, -2000])
 
 
 def test_one_log_probability_is_no_logit():
