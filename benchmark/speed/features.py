@@ -28,10 +28,11 @@ def measure_rates(backbone: str, precision: str, images: int) -> tuple[float, fl
     prepared = prepare(f"synthetic:n={images}", DataOptions(protocol="all"), model.framing)
     cut, batch = before_classifier(model), torch.randn(size, 3, SIZE, SIZE).to(device, memory_format=layout)
     folder, passes = features_folder(model, cut, precision), -(-images // size)
+    contents = prepared.rows["content"].tolist()
 
     def time_round() -> tuple[float, float]:
         started = time.perf_counter()
-        cache_features(model, prepared, np.arange(images), cut, precision)
+        cache_features(model, prepared.cache, contents, np.arange(images), cut, precision)
         cached = time.perf_counter()
         with torch.no_grad(), autocast(device, precision):
             for _ in range(passes):
