@@ -1,13 +1,10 @@
-"""The app's two tabs, and how it is served."""
+"""The app is built and served here."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import gradio
-
-from fairdisco_hub import limits
-from fairdisco_hub.app import panels, uploads
+from fairdisco_hub.app import uploads
 from fairdisco_hub.errors import FairDiscoError, require_extra
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import choose_device
@@ -15,53 +12,7 @@ from fairdisco_hub.models.precision import choose_device
 if TYPE_CHECKING:
     import gradio
 
-
-# How often Gradio looks for uploads that were never read, as when a tab is closed, and their greatest age.
-_SWEEP_SECONDS = (60, 300)
-_UPLOAD_BYTES = max(limits.IMAGE_BYTES, limits.TABLE_BYTES)
-_LAUNCH_DEFAULTS: dict[str, Any] = {
-    "share": False,  # In a hosted notebook, Gradio would open a public link unasked.
-    "footer_links": [],
-    "enable_monitoring": False,
-    "ssr_mode": False,
-    "mcp_server": False,
-}
-
-
-class PrivateBlocks(gradio.Blocks):
-    """It sends no analytics, keeps no history of runs, and limits the size of an upload."""
-
-    def __init__(self) -> None:
-        super().__init__(title="fairdisco-hub", analytics_enabled=False, delete_cache=_SWEEP_SECONDS)
-        self.max_file_size = _UPLOAD_BYTES
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Launching and mounting both assign Gradio's defaults to these two."""
-        if name == "run_history":
-            value = False
-        elif name == "max_file_size" and value is None:
-            value = _UPLOAD_BYTES
-        super().__setattr__(name, value)
-
-    def launch(self, *arguments: Any, **options: Any) -> Any:
-        return super().launch(*arguments, **_LAUNCH_DEFAULTS | options)
-
-
 LOOPBACK = "127.0.0.1"
-# They carry the names of the flags, which the audit's refusals use.
-_TEXT_OPTIONS = {
-    "label_column": "The column of true classes (--label-column)",
-    "prediction_column": "The column of predicted classes (--prediction-column)",
-    "score_column": "The column of scores (--score-column)",
-    "group_column": "The column of skin types or other groups (--group-column)",
-    "patient_column": "The column of patient ids (--patient-column)",
-    "id_column": "The column of image ids (--id-column)",
-    "positive": "The class that must not be missed (--positive)",
-    "threshold": "The score from which a row is of that class (--threshold)",
-    "where": "Only these rows, as in split=test, seed=0 (--where)",
-    "classes": "Names for the classes 0, 1, 2, with commas between (--class-names)",
-    "encoding": "The text's encoding, such as cp1252 (--encoding)",
-}
 
 
 def build_app(
@@ -70,7 +21,7 @@ def build_app(
     revision: str | None = None,
     device: str | None = None,
 ) -> "gradio.Blocks":
-    """The Gradio app of `fairdisco app`, as private as the command's. Start it with `.launch()`.
+    """Build the Gradio app of `fairdisco app`, as private as the command's. Start it with `.launch()`.
 
     One tab gives a model's answer to a photograph, and the other audits a table of predictions. With no
     model, there is only the audit. It needs the extra `app`.
@@ -82,21 +33,12 @@ def build_app(
     """
     require_extra("app", "gradio")
     uploads.use_private_folder()
-    import gradio
-
-    pass
+    from fairdisco_hub.app.tabs import lay_out  # Gradio reads its upload folder as it is imported.
 
     if not isinstance(model, FairDisCo | None):
         chosen, source = choose_device(device), model if isinstance(model, str) else Path(model)
         model = FairDisCo.from_pretrained(source, revision=revision).to(chosen)
-    with PrivateBlocks() as app:
-        _panel(panels.heading(model))
-        if model is not None:
-            with gradio.Tab("Classify a photograph"):
-                _photograph_tab(model)
-        with gradio.Tab("Audit a table of predictions"):
-            _audit_tab()
-    return app
+    return lay_out(model)
 
 
 def serve(app: "gradio.Blocks", host: str | None = LOOPBACK, port: int | None = None) -> str:
@@ -107,58 +49,3 @@ def serve(app: "gradio.Blocks", host: str | None = LOOPBACK, port: int | None = 
         where = host if port is None else f"{host}, port {port}"
         raise FairDiscoError(f"The app cannot listen on {where}. Change --host or --port.") from error
     return str(address)
-
-
-def _panel(html: str = "") -> Any:
-    import gradio
-
-    return gradio.HTML(html, padding=False)
-
-
-def _photograph_tab(model: FairDisCo) -> None:
-    import gradio
-
-    with gradio.Row():
-        with gradio.Column():
-            skin_type = gradio.Dropdown(
-                model.group_names, value=None, label="Skin type", visible=model.needs_group
-            )
-            # A plain file, since Gradio's image box would decode it in place of our decoder.
-            photograph = gradio.File(label="Photograph", height=150)
-            answer = _panel()
-        with gradio.Column():
-            _panel(panels.track_record(model))
-
-    def classify(stored: str | None, group: str | None) -> tuple[None, str]:
-        return None, panels.answer(model, uploads.take(stored), group) if stored else ""
-
-    photograph.upload(classify, [photograph, skin_type], [photograph, answer], api_name="classify")
-
-
-def _audit_tab() -> None:
-    import gradio
-
-    _panel(
-        "<p>Drop a CSV or Excel table with a row for each photograph: its true class, the model's prediction "
-        "or score, and the skin type. The table stays in memory while this page is open, so that you can "
-        "change the options.</p>"
-    )
-    table = gradio.File(label="Table of predictions", height=150)
-    held = gradio.State(None, time_to_live=3600)
-    with gradio.Accordion("Options, for a table with other headers", open=False):
-        with gradio.Row():
-            texts = [gradio.Textbox(label=label, min_width=300) for label in _TEXT_OPTIONS.values()]
-        merged = gradio.Checkbox(label="Use the bands of skin types 1-2, 3-4 and 5-6 (--merge-skin-types)")
-        again = gradio.Button("Audit again")
-    report = _panel()
-
-    def audit_held(upload: uploads.Upload | None, merge_skin_types: bool, *values: str | None) -> str:
-        given = {name: text.strip() for name, text in zip(_TEXT_OPTIONS, values, strict=True) if text}
-        return panels.audit_report(upload, merge_skin_types, given)
-
-    def audit_new(stored: str | None, *options: Any) -> tuple[None, uploads.Upload | None, str]:
-        upload = uploads.take(stored) if stored else None
-        return None, upload, audit_held(upload, *options)
-
-    table.upload(audit_new, [table, merged, *texts], [table, held, report], api_name="audit")
-    again.click(audit_held, [held, merged, *texts], report, api_name="audit_again")

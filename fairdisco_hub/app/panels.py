@@ -1,4 +1,4 @@
-"""What the app shows, as HTML in which anyone's text stays text. Nothing here knows Gradio."""
+"""The app's panels are HTML in which anyone's text stays text. Nothing here knows Gradio."""
 
 import base64
 import os
@@ -18,31 +18,27 @@ from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.predictor import group_codes
 from fairdisco_hub.models.saliency import class_position, explained_class, saliency_maps
 from fairdisco_hub.predictions.rows import chosen_rows
-from fairdisco_hub.records.leaks import describe_leaks
-from fairdisco_hub.records.result import DatasetResult
-from fairdisco_hub.reports import caveats
-from fairdisco_hub.reports import sections as misses
+from fairdisco_hub.reports import sections
 from fairdisco_hub.reports.api import audit
-from fairdisco_hub.reports.card import with_distinct_titles
-from fairdisco_hub.reports.pages import templates
-from fairdisco_hub.reports.table import framed
-from fairdisco_hub.tables import SCALES
+from fairdisco_hub.reports.card import gather_evidence
+from fairdisco_hub.reports.pages import frame_page, load_templates
 
 Arguments = ParamSpec("Arguments")
 _MOST_CLASSES = 8
 
 
 @cache
-def _macros() -> Any:
-    return templates().from_string(Path(__file__).with_name("panels.html").read_text()).module
+def _load_macros() -> Any:
+    source = Path(__file__).with_name("panels.html").read_text(encoding="utf-8")
+    return load_templates().from_string(source, {"sections": sections}).module
 
 
-def _data_address(kind: str, contents: bytes) -> str:
-    """A file inside the page, so that the server need not keep one."""
+def _embed_file(kind: str, contents: bytes) -> str:
+    """Give a file an address inside the page, so that the server need not keep one."""
     return f"data:{kind};base64,{base64.b64encode(contents).decode()}"
 
 
-def _showing_mistakes(panel: Callable[Arguments, str]) -> Callable[Arguments, str]:
+def _show_mistakes(panel: Callable[Arguments, str]) -> Callable[Arguments, str]:
     @wraps(panel)
     def shown(*arguments: Arguments.args, **options: Arguments.kwargs) -> str:
         try:
@@ -50,45 +46,25 @@ def _showing_mistakes(panel: Callable[Arguments, str]) -> Callable[Arguments, st
         except Exception as error:
             if (message := message_for(error)) is None:
                 raise
-            return str(_macros().mistake(message))
+            return str(_load_macros().mistake(message))
 
     return shown
 
 
-def heading(model: FairDisCo | None) -> str:
+def show_heading(model: FairDisCo | None) -> str:
     name = model and (model.record.name if model.record else model.spec.method)
-    return str(_macros().heading(name, model and model.spec.backbone))
+    return str(_load_macros().heading(name, model and model.spec.backbone))
 
 
-def track_record(model: FairDisCo) -> str:
-    """The model's measured misses, by dataset and group, and its operating point."""
-    record, point = model.record, model.operating_point
-    parts = (record.datasets or [DatasetResult(data=record.data, audit=record.audit)]) if record else []
-    tested = [(part, caveats.data_caveats(part.data)) for part in parts]
-    if later := model.later_tests:
-        titled = with_distinct_titles(later.results, parts)
-        tested += [
-            (test, [*caveats.later_test_leaks(test, record), *caveats.later_test_caveats(test)])
-            for test in titled
-        ]
-    tests = [
-        {
-            "headline": misses.headline(part.audit, part.data.name),
-            "table": misses.misses_table(part.audit) if part.audit.positive else None,
-            "notes": [SCALES[part.data.scale].direction, *notes],
-            "data": part.data.name,
-            "by_threshold": part.audit.threshold is not None,
-        }
-        for part, notes in tested
-    ]
-    warnings = describe_leaks([record]) if record else []
-    at_point = point and (misses.operating_point_summary(point), misses.operating_point_table(point))
+def show_track_record(model: FairDisCo) -> str:
+    """Show the model's measured misses, by dataset and group, and its operating point."""
+    own, later = gather_evidence(model.record, model.later_tests.results if model.later_tests else [])
     licence = storage.about(model).terms.kept
-    return str(_macros().track_record(tests, warnings, at_point, licence, model.lineage.data))
+    return str(_load_macros().track_record(own, later, model.operating_point, licence, model.lineage.data))
 
 
-@_showing_mistakes
-def answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) -> str:
+@_show_mistakes
+def show_answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) -> str:
     if model.needs_group and not skin_type:
         raise FairDiscoError("This model needs the skin type. Choose it, and drop the photograph again.")
     try:
@@ -100,18 +76,18 @@ def answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) -> st
     label, picture, no_picture = explained_class(found, point), None, ""
     try:
         (saliency,) = saliency_maps(model, squares, codes, class_position(model, label))
-        picture = _data_address("image/png", overlay_png(model.framing.centre(squares)[0], saliency, label))
+        picture = _embed_file("image/png", overlay_png(model.framing.centre(squares)[0], saliency, label))
     except FairDiscoError as error:
         no_picture = str(error)
     ranked = sorted(found["probabilities"].items(), key=lambda item: -item[1])
     score = point and sum(list(found["probabilities"].values())[output] for output in point.outputs)
     shown = ranked[:_MOST_CLASSES]
-    return _macros().answer(upload.name, found, shown, point, score, label, picture, no_picture)
+    return _load_macros().answer(upload.name, found, shown, point, score, label, picture, no_picture)
 
 
-@_showing_mistakes
-def audit_report(upload: Upload | None, merge_skin_types: bool, given: dict[str, str]) -> str:
-    """`given` holds arguments of `audit`, as they were typed."""
+@_show_mistakes
+def show_audit(upload: Upload | None, merge_skin_types: bool, given: dict[str, str]) -> str:
+    """Audit an uploaded table. `given` holds arguments of `audit`, as they were typed."""
     if upload is None:
         raise FairDiscoError("Drop a table of predictions first.")
     options: dict[str, Any] = {"merge_skin_types": merge_skin_types, **given}
@@ -131,4 +107,4 @@ def audit_report(upload: Upload | None, merge_skin_types: bool, given: dict[str,
             page = audit(path, **options).html().replace(folder + os.sep, "")
         except FairDiscoError as error:
             raise FairDiscoError(str(error).replace(folder + os.sep, "")) from error
-    return _macros().report(_data_address("text/html", page.encode()), framed(page))
+    return _load_macros().report(_embed_file("text/html", page.encode()), frame_page(page))

@@ -1,19 +1,37 @@
-"""Records as text for a terminal."""
+"""The commands that train and score end by printing these summaries."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fairdisco_hub.auditing.wording import cases_of, missed, with_interval
-from fairdisco_hub.records.audit import Cases
+from fairdisco_hub.auditing.wording import cases_of, group_phrase
+from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks
-from fairdisco_hub.records.result import Probe, Record
-from fairdisco_hub.reports import caveats
+from fairdisco_hub.records.operating_point import OperatingPoint
+from fairdisco_hub.records.result import Overlap, Probe, Record
 from fairdisco_hub.reports.api import audit
+from fairdisco_hub.reports.caveats import data_caveats
 from fairdisco_hub.reports.pages import fraction
-from fairdisco_hub.reports.table import METRICS, Grid, as_text
+from fairdisco_hub.reports.sections import list_misses, tabulate_operating_point
+from fairdisco_hub.reports.table import Cell, Count, Quantity, ReportTable, format_text
+from fairdisco_hub.scoring.benchmark import BenchmarkResult
+from fairdisco_hub.scoring.unseen import describe_seen
+
+# A line for each model has room for no more.
+_BESIDE_THE_MISSES = ("accuracy", "balanced_accuracy", "eom")
 
 
-def _probe_line(probe: Probe) -> str:
+def run_summary(record: Record, out: Path) -> str:
+    lines = [_describe_probe(record.probe or Probe()), *data_caveats(record.data)]
+    if training := record.training:
+        lines.append(
+            f"Kept epoch {training.kept_epoch}; trained at {training.images_per_second:,.0f} images/s."
+        )
+    lines.append(f"The model is in {out / 'model'}. For plots: fairdisco audit {out} --html audit.html")
+    return format_text([str(audit(out)), "\n".join(lines)])
+
+
+def _describe_probe(probe: Probe) -> str:
     if probe.linear is None:
         return f"There is no skin-type probe: {probe.reason}."
     return (
@@ -23,32 +41,80 @@ def _probe_line(probe: Probe) -> str:
     )
 
 
-def run_summary(record: Record, out: Path) -> str:
-    lines = [_probe_line(record.probe or Probe()), *caveats.data_caveats(record.data)]
-    if training := record.training:
-        lines.append(
-            f"Kept epoch {training.kept_epoch}; trained at {training.images_per_second:,.0f} images/s."
-        )
-    lines.append(f"The model is in {out / 'model'}. For plots: fairdisco audit {out} --html audit.html")
-    return as_text([str(audit(out)), "\n".join(lines)])
-
-
-def _missed(cases: Cases | None) -> str:
-    return missed(cases) if cases else ""
-
-
 def side_by_side(records: Sequence[Record]) -> str:
-    audits = [record.audit for record in records]
-    rows = []
-    if all(one.cases for one in audits):
-        rows.append([f"Missed {cases_of(audits[0].positive or '')}", *(_missed(one.cases) for one in audits)])
-        for group in audits[0].groups:
-            rows.append([f"  in type {group}", *(_missed(one.groups[group].cases) for one in audits)])
-    rows += [
-        [title, *(with_interval(one.metrics[name]) for one in audits)] for name, title in METRICS.items()
-    ]
-    probes = [record.probe or Probe() for record in records]
-    title = f"Skin type read from the features (chance {fraction(probes[0].chance)})"
-    rows.append([title, *(fraction(probe.linear) for probe in probes)])
+    """Give each of several runs on one test set a column."""
+    columns = [_list_figures(record) for record in records]
+    rows = [[title, *(column.get(title, "") for column in columns)] for title in columns[0]]
     leaks = attribute_sentences({record.name: describe_leaks([record]) for record in records})
-    return as_text(["\n".join(leaks), Grid(["", *(record.name for record in records)], rows)])
+    return format_text(["\n".join(leaks), ReportTable("", ["", *(record.name for record in records)], rows)])
+
+
+def _list_figures(record: Record) -> dict[str, Cell]:
+    audit, probe = record.audit, record.probe or Probe()
+    misses = {f"Missed {cases_of(str(audit.positive))}": audit.cases}
+    misses |= {f"  in {group_phrase(audit, key)}": group.cases for key, group in audit.groups.items()}
+    return {
+        **{title: Count(cases.missed, cases.positives) for title, cases in misses.items() if cases},
+        **{METRICS[name].title: Quantity.of(estimate) for name, estimate in audit.metrics.items()},
+        f"Skin type read from the features (chance {fraction(probe.chance)})": Quantity(probe.linear),
+    }
+
+
+def summarise_benchmark(results: Sequence[BenchmarkResult], out: Path) -> str:
+    rows = [(one.model, _list_scores(one.record) if one.record else {"Tested": "failed"}) for one in results]
+    note = "\n".join(_qualify_benchmark(results, out))
+    return format_text([ReportTable.from_rows("", "Model", rows, note=note).restyle(low=None)])
+
+
+def _list_scores(record: Record) -> dict[str, Cell]:
+    audit = record.audit
+    cells = list_misses(audit.cases, audit.metrics, audit.positive) if audit.cases else {}
+    cells |= {METRICS[name].title: Quantity.of(audit.metrics[name]) for name in _BESIDE_THE_MISSES}
+    return cells | {"Tested": audit.n, "Trained on": _describe_overlap(record.overlap)}
+
+
+def _describe_overlap(overlap: Overlap | None) -> str:
+    if overlap is None:
+        return "unknown"
+    if overlap.images:
+        return f"{overlap.images:,} counted"
+    return f"{overlap.left_out:,} left out" if overlap.left_out else "0"
+
+
+def _qualify_benchmark(results: Sequence[BenchmarkResult], out: Path) -> Iterator[str]:
+    records = [result.record for result in results if result.record]
+    for result in results:
+        if result.record:
+            for sentence in describe_seen(result.record.data, result.record.overlap):
+                yield f"{result.model}: {sentence}"
+    if len({record.data.test_digest for record in records}) > 1:
+        yield "The models were tested on different rows or classes, so the lines do not compare."
+    if positives := sorted({str(record.audit.positive) for record in records if record.audit.cases}):
+        rule = "it is the most probable class"
+        if thresholds := {record.audit.threshold for record in records} - {None}:
+            threshold = thresholds.pop() if len(thresholds) == 1 else "the model's own threshold"
+            rule = f"its probability reaches {threshold}"
+        yield f"Misses and false alarms are for {' or '.join(positives)}, which is predicted when {rule}."
+    if records:
+        yield from data_caveats(records[0].data)
+        if len(results) == 1:
+            yield f"By group: fairdisco audit {shlex.quote(str(out))}"
+        yield f"To rank them: fairdisco leaderboard {shlex.quote(str(out))} --out BOARD"
+
+
+def summarise_threshold(point: OperatingPoint) -> str:
+    sure = " on these rows only: on new cases it falls short about half the time"
+    if point.confidence:
+        sure = f" with confidence {point.confidence:g}"
+    before, after = point.most_probable, point.at_threshold
+    return format_text(
+        [
+            f"Threshold {point.threshold} on the probability of {point.positive}, for a sensitivity of "
+            f"{point.target_sensitivity:g}{' in every group' if point.every_group else ''}{sure}.",
+            tabulate_operating_point(point),
+            f"Specificity goes from {fraction(before.specificity.value)} to "
+            f"{fraction(after.specificity.value)}: {after.false_alarms:,} false alarms in place of "
+            f"{before.false_alarms:,}.\n"
+            "To test it on other images: fairdisco benchmark ... --threshold stored",
+        ]
+    )

@@ -1,16 +1,13 @@
 """`fairdisco threshold`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.errors import FairDiscoError
-
-if TYPE_CHECKING:
-    from fairdisco_hub.records.operating_point import Detection, OperatingPoint
 
 
 def threshold(
@@ -51,6 +48,7 @@ def threshold(
     json: options.Json = False,
 ) -> None:
     """Choose the probability from which a model flags a case, so that it finds a given share of them."""
+    from fairdisco_hub.cli.summaries import summarise_threshold
     from fairdisco_hub.records.settings import read_class_map
     from fairdisco_hub.scoring.threshold import DEFAULT_CONFIDENCE, choose_threshold, restore_threshold
 
@@ -83,40 +81,4 @@ def threshold(
     if json:
         print_json(point.model_dump(mode="json"))
     else:
-        print(*_summary(point), sep="\n")
-
-
-def _summary(point: "OperatingPoint") -> list[str]:
-    from fairdisco_hub.reports.pages import fraction
-    from fairdisco_hub.tables import shown_group
-
-    def line(found: "Detection", title: str) -> str:
-        sensitivity, specificity = (
-            "-" if rate.value is None else f"{rate.value:.3f} ({rate.low:.2f}-{rate.high:.2f})"
-            for rate in (found.sensitivity, found.specificity)
-        )
-        return f"{f'{found.missed:,} of {found.positives:,}':>14}{sensitivity:>20}{specificity:>20}  {title}"
-
-    sure = " on these rows only: on new cases it falls short about half the time"
-    if point.confidence:
-        sure = f" with confidence {point.confidence:g}"
-    lines = [
-        f"Threshold {point.threshold} on the probability of {point.positive}, for a sensitivity of "
-        f"{point.target_sensitivity:g}{' in every group' if point.every_group else ''}{sure}.",
-        f"{'Missed':>14}{'Sensitivity':>20}{'Specificity':>20}  Validation rows",
-        line(point.most_probable, "all, by the most probable class"),
-        line(point.at_threshold, "all, at the threshold"),
-    ]
-    for data in point.chosen_on:
-        lines += [line(data.overall, f"  {data.name}")] if len(point.chosen_on) > 1 else []
-        lines += [
-            line(found, f"    {shown_group(group, data.scale)}") for group, found in data.groups.items()
-        ]
-    before, after = point.most_probable, point.at_threshold
-    lines.append(
-        f"Specificity goes from {fraction(before.specificity.value)} to {fraction(after.specificity.value)}: "
-        f"{after.false_alarms:,} false alarms in place of {before.false_alarms:,}."
-    )
-    if any(data.synthetic for data in point.chosen_on):
-        lines.append("Synthetic data: these figures say nothing about real skin.")
-    return [*lines, "These rows chose it. To test it on others: fairdisco benchmark ... --threshold stored"]
+        print(summarise_threshold(point))

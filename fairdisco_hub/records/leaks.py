@@ -1,4 +1,4 @@
-"""Why a stored result is too good. Every output opens with these sentences."""
+"""These sentences say why a stored result is too good. Every output opens with them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,6 @@ from fairdisco_hub.records.result import Overlap, Record
 
 TEST_SELECTED = "The epoch was chosen on the test split, so the figures are optimistic."
 _SEEN_BY_THE_MODEL = (TRAINED_ON, PATIENT_TRAINED_ON, CHOSE_THRESHOLD)
-_IN_A_NOTE_ON_CROSSINGS = ("in more than one split", "Scores may be too high")
 
 
 def is_contaminated(record: Record) -> bool:
@@ -20,10 +19,8 @@ def chosen_on_test(record: Record) -> bool:
 
 
 def find_crossings(data: DataInfo) -> list[str]:
-    """Pick out the notes on patients and copies that lie on both sides of the split."""
-    if data.protocol == "all":
-        return []
-    return [note for note in data.notes if any(words in note for words in _IN_A_NOTE_ON_CROSSINGS)]
+    """Give the notes on patients and copies that lie on both sides of the split, where there is a split."""
+    return [] if data.protocol == "all" else data.crossings
 
 
 def describe_contamination(overlap: Overlap | None) -> list[str]:

@@ -1,9 +1,9 @@
-"""What `audit` and `compare` return: a report that prints, plots and saves itself."""
+"""`audit` and `compare` return these reports, which print, plot and save themselves."""
 
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,85 +11,74 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 from pydantic import BaseModel
 
-from fairdisco_hub.auditing.findings import cases_without_group, headline
-from fairdisco_hub.auditing.verdicts import LOWER_IS_BETTER, leading_verdicts
-from fairdisco_hub.auditing.wording import (
-    MEANINGS,
-    TITLES,
-    cases_of,
-    count,
-    group_phrase,
-    group_title,
-    heading,
-    missed,
-    p_number,
-    with_interval,
-)
-from fairdisco_hub.errors import FairDiscoError, listing, unknown
+from fairdisco_hub.auditing.findings import headline
+from fairdisco_hub.auditing.verdicts import leading_verdicts
+from fairdisco_hub.auditing.wording import cases_of, group_phrase, group_title, heading
+from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import PAGE_MARK, check_output, slug, write_file
 from fairdisco_hub.metrics.intervals import LEVEL
-from fairdisco_hub.metrics.registry import RATIOS
-from fairdisco_hub.predictions.predictions import Coded, Predictions
-from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate, PairedMisses, Side
+from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.predictions.predictions import Coded
+from fairdisco_hub.records.audit import (
+    Audit,
+    Cases,
+    Change,
+    Comparison,
+    Estimate,
+    GroupChange,
+    PairedMisses,
+    Side,
+)
 from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks, is_contaminated
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.reports import caveats
-from fairdisco_hub.reports.pages import FIGURE_MARK, figure_bytes, fraction, render
+from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, frame_page, render
 from fairdisco_hub.reports.plots import Plot, audit_plots, comparison_plots
+from fairdisco_hub.reports.sections import explain_metrics, explain_undefined, split_ratios, tabulate_audit
 from fairdisco_hub.reports.table import (
-    DISCLAIMER,
     LATEX_MARK,
     Cell,
-    Grid,
-    LatexTable,
-    as_text,
-    framed,
-    how_trained,
-    latex_file,
-    why_missing,
+    Count,
+    PValue,
+    Quantity,
+    ReportTable,
+    format_latex,
+    format_text,
 )
 from fairdisco_hub.tables import SCALES, spreadsheet_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
-_MOST_FOLDED_ROWS = 72
 _MARKS = {
     ".html": PAGE_MARK,
     ".htm": PAGE_MARK,
     ".json": rb'\A\{\s*"format":\s*1,\s*"n":\s*\d+,\s*"(unknown_group|patients)":',
     ".tex": LATEX_MARK,
     ".csv": rb"\Ametric,(a,b,)?value,low,high,p_value,",
-} | dict.fromkeys((".png", ".svg", ".pdf"), FIGURE_MARK)
+} | dict.fromkeys((".png", ".svg", ".pdf"), PLOT_MARK)
+_INTERVALS = "Brackets hold 95% intervals."
+_BOLD = "Bold marks the better model where a paired test gives p under 0.05; DPM is never marked."
+_NO_VERDICT = (
+    "These figures cannot say which model is better, whatever their p-values. "
+    "Score both with `fairdisco benchmark`, which leaves out the images that a model trained on."
+)
 
 
-class Section(NamedTuple):
-    title: str
-    grid: Grid
-    caption: str = ""
-    meanings: Mapping[str, str] = {}
-    """A line of explanation for the rows that start with these texts."""
-    explained_in_text: bool = True
-    """The page always gives the meanings; the terminal keeps to those of the unfamiliar figures."""
-    folded: bool = False
-    """On the page, closed until asked for; left out of the text when it is long."""
-
-
-class Layout(NamedTuple):
-    """A report's words and tables, in the order in which the terminal and the page both give them."""
+class Outline(NamedTuple):
+    """The terminal and the page both give a report's words and tables in this order."""
 
     title: str
     summary: list[str]
     headline: list[str]
     notes: list[str]
-    leading: list[Section]
+    leading: list[ReportTable]
     findings: list[str]
-    sections: list[Section]
+    sections: list[ReportTable]
     origin: list[str]
 
 
-class Shown(ABC):
+class BaseReport(ABC):
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
 
@@ -102,35 +91,37 @@ class Shown(ABC):
         """Why the figures are too good, by the records beside the predictions. Every form opens with it."""
 
     @abstractmethod
-    def _layout(self) -> Layout: ...
+    def _write_outline(self) -> Outline: ...
 
     @abstractmethod
-    def _plots(self) -> dict[str, Plot]:
-        """By name, starting with `overview`."""
+    def _draw_plots(self) -> dict[str, Plot]:
+        """Give the plots by name, starting with `overview`."""
 
     @abstractmethod
-    def _latex_tables(self) -> Iterable[LatexTable]: ...
+    def _tabulate_for_paper(self) -> dict[str, ReportTable]:
+        """Give the tables by their labels, with notes that can stand alone."""
 
     def plot(self, name: str = "overview") -> "Figure":
-        """One of the page's plots as a Matplotlib figure. An unknown name is refused with those there are."""
-        plots = self._plots()
+        """Draw one of the page's plots with Matplotlib. An unknown name is refused with those there are."""
+        plots = self._draw_plots()
         if name not in plots:
             raise unknown("plot", name, plots)
         return plots[name].figure(self.leaks)
 
     def html(self) -> str:
-        """One self-contained page with plots."""
-        overview, *plots = self._plots().values()
-        layout = self._layout()._asdict()
-        return render("audits/page.html", **layout, leaks=self.leaks, overview=overview, plots=plots)
+        """Write one self-contained page with plots."""
+        overview, *plots = self._draw_plots().values()
+        outline = self._write_outline()._asdict()
+        return render("audit.html", **outline, leaks=self.leaks, overview=overview, plots=plots)
 
     def latex(self) -> str:
-        """Tables for a paper, with booktabs, a label, and a caption that names the data and the settings."""
-        return latex_file(
-            replace(table, caption=" ".join([*self.leaks, table.caption])) for table in self._latex_tables()
+        """Write tables for a paper, each with a label and a caption that names the data and settings."""
+        tables = self._tabulate_for_paper()
+        return format_latex(
+            {label: replace(one, title=" ".join([*self.leaks, one.title])) for label, one in tables.items()}
         )
 
-    def _with_leaks(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def _add_leaks(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(caveat=spreadsheet_text(" ".join(self.leaks))) if self.leaks else frame
 
     def save(self, path: str | os.PathLike[str], plot: str = "overview") -> Path:
@@ -141,10 +132,10 @@ class Shown(ABC):
         """
         path = Path(path).expanduser()
         check_output(path, mark_of(path))
-        write_file(path, self._contents(path.suffix.lower(), plot))
+        write_file(path, self._encode(path.suffix.lower(), plot))
         return path
 
-    def _contents(self, suffix: str, plot: str) -> str | bytes:
+    def _encode(self, suffix: str, plot: str) -> str | bytes:
         if suffix in (".html", ".htm"):
             return self.html()
         if suffix == ".json":
@@ -153,20 +144,20 @@ class Shown(ABC):
             return self.to_frame().to_csv(lineterminator="\n")
         if suffix == ".tex":
             return self.latex()
-        return figure_bytes(self.plot(plot), suffix[1:])
+        return encode_plot(self.plot(plot), suffix[1:])
 
     def __str__(self) -> str:
-        layout = self._layout()
-        return as_text(
+        outline = self._write_outline()
+        return format_text(
             [
                 "\n".join(self.leaks),
-                "\n".join([layout.title, *layout.summary, *layout.origin]),
-                "\n".join(f"Note: {note}" for note in layout.notes),
-                "\n".join(layout.headline),
-                *_parts(layout.leading),
-                "\n".join(layout.findings),
-                *_parts(layout.sections),
-                DISCLAIMER,
+                "\n".join([outline.title, *outline.summary, *outline.origin]),
+                "\n".join(f"Note: {note}" for note in outline.notes),
+                "\n".join(outline.headline),
+                *outline.leading,
+                "\n".join(outline.findings),
+                *outline.sections,
+                f"{_INTERVALS} Research software, not a medical device.",
             ]
         )
 
@@ -174,11 +165,11 @@ class Shown(ABC):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return framed(self.html())
+        return frame_page(self.html())
 
 
 def mark_of(path: Path) -> bytes:
-    """By which an earlier report under this name is known."""
+    """Give the mark by which an earlier report under this name is known."""
     if (suffix := path.suffix.lower()) not in _MARKS:
         raise FairDiscoError(
             f"A report cannot be saved as {path}. End the name in one of {', '.join(_MARKS)}."
@@ -186,174 +177,8 @@ def mark_of(path: Path) -> bytes:
     return _MARKS[suffix]
 
 
-def _parts(sections: Sequence[Section]) -> list[str | Grid]:
-    parts: list[str | Grid] = []
-    for section in sections:
-        if section.grid.rows and not (section.folded and len(section.grid.rows) > _MOST_FOLDED_ROWS):
-            lines = [f"{name}: {meaning}" for name, meaning in section.meanings.items()]
-            lines *= section.explained_in_text
-            parts += [section.title, section.grid, "\n".join(filter(None, [*lines, section.caption]))]
-    return parts
-
-
-def extent(measured: Audit | Comparison, rows: str) -> str:
-    """How large the test set is, and what its groups are."""
-    units = f" from {measured.patients:,} {measured.unit}s" if measured.patients else ""
-    classes, groups = len(measured.classes), len(measured.groups)
-    direction = SCALES[measured.scale or "categories"].direction
-    return (
-        f"{measured.n:,} {rows}{units}, in {classes} class{'es' * (classes != 1)} and {groups} "
-        f"group{'s' * (groups != 1)} by {measured.attribute}. {direction}"
-    ).strip()
-
-
-def without_empty_columns(grid: Grid) -> Grid:
-    """A column of nothing but n/a, such as AUC for a table with no scores, is explained once elsewhere."""
-    kept = [
-        place
-        for place in range(len(grid.header))
-        if not place or any(row[place] != "n/a" for row in grid.rows)
-    ]
-    return Grid([grid.header[place] for place in kept], [[row[place] for place in kept] for row in grid.rows])
-
-
-_ESTIMATE = ("value", "low", "high")
-_CHANGE = ("a", "b", "value", "low", "high", "p_value")
-
-
-def audit_frame(audit: Audit, table: str) -> pd.DataFrame:
-    if table == "metrics":
-        rows = {
-            name: _numbers(one, _ESTIMATE)
-            | _numbers(one.chance or one, ("p_value",))
-            | {"reason": one.reason}
-            for name, one in audit.metrics.items()
-        }
-        return _frame(rows, "metric")
-    if table == "groups":
-        return _frame({name: _flat(dict(group)) for name, group in audit.groups.items()}, "group")
-    if table == "classes":
-        cells = [
-            {"class": label, "group": name, "n": group.support[label]}
-            | _flat({"recall": group.recall[label], "precision": group.precision[label]})
-            for label in audit.classes
-            for name, group in audit.groups.items()
-        ]
-        return pd.DataFrame(cells, columns=None if cells else ["class", "group"]).set_index(
-            ["class", "group"]
-        )
-    raise unknown("table", table, ("metrics", "groups", "classes"))
-
-
-def comparison_frame(comparison: Comparison, table: str) -> pd.DataFrame:
-    if table == "metrics":
-        rows = {
-            name: _numbers(one, _CHANGE) | {"reason": one.reason} for name, one in comparison.metrics.items()
-        }
-        return _frame(rows, "metric")
-    if table == "groups":
-        return _frame({name: _flat(dict(group)) for name, group in comparison.groups.items()}, "group")
-    raise unknown("table", table, ("metrics", "groups"))
-
-
-def _frame(rows: dict[str, dict[str, Any]], index: str) -> pd.DataFrame:
-    return pd.DataFrame(rows.values(), index=pd.Index(rows, name=index))
-
-
-def _numbers(figure: BaseModel, fields: tuple[str, ...]) -> dict[str, Any]:
-    return {field: float("nan") if (one := getattr(figure, field)) is None else one for field in fields}
-
-
-def _flat(fields: dict[str, Any]) -> dict[str, Any]:
-    """The counts, then columns such as `accuracy`, `accuracy_low` and `accuracy_high`."""
-    counts: dict[str, int] = {}
-    figures: dict[str, Any] = {}
-    for name, item in fields.items():
-        if isinstance(item, int):
-            counts[name] = item
-        elif isinstance(item, Cases):
-            counts |= dict(item)
-        elif isinstance(item, PairedMisses):
-            counts |= {part if part == "positives" else f"missed_{part}": one for part, one in item}
-        elif isinstance(item, Estimate | Change):
-            numbers = _numbers(item, _ESTIMATE if isinstance(item, Estimate) else _CHANGE)
-            figures |= {name if part == "value" else f"{name}_{part}": one for part, one in numbers.items()}
-    return counts | figures
-
-
-_INTERVALS = "Brackets hold 95% intervals."
-_BOLD = "Bold marks the better model where a paired test gives p under 0.05; DPM is never marked."
-
-
-def audit_tables(layout: Layout, read: Predictions) -> Iterator[LatexTable]:
-    about = [*layout.summary, *_test_set([read]), how_trained({"the model": read.records}), *layout.notes]
-    for section in (*layout.leading, *layout.sections):
-        if section.grid.rows and not section.folded:
-            caption = [f"{layout.title}: {section.title}.", *about, section.caption, _INTERVALS]
-            rows = [[Cell(text) for text in row] for row in section.grid.rows]
-            yield LatexTable(
-                slug(f"{section.title} {layout.title}"), " ".join(caption), section.grid.header, rows
-            )
-
-
-def comparison_table(
-    comparison: Comparison, layout: Layout, a: Sequence[Predictions], b: Sequence[Predictions]
-) -> LatexTable:
-    clean = not any(is_contaminated(record) for seed in (*a, *b) for record in seed.records)
-
-    def row(title: str, name: str, change: Change) -> list[Cell]:
-        real = clean and name != "dpm" and change.p_value is not None and change.p_value < LEVEL
-        b_is_better = ((change.value or 0) > 0) != (name in LOWER_IS_BETTER)
-        return [
-            Cell(title),
-            Cell(fraction(change.a), bold=real and not b_is_better),
-            Cell(fraction(change.b), bold=real and b_is_better),
-            Cell(with_interval(change, "+")),
-            Cell(p_number(change.p_value)),
-        ]
-
-    by_group = "sensitivity" if comparison.positive else "accuracy"
-    rows = []
-    for name, change in comparison.metrics.items():
-        if change.a is not None:
-            rows.append(row(TITLES[name], name, change))
-        if name == by_group:
-            rows += [
-                row(f"{TITLES[name]}, {group_phrase(comparison, key)}", name, getattr(group, name))
-                for key, group in comparison.groups.items()
-            ]
-    trained = {
-        letter: [record for seed in side for record in seed.records] for letter, side in (("A", a), ("B", b))
-    }
-    caption = [
-        f"{layout.title}.",
-        *(line if line.endswith(".") else f"{line}." for line in layout.summary),
-        *_test_set([*a, *b]),
-        how_trained(trained),
-        *layout.notes,
-        f"{_INTERVALS} They count the spread between seeds where there are several.",
-        _BOLD if clean else "Neither model is marked as better.",
-    ]
-    label = slug(f"compare {a[0].model or 'a'} {b[0].model or 'b'} {a[0].data or ''}")
-    return LatexTable(label, " ".join(caption), ["Figure", "A", "B", "B minus A", "p"], rows)
-
-
-def _test_set(seeds: Sequence[Predictions]) -> list[str]:
-    """What the records beside the predictions say of the split; nothing for a bare table."""
-    records = [record for seed in seeds for record in seed.records]
-    if not records:
-        return []
-    data, folds = records[0].data, sorted({one.data.fold for one in records if one.data.fold is not None})
-    parts = [f"Protocol {data.protocol}", *[f"split {data.split}"] * bool(data.split)]
-    parts += [f"fold{'s' * (len(folds) > 1)} {', '.join(map(str, folds))}"] * bool(folds)
-    return [f"{', '.join(parts)}.", *caveats.data_caveats(data)]
-
-
-_DETECTION = ("sensitivity", "specificity", "positive_auc")
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class Report(Shown):
+class Report(BaseReport):
     """`audit` holds the figures. Print it, or use `to_frame()`, `plot()`, `html()` or `save(path)`."""
 
     audit: Audit
@@ -367,151 +192,61 @@ class Report(Shown):
         return describe_leaks(self._coded.read.records)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `fairdisco audit --json` prints."""
+        """Give what `fairdisco audit --json` prints."""
         return self.audit.model_dump(mode="json")
 
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
-        """A row for each of the "metrics", each of the "groups", or each of the "classes" in each group."""
-        return self._with_leaks(audit_frame(self.audit, table))
+        """Give a row for each of the "metrics", the "groups", or the "classes" in each group."""
+        frames = {"metrics": _frame_estimates, "groups": _frame_groups, "classes": _frame_classes}
+        if table not in frames:
+            raise unknown("table", table, frames)
+        return self._add_leaks(frames[table](self.audit))
 
-    def _plots(self) -> dict[str, Plot]:
+    def _draw_plots(self) -> dict[str, Plot]:
         return audit_plots(self.audit, self._coded)
 
-    def _latex_tables(self) -> Iterable[LatexTable]:
-        return audit_tables(self._layout(), self._coded.read)
+    def _tabulate_for_paper(self) -> dict[str, ReportTable]:
+        outline, records = self._write_outline(), self._coded.read.records
+        about = [
+            *outline.summary,
+            *_describe_split(records),
+            caveats.describe_settings({"the model": records}),
+        ]
+        return {
+            slug(f"{table.title} {outline.title}"): replace(
+                table,
+                title=f"{outline.title}: {table.title}",
+                note=" ".join([*about, *outline.notes, table.note, _INTERVALS]),
+            )
+            for table in (*outline.leading, *outline.sections)
+            if not table.folded
+        }
 
-    def _layout(self) -> Layout:
+    def _write_outline(self) -> Outline:
         audit, read = self.audit, self._coded.read
-        first, accuracies = headline(audit), self._accuracies()
-        return Layout(
+        first, sections = headline(audit), tabulate_audit(audit)
+        return Outline(
             title=f"Audit of {read.model or PurePath(read.name).name or read.name}"
             + (f" on {read.data}" if read.data else ""),
-            summary=[f"{extent(audit, 'rows')} {self._decision()}".strip()],
+            summary=[f"{_describe_extent(audit, 'rows')} {self._describe_decision()}".strip()],
             headline=first,
             notes=audit.notes,
-            leading=[self._misses() if audit.positive else accuracies],
+            leading=sections.leading,
             findings=[sentence for sentence in audit.findings if sentence not in (*self.leaks, *first)],
-            sections=[self._ratios(), self._figures(), *[accuracies] * bool(audit.positive), self._classes()],
-            origin=[read.origin] * bool(read.origin),
+            sections=sections.further,
+            origin=[read.origin] if read.origin else [],
         )
 
-    def _decision(self) -> str:
+    def _describe_decision(self) -> str:
         if self.audit.positive is None:
             return "To count missed cases, name the class that matters with --positive."
         if self.audit.threshold is None:
             return ""
         return f"A row counts as {self.audit.positive} from a score of {self.audit.threshold:.4g}."
 
-    def _misses(self) -> Section:
-        audit = self.audit
-
-        def row(name: str, cases: Cases | None, figures: list[Estimate | None]) -> list[str]:
-            found, cleared, area = map(with_interval, figures)
-            alarms = (
-                f"{cases.false_alarms:,} of {cases.negatives:,}" if cases and cases.negatives else "no cases"
-            )
-            return [name, missed(cases), found, alarms, cleared, area]
-
-        rows = [
-            row(group_title(audit, name), group.cases, [getattr(group, one) for one in _DETECTION])
-            for name, group in audit.groups.items()
-        ]
-        if untyped := cases_without_group(audit):
-            rows.append(row("(unknown)", untyped, [None] * len(_DETECTION)))
-        rows.append(row("(all)", audit.cases, [audit.metrics[one] for one in _DETECTION]))
-        header = [heading(audit.attribute), "Missed", "Sensitivity", "False alarms", "Specificity", "AUC"]
-        grid, cases = without_empty_columns(Grid(header, rows)), cases_of(str(audit.positive))
-        caption = (
-            f"Sensitivity is the share of {cases} found, and specificity the share of others not flagged."
-        )
-        caption += " AUC is how well the score ranks them at any threshold; 0.5 is a guess." * (
-            "AUC" in grid.header
-        )
-        return Section(f"Missed {cases} by {audit.attribute}", grid, caption)
-
-    def _ratios(self) -> Section:
-        audit, rows = self.audit, []
-        for name in RATIOS:
-            figure = audit.metrics[name]
-            value = with_interval(figure)
-            if name == "eom" and figure.value is not None and audit.positive not in audit.absent_classes:
-                lacking = [group_phrase(audit, one) for one in audit.left_out.get(str(audit.positive), [])]
-                value += f", without {audit.positive} in {listing(lacking, 2)}" * bool(lacking)
-            if figure.perfect is not None:
-                value += f" (no errors: {figure.perfect:.3f})"
-            chance = figure.chance
-            beside = [f"{chance.floor:.3f} or more", p_number(chance.p_value)] if chance else ["n/a"] * 2
-            rows.append([TITLES[name], value, *beside])
-        caption = (
-            "Equal treatment is what a model that treats all groups alike scores here 19 times in 20, "
-            "and p is how often it scores as low as this one."
-        )
-        undefined = why_missing({name: audit.metrics[name] for name in RATIOS}, TITLES)
-        return Section(
-            "Ratios between groups",
-            without_empty_columns(Grid(["Ratio", "Value", "Equal treatment", "p (one-sided)"], rows)),
-            undefined if audit.gap_p_value is None else f"{caption}\n{undefined}".strip(),
-            {TITLES[name]: MEANINGS[name] for name in RATIOS},
-        )
-
-    def _figures(self) -> Section:
-        figures = {name: one for name, one in self.audit.metrics.items() if name not in RATIOS}
-        shown = [name for name in figures if name not in _DETECTION]
-        return Section(
-            "Other figures",
-            Grid(["Figure", "Value"], [[TITLES[name], with_interval(figures[name])] for name in shown]),
-            why_missing(figures, TITLES),
-            {TITLES[name]: MEANINGS[name] for name in shown},
-            explained_in_text=False,
-        )
-
-    def _accuracies(self) -> Section:
-        audit, fields = self.audit, ("accuracy", "balanced_accuracy", "calibration_error")
-        rows = [
-            [
-                group_title(audit, name),
-                f"{group.n:,}",
-                *(with_interval(getattr(group, one)) for one in fields),
-            ]
-            for name, group in audit.groups.items()
-        ]
-        rows.append(["(all)", f"{audit.n:,}", *(with_interval(audit.metrics[one]) for one in fields)])
-        grid = without_empty_columns(
-            Grid([heading(audit.attribute), "Rows", *map(TITLES.__getitem__, fields)], rows)
-        )
-        if TITLES["calibration_error"] not in grid.header:
-            return Section(f"Accuracy by {audit.attribute}", grid)
-        return Section(
-            f"Accuracy and calibration by {audit.attribute}",
-            grid,
-            "Noise alone raises a small group's calibration error, so read its interval.",
-        )
-
-    def _classes(self) -> Section:
-        audit = self.audit
-        rows = [
-            [
-                label,
-                group_title(audit, name),
-                f"{group.support[label]:,}",
-                *map(with_interval, (group.recall[label], group.precision[label])),
-            ]
-            for label in audit.classes
-            for name, group in audit.groups.items()
-        ]
-        header = ["Class", heading(audit.attribute), "Rows", "Recall", "Precision"]
-        return Section("Recall and precision of each class", Grid(header, rows), folded=True)
-
-
-_CHANGE_HEADER = ["A", "B", "B minus A", "p"]
-_NO_VERDICT = (
-    "These figures cannot say which model is better, whatever their p-values. "
-    "Score both with `fairdisco benchmark`, which leaves out the images that a model trained on."
-)
-
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ComparisonReport(Shown):
+class ComparisonReport(BaseReport):
     """`comparison` holds the figures. Print it, or use `to_frame()`, `plot()`, `html()` or `save(path)`."""
 
     comparison: Comparison
@@ -537,125 +272,227 @@ class ComparisonReport(Shown):
         return any(is_contaminated(record) for records in self._records.values() for record in records)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `fairdisco compare --json` prints."""
+        """Give what `fairdisco compare --json` prints."""
         return self.comparison.model_dump(mode="json")
 
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
-        """A row for each of the "metrics" or each of the "groups". A value is B minus A."""
-        return self._with_leaks(comparison_frame(self.comparison, table))
+        """Give a row for each of the "metrics" or each of the "groups". A value is B minus A."""
+        frames = {"metrics": _frame_changes, "groups": _frame_groups}
+        if table not in frames:
+            raise unknown("table", table, frames)
+        return self._add_leaks(frames[table](self.comparison))
 
-    def _plots(self) -> dict[str, Plot]:
+    def _draw_plots(self) -> dict[str, Plot]:
         return comparison_plots(self.comparison, self._a, self._b)
 
-    def _latex_tables(self) -> list[LatexTable]:
-        a, b = ([run.read for run in side] for side in (self._a, self._b))
-        return [comparison_table(self.comparison, self._layout(), a, b)]
+    def _tabulate_for_paper(self) -> dict[str, ReportTable]:
+        comparison, outline, clean = self.comparison, self._write_outline(), not self._contaminated
+        by_group = "sensitivity" if comparison.positive else "accuracy"
+        rows = []
+        for name, change in comparison.metrics.items():
+            title, better = METRICS[name].title, METRICS[name].better if clean else "neither"
+            if change.a is not None:
+                rows.append((title, _list_change(change, better)))
+            if name == by_group:
+                rows += [
+                    (f"{title}, {group_phrase(comparison, key)}", _list_change(getattr(group, name), better))
+                    for key, group in comparison.groups.items()
+                ]
+        notes = [
+            *(line if line.endswith(".") else f"{line}." for line in outline.summary),
+            *_describe_split([*self._records["A"], *self._records["B"]]),
+            caveats.describe_settings(self._records),
+            *outline.notes,
+            f"{_INTERVALS} They count the spread between seeds where there are several.",
+            _BOLD if clean else "Neither model is marked as better.",
+        ]
+        a, b = self._a[0].read, self._b[0].read
+        label = slug(f"compare {a.model or 'a'} {b.model or 'b'} {a.data or ''}")
+        return {label: ReportTable.from_rows(outline.title, "Metric", rows, note=" ".join(notes))}
 
-    def _layout(self) -> Layout:
+    def _write_outline(self) -> Outline:
         comparison = self.comparison
         first = [_NO_VERDICT] if self._contaminated else leading_verdicts(comparison)
         a, b = self._a[0].read, self._b[0].read
-        hint = " To compare missed cases, name the class that matters with --positive."
-        fields = ["specificity", "positive_auc"] * bool(comparison.positive) + [
-            "accuracy",
-            "balanced_accuracy",
+        extent = _describe_extent(comparison, "paired rows")
+        by_group = [
+            _tabulate_group_changes(comparison, name)
+            for name in GroupChange.model_fields
+            if name in comparison.metrics and name != "sensitivity"
         ]
-        by_group = [self._by_group(field) for field in fields]
-        leading = self._misses() if comparison.positive else by_group.pop(0)
-        others = [name for name in comparison.metrics if name not in RATIOS]
-        return Layout(
+        if comparison.positive:
+            leading = _tabulate_paired_misses(comparison)
+        else:
+            leading = by_group.pop(0)
+            extent += " To compare missed cases, name the class that matters with --positive."
+        ratios, others = split_ratios(comparison.metrics)
+        sections = [
+            _tabulate_changes(comparison, "Ratios between groups", ratios),
+            replace(_tabulate_changes(comparison, "Other metrics", others), explained_in_text=False),
+            *by_group,
+        ]
+        return Outline(
             title="Comparison of two models" + (f" on {data}" if (data := a.data or b.data) else ""),
             summary=[
-                f"A: {_named(comparison.a, a.model)}",
-                f"B: {_named(comparison.b, b.model)}",
-                extent(comparison, "paired rows") + hint * (comparison.positive is None),
+                f"A: {_name_side(comparison.a, a.model)}",
+                f"B: {_name_side(comparison.b, b.model)}",
+                extent,
             ],
             headline=first,
             notes=comparison.notes,
-            leading=[leading],
+            leading=[leading] if leading.rows else [],
             findings=[sentence for sentence in comparison.findings if sentence not in (*self.leaks, *first)],
-            sections=[
-                self._figures("Ratios between groups", list(RATIOS), explained_in_text=True),
-                self._figures("Other figures", others, explained_in_text=False),
-                *by_group,
-            ],
+            sections=[table for table in sections if table.rows],
             origin=[f"{letter}: {read.origin}" for letter, read in (("A", a), ("B", b)) if read.origin],
         )
 
-    def _misses(self) -> Section:
-        comparison = self.comparison
 
-        def row(name: str, missed: PairedMisses | None, change: Change | None) -> list[str]:
-            if missed is None or change is None or not missed.positives:
-                return [name, "no cases", "no cases", "n/a", "n/a", "n/a", "n/a"]
-            return [
-                name,
-                *(f"{count(one)} of {missed.positives:,}" for one in (missed.a, missed.b)),
-                *_cells(change),
-            ]
-
-        rows = [
-            row(group_title(comparison, name), group.missed, group.sensitivity)
-            for name, group in comparison.groups.items()
-        ]
-        rows.append(row("(all)", comparison.missed, comparison.metrics["sensitivity"]))
-        header = [
-            heading(comparison.attribute),
-            "A missed",
-            "B missed",
-            "A's sensitivity",
-            "B's",
-            *_CHANGE_HEADER[2:],
-        ]
-        cases = cases_of(str(comparison.positive))
-        return Section(
-            f"Missed {cases} by {comparison.attribute}",
-            Grid(header, rows),
-            f"Sensitivity is the share of {cases} found. Each p is a two-sided paired test.",
-        )
-
-    def _figures(self, title: str, names: list[str], *, explained_in_text: bool) -> Section:
-        changes = {name: self.comparison.metrics[name] for name in names}
-        perfect = [
-            f"A model with no errors has a {TITLES[name]} of {change.perfect:.3f} here."
-            for name, change in changes.items()
-            if change.perfect is not None
-        ]
-        return Section(
-            title,
-            Grid(
-                ["Figure", *_CHANGE_HEADER],
-                [[TITLES[name], *_cells(change)] for name, change in changes.items()],
-            ),
-            "\n".join([*perfect, why_missing(changes, TITLES)]).strip(),
-            {TITLES[name]: MEANINGS[name] for name in names},
-            explained_in_text=explained_in_text,
-        )
-
-    def _by_group(self, field: str) -> Section:
-        comparison = self.comparison
-        changes = {name: getattr(group, field) for name, group in comparison.groups.items()}
-        rows = [
-            [group_title(comparison, name), f"{comparison.groups[name].n:,}", *_cells(change)]
-            for name, change in changes.items()
-        ]
-        reasons = {change.reason for change in changes.values() if change.reason and change.a is not None}
-        return Section(
-            f"{TITLES[field]} by {comparison.attribute}",
-            Grid(
-                [heading(comparison.attribute), "Rows", *_CHANGE_HEADER],
-                rows * any(one.a is not None for one in changes.values()),
-            ),
-            " ".join(f"No difference is given where {reason}." for reason in sorted(reasons)),
-        )
+def _describe_extent(measured: Audit | Comparison, rows: str) -> str:
+    """Say how large the test set is, and what its groups are."""
+    units = f" from {measured.patients:,} {measured.unit}s" if measured.patients else ""
+    classes = "1 class" if len(measured.classes) == 1 else f"{len(measured.classes)} classes"
+    groups = "1 group" if len(measured.groups) == 1 else f"{len(measured.groups)} groups"
+    direction = SCALES[measured.scale or "categories"].direction
+    text = f"{measured.n:,} {rows}{units}, in {classes} and {groups} by {measured.attribute}."
+    return f"{text} {direction}".strip()
 
 
-def _named(side: Side, model: str | None) -> str:
-    facts = [side.name] * bool(model and model != side.name)
-    facts += [f"mean of {side.seeds} seeds"] * (side.seeds > 1)
-    facts += [] if side.threshold is None else [f"threshold {side.threshold:.4g}"]
-    return (model or side.name) + f" ({'; '.join(facts)})" * bool(facts)
+def _describe_split(records: Sequence[Record]) -> list[str]:
+    """Say what the records beside the predictions know of the split. A bare table has none."""
+    if not records:
+        return []
+    data, folds = records[0].data, sorted({one.data.fold for one in records if one.data.fold is not None})
+    text = f"Protocol {data.protocol}"
+    if data.split:
+        text += f", split {data.split}"
+    if folds:
+        text += f", {'folds' if len(folds) > 1 else 'fold'} {', '.join(map(str, folds))}"
+    return [f"{text}.", *caveats.data_caveats(data)]
 
 
-def _cells(change: Change) -> list[str]:
-    return [fraction(change.a), fraction(change.b), with_interval(change, "+"), p_number(change.p_value)]
+def _name_side(side: Side, model: str | None) -> str:
+    facts = [side.name] if model and model != side.name else []
+    if side.seeds > 1:
+        facts.append(f"mean of {side.seeds} seeds")
+    if side.threshold is not None:
+        facts.append(f"threshold {side.threshold:.4g}")
+    return (model or side.name) + (f" ({'; '.join(facts)})" if facts else "")
+
+
+def _list_change(change: Change, better: str = "neither") -> dict[str, Cell]:
+    """Give the cells of a difference. Where "higher" or "lower" is `better`, a clear lead is bold."""
+    real = better != "neither" and change.p_value is not None and change.p_value < LEVEL
+    b_is_better = ((change.value or 0) > 0) == (better == "higher")
+    return {
+        "A": Quantity(change.a, bold=real and not b_is_better),
+        "B": Quantity(change.b, bold=real and b_is_better),
+        "B minus A": Quantity.of(change, signed=True),
+        "p": PValue(change.p_value),
+    }
+
+
+def _tabulate_paired_misses(comparison: Comparison) -> ReportTable:
+    def list_cells(missed: PairedMisses | None, change: Change | None) -> list[Cell]:
+        if missed is None or change is None or not missed.positives:
+            return [Count(0, 0), Count(0, 0), *_list_change(Change()).values()]
+        counts = Count(missed.a, missed.positives), Count(missed.b, missed.positives)
+        return [*counts, *_list_change(change).values()]
+
+    rows: list[list[Cell]] = [
+        [group_title(comparison, key), *list_cells(group.missed, group.sensitivity)]
+        for key, group in comparison.groups.items()
+    ]
+    rows.append(["(all)", *list_cells(comparison.missed, comparison.metrics["sensitivity"])])
+    cases = cases_of(str(comparison.positive))
+    return ReportTable(
+        f"Missed {cases} by {comparison.attribute}",
+        [heading(comparison.attribute), "A missed", "B missed", "A's sensitivity", "B's", "B minus A", "p"],
+        rows,
+        f"Sensitivity is the share of {cases} found. Each p is a two-sided paired test.",
+    )
+
+
+def _tabulate_changes(comparison: Comparison, title: str, names: list[str]) -> ReportTable:
+    perfect = [
+        f"A model with no errors has a {METRICS[name].title} of {score:.3f} here."
+        for name in names
+        if (score := comparison.metrics[name].perfect) is not None
+    ]
+    return ReportTable.from_rows(
+        title,
+        "Metric",
+        [(METRICS[name].title, _list_change(comparison.metrics[name])) for name in names],
+        note="\n".join([*perfect, *explain_undefined(comparison.metrics, names)]),
+        meanings=explain_metrics(names),
+    )
+
+
+def _tabulate_group_changes(comparison: Comparison, name: str) -> ReportTable:
+    changes = {key: getattr(group, name) for key, group in comparison.groups.items()}
+    measured = [change for change in changes.values() if change.a is not None]
+    rows = [
+        (group_title(comparison, key), {"Rows": comparison.groups[key].n, **_list_change(change)})
+        for key, change in changes.items()
+    ]
+    reasons = sorted({change.reason for change in measured if change.reason})
+    return ReportTable.from_rows(
+        f"{METRICS[name].title} by {comparison.attribute}",
+        heading(comparison.attribute),
+        rows if measured else [],
+        note=" ".join(f"No difference is given where {reason}." for reason in reasons),
+    )
+
+
+_ESTIMATE = ("value", "low", "high")
+_CHANGE = ("a", "b", "value", "low", "high", "p_value")
+
+
+def _frame_estimates(audit: Audit) -> pd.DataFrame:
+    rows = {
+        name: _pick_numbers(one, _ESTIMATE)
+        | _pick_numbers(one.chance or one, ("p_value",))
+        | {"reason": one.reason}
+        for name, one in audit.metrics.items()
+    }
+    return pd.DataFrame(rows.values(), index=pd.Index(rows, name="metric"))
+
+
+def _frame_changes(comparison: Comparison) -> pd.DataFrame:
+    rows = [_pick_numbers(one, _CHANGE) | {"reason": one.reason} for one in comparison.metrics.values()]
+    return pd.DataFrame(rows, index=pd.Index(comparison.metrics, name="metric"))
+
+
+def _frame_groups(measured: Audit | Comparison) -> pd.DataFrame:
+    rows = [_flatten(dict(group)) for group in measured.groups.values()]
+    return pd.DataFrame(rows, index=pd.Index(measured.groups, name="group"))
+
+
+def _frame_classes(audit: Audit) -> pd.DataFrame:
+    cells = [
+        {"class": label, "group": name, "n": group.support[label]}
+        | _flatten({"recall": group.recall[label], "precision": group.precision[label]})
+        for label in audit.classes
+        for name, group in audit.groups.items()
+    ]
+    return pd.DataFrame(cells, columns=None if cells else ["class", "group"]).set_index(["class", "group"])
+
+
+def _pick_numbers(estimate: BaseModel, fields: tuple[str, ...]) -> dict[str, Any]:
+    return {field: float("nan") if (one := getattr(estimate, field)) is None else one for field in fields}
+
+
+def _flatten(fields: dict[str, Any]) -> dict[str, Any]:
+    """Give the counts, and then columns such as `accuracy`, `accuracy_low` and `accuracy_high`."""
+    counts: dict[str, int] = {}
+    figures: dict[str, Any] = {}
+    for name, item in fields.items():
+        if isinstance(item, int):
+            counts[name] = item
+        elif isinstance(item, Cases):
+            counts |= dict(item)
+        elif isinstance(item, PairedMisses):
+            counts |= {part if part == "positives" else f"missed_{part}": one for part, one in item}
+        elif isinstance(item, Estimate | Change):
+            numbers = _pick_numbers(item, _ESTIMATE if isinstance(item, Estimate) else _CHANGE)
+            figures |= {name if part == "value" else f"{name}_{part}": one for part, one in numbers.items()}
+    return counts | figures

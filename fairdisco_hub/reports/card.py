@@ -1,26 +1,26 @@
-"""A model's card. Every figure on it comes from a result record or an operating point."""
+"""A model's card is written here. Every figure on it comes from a result record or an operating point."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from fairdisco_hub.auditing.wording import TITLES, group_phrase
-from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.auditing.findings import misses
+from fairdisco_hub.auditing.wording import cases_of, group_phrase, group_title
+from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.records.audit import Audit, Estimate
 from fairdisco_hub.records.identity import Identities
 from fairdisco_hub.records.later_tests import LaterTest
 from fairdisco_hub.records.leaks import describe_leaks, describe_left_out
 from fairdisco_hub.records.licences import ALL_TERMS, Terms, licence_metadata
-from fairdisco_hub.records.model import Lineage, Stage, hub_origin
+from fairdisco_hub.records.model import Lineage, hub_origin
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import DatasetResult, Record
-from fairdisco_hub.reports import caveats
-from fairdisco_hub.reports import sections as misses
-from fairdisco_hub.reports.pages import render
-from fairdisco_hub.reports.sections import MOST_CLASSES_SHOWN, card_plot, probe_table, result_tables
-from fairdisco_hub.reports.table import METRICS, markdown_table, markdown_text
+from fairdisco_hub.reports import caveats, sections
+from fairdisco_hub.reports.pages import COLOURS, new_figure, render, svg
+from fairdisco_hub.reports.plots import distinct, short
 from fairdisco_hub.tables import SCALES
 
 TAG = "fairdisco"
@@ -28,11 +28,14 @@ CARD = "README.md"
 PLOT = "fairdisco/results.svg"
 UNPUBLISHED_FOLDER = "path/to/model"
 NOTES_MARK = "<!-- All above is generated. Notes below this line are kept when the model is published. -->"
+# An earlier plot is known by this title, so it never changes.
+PLOT_TITLE = "Results by group, with intervals"
+_MOST_CLASSES_NAMED = 12
 
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """What a card can say of a model beside its record."""
+    """A card can say these things of a model beside its record."""
 
     backbone: str
     method: str
@@ -56,6 +59,44 @@ class ModelFacts:
         return hub_origin(self.pretrained_from)
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """One test of a model is shown with this, on its card and in the app."""
+
+    result: DatasetResult
+    leaks: list[str]
+    caveats: list[str]
+
+    @property
+    def headline(self) -> str:
+        """Whom it missed there; empty where no misses were counted."""
+        audit = self.result.audit
+        if not (audit.cases and audit.cases.positives):
+            return ""
+        rule = "" if audit.threshold is None else f", at the threshold {audit.threshold:.3g}"
+        return f"On the test images of {self.result.data.name}{rule}: {misses(audit)[0]}"
+
+    @property
+    def direction(self) -> str:
+        """Which way its scale of groups runs."""
+        return SCALES[self.result.data.scale].direction if self.result.data.scale in SCALES else ""
+
+
+def gather_evidence(record: Record | None, later: list[LaterTest]) -> tuple[list[Evidence], list[Evidence]]:
+    """Give a model's own tests, one for each dataset, and its later ones, under names that all differ."""
+    parts = (record.datasets or [DatasetResult(data=record.data, audit=record.audit)]) if record else []
+    leaks = describe_leaks([record]) if record else []
+    identities = Identities(result.data for result in (*parts, *later))
+    renamed = (
+        test.model_copy(update={"data": test.data.model_copy(update={"name": identities.title(test.data)})})
+        for test in later
+    )
+    return [Evidence(part, leaks, caveats.data_caveats(part.data)) for part in parts], [
+        Evidence(test, caveats.describe_later_leaks(test, record), caveats.describe_later_scope(test))
+        for test in renamed
+    ]
+
+
 def card_files(
     record: Record | None,
     about: ModelFacts,
@@ -64,44 +105,34 @@ def card_files(
     folder: str = UNPUBLISHED_FOLDER,
     licence: str | None = None,
 ) -> dict[str, bytes]:
-    """The card and its plot, by their paths in the model's folder.
+    """Write the card and its plot, by their paths in the model's folder.
 
     Its snippets load from `repo_id` if there is one, and otherwise from `folder`.
     """
-    parts = (record.datasets or [DatasetResult(data=record.data, audit=record.audit)]) if record else []
-    own = record.model.weights_digest if record else None
+    own, later = gather_evidence(record, about.later_tests)
     earlier = about.lineage.stages
-    if earlier and earlier[-1].weights_digest == own:
+    if record and earlier and earlier[-1].weights_digest == record.model.weights_digest:
         earlier = earlier[:-1]
     command = record.training.command if record and record.training else ""
     shown_licence = licence or about.terms.kept
-    leaks = describe_leaks([record]) if record else []
-    later_tests = with_distinct_titles(about.later_tests, parts)
+    warnings = [*(caveat for test in own for caveat in test.caveats), *_list_warnings(record, about)]
     text = render(
-        "cards/card.md",
-        text=markdown_text,
-        table=markdown_table,
-        tables=result_tables,
-        misses=misses,
-        scope=caveats.data_caveats,
-        doubts=caveats.later_test_scope,
-        leaks=leaks,
-        later_tests=later_tests,
-        later_leaks=partial(caveats.later_test_leaks, record=record),
+        "card.md",
+        sections=sections,
         is_external=caveats.is_external,
         scales=SCALES,
-        metadata=_metadata(record, parts, later_tests, about, shown_licence, repo_id),
+        metadata=_write_metadata(record, own, later, about, shown_licence, repo_id),
         record=record,
-        parts=parts,
+        own=own,
+        later=later,
         about=about,
         earlier=earlier,
-        earlier_data=_data_names(earlier),
-        classes=about.classes if len(about.classes) <= MOST_CLASSES_SHOWN else [],
+        earlier_data=list(dict.fromkeys(data.name for stage in earlier for data in stage.data)),
+        classes=about.classes if len(about.classes) <= _MOST_CLASSES_NAMED else [],
         licence=shown_licence,
         all_terms=licence == ALL_TERMS,
         unconfirmed=licence is None and about.terms.settled is None,
-        warnings=list(dict.fromkeys(_warnings(record, parts, about))),
-        probe=probe_table(record.probe, record.audit.attribute) if record else None,
+        warnings=list(dict.fromkeys(warnings)),
         plot=PLOT,
         source=repo_id or folder,
         on_hub=repo_id is not None,
@@ -109,26 +140,10 @@ def card_files(
         fence="`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", command))]),
         notes_mark=NOTES_MARK,
     )
-    files = {CARD: text, **({PLOT: card_plot(parts, leaks)} if parts else {})}
-    return {name: contents.encode() for name, contents in files.items()}
+    return {CARD: text.encode(), **({PLOT: _plot_results(own).encode()} if own else {})}
 
 
-def with_distinct_titles(tests: list[LaterTest], own: list[DatasetResult]) -> list[LaterTest]:
-    """Rename the later tests whose names would not tell them from the card's other results."""
-    identities = Identities(result.data for result in (*own, *tests))
-    return [
-        test.model_copy(update={"data": test.data.model_copy(update={"name": identities.title(test.data)})})
-        for test in tests
-    ]
-
-
-def _data_names(stages: list[Stage]) -> list[str]:
-    return list(dict.fromkeys(data.name for stage in stages for data in stage.data))
-
-
-def _warnings(record: Record | None, parts: list[DatasetResult], about: ModelFacts) -> Iterator[str]:
-    for part in parts:
-        yield from caveats.data_caveats(part.data)
+def _list_warnings(record: Record | None, about: ModelFacts) -> Iterator[str]:
     if about.needs_group:
         yield caveats.NEEDS_GROUP
     if record is None:
@@ -139,15 +154,15 @@ def _warnings(record: Record | None, parts: list[DatasetResult], about: ModelFac
         yield f"Classes were renamed after the test, and the results use the old names: {'; '.join(renamed)}."
 
 
-def _one_line(text: str) -> str:
-    """A line of three dashes inside a value would end the metadata."""
+def _join_lines(text: str) -> str:
+    """Put a value on one line, since a line of three dashes inside it would end the metadata."""
     return " ".join(text.split())
 
 
-def _metadata(
+def _write_metadata(
     record: Record | None,
-    parts: list[DatasetResult],
-    later_tests: list[LaterTest],
+    own: list[Evidence],
+    later: list[Evidence],
     about: ModelFacts,
     licence: str | None,
     repo_id: str | None,
@@ -157,46 +172,83 @@ def _metadata(
     else:
         link = f"https://huggingface.co/{repo_id}#licence" if repo_id else f"{CARD}#licence"
     # The Hub's metadata has no place for a threshold or a second positive class, and needs a model's name.
-    plain: dict[tuple[object, ...], LaterTest] = {}
-    for test in later_tests:
-        if caveats.is_external(test) and test.audit.threshold is None:
-            plain.setdefault((test.data.name, test.data.protocol, test.data.fold), test)
-    results = []
-    if record:
-        results += [one for part in parts for one in _eval_results(part, describe_leaks([record]))]
-        for test in plain.values():
-            results += _eval_results(test, caveats.later_test_leaks(test))
+    plain: dict[tuple[object, ...], Evidence] = {}
+    for stored, test in zip(about.later_tests, later, strict=True):
+        if caveats.is_external(stored) and stored.audit.threshold is None:
+            plain.setdefault((test.result.data.name, stored.data.protocol, stored.data.fold), test)
+    results = [one for test in (*own, *plain.values()) for one in _list_results(test)] if record else []
     return ModelCardData(
         library_name="timm" if about.stock_form else "fairdisco-hub",
         pipeline_tag="image-classification",
         base_model=about.base_model,
         tags=[TAG, "dermatology", "skin-type-audit", *(["timm", "transformers"] if about.stock_form else [])],
-        model_name=_one_line(record.name) or about.method if record else None,
+        model_name=_join_lines(record.name) or about.method if record else None,
         eval_results=results or None,
         **licence_metadata(licence, link),  # type: ignore[arg-type]
     ).to_yaml()
 
 
-def _eval_results(part: DatasetResult, leaks: list[str]) -> Iterator[EvalResult]:
-    data, audit = part.data, part.audit
+def _list_results(test: Evidence) -> Iterator[EvalResult]:
+    data, audit = test.result.data, test.result.audit
     # The Hub shows the dataset's name beside each figure, and no other text.
-    title = _one_line(" ".join([f"{data.name}.", *leaks, *caveats.data_caveats(data)])).removesuffix(".")
-    names = ("sensitivity", "specificity", "sensitivity_gap", "positive_auc", *METRICS)
+    title = _join_lines(" ".join([f"{data.name}.", *test.leaks, *caveats.data_caveats(data)]))
     figures: list[tuple[str, str | None, Estimate | None]]
-    figures = [(name, None, audit.metrics.get(name)) for name in names]
+    figures = [(name, None, audit.metrics.get(name)) for name in METRICS]
     for key, group in audit.groups.items():
-        where = _one_line(group_phrase(audit, key))
+        where = _join_lines(group_phrase(audit, key))
         figures += [(name, where, getattr(group, name)) for name in ("sensitivity", "accuracy")]
     for name, config, estimate in figures:
         if estimate and estimate.value is not None:
             yield EvalResult(
                 task_type="image-classification",
                 dataset_type=re.sub(r"[^a-z0-9]+", "-", data.name.lower()).strip("-") or "unnamed",
-                dataset_name=title,
+                dataset_name=title.removesuffix("."),
                 dataset_config=data.protocol if data.fold is None else f"{data.protocol}, fold {data.fold}",
                 dataset_split="test",
                 metric_type=name,
-                metric_name=f"{TITLES[name]}, {config}" if config else TITLES[name],
+                metric_name=f"{METRICS[name].title}, {config}" if config else METRICS[name].title,
                 metric_config=config,
                 metric_value=round(estimate.value, 4),
             )
+
+
+def _list_panels(audit: Audit) -> dict[str, list[tuple[str, Estimate]]]:
+    panels = {}
+    for name in ("sensitivity", "specificity") if audit.positive else ("balanced_accuracy",):
+        rows = [(group_title(audit, key), getattr(group, name)) for key, group in audit.groups.items()]
+        cases = f" for {cases_of(str(audit.positive))}," if name == "sensitivity" else ""
+        panels[f"{METRICS[name].title}{cases} by {audit.attribute}"] = [
+            ("All", audit.metrics.get(name, Estimate())),
+            *rows,
+        ]
+    ratios = [(METRICS[name].title, audit.metrics[name]) for name in sections.split_ratios(audit.metrics)[0]]
+    return panels | {"Ratios; grey is what equal treatment scores": ratios}
+
+
+def _plot_results(tests: list[Evidence]) -> str:
+    """Draw each dataset's figures by group, with intervals, as an SVG."""
+    panels = [
+        (f"{test.result.data.name}: {title}" if len(tests) > 1 else title, rows, colour)
+        for test in tests
+        for (title, rows), colour in zip(_list_panels(test.result.audit).items(), COLOURS, strict=False)
+    ]
+    said = dict.fromkeys(sentence for test in tests for sentence in (*test.leaks, *test.caveats))
+    footnotes = [line for text in ("Lines are 95% intervals.", *said) for line in textwrap.wrap(text, 100)]
+    heights = [len(rows) + 1 for _, rows, _ in panels]
+    with new_figure(6.4, 0.2 * sum(heights) + 0.5 * len(panels) + 0.16 * len(footnotes)) as figure:
+        column = figure.subplots(len(panels), height_ratios=heights)
+        for axes, (title, rows, colour) in zip(column, panels, strict=True):
+            for place, (_, estimate) in enumerate(rows):
+                if chance := estimate.chance:
+                    ends = (chance.low, chance.high) if chance.floor is None else (chance.floor, 1)
+                    axes.hlines(place, *ends, color="#d0d5da", linewidth=9)
+                if estimate.value is None:
+                    axes.text(0.01, place, "undefined", va="center", color="#57616b")
+                else:
+                    axes.plot([estimate.low, estimate.high], [place, place], color=colour)
+                    axes.plot(estimate.value, place, "o", color=colour, clip_on=False)
+            axes.set_yticks(range(len(rows)), distinct([name for name, _ in rows], 30))
+            axes.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
+            axes.set_title(short(title, 70), loc="left", fontsize=9, fontweight="bold")
+        figure.supxlabel("\n".join(footnotes), x=0.01, ha="left", fontsize=8)
+        return svg(figure, PLOT_TITLE)

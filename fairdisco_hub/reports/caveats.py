@@ -1,4 +1,6 @@
-"""What a reader must know before trusting a figure. Cards and boards say it in the same words."""
+"""A reader must know these things before trusting a figure. Every report says them in the same words."""
+
+from collections.abc import Iterable, Iterator, Mapping
 
 from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.records.data import DataInfo
@@ -12,17 +14,21 @@ from fairdisco_hub.records.leaks import (
     find_crossings,
 )
 from fairdisco_hub.records.result import Record
+from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.tables import band_of
 
 _IN_THE_PAPER = ("fitzpatrick17k", "ddi")
+# A table's rows and the rest of its caption already name these.
+_SAID_ELSEWHERE = {"method", "recipe", "seed", "protocol", "fold", "split"}
 
+SYNTHETIC = "Synthetic data: these figures say nothing about real skin."
 NEEDS_GROUP = "It needs each image's skin type as an input at inference."
 
 
 def data_caveats(data: DataInfo) -> list[str]:
     caveats = []
     if data.synthetic:
-        caveats.append("Synthetic data: these figures say nothing about real skin.")
+        caveats.append(SYNTHETIC)
     if data.partial:
         used, whole = sum(data.sizes.values()), max(data.table_rows, 1)
         caveats.append(f"Partial data: {used / whole:.0%} of {data.name} ({used:,} of {whole:,} images).")
@@ -35,7 +41,7 @@ def is_external(test: LaterTest) -> bool:
     return test.external or is_unseen_namesake(test.data, test.overlap)
 
 
-def later_test_leaks(test: LaterTest, record: Record | None = None) -> list[str]:
+def describe_later_leaks(test: LaterTest, record: Record | None = None) -> list[str]:
     """Say why a later test's figures are too good. `record` is that of the model's training."""
     if is_external(test):
         return describe_contamination(test.overlap)
@@ -43,11 +49,7 @@ def later_test_leaks(test: LaterTest, record: Record | None = None) -> list[str]
     return [*describe_contamination(test.overlap), *find_crossings(test.data), *selected]
 
 
-def later_test_caveats(test: LaterTest) -> list[str]:
-    return [*later_test_leaks(test), *later_test_scope(test)]
-
-
-def later_test_scope(test: LaterTest) -> list[str]:
+def describe_later_scope(test: LaterTest) -> list[str]:
     caveats = ["The model never trained on this dataset."] if is_external(test) else []
     caveats += describe_left_out(test.overlap)
     if test.data.scale == "fitzpatrick":
@@ -56,3 +58,31 @@ def later_test_scope(test: LaterTest) -> list[str]:
             some = f"only {dark} of its images" if dark else "none of its images"
             caveats.append(f"This test says nothing about dark skin: types 5 and 6 have {some}.")
     return [*caveats, *data_caveats(test.data)]
+
+
+def describe_settings(records: Mapping[str, Iterable[Record]]) -> str:
+    """Name the recipe and every setting that is not the default, for all the models and for each."""
+    own = {
+        name: list(dict.fromkeys(setting for record in runs for setting in _list_settings(record)))
+        for name, runs in records.items()
+    }
+    shared = [
+        setting for setting in next(iter(own.values()), []) if all(setting in one for one in own.values())
+    ]
+    sentences = [f"Settings: {', '.join(shared)}."] if shared else []
+    for name, settings in own.items():
+        if further := [setting for setting in settings if setting not in shared and setting not in name]:
+            sentences.append(f"For {name}: {', '.join(further)}.")
+    return " ".join(sentences)
+
+
+def _list_settings(record: Record) -> Iterator[str]:
+    if record.training is None:
+        return
+    yield f"recipe={record.training.recipe}"
+    for name, default in Settings().model_dump(exclude=_SAID_ELSEWHERE).items():
+        value = record.settings.get(name, default)
+        if isinstance(value, dict):
+            yield from (f"{name}.{key}={item}" for key, item in value.items())
+        elif value != default:
+            yield f"{name}={str(value).lower() if isinstance(value, bool) else value}"

@@ -1,4 +1,4 @@
-"""A dataset's summary for people: the same sections as text and as one self-contained page."""
+"""A dataset's summary is shown to people as text and as one self-contained page, which say the same."""
 
 import textwrap
 from typing import NamedTuple
@@ -10,62 +10,10 @@ from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.errors import listing
 from fairdisco_hub.records.data import COPIES, CellCounts, DuplicateSearch, JointSummary, Summary
 from fairdisco_hub.reports import pages
+from fairdisco_hub.reports.table import ReportTable, format_text
 from fairdisco_hub.tables import SCALES, shown_group
 
 _PLOTTED_CLASSES = 12
-
-
-def _largest_classes(grid: pd.DataFrame, most: int) -> pd.DataFrame:
-    kept = grid.index.isin(grid.sum(axis="columns").nlargest(most).index)
-    return grid[kept].rename(index=_folded, columns=_folded)
-
-
-def _folded(name: str) -> str:
-    """On two lines. A longer one loses its middle, since names that are alike often differ at the end."""
-    return textwrap.fill(name if len(name) <= 40 else f"{name[:24]}…{name[-15:]}", 26)
-
-
-def class_shares(grid: pd.DataFrame) -> str:
-    totals = grid.sum().rename(_folded)
-    shown = _largest_classes(grid, len(pages.COLOURS))
-    with pages.new_figure(4.4, 1.3 + 0.3 * len(grid.columns) + 0.1 * len(shown)) as figure:
-        axes = figure.subplots()
-        places, left = np.arange(len(grid.columns)), np.zeros(len(grid.columns))
-        bars = []
-        for _, counts in shown.iterrows():
-            shares = counts.to_numpy() / totals.clip(lower=1).to_numpy()
-            bars.append(axes.barh(places, shares, left=left)[0])
-            left = left + shares
-        rest = f" ({len(shown)} largest of {len(grid)} classes)" if len(shown) < len(grid) else ""
-        axes.set_yticks(places, [f"{group} ({total:,})" for group, total in totals.items()])
-        axes.set(xlim=(0, 1), xlabel=f"Share of the group{rest}")
-        axes.invert_yaxis()
-        figure.legend(bars, list(shown.index), loc="outside upper center", ncols=3 if len(shown) <= 3 else 2)
-        return pages.svg(figure)
-
-
-def cell_sizes(grid: pd.DataFrame) -> str:
-    from matplotlib.colors import ListedColormap
-
-    shown = _largest_classes(grid, _PLOTTED_CLASSES).loc[:, (grid.sum() > 0).to_numpy()]
-    with pages.new_figure(max(4.4, 1.5 + 0.4 * len(shown.columns)), 0.9 + 0.36 * len(shown)) as figure:
-        axes = figure.subplots()
-        colours = ListedColormap(["#e3eef6", "#f7cf78"])
-        axes.pcolormesh(
-            shown.to_numpy() < SMALL_CELL, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=2
-        )
-        for (row, column), count in np.ndenumerate(shown.to_numpy()):
-            axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center")
-        long = shown.columns.str.len().max() > 6
-        axes.set_xticks(np.arange(len(shown.columns)) + 0.5, shown.columns, rotation=90 if long else 0)
-        axes.set_yticks(np.arange(len(shown)) + 0.5, shown.index)
-        axes.set_xlabel(f"The {len(shown)} largest of {len(grid)} classes" if len(shown) < len(grid) else "")
-        axes.invert_yaxis()
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(False)
-        return pages.svg(figure)
-
-
 _TABLED_CLASSES = 12
 _LISTED_FILES = 20
 _COLUMNS_ABREAST = 8
@@ -73,20 +21,20 @@ _HEADER_WIDTH = 56
 _SPLIT_TITLES = {"train": "Training split", "validation": "Validation split", "test": "Test split"}
 
 
-class Section(NamedTuple):
+class Topic(NamedTuple):
     title: str
     lines: list[str]
     warns: bool = False
 
 
-class Part(NamedTuple):
-    """What is said of one dataset, or of several together."""
+class DataReport(NamedTuple):
+    """This is said of one dataset, or of several together."""
 
     headline: str
-    leading: list[Section]
-    counts: dict[str, list[pd.DataFrame]]
-    """Each table in blocks of columns that fit a sheet of paper."""
-    closing: list[Section]
+    leading: list[Topic]
+    counts: list[list[ReportTable]]
+    """Each table comes in blocks of columns that fit a sheet of paper."""
+    closing: list[Topic]
     summary: Summary | None = None
 
 
@@ -96,28 +44,25 @@ def summary_text(summary: Summary | JointSummary) -> str:
             start + line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
         )
 
-    def written(sections: list[Section]) -> list[str]:
-        return ["\n".join([section.title, *map(wrap, section.lines)]) for section in sections]
+    def list_points(topics: list[Topic]) -> list[str]:
+        return ["\n".join([topic.title, *map(wrap, topic.lines)]) for topic in topics]
 
     blocks = []
-    for part in _parts(summary):
-        tables = [
-            "\n".join([title, *(block.map("{:,}".format).to_string() for block in table)])
-            for title, table in part.counts.items()
-        ]
-        blocks += [wrap(part.headline, ""), *written(part.leading), *tables, *written(part.closing)]
+    for part in _describe_all(summary):
+        tables = map(format_text, part.counts)
+        blocks += [wrap(part.headline, ""), *list_points(part.leading), *tables, *list_points(part.closing)]
     return "\n\n".join(blocks)
 
 
 def summary_page(summary: Summary | JointSummary) -> str:
-    parts = _parts(summary)
-    plots = [_plots(part.summary) if part.summary else {} for part in parts]
+    parts = _describe_all(summary)
+    plots = [_plot_summary(part.summary) if part.summary else {} for part in parts]
     return pages.render("data_check.html", name=summary.name, parts=parts, plots=plots)
 
 
-def _parts(summary: Summary | JointSummary) -> list[Part]:
+def _describe_all(summary: Summary | JointSummary) -> list[DataReport]:
     if isinstance(summary, Summary):
-        return [_part(summary, searched=summary.duplicates is not None)]
+        return [_describe_dataset(summary, searched=summary.duplicates is not None)]
     together = [f"They meet in the classes {listing(summary.classes, 12)}."] if summary.classes else []
     if summary.duplicates is None and summary.datasets[0].copies is not None:
         together.append(
@@ -126,24 +71,27 @@ def _parts(summary: Summary | JointSummary) -> list[Part]:
         )
     stops = [f"{one.name}: see below." for one in summary.datasets if one.obstacles]
     leading = [
-        Section("Training would not start", [*summary.obstacles, *stops], warns=True),
-        Section("Together", [*summary.notes, *together]),
-        Section("Duplicates", _on_search(summary.duplicates, several=True)),
+        Topic("Training would not start", [*summary.obstacles, *stops], warns=True),
+        Topic("Together", [*summary.notes, *together]),
+        Topic("Duplicates", _describe_search(summary.duplicates, several=True)),
     ]
-    whole = Part(
+    whole = DataReport(
         f"{summary.name}: {sum(one.usable_rows for one in summary.datasets):,} rows in use.",
-        _filled(leading),
-        {},
+        _drop_empty(leading),
+        [],
         [],
     )
-    return [whole, *(_part(one, searched=summary.duplicates is not None) for one in summary.datasets)]
+    return [
+        whole,
+        *(_describe_dataset(one, searched=summary.duplicates is not None) for one in summary.datasets),
+    ]
 
 
-def _filled(sections: list[Section]) -> list[Section]:
-    return [section for section in sections if section.lines]
+def _drop_empty(topics: list[Topic]) -> list[Topic]:
+    return [topic for topic in topics if topic.lines]
 
 
-def _part(summary: Summary, *, searched: bool) -> Part:
+def _describe_dataset(summary: Summary, *, searched: bool) -> DataReport:
     split = [summary.protocol, summary.split, None if summary.fold is None else f"fold {summary.fold}"]
     headline = (
         f"{summary.name}{' (generated pictures)' if summary.synthetic else ''}: {summary.table_rows:,} rows, "
@@ -153,23 +101,29 @@ def _part(summary: Summary, *, searched: bool) -> Part:
     skipped = [] if stops else [f"{name}: {fault}" for name, fault in summary.unreadable.items()]
     scale = [SCALES[summary.scale].direction] if summary.scale in ("monk", "milk10k") else []
     leading = [
-        Section("Training would not start", _shortened(stops), warns=True),
-        Section("How the table was read", [summary.read_as] if summary.read_as else []),
-        Section("Findings", summary.findings),
-        Section("Duplicates", _on_search(summary.duplicates)),
-        Section("Notes", [*summary.notes, *scale]),
-        Section("Unreadable images, skipped", _shortened(skipped), warns=True),
+        Topic("Training would not start", _shorten(stops), warns=True),
+        Topic("How the table was read", [summary.read_as] if summary.read_as else []),
+        Topic("Findings", summary.findings),
+        Topic("Duplicates", _describe_search(summary.duplicates)),
+        Topic("Notes", [*summary.notes, *scale]),
+        Topic("Unreadable images, skipped", _shorten(skipped), warns=True),
     ]
-    return Part(headline, _filled(leading), _counts(summary), _filled(_closing(summary, searched)), summary)
+    return DataReport(
+        headline,
+        _drop_empty(leading),
+        _tabulate_counts(summary),
+        _drop_empty(_describe_rest(summary, searched)),
+        summary,
+    )
 
 
-def _shortened(lines: list[str]) -> list[str]:
-    """The last line stays, since it may give the remedy."""
+def _shorten(lines: list[str]) -> list[str]:
+    """Cut a long list short. The last line stays, since it may give the remedy."""
     rest = len(lines) - _LISTED_FILES - 1
     return lines if rest < 2 else [*lines[:_LISTED_FILES], f"{rest:,} more, which --json lists.", lines[-1]]
 
 
-def _on_search(search: DuplicateSearch | None, *, several: bool = False) -> list[str]:
+def _describe_search(search: DuplicateSearch | None, *, several: bool = False) -> list[str]:
     if search is None:
         return []
     use = (
@@ -189,7 +143,7 @@ def _on_search(search: DuplicateSearch | None, *, several: bool = False) -> list
     ]
 
 
-def _closing(summary: Summary, searched: bool) -> list[Section]:
+def _describe_rest(summary: Summary, searched: bool) -> list[Topic]:
     strengths = [
         f"{' and '.join(pair.between)}: {pages.fraction(pair.cramers_v, 2)}" for pair in summary.associations
     ]
@@ -204,17 +158,17 @@ def _closing(summary: Summary, searched: bool) -> list[Section]:
     counted = summary.usable or summary.table
     classes = [f"{label} ({sum(counted.get(label, {}).values()):,})" for label in summary.classes]
     return [
-        Section("What goes together (Cramér's V: 0 is independent, 1 is determined)", strengths),
-        Section("In more than one split", crossing if summary.splits else []),
-        Section(
+        Topic("What goes together (Cramér's V: 0 is independent, 1 is determined)", strengths),
+        Topic("In more than one split", crossing if summary.splits else []),
+        Topic(
             f"The {len(classes):,} classes, with their rows{' in use' if summary.usable else ''}",
             ["; ".join(classes)] if len(classes) > _TABLED_CLASSES else [],
         ),
     ]
 
 
-def _grid(summary: Summary, cells: CellCounts) -> pd.DataFrame:
-    """Classes down and groups across, each group as its scale shows it."""
+def _arrange_counts(summary: Summary, cells: CellCounts) -> pd.DataFrame:
+    """Put classes down and groups across, each group as its scale shows it."""
     present = {group for groups in cells.values() for group in groups}
     groups = [] if present == {"unknown"} else summary.groups
     labels = [label for label in summary.classes if label in cells or len(summary.classes) <= _TABLED_CLASSES]
@@ -230,7 +184,7 @@ def _grid(summary: Summary, cells: CellCounts) -> pd.DataFrame:
     )
 
 
-def _counts(summary: Summary) -> dict[str, list[pd.DataFrame]]:
+def _tabulate_counts(summary: Summary) -> list[list[ReportTable]]:
     has_unknown = any("unknown" in groups for groups in summary.table.values())
     tables = {f"Rows of the table{'' if has_unknown else ' with a known group'}": summary.table}
     if summary.usable and summary.usable != summary.table:
@@ -238,17 +192,20 @@ def _counts(summary: Summary) -> dict[str, list[pd.DataFrame]]:
     fates = {_SPLIT_TITLES[split]: cells for split, cells in summary.splits.items()}
     fates |= {f"Left out: {reason}": cells for reason, cells in summary.left_out.items()}
     if len(summary.classes) <= _TABLED_CLASSES:
-        return {title: _blocks(_grid(summary, cells)) for title, cells in (tables | fates).items()}
+        return [
+            _cut_into_blocks(title, _arrange_counts(summary, cells))
+            for title, cells in (tables | fates).items()
+        ]
     # With many classes, the largest stand for them, and the splits go by group alone.
-    grids = {title: _with_others(_grid(summary, cells)) for title, cells in tables.items()}
-    by_fate = pd.DataFrame({fate: _grid(summary, cells).sum() for fate, cells in fates.items()}).T
+    grids = {title: _lump_small_classes(_arrange_counts(summary, cells)) for title, cells in tables.items()}
+    by_fate = pd.DataFrame({fate: _arrange_counts(summary, cells).sum() for fate, cells in fates.items()}).T
     order = [shown_group(group, summary.scale, summary.group_names) for group in summary.groups]
     order += [column for column in by_fate if column not in order]
     grids["Splits, and rows left out"] = by_fate.reindex(columns=order).fillna(0).astype(int)
-    return {title: _blocks(grid) for title, grid in grids.items()}
+    return [_cut_into_blocks(title, grid) for title, grid in grids.items()]
 
 
-def _with_others(grid: pd.DataFrame) -> pd.DataFrame:
+def _lump_small_classes(grid: pd.DataFrame) -> pd.DataFrame:
     if len(grid) <= _TABLED_CLASSES:
         return grid
     shown = grid.loc[grid.sum(axis="columns").nlargest(_TABLED_CLASSES - 1).index]
@@ -256,21 +213,76 @@ def _with_others(grid: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def _blocks(grid: pd.DataFrame) -> list[pd.DataFrame]:
+def _cut_into_blocks(title: str, grid: pd.DataFrame) -> list[ReportTable]:
     if len(grid.columns) > 1:
         grid.insert(len(grid.columns), "Total", grid.sum(axis="columns"), allow_duplicates=True)
     grid.loc["Total"] = grid.sum().to_numpy()
     abreast = min(_COLUMNS_ABREAST, max(2, _HEADER_WIDTH // max(map(len, grid.columns))))
-    return [grid.iloc[:, start : start + abreast] for start in range(0, len(grid.columns), abreast)]
+    blocks = (grid.iloc[:, start : start + abreast] for start in range(0, len(grid.columns), abreast))
+    return [
+        ReportTable("" if place else title, ["", *block.columns], list(block.itertuples()))
+        for place, block in enumerate(blocks)
+    ]
 
 
-def _plots(summary: Summary) -> dict[str, str]:
+def _plot_summary(summary: Summary) -> dict[str, str]:
     plots = {}
     if shown := summary.usable or summary.table:
         rows = "usable images" if summary.usable else "table's rows"
         caption = f"Each group's classes, among the {rows}. Differing bars let a model guess by group."
-        plots[caption] = class_shares(_grid(summary, shown))
+        plots[caption] = _plot_class_shares(_arrange_counts(summary, shown))
     if "test" in summary.splits:
         caption = f"Test images in each cell. Orange cells have fewer than {SMALL_CELL}."
-        plots[caption] = cell_sizes(_grid(summary, summary.splits["test"]))
+        plots[caption] = _plot_cell_sizes(_arrange_counts(summary, summary.splits["test"]))
     return plots
+
+
+def _keep_largest_classes(grid: pd.DataFrame, most: int) -> pd.DataFrame:
+    kept = grid.index.isin(grid.sum(axis="columns").nlargest(most).index)
+    return grid[kept].rename(index=_fold_name, columns=_fold_name)
+
+
+def _fold_name(name: str) -> str:
+    """Fold a name onto two lines. A longer one loses its middle, since like names often differ at the end."""
+    return textwrap.fill(name if len(name) <= 40 else f"{name[:24]}…{name[-15:]}", 26)
+
+
+def _plot_class_shares(grid: pd.DataFrame) -> str:
+    totals = grid.sum().rename(_fold_name)
+    shown = _keep_largest_classes(grid, len(pages.COLOURS))
+    with pages.new_figure(4.4, 1.3 + 0.3 * len(grid.columns) + 0.1 * len(shown)) as figure:
+        axes = figure.subplots()
+        places, left = np.arange(len(grid.columns)), np.zeros(len(grid.columns))
+        bars = []
+        for _, counts in shown.iterrows():
+            shares = counts.to_numpy() / totals.clip(lower=1).to_numpy()
+            bars.append(axes.barh(places, shares, left=left)[0])
+            left = left + shares
+        rest = f" ({len(shown)} largest of {len(grid)} classes)" if len(shown) < len(grid) else ""
+        axes.set_yticks(places, [f"{group} ({total:,})" for group, total in totals.items()])
+        axes.set(xlim=(0, 1), xlabel=f"Share of the group{rest}")
+        axes.invert_yaxis()
+        figure.legend(bars, list(shown.index), loc="outside upper center", ncols=3 if len(shown) <= 3 else 2)
+        return pages.svg(figure)
+
+
+def _plot_cell_sizes(grid: pd.DataFrame) -> str:
+    from matplotlib.colors import ListedColormap
+
+    shown = _keep_largest_classes(grid, _PLOTTED_CLASSES).loc[:, (grid.sum() > 0).to_numpy()]
+    with pages.new_figure(max(4.4, 1.5 + 0.4 * len(shown.columns)), 0.9 + 0.36 * len(shown)) as figure:
+        axes = figure.subplots()
+        colours = ListedColormap(["#e3eef6", "#f7cf78"])
+        axes.pcolormesh(
+            shown.to_numpy() < SMALL_CELL, cmap=colours, vmin=0, vmax=1, edgecolors="white", linewidth=2
+        )
+        for (row, column), count in np.ndenumerate(shown.to_numpy()):
+            axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center")
+        long = shown.columns.str.len().max() > 6
+        axes.set_xticks(np.arange(len(shown.columns)) + 0.5, shown.columns, rotation=90 if long else 0)
+        axes.set_yticks(np.arange(len(shown)) + 0.5, shown.index)
+        axes.set_xlabel(f"The {len(shown)} largest of {len(grid)} classes" if len(shown) < len(grid) else "")
+        axes.invert_yaxis()
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        return pages.svg(figure)

@@ -1,5 +1,6 @@
-"""What every page and plot shares: the templates' environment, the style and the colours."""
+"""Every page and plot shares these: the templates' environment, the style and the colours."""
 
+import html
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
+from fairdisco_hub.reports.table import escape_markdown, format_cell, format_markdown
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800")
 _MAKER = "fairdisco-hub report"
-FIGURE_MARK = _MAKER.encode()
+PLOT_MARK = _MAKER.encode()
 
 
 def fraction(value: float | None, digits: int = 3) -> str:
@@ -22,27 +25,33 @@ def fraction(value: float | None, digits: int = 3) -> str:
 
 
 @cache
-def templates() -> jinja2.Environment:
-    """Templates are named from this folder, such as `cards/card.md`. HTML and SVG escape text."""
+def load_templates() -> jinja2.Environment:
+    """Open the folder templates/. HTML escapes text, and Markdown has `text()` for that."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fairdisco_hub.reports", "."),
-        autoescape=jinja2.select_autoescape(("html", "svg")),
+        loader=jinja2.PackageLoader("fairdisco_hub.reports"),
+        autoescape=jinja2.select_autoescape(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["fraction"] = fraction
+    environment.filters.update(fraction=fraction, cell=format_cell)
+    environment.globals.update(text=escape_markdown, markdown=format_markdown)
     return environment
 
 
 def render(template: str, /, **values: Any) -> str:
-    return templates().get_template(template).render(**values)
+    return load_templates().get_template(template).render(**values)
+
+
+def frame_page(page: str) -> str:
+    """Put a page in a frame, which keeps its style from leaking into a notebook or the app."""
+    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width:100%;height:48rem;border:0"></iframe>'
 
 
 @contextmanager
 def new_figure(width: float, height: float) -> Iterator["Figure"]:
-    """A figure in the house style, without pyplot's global state. Any script draws without warnings."""
+    """Start a plot in the house style, without pyplot's global state. Any script draws without warnings."""
     from matplotlib.rcsetup import cycler
 
     from fairdisco_hub.reports.house_figure import HouseFigure, house_style
@@ -51,8 +60,8 @@ def new_figure(width: float, height: float) -> Iterator["Figure"]:
         yield HouseFigure(figsize=(width, height), layout="constrained")
 
 
-def figure_bytes(figure: "Figure", form: str) -> bytes:
-    """The figure as a file: png, pdf or svg."""
+def encode_plot(figure: "Figure", form: str) -> bytes:
+    """Turn a plot into the contents of a file: png, pdf or svg."""
     from fairdisco_hub.reports.house_figure import house_style
 
     file = io.BytesIO()
@@ -62,8 +71,9 @@ def figure_bytes(figure: "Figure", form: str) -> bytes:
     return file.getvalue()
 
 
-def svg(figure: "Figure") -> str:
-    """The figure as an `<svg>` element with its text escaped, the same bytes each time."""
+def svg(figure: "Figure", title: str | None = None) -> str:
+    """Turn a plot into an `<svg>` element with its text escaped, the same bytes each time."""
     text = io.StringIO()
-    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    metadata = dict.fromkeys(("Date", "Creator", "Format", "Type")) | ({"Title": title} if title else {})
+    figure.savefig(text, format="svg", metadata=metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]

@@ -1,4 +1,4 @@
-"""A finished run as a notebook wants it: its record, with its tables, its plot and its page."""
+"""A notebook gets a finished run as its record, with its tables, its plot and its page."""
 
 import io
 import os
@@ -24,7 +24,7 @@ WATCHED = ("accuracy", "balanced_accuracy", "worst_group_accuracy", "pqd", "dpm"
 
 
 class RunReport(Record):
-    """A run's record, which also knows the run's folder. In a notebook it shows as its audit."""
+    """This is a run's record that also knows the run's folder. In a notebook it shows as its audit."""
 
     _folder: Path = PrivateAttr()
 
@@ -54,15 +54,15 @@ class RunReport(Record):
         )
 
     def report(self) -> Report:
-        """The audit of the test split, with its own tables and plots."""
+        """Audit the test split. The report has its own tables and plots."""
         return audit(self.folder)
 
     def to_frame(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        """The audit's figures, as its `to_frame` gives them."""
+        """Give the audit's figures, as its `to_frame` gives them."""
         return self.report().to_frame(*arguments, **options)
 
     def plot(self) -> "Figure":
-        """The losses and the held-out figures, epoch by epoch."""
+        """Plot the losses and the held-out metrics, epoch by epoch."""
         figure, _ = history_figure(self.history, self.training.kept_epoch if self.training else 0)
         if self.leaks:
             figure.suptitle(textwrap.fill(" ".join(self.leaks), 120), parse_math=False)
@@ -87,7 +87,7 @@ class RunReport(Record):
 
 
 def load_run(folder: str | os.PathLike[str]) -> RunReport:
-    """The finished run in `folder`, as `train_model` returned it."""
+    """Open the finished run in `folder`, as `train_model` returned it."""
     path = Path(folder).expanduser() / "result.json"
     if not path.is_file():
         raise FairDiscoError(f"{folder} holds no finished run. Check the path, or go on with --resume.")
@@ -101,10 +101,10 @@ def run_report(record: Record, folder: Path) -> RunReport:
 
 
 def history_figure(history: pd.DataFrame, kept_epoch: int) -> tuple["Figure", bytes]:
-    """The plot of a history indexed by epoch, and the same as a PNG file."""
+    """Plot a history that is indexed by epoch, and give the same as a PNG file too."""
     panels = {
         "Losses (terms before their weights)": [name for name in history if "loss" in name],
-        "Held-out figures": [name for name in history if name.endswith(WATCHED) and "loss" not in name],
+        "Held-out metrics": [name for name in history if name.endswith(WATCHED) and "loss" not in name],
     }
     picture = io.BytesIO()
     with new_figure(10, 4.2) as figure:

@@ -1,119 +1,204 @@
-"""The one table type, and the forms that it is written in."""
+"""The one table type of all reports. Its cells hold numbers, which become text only in the form asked for.
 
-import html
+The forms are text, Markdown, LaTeX and CSV, below, and HTML, in templates/table.html.
+"""
+
 import io
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import pandas as pd
 import rich.table
 from rich import box
 from rich.console import Console
 
+from fairdisco_hub.auditing.wording import count, p_number
 from fairdisco_hub.records.audit import Change, Estimate
-from fairdisco_hub.records.result import Record
-from fairdisco_hub.reports.pages import fraction
-
-DISCLAIMER = "Brackets hold 95% intervals. Research software, not a medical device."
-
-
-class Grid(NamedTuple):
-    """A table of text, which the terminal and the page both show."""
-
-    header: list[str]
-    rows: list[list[str]]
-
-
-def why_missing(figures: Mapping[str, Estimate | Change], titles: Mapping[str, str]) -> str:
-    return "\n".join(f"{titles[name]} is n/a: {one.reason}." for name, one in figures.items() if one.reason)
-
-
-def framed(page: str) -> str:
-    """A page for a notebook, in a frame that keeps its style from leaking out."""
-    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width:100%;height:48rem;border:0"></iframe>'
-
-
-def as_text(parts: Sequence[str | Grid]) -> str:
-    """Tables keep their full width, and sentences are left for the terminal to wrap."""
-    text = io.StringIO()
-    console = Console(
-        file=text,
-        width=10_000,
-        markup=False,
-        highlight=False,
-        emoji=False,
-        force_jupyter=False,
-        color_system=None,
-    )
-    for part in parts:
-        if not (part.rows if isinstance(part, Grid) else part):
-            continue
-        if isinstance(part, Grid):
-            table = rich.table.Table(
-                *map(_printable, part.header),
-                box=box.SIMPLE_HEAD,
-                show_edge=False,
-                pad_edge=False,
-                padding=(0, 1, 0, 0),
-            )
-            for row in part.rows:
-                table.add_row(*map(_printable, row))
-            console.print(table)
-        else:
-            console.print(_printable(part))
-        console.print()
-    return "\n".join(line.rstrip() for line in text.getvalue().replace("─", "-").rstrip().splitlines())
-
-
-def _printable(text: str) -> str:
-    """A label must not be able to recolour or rewrite the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
-
-
-METRICS = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "macro_f1": "Macro F1",
-    "auc": "Macro AUC",
-    "worst_group_accuracy": "Worst group's accuracy",
-    "pqd": "PQD",
-    "dpm": "DPM",
-    "eom": "EOM",
-}
+from fairdisco_hub.tables import spreadsheet_text
 
 
 @dataclass(frozen=True)
-class TitledTable:
+class Quantity:
+    """A number, perhaps with its 95% interval and its standard deviation between seeds."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    spread: float | None = None
+    digits: int = 3
+    signed: bool = False
+    bold: bool = False
+    remark: str = ""
+
+    @classmethod
+    def of(cls, estimate: Estimate | Change | None, **style: Any) -> Self:
+        return cls(estimate.value, estimate.low, estimate.high, **style) if estimate else cls(**style)
+
+    def format_number(self, number: float | None) -> str:
+        return "n/a" if number is None else f"{number:{'+' if self.signed else ''}.{self.digits}f}"
+
+    def format_value(self) -> str:
+        spread = "" if self.spread is None else f" ±{self.spread:.{self.digits}f}"
+        return self.format_number(self.value) + spread
+
+    def format_interval(self, pattern: str = "{} to {}") -> str:
+        if self.value is None or self.low is None or self.high is None:
+            return ""
+        return pattern.format(self.format_number(self.low), self.format_number(self.high))
+
+    def __str__(self) -> str:
+        return f"{self.format_value()}{self.format_interval(' [{}, {}]')} {self.remark}".rstrip()
+
+
+@dataclass(frozen=True)
+class Count:
+    """So many cases of so many. Over several seeds, `value` is their mean."""
+
+    value: float
+    whole: int
+
+    def __str__(self) -> str:
+        return f"{count(self.value)} of {self.whole:,}" if self.whole else "no cases"
+
+
+@dataclass(frozen=True)
+class PValue:
+    value: float | None = None
+
+    def __str__(self) -> str:
+        return p_number(self.value)
+
+
+Cell = str | int | Quantity | Count | PValue
+
+
+def format_cell(cell: Cell) -> str:
+    return f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+
+@dataclass(frozen=True)
+class ReportTable:
     title: str
-    header: list[str]
-    rows: list[list[str]]
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
     note: str = ""
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """A line of explanation for the rows that start with these texts."""
+    explained_in_text: bool = True
+    """A page always gives the meanings; the terminal keeps to those of the unfamiliar metrics."""
+    folded: bool = False
+    """Closed on a page until asked for, left out of LaTeX, and elsewhere left out when it is long."""
+
+    @classmethod
+    def from_rows(
+        cls, title: str, corner: str, rows: Sequence[tuple[str, Mapping[str, Cell]]], **options: Any
+    ) -> Self:
+        """Build a table from named rows, each with its cells by their column's title."""
+        titles = list(dict.fromkeys(title for _, cells in rows for title in cells))
+        filled = [[name, *(cells.get(title, "") for title in titles)] for name, cells in rows]
+        return cls(title, [corner, *titles], filled, **options)
+
+    @property
+    def explanation(self) -> str:
+        """What stands under the table where its rows have no room for their meanings."""
+        lines = [f"{name}: {text}" for name, text in self.meanings.items() if self.explained_in_text]
+        return "\n".join([*lines, self.note]).strip()
+
+    @property
+    def too_long(self) -> bool:
+        return self.folded and len(self.rows) > 72
+
+    def drop_empty_columns(self) -> Self:
+        """Drop each column of nothing but n/a, such as AUC for predictions with no scores."""
+        kept = [
+            place
+            for place, column in enumerate(zip(*self.rows, strict=True))
+            if any(isinstance(cell, str | int) or cell.value is not None for cell in column)
+        ]
+        rows = [[row[place] for place in kept] for row in self.rows]
+        return replace(self, header=[self.header[place] for place in kept], rows=rows)
+
+    def restyle(self, **style: Any) -> Self:
+        """Change every quantity alike, as with `digits=2`, or with `low=None` to leave out the intervals."""
+        rows = [
+            [replace(cell, **style) if isinstance(cell, Quantity) else cell for cell in row]
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
 
 
-def markdown_text(text: object) -> str:
-    """Anyone's text as one line of Markdown that shows it as it is."""
+def format_text(parts: Iterable[str | ReportTable]) -> str:
+    """Set paragraphs and tables for a terminal, which is left to wrap the sentences."""
+    blocks = []
+    for part in parts:
+        if isinstance(part, str):
+            blocks.append(_make_printable(part))
+        elif part.rows and not part.too_long:
+            blocks += [_make_printable(part.title), _align(part), _make_printable(part.explanation)]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _align(table: ReportTable) -> str:
+    grid = rich.table.Table(
+        *map(_make_printable, table.header),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+    )
+    for row in table.rows:
+        grid.add_row(*(_make_printable(format_cell(cell)) for cell in row))
+    text = io.StringIO()
+    plain: dict[str, Any] = dict.fromkeys(("markup", "highlight", "emoji", "force_jupyter"), False)
+    Console(file=text, width=10_000, color_system=None, **plain).print(grid)
+    return "\n".join(line.rstrip() for line in text.getvalue().replace("─", "-").splitlines())
+
+
+def _make_printable(text: str) -> str:
+    """Keep a label from recolouring or rewriting the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def escape_markdown(text: object) -> str:
+    """Turn anyone's text into one line of Markdown that shows it as it is."""
     line = re.sub(r"([\\`*\[\]|~$#]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(str(text).split()))
     return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def markdown_table(table: TitledTable) -> str:
-    lines = [map(markdown_text, table.header), ["---"] * len(table.header)]
-    lines += [map(markdown_text, row) for row in table.rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def format_markdown(table: ReportTable) -> str:
+    """Set the header and the rows. The title and the note are for the document to place."""
+
+    def format_one(cell: Cell) -> str:
+        if not isinstance(cell, Quantity):
+            return escape_markdown(format_cell(cell))
+        value = f"**{cell.format_value()}**" if cell.bold else cell.format_value()
+        return f"{value}{cell.format_interval(' ({} to {})')} {escape_markdown(cell.remark)}".rstrip()
+
+    lines = [table.header, ["---"] * len(table.header), *table.rows]
+    return "\n".join(f"| {' | '.join(map(format_one, cells))} |" for cells in lines)
 
 
-def span(low: float | None, high: float | None, digits: int = 3) -> str:
-    return "" if low is None or high is None else f"{low:.{digits}f} to {high:.{digits}f}"
-
-
-def with_span(estimate: Estimate | None, digits: int = 3) -> str:
-    if estimate is None or estimate.value is None:
-        return "n/a"
-    interval = span(estimate.low, estimate.high, digits)
-    return fraction(estimate.value, digits) + (f" ({interval})" if interval else "")
+def format_csv(tables: Iterable[ReportTable]) -> str:
+    """Write the rows of all the tables under one header, with the intervals' ends in the last columns."""
+    rows = []
+    for table in tables:
+        for row in table.rows:
+            values: dict[str, str] = {}
+            ends: dict[str, str] = {}
+            for title, cell in zip(map(spreadsheet_text, table.header), row, strict=True):
+                if not isinstance(cell, Quantity):
+                    values[title] = spreadsheet_text(str(cell))
+                    continue
+                values[title], spread, ends[f"{title} low"], ends[f"{title} high"] = (
+                    "" if number is None else cell.format_number(number)
+                    for number in (cell.value, cell.spread, cell.low, cell.high)
+                )
+                if spread:
+                    values[f"{title} sd"] = spread
+            rows.append(values | ends)
+    return pd.DataFrame(rows).to_csv(index=False, lineterminator="\n")
 
 
 LATEX_MARK = rb"\A% Made by fairdisco-hub"
@@ -123,80 +208,41 @@ _SIGNS = str.maketrans(
     {"±": r"$\pm$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}"}
 )
 _NO_WIDER_THAN_THE_TEXT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-_NO_OVERRIDES = ("data", "out", "method", "seed", "protocol", "fold", "split")
+# In a wider table, intervals go in small print on a line of their own.
+_MOST_COLUMNS_WITH_INTERVALS = 6
 
 
-class Cell(NamedTuple):
-    text: str
-    beneath: str = ""
-    """In small print on a line of its own, such as an interval."""
-    bold: bool = False
+def format_latex(tables: Mapping[str, ReportTable]) -> str:
+    """Write a file of the tables, which are given by their labels. A caption is the title and the note."""
+    return _OPENING + "\n".join(_format_latex_table(label, table) for label, table in tables.items())
 
 
-@dataclass(frozen=True)
-class LatexTable:
-    label: str
-    caption: str
-    header: list[str]
-    rows: list[list[Cell]]
-    text_columns: int = 1
-
-
-def latex_file(tables: Iterable[LatexTable]) -> str:
-    return _OPENING + "\n".join(map(_latex, tables))
-
-
-def _escaped(texts: list[str]) -> list[str]:
+def _escape_latex(texts: Iterable[str]) -> list[str]:
     lines = pd.DataFrame([" ".join(text.split()) for text in texts]).style.format(escape="latex")
     return lines.hide().hide(axis="columns").to_string().translate(_SIGNS).split("\n")[:-1]
 
 
-def _latex(table: LatexTable) -> str:
-    lines = []
-    for row in table.rows:
-        texts, small = (_escaped([getattr(cell, part) for cell in row]) for part in ("text", "beneath"))
-        lines.append(
-            [rf"\textbf{{{text}}}" if cell.bold else text for cell, text in zip(row, texts, strict=True)]
-        )
-        if any(small):
-            lines.append([text and rf"{{\scriptsize {text}}}" for text in small])
-    titles = _escaped(table.header)
-    styled = pd.DataFrame(lines, columns=titles).style.hide()
+def _format_latex_row(row: Sequence[Cell]) -> list[list[str]]:
+    beneath = [""] * len(row)
+    if len(row) > _MOST_COLUMNS_WITH_INTERVALS:
+        beneath = [cell.format_interval("{}--{}") if isinstance(cell, Quantity) else "" for cell in row]
+        row = [replace(cell, low=None) if isinstance(cell, Quantity) else cell for cell in row]
+    line = [
+        rf"\textbf{{{text}}}" if isinstance(cell, Quantity) and cell.bold else text
+        for cell, text in zip(row, _escape_latex(map(format_cell, row)), strict=True)
+    ]
+    return [line, [text and rf"{{\scriptsize {text}}}" for text in beneath]] if any(beneath) else [line]
+
+
+def _format_latex_table(label: str, table: ReportTable) -> str:
+    lines = [line for row in table.rows for line in _format_latex_row(row)]
+    styled = pd.DataFrame(lines, columns=_escape_latex(table.header)).style.hide()
     text = styled.to_latex(
         hrules=True,
         position_float="centering",
-        caption=_escaped([table.caption])[0],
-        label=f"tab:{table.label}",
-        column_format="l" * table.text_columns + "c" * (len(titles) - table.text_columns),
+        caption=_escape_latex([f"{table.title}. {table.note}"])[0],
+        label=f"tab:{label}",
+        column_format="".join("l" if isinstance(cell, str) else "c" for cell in table.rows[0]),
     )
     text = text.replace(r"\begin{tabular}", f"{_NO_WIDER_THAN_THE_TEXT}\n\\begin{{tabular}}")
     return text.replace(r"\end{tabular}", r"\end{tabular}}")
-
-
-def how_trained(records: Mapping[str, Iterable[Record]]) -> str:
-    """For a caption: the recipe, and every setting that departs from it, for all the entries and for each."""
-    own = {
-        name: list(dict.fromkeys(setting for record in runs for setting in _overrides(record)))
-        for name, runs in records.items()
-    }
-    shared = [
-        setting for setting in next(iter(own.values()), []) if all(setting in one for one in own.values())
-    ]
-    sentences = [f"Settings: {', '.join(shared)}."] if shared else []
-    for name, settings in own.items():
-        if further := [setting for setting in settings if setting not in shared and setting not in name]:
-            sentences.append(f"For {name}: {', '.join(further)}.")
-    return " ".join(sentences)
-
-
-def _overrides(record: Record) -> Iterator[str]:
-    """A run's command holds exactly the settings that its recipe and its method do not give."""
-    words = shlex.split(record.training.command) if record.training else []
-    for word, following in zip(words, [*words[1:], "--"], strict=False):
-        name = word.removeprefix("--").replace("-", "_")
-        if not word.startswith("--") or name in _NO_OVERRIDES:
-            continue
-        if following.startswith("--"):
-            yield f"{name.removeprefix('no_')}={'false' if name.startswith('no_') else 'true'}"
-        else:
-            yield following if name == "set" else f"{name}={following}"
