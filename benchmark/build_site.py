@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.result import read_record
-from fairdisco_hub.reports.boards.build import boards_or_refusal, write_site
+from fairdisco_hub.reports.boards.build import require_boards, write_site
 
 
-def shipped_weights(models: Path, address: str) -> dict[str, str]:
-    """The address of each folder of weights under `models`, by their digest."""
+def locate_weights(models: Path, address: str) -> dict[str, str]:
+    """Give the address of each folder of weights under `models`, by their digest."""
     folders = (weights.parent for weights in sorted(models.glob("*/model.safetensors")))
     return {
         read_record(folder / "fairdisco/result.json").model.weights_digest: f"{address}/{quote(folder.name)}"
@@ -29,8 +29,8 @@ def main() -> int:
     site, models = arguments.out or arguments.root / "benchmark/leaderboard", arguments.root / "model_cards"
     address = arguments.models_url or Path(os.path.relpath(models, site)).as_posix()
     try:
-        boards = boards_or_refusal(arguments.root / "benchmark/results")
-        index = write_site(boards, site, shipped_weights(models, address))
+        boards = require_boards(arguments.root / "benchmark/results")
+        index = write_site(boards, site, locate_weights(models, address))
     except FairDiscoError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

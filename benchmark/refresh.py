@@ -12,16 +12,19 @@ from fairdisco_hub.auditing.boards import Board, read_boards
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
-from fairdisco_hub.reports.boards.across_sheet import across
-from fairdisco_hub.reports.boards.markdown import across_table, as_markdown, misses_table
-from fairdisco_hub.reports.table import markdown_table, markdown_text
+from fairdisco_hub.reports.boards.across import Across, lay_out_across, look_across
+from fairdisco_hub.reports.boards.board_sheet import lay_out_board
+from fairdisco_hub.reports.boards.links import Links
+from fairdisco_hub.reports.boards.text import write_markdown
+from fairdisco_hub.reports.card import CARD, PLOT
+from fairdisco_hub.reports.table import escape_markdown, format_markdown
 
 README_START, README_END = "<!-- benchmark/refresh.py writes from here -->", "<!-- to here -->"
 README_ROWS = 5
 
 
 def check_entries(folder: Path, boards: list[Board]) -> None:
-    """Each entry is valid and listed once, and each result from the Hub has its entry."""
+    """Check that each entry is valid and listed once, and that each result from the Hub has its entry."""
     submitted: dict[tuple[str | None, str | None], Path] = {}
     for path in sorted(path for path in folder.rglob("*") if path.is_file() and path.name != "README.md"):
         if path.suffix not in SUFFIXES:
@@ -39,7 +42,7 @@ def check_entries(folder: Path, boards: list[Board]) -> None:
             print(f"{path.name} is valid, and waits to be scored.")
 
 
-def shipped_card(folder: Path) -> dict[str, bytes]:
+def generate_shipped_card(folder: Path) -> dict[str, bytes]:
     from fairdisco_hub.models import storage
     from fairdisco_hub.models.classifier import FairDisCo
 
@@ -51,39 +54,45 @@ def shipped_card(folder: Path) -> dict[str, bytes]:
     return storage.generate_card(model, model.record, folder=f"{folder.parent.name}/{folder.name}")
 
 
-def readme_with_tables(readme: str, boards: list[Board]) -> str:
-    """The head of the first board, and of the view across datasets, between the README's two marks."""
+def fill_readme(readme: str, first: Board, view: Across | None) -> str:
+    """Put the head of the first board, and of the view across datasets, between the README's two marks."""
     before, _, rest = readme.partition(README_START)
     _, end, after = rest.partition(README_END)
     if not end:
         raise FairDiscoError(f"README.md lacks {README_START} or {README_END}. Put them back.")
-    first = boards[0]
-    tables = {f"{first.title}. {' '.join(first.caveats)}": misses_table(first, brief=True)}
-    if view := across(boards):
-        name, title = next(iter(view.figures.items()))
-        tables[f"{title} across datasets:"] = across_table(view, name)
-    parts = (
-        f"{markdown_text(caption)}\n\n{markdown_table(replace(table, rows=table.rows[:README_ROWS]))}"
-        for caption, table in tables.items()
-    )
+    keys = ["missed", "specificity", *(f"sensitivity-{band}" for band in first.bands)]
+    tables = {f"{first.title}. {' '.join(first.caveats)}": lay_out_board(first, Links()).tabulate(keys)}
+    if view:
+        name, title = next(iter(view.metrics.items()))
+        tables[f"{title} across datasets:"] = lay_out_across(view, Links()).tabulate_views(name)
+    parts = []
+    for caption, table in tables.items():
+        head = replace(table, rows=table.rows[:README_ROWS]).restyle(digits=2, spread=None)
+        parts += [escape_markdown(caption), format_markdown(head)]
     return "\n\n".join([before + README_START, *parts, README_END + after])
 
 
 def refresh(root: Path, *, check: bool) -> list[Path]:
-    """The generated files that are missing or different. Mends them unless `check`."""
+    """List the generated files that are missing or different, and mend them unless `check`."""
     results = root / "benchmark/results"
     boards = read_boards(results) if results.is_dir() else []
     check_entries(root / "benchmark/entries", boards)
     wanted = {
         config.parent / name: contents
         for config in sorted(root.glob("model_cards/*/config.json"))
-        for name, contents in shipped_card(config.parent).items()
+        for name, contents in generate_shipped_card(config.parent).items()
     }
     if boards:
-        wanted[root / "benchmark/leaderboard.md"] = as_markdown(boards).encode()
+        view = look_across(boards)
+        wanted[root / "benchmark/leaderboard.md"] = write_markdown(boards, view).encode()
         if (readme := root / "README.md").is_file():
-            wanted[readme] = readme_with_tables(readme.read_text(encoding="utf-8"), boards).encode()
-    stale = sorted(path for path in wanted if not path.is_file() or path.read_bytes() != wanted[path])
+            wanted[readme] = fill_readme(readme.read_text(encoding="utf-8"), boards[0], view).encode()
+    differing = {path for path in wanted if not path.is_file() or path.read_bytes() != wanted[path]}
+    # A plot's bytes follow Matplotlib's version and the fonts. Its card holds its figures, and speaks for it.
+    current_plots = {
+        card.parent / PLOT for card in wanted.keys() - differing if card.match(f"model_cards/*/{CARD}")
+    }
+    stale = sorted(path for path in differing if not (path in current_plots and path.is_file()))
     for path in [] if check else stale:
         write_file(path, wanted[path], durable=False)
     return stale

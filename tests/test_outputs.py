@@ -84,7 +84,7 @@ def test_a_command_replaces_its_own_outputs_and_nothing_else(cli, tmp_path, monk
     check_writer(write, places["out"])
 
 
-@pytest.mark.parametrize("call", ["save_pretrained", "page.html", "audit.json"])
+@pytest.mark.parametrize("call", ["save_pretrained", "page.html", "audit.json", "audit.csv", "plot.svg"])
 def test_python_keeps_the_same_rule(tmp_path, call):
     saved = (
         FairDisCo.from_pretrained(RELEASED / "run") if call == "save_pretrained" else audit(RELEASED / "run")

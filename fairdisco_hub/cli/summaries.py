@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from fairdisco_hub.auditing.findings import list_data_caveats
 from fairdisco_hub.auditing.wording import cases_of, group_phrase
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Overlap, Probe, Record
 from fairdisco_hub.reports.api import audit
-from fairdisco_hub.reports.caveats import data_caveats
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.reports.sections import list_misses, tabulate_operating_point
 from fairdisco_hub.reports.table import Cell, Count, Quantity, ReportTable, format_text
@@ -22,7 +22,7 @@ _BESIDE_THE_MISSES = ("accuracy", "balanced_accuracy", "eom")
 
 
 def run_summary(record: Record, out: Path) -> str:
-    lines = [_describe_probe(record.probe or Probe()), *data_caveats(record.data)]
+    lines = [_describe_probe(record.probe or Probe()), *list_data_caveats(record.data)]
     if training := record.training:
         lines.append(
             f"Kept epoch {training.kept_epoch}; trained at {training.images_per_second:,.0f} images/s."
@@ -96,7 +96,7 @@ def _qualify_benchmark(results: Sequence[BenchmarkResult], out: Path) -> Iterato
             rule = f"its probability reaches {threshold}"
         yield f"Misses and false alarms are for {' or '.join(positives)}, which is predicted when {rule}."
     if records:
-        yield from data_caveats(records[0].data)
+        yield from list_data_caveats(records[0].data)
         if len(results) == 1:
             yield f"By group: fairdisco audit {shlex.quote(str(out))}"
         yield f"To rank them: fairdisco leaderboard {shlex.quote(str(out))} --out BOARD"

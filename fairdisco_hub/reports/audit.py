@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 from pydantic import BaseModel
 
-from fairdisco_hub.auditing.findings import headline
+from fairdisco_hub.auditing.findings import headline, list_data_caveats
 from fairdisco_hub.auditing.verdicts import leading_verdicts
 from fairdisco_hub.auditing.wording import cases_of, group_phrase, group_title, heading
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import PAGE_MARK, check_output, slug, write_file
 from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.metrics.registry import METRICS
-from fairdisco_hub.predictions.predictions import Coded
+from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import (
     Audit,
     Cases,
@@ -182,14 +182,14 @@ class Report(BaseReport):
     """`audit` holds the figures. Print it, or use `to_frame()`, `plot()`, `html()` or `save(path)`."""
 
     audit: Audit
-    _coded: Coded
+    _coded: Predictions
 
     def __post_init__(self) -> None:
         self.audit.findings = list(dict.fromkeys([*self.leaks, *self.audit.findings]))
 
     @property
     def leaks(self) -> list[str]:
-        return describe_leaks(self._coded.read.records)
+        return describe_leaks(self._coded.records)
 
     def to_dict(self) -> dict[str, Any]:
         """Give what `fairdisco audit --json` prints."""
@@ -206,7 +206,7 @@ class Report(BaseReport):
         return audit_plots(self.audit, self._coded)
 
     def _tabulate_for_paper(self) -> dict[str, ReportTable]:
-        outline, records = self._write_outline(), self._coded.read.records
+        outline, records = self._write_outline(), self._coded.records
         about = [
             *outline.summary,
             *_describe_split(records),
@@ -223,7 +223,7 @@ class Report(BaseReport):
         }
 
     def _write_outline(self) -> Outline:
-        audit, read = self.audit, self._coded.read
+        audit, read = self.audit, self._coded
         first, sections = headline(audit), tabulate_audit(audit)
         return Outline(
             title=f"Audit of {read.model or PurePath(read.name).name or read.name}"
@@ -250,8 +250,8 @@ class ComparisonReport(BaseReport):
     """`comparison` holds the figures. Print it, or use `to_frame()`, `plot()`, `html()` or `save(path)`."""
 
     comparison: Comparison
-    _a: list[Coded]
-    _b: list[Coded]
+    _a: list[Predictions]
+    _b: list[Predictions]
 
     def __post_init__(self) -> None:
         if self._contaminated:
@@ -265,7 +265,7 @@ class ComparisonReport(BaseReport):
     @property
     def _records(self) -> dict[str, list[Record]]:
         sides = {"A": self._a, "B": self._b}
-        return {side: [one for seed in seeds for one in seed.read.records] for side, seeds in sides.items()}
+        return {side: [one for seed in seeds for one in seed.records] for side, seeds in sides.items()}
 
     @property
     def _contaminated(self) -> bool:
@@ -306,14 +306,14 @@ class ComparisonReport(BaseReport):
             f"{_INTERVALS} They count the spread between seeds where there are several.",
             _BOLD if clean else "Neither model is marked as better.",
         ]
-        a, b = self._a[0].read, self._b[0].read
+        a, b = self._a[0], self._b[0]
         label = slug(f"compare {a.model or 'a'} {b.model or 'b'} {a.data or ''}")
         return {label: ReportTable.from_rows(outline.title, "Metric", rows, note=" ".join(notes))}
 
     def _write_outline(self) -> Outline:
         comparison = self.comparison
         first = [_NO_VERDICT] if self._contaminated else leading_verdicts(comparison)
-        a, b = self._a[0].read, self._b[0].read
+        a, b = self._a[0], self._b[0]
         extent = _describe_extent(comparison, "paired rows")
         by_group = [
             _tabulate_group_changes(comparison, name)
@@ -367,7 +367,7 @@ def _describe_split(records: Sequence[Record]) -> list[str]:
         text += f", split {data.split}"
     if folds:
         text += f", {'folds' if len(folds) > 1 else 'fold'} {', '.join(map(str, folds))}"
-    return [f"{text}.", *caveats.data_caveats(data)]
+    return [f"{text}.", *list_data_caveats(data)]
 
 
 def _name_side(side: Side, model: str | None) -> str:

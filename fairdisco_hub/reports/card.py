@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from fairdisco_hub.auditing.findings import misses
+from fairdisco_hub.auditing.findings import list_data_caveats, summarise_misses
 from fairdisco_hub.auditing.wording import cases_of, group_phrase, group_title
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Audit, Estimate
@@ -68,13 +68,11 @@ class Evidence:
     caveats: list[str]
 
     @property
-    def headline(self) -> str:
-        """Whom it missed there; empty where no misses were counted."""
+    def headline(self) -> list[str]:
+        """Whom it missed there, and at what price; empty where no misses were counted."""
         audit = self.result.audit
-        if not (audit.cases and audit.cases.positives):
-            return ""
         rule = "" if audit.threshold is None else f", at the threshold {audit.threshold:.3g}"
-        return f"On the test images of {self.result.data.name}{rule}: {misses(audit)[0]}"
+        return summarise_misses(audit, f"On the test images of {self.result.data.name}{rule}, it")
 
     @property
     def direction(self) -> str:
@@ -91,7 +89,7 @@ def gather_evidence(record: Record | None, later: list[LaterTest]) -> tuple[list
         test.model_copy(update={"data": test.data.model_copy(update={"name": identities.title(test.data)})})
         for test in later
     )
-    return [Evidence(part, leaks, caveats.data_caveats(part.data)) for part in parts], [
+    return [Evidence(part, leaks, list_data_caveats(part.data)) for part in parts], [
         Evidence(test, caveats.describe_later_leaks(test, record), caveats.describe_later_scope(test))
         for test in renamed
     ]
@@ -191,7 +189,7 @@ def _write_metadata(
 def _list_results(test: Evidence) -> Iterator[EvalResult]:
     data, audit = test.result.data, test.result.audit
     # The Hub shows the dataset's name beside each figure, and no other text.
-    title = _join_lines(" ".join([f"{data.name}.", *test.leaks, *caveats.data_caveats(data)]))
+    title = _join_lines(" ".join([f"{data.name}.", *test.leaks, *list_data_caveats(data)]))
     figures: list[tuple[str, str | None, Estimate | None]]
     figures = [(name, None, audit.metrics.get(name)) for name in METRICS]
     for key, group in audit.groups.items():

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from fairdisco_hub.auditing.findings import SMALL_CELL
-from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.auditing.findings import SMALL_CELL, list_data_caveats
 from fairdisco_hub.records.identity import is_unseen_namesake
 from fairdisco_hub.records.later_tests import LaterTest
 from fairdisco_hub.records.leaks import (
@@ -17,24 +16,11 @@ from fairdisco_hub.records.result import Record
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.tables import band_of
 
-_IN_THE_PAPER = ("fitzpatrick17k", "ddi")
 # A table's rows and the rest of its caption already name these.
 _SAID_ELSEWHERE = {"method", "recipe", "seed", "protocol", "fold", "split"}
 
 SYNTHETIC = "Synthetic data: these figures say nothing about real skin."
 NEEDS_GROUP = "It needs each image's skin type as an input at inference."
-
-
-def data_caveats(data: DataInfo) -> list[str]:
-    caveats = []
-    if data.synthetic:
-        caveats.append(SYNTHETIC)
-    if data.partial:
-        used, whole = sum(data.sizes.values()), max(data.table_rows, 1)
-        caveats.append(f"Partial data: {used / whole:.0%} of {data.name} ({used:,} of {whole:,} images).")
-        if data.name.lower().startswith(_IN_THE_PAPER):
-            caveats[-1] += " Not comparable with the paper."
-    return caveats
 
 
 def is_external(test: LaterTest) -> bool:
@@ -57,7 +43,7 @@ def describe_later_scope(test: LaterTest) -> list[str]:
         if dark < SMALL_CELL:
             some = f"only {dark} of its images" if dark else "none of its images"
             caveats.append(f"This test says nothing about dark skin: types 5 and 6 have {some}.")
-    return [*caveats, *data_caveats(test.data)]
+    return [*caveats, *list_data_caveats(test.data)]
 
 
 def describe_settings(records: Mapping[str, Iterable[Record]]) -> str:

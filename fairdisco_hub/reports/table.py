@@ -246,3 +246,6 @@ def _format_latex_table(label: str, table: ReportTable) -> str:
     )
     text = text.replace(r"\begin{tabular}", f"{_NO_WIDER_THAN_THE_TEXT}\n\\begin{{tabular}}")
     return text.replace(r"\end{tabular}", r"\end{tabular}}")
+
+
+TitledTable, markdown_table, with_span = ReportTable, format_markdown, Quantity.of  # BRIDGE

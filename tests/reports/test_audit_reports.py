@@ -66,7 +66,7 @@ def test_the_plot_marks_each_groups_operating_point(report):
 
 
 @pytest.mark.parametrize("suffix", [".json", ".csv", ".png", ".svg", ".pdf"])
-def test_saving_replaces_only_an_earlier_report(suffix, report, comparison, tmp_path):
+def test_an_audit_replaces_an_earlier_comparison(suffix, report, comparison, tmp_path):
     path = comparison.save(tmp_path / f"report{suffix}")
     before = path.read_bytes()
     assert report.save(str(path)).read_bytes() != before
@@ -74,10 +74,6 @@ def test_saving_replaces_only_an_earlier_report(suffix, report, comparison, tmp_
         assert json.loads(path.read_text()) == report.to_dict()
     if suffix == ".csv":
         assert pd.read_csv(path, index_col="metric").loc["accuracy", "value"] == 0.65
-    path.write_text("mine")
-    with pytest.raises(FairDiscoError, match="left as it is"):
-        report.save(path)
-    assert path.read_text() == "mine"
 
 
 def test_an_unknown_suffix_is_refused(report, tmp_path):

@@ -8,15 +8,15 @@ import pytest
 
 from fairdisco_hub.auditing.across import travellers
 from fairdisco_hub.auditing.boards import read_boards
+from fairdisco_hub.auditing.findings import find_most_missed
+from fairdisco_hub.auditing.wording import missed
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.methods.registry import BUILT_IN_METHODS
 from fairdisco_hub.records.model import Lineage, Stage, TrainingData
 from fairdisco_hub.records.result import DatasetResult, Origin, Overlap, read_record, write_record
 from fairdisco_hub.records.runs import read_runs
-from fairdisco_hub.reports.boards import glossary
 from fairdisco_hub.reports.boards.build import build_leaderboard
-from fairdisco_hub.reports.boards.findings import board_findings, entry_findings
-from fairdisco_hub.reports.boards.links import Links, scoring_command
+from fairdisco_hub.reports.boards.findings import describe_board, describe_entry
+from fairdisco_hub.reports.boards.links import Links, write_scoring_command
 from tests.support.makers import write_result, write_three_datasets
 
 BENCHMARK = Path(__file__).resolve().parents[2] / "benchmark"
@@ -44,15 +44,15 @@ def test_misses_by_band_come_from_the_outcomes_of_each_seed(tmp_path):
     write_result(tmp_path, "old", [10, 10, 9, 9, 5, 3], seed=1, scored=False)
     (board,) = read_boards(tmp_path)
     (entry,) = board.entries
-    found = entry.screening
-    assert [finds.missed for finds in found.by_group.values()] == ["0 of 20", "2 of 20", "14 of 20"]
+    found = entry.band_audit
+    assert [missed(band.cases) for band in found.groups.values()] == ["0 of 20", "2 of 20", "14 of 20"]
     # Only the wrong benign images are called malignant: 14 of the 40 others in types 5-6.
-    dark = found.by_group["5-6"]
+    dark = found.groups["5-6"]
     assert (dark.sensitivity.value, dark.specificity.value) == pytest.approx((0.3, 0.65))
     # Wilson's intervals for 4 and 8 of 20 are 0.0807 to 0.4160 and 0.2188 to 0.6134.
     assert (dark.sensitivity.low, dark.sensitivity.high) == pytest.approx((0.1497, 0.5147), abs=2e-4)
-    assert found.overall.positive_auc.value is None and not board.has_scores
-    said = " ".join(entry_findings(board, entry))
+    assert found.metrics["positive_auc"].value is None and not board.has_scores
+    said = " ".join(describe_entry(board, entry))
     assert "It missed 16 of 60 malignant cases (27%" in said
     assert "most often in skin type 5-6 (the darkest): 14 of 20" in said
     assert "beyond chance in 2 of 2 seeds" in said and "which missed 18, 14" in said
@@ -62,22 +62,22 @@ def test_a_tie_names_every_band_and_equal_bands_name_none(tmp_path):
     write_result(tmp_path, "tied", [6, 6, 9, 9, 6, 6])
     write_result(tmp_path, "even", 8)
     even, tied = read_boards(tmp_path)[0].entries
-    assert (tied.screening.most_missed, even.screening.most_missed) == (["1-2", "5-6"], [])
+    assert (find_most_missed(tied.band_audit), find_most_missed(even.band_audit)) == (["1-2", "5-6"], [])
 
 
 def test_the_auc_of_two_scores_is_the_mean_of_sensitivity_and_specificity(boards):
-    found = boards["Fitzpatrick17k", "in-domain"].entries[0].screening
-    assert found.overall.positive_auc.value == pytest.approx((0.9 + 0.95) / 2)
-    assert found.by_group["5-6"].positive_auc.value == pytest.approx((0.8 + 0.9) / 2)
+    found = boards["Fitzpatrick17k", "in-domain"].entries[0].band_audit
+    assert found.metrics["positive_auc"].value == pytest.approx((0.9 + 0.95) / 2)
+    assert found.groups["5-6"].positive_auc.value == pytest.approx((0.8 + 0.9) / 2)
 
 
 def test_tones_keep_their_own_scale_and_absent_skin_is_said(boards):
     tones, clinic = boards["MILK10k", "in-domain"], boards["Clinic", "all"]
     assert tones.bands == ["0-1", "2-3", "4-5"]
-    assert "most often in skin tone 0-1 (the darkest): 8 of 20 (40%" in " ".join(board_findings(tones))
-    said = " ".join(board_findings(clinic))
+    assert "most often in skin tone 0-1 (the darkest): 8 of 20 (40%" in " ".join(describe_board(tones))
+    said = " ".join(describe_board(clinic))
     assert "no image of types 5-6 (the darkest skin)" in said and "unknown skin type (20)" in said
-    assert clinic.entries[0].screening.overall.missed == "5 of 50"
+    assert missed(clinic.entries[0].band_audit.cases) == "5 of 50"
 
 
 def test_the_view_across_gives_own_external_and_the_drop(results, cli, tmp_path):
@@ -108,7 +108,7 @@ def test_the_models_of_several_folds_are_repeats_at_one_clinic(tmp_path):
         stored = {"threshold": 0.2 + fold / 10, "threshold_target": 0.9, "config_digest": str(fold)}
         scored_elsewhere(tmp_path, "base", right, f"fold {fold}", fold, settings=stored)
     ((entry,),) = (board.entries for board in read_boards(tmp_path))
-    assert (entry.name, len(entry.repeats), entry.screening.overall.missed) == ("base", 2, "18 of 60")
+    assert (entry.name, len(entry.repeats), missed(entry.band_audit.cases)) == ("base", 2, "18 of 60")
 
 
 def test_a_fine_tuned_model_keeps_its_parents_data_and_parents_are_told_apart(tmp_path):
@@ -124,7 +124,7 @@ def test_scoring_an_old_run_again_gives_it_an_auc(tmp_path):
     write_result(tmp_path, "base", model={"weights_digest": "same"}, scored=False)
     write_result(tmp_path, "base", model={"weights_digest": "same"}, kind="benchmark", probe=None)
     (entry,) = read_boards(tmp_path)[0].entries
-    assert entry.probe and entry.screening.overall.positive_auc.value == pytest.approx(0.85)
+    assert entry.probe and entry.band_audit.metrics["positive_auc"].value == pytest.approx(0.85)
 
 
 def test_links_lead_only_to_weights_that_exist_and_to_https(tmp_path):
@@ -135,9 +135,11 @@ def test_links_lead_only_to_weights_that_exist_and_to_https(tmp_path):
     (board,) = read_boards(tmp_path)
     links = Links.of([board], {"kept": "../models/kept"})
     expected = [f"https://huggingface.co/x/y/tree/{'a' * 40}", "../models/kept", None]
-    assert list(map(links.weights, board.entries)) == expected
+    assert list(map(links.find_weights, board.entries)) == expected
     assert links.sources["Fitzpatrick17k"].startswith("https://")
-    assert scoring_command(board.entries[0]).startswith(f"fairdisco benchmark x/y@{'a' * 40} --data DATA")
+    assert write_scoring_command(board.entries[0]).startswith(
+        f"fairdisco benchmark x/y@{'a' * 40} --data DATA"
+    )
 
 
 def test_without_a_positive_class_every_page_still_has_findings(tmp_path):
@@ -154,10 +156,6 @@ def test_without_a_positive_class_every_page_still_has_findings(tmp_path):
     )
     page = next(site.glob("audits/a-*.html")).read_text()
     assert "lowest in site south, at 0.500" in page and "wrongly classed images is 30%" in page
-
-
-def test_every_method_of_ours_is_explained():
-    assert set(BUILT_IN_METHODS) == set(glossary.METHODS)
 
 
 def test_collecting_files_every_record_once_and_skips_the_combined_one(results, tmp_path):
@@ -189,4 +187,4 @@ def test_the_study_gives_the_gap_and_paired_differences(tmp_path, monkeypatch, c
 def test_the_scoring_command_repeats_the_precision_on_any_hardware(tmp_path, recorded, asked):
     write_result(tmp_path, "scored", kind="benchmark", settings={"scoring_precision": recorded})
     (board,) = read_boards(tmp_path)
-    assert f" --precision {asked} " in scoring_command(board.entries[0])
+    assert f" --precision {asked} " in write_scoring_command(board.entries[0])

@@ -77,9 +77,10 @@ def test_ranks_follow_the_order_and_every_choice_is_in_the_address(index, page):
 
     page.locator("[type=search]:visible").fill("nothing")
     press(page, "Show all")
-    press(page, "Accuracy and ratios")
+    page.locator("[data-show=accuracy]:visible").click()
     press(page, "Size")
     assert shown(page)[0] == FORMULA
+    press(page, "Ratios")
     for _ in ("ascending", "descending"):
         page.get_by_role("button", name="Probe").click()
         assert shown(page)[-1] == MARKUP
@@ -90,7 +91,7 @@ def test_ranks_follow_the_order_and_every_choice_is_in_the_address(index, page):
 def test_a_reader_learns_who_is_missed_compares_rows_and_finds_the_weights(index, page):
     open_board(page, index)
     board = page.locator(".board:visible")
-    assert "in types 5-6 (the darkest skin)" in board.locator(".answer").inner_text()
+    assert "5-6 (the darkest skin)" in board.locator(".answer").inner_text()
     said = board.inner_text()
     assert all(
         part in said for part in ("Protocol in-domain:", "Ordinary training", "Sensitivity. The share")
@@ -119,7 +120,7 @@ def test_a_reader_learns_who_is_missed_compares_rows_and_finds_the_weights(index
         f"https://huggingface.co/x/y/tree/{'a' * 40}"
     ]
     row.locator("a.entry").click()
-    assert page.locator(".answer li").first.inner_text().startswith("It misses 6 of 60 malignant cases")
+    assert page.locator(".answer li").first.inner_text().startswith("It missed 6 of 60 malignant cases")
     origin = page.locator("#provenance")
     assert (
         "The training command makes them" in origin.inner_text() and "fairdisco train" in origin.inner_text()

@@ -51,13 +51,13 @@ def test_the_hub_client_reads_the_metadata(record):
 def test_results_come_with_intervals_sizes_and_chance(record):
     text = card(record())
     # 1, 1, 2, 2, 3 and 5 of each type's 10 are missed, and as many of its 10 benign are called malignant.
-    assert "missed 14 of 60 malignant cases (sensitivity 77%, specificity 88%, " in text.partition("\n## ")[0]
-    assert text.index("### Missed malignant") < text.index("### AUC by skin type") < text.index("### Overall")
+    assert "it missed 14 of 60 malignant cases (23%; " in text.partition("\n## ")[0]
+    assert text.index("### Missed malignant") < text.index("### Ratios") < text.index("### Other metrics")
     interval = r"\(0\.\d+ to [01]\.\d+\)"
-    assert re.search(rf"\| 6 \| 5 of 10 \| 0\.500 {interval} \| 0\.750 {interval} \|", text)
+    assert re.search(rf"\| 6 \| 5 of 10 \| 0\.500 {interval} \| 5 of 20 \| 0\.750 {interval} \|", text)
     assert re.search(rf"\| 6 \| 30 \| 0\.500 {interval} \| 0\.500 {interval} \|", text)
     assert re.search(rf"\| EOM \| 0\.556 {interval} \| 0\.\d+ or more \|", text)
-    assert text.count("n=10") == 18
+    assert text.count(" | 10 | ") == 18
     assert "fairdisco train --data DATA --out RUN --seed 0" in text
     assert "not a medical device" in text and "hf-hub:" not in text
     assert not re.search(r"\bfair\b", text, re.IGNORECASE)
@@ -113,7 +113,7 @@ def test_an_early_record_gets_its_misses_from_its_rates():
     rows = pd.read_csv(run / "predictions.csv").query("label == 'malignant'")
     text = card(read_record(run / "result.json"))
     assert f"missed {(rows['prediction'] != 'malignant').sum()} of {len(rows)} malignant cases" in text
-    assert "AUC by" not in text
+    assert "Malignancy AUC" not in text
 
 
 def test_each_dataset_is_reported_apart_on_its_own_scale(record):

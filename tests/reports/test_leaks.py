@@ -13,9 +13,9 @@ from fairdisco_hub import FairDiscoError, audit, compare, load_run
 from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.result import Overlap, read_record
-from fairdisco_hub.reports.boards.links import scoring_command
+from fairdisco_hub.reports.boards.links import write_scoring_command
 from fairdisco_hub.reports.card import CARD, PLOT, ModelFacts, card_files
-from fairdisco_hub.reports.sweep import table_files
+from fairdisco_hub.reports.sweep import format_tables
 from tests.support.makers import CLASSES, write_result
 
 RELEASED = Path(__file__).parents[1] / "released/872c28b"
@@ -23,7 +23,7 @@ ABOUT = ModelFacts("resnet18", "base", CLASSES, True, False, None, None)
 CROSSING = "Patients in more than one split: 4, with 9 images. Scores may be too high."
 LEAKS = {
     "trained on 30 of these test images": {"overlap": Overlap(images=30)},
-    "Patients in more than one split: 4": {"data": {"notes": [CROSSING]}},
+    "Patients in more than one split: 4": {"data": {"notes": [CROSSING], "crossings": [CROSSING]}},
     "chosen on the test split": {"training": {"selected_on": "test"}},
 }
 each_leak = pytest.mark.parametrize("words", LEAKS)
@@ -69,13 +69,13 @@ def test_a_board_and_a_sweeps_tables_say_so(cli, tmp_path, words):
     assert words in line
     for name in ("index.html", "leaderboard.md", "leaderboard.csv"):
         assert words in (tmp_path / "site" / name).read_text()
-    assert all(words in text for text in table_files(read_boards(tmp_path), []).values())
+    assert all(words in text for text in format_tables(read_boards(tmp_path), []).values())
 
 
 def test_a_sweep_does_not_mark_a_contaminated_entry_as_best(tmp_path):
     write_result(tmp_path, "clean", 5)
     write_result(tmp_path, "leaky", 10, overlap=Overlap(images=30))
-    files = table_files(read_boards(tmp_path), [])
+    files = format_tables(read_boards(tmp_path), [])
     assert "| leaky (contaminated) | ours |" in files["tables.md"]
     assert "**" not in files["tables.md"]
 
@@ -119,4 +119,4 @@ def test_predictions_are_not_audited_without_their_damaged_record(tmp_path):
 
 def test_a_released_records_command_chooses_the_rows_that_it_had():
     (board,) = read_boards(RELEASED / "tested")
-    assert "--fold 0 --drop-unknown-groups --no-find-duplicates" in scoring_command(board.entries[0])
+    assert "--fold 0 --drop-unknown-groups --no-find-duplicates" in write_scoring_command(board.entries[0])

@@ -1,11 +1,22 @@
+import io
 import re
 
+import pandas as pd
 import pytest
 
 from fairdisco_hub import compare
 from fairdisco_hub.auditing.boards import read_boards
-from fairdisco_hub.reports.sweep import table_files
-from fairdisco_hub.reports.table import Cell, LatexTable, latex_file
+from fairdisco_hub.reports.sweep import format_tables
+from fairdisco_hub.reports.table import (
+    Count,
+    PValue,
+    Quantity,
+    ReportTable,
+    format_csv,
+    format_latex,
+    format_markdown,
+    format_text,
+)
 from tests.support.makers import write_result
 from tests.support.predictions import counted
 
@@ -14,7 +25,7 @@ def sweep_latex(folder, rights, **fields):
     for name, seeds in rights.items():
         for seed, right in enumerate(seeds):
             write_result(folder, name, right, seed=seed, **fields)
-    return table_files(read_boards([folder]), [])["tables.tex"]
+    return format_tables(read_boards([folder]), [])["tables.tex"]
 
 
 def row_of(latex, start):
@@ -22,8 +33,8 @@ def row_of(latex, start):
 
 
 def test_a_clear_lead_is_bold_and_the_caption_says_how_it_was_got(tmp_path):
-    command = "fairdisco train --data DATA --out RUN --epochs 3 --no-pretrained --set weight_decay=0.1"
-    fields = {"training": {"command": command}, "data": {"split": "fitz-third-v1"}}
+    settings = {"epochs": 3, "pretrained": False, "weight_decay": 0.1}
+    fields = {"settings": settings, "data": {"split": "fitz-third-v1"}}
     latex = sweep_latex(tmp_path, {"weak": [4, 4, 4], "strong": [9, 9, 9]}, **fields)
     assert r"\textbf{0.900" in row_of(latex, "strong") and "textbf" not in row_of(latex, "weak")
     assert all(rule in latex for rule in (r"\toprule", r"\midrule", r"\bottomrule"))
@@ -48,9 +59,18 @@ def test_a_comparison_marks_only_a_real_difference(missed, marked):
     )
 
 
+def test_each_form_sets_the_same_numbers():
+    cells = ["=a|b", 1200, Count(2.5, 10), Quantity(-0.25, -0.5, 0.125, spread=0.01, bold=True), PValue(0)]
+    table = ReportTable("Title", ["Name", "Rows", "Missed", "Gap", "p"], [cells], "Note.")
+    assert "=a|b  1,200  2.5 of 10  -0.250 ±0.010 [-0.500, 0.125]  < 0.001" in format_text([table])
+    assert r"| =a\|b | 1,200 | 2.5 of 10 | **-0.250 ±0.010** (-0.500 to 0.125) |" in format_markdown(table)
+    row = pd.read_csv(io.StringIO(format_csv([table]))).iloc[0]
+    assert row[["Name", "Rows", "Gap", "Gap sd", "Gap low"]].tolist() == ["'=a|b", 1200, -0.25, 0.01, -0.5]
+
+
 def test_users_text_stays_text():
     text = r"[x] \input{a} 5% & b_c #1"
-    latex = latex_file([LatexTable("t", text, [text], [[Cell(text)]])])
+    latex = format_latex({"t": ReportTable(text, [text], [[text]])})
     assert latex.count(r"{[}x{]} \textbackslash input\{a\} 5\% \& b\_c \#1") == 3
 
 

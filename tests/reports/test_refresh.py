@@ -59,6 +59,11 @@ def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run, m
     assert list(shipped.parent.iterdir()) == [shipped]
     expected = (run / "model/README.md").read_text().replace("path/to/model", "model_cards/shipped")
     assert (shipped / "README.md").read_text() == expected
+    plot = shipped / "fairdisco/results.svg"
+    plot.write_text("as another Matplotlib draws it")
+    assert refresh("--check").code == 0
+    plot.unlink()
+    assert refresh("--check").code == 1
     monkeypatch.setattr("sys.argv", ["build_site.py", "--root", str(tmp_path)])
     assert runpy.run_path(str(SCRIPT.with_name("build_site.py")))["main"]() == 0
     (page,) = (tmp_path / "benchmark/leaderboard/audits").iterdir()

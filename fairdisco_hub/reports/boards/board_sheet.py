@@ -1,47 +1,59 @@
-"""A board's columns, each with its cell for an entry."""
+"""A board's columns are listed once, here, for its page, its Markdown and the terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from fairdisco_hub.auditing.boards import Board
-from fairdisco_hub.auditing.entries import Entry, Screening
-from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.reports.boards.findings import auc_title
-from fairdisco_hub.reports.boards.glossary import FIGURES, METRICS, method_meaning
-from fairdisco_hub.reports.boards.links import Links, entry_page
-from fairdisco_hub.reports.boards.scatter import letters
-from fairdisco_hub.reports.boards.sheet import Cell, Column, Row, Sheet, estimate_cell
+from fairdisco_hub.auditing.entries import Entry
+from fairdisco_hub.auditing.findings import find_most_missed
+from fairdisco_hub.metrics.registry import METRICS, RATIOS
+from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.reports.boards.findings import find_lowest_sensitivity, quantify
+from fairdisco_hub.reports.boards.glossary import explain_method, explain_metric
+from fairdisco_hub.reports.boards.links import Links, locate_page
+from fairdisco_hub.reports.boards.scatter import letter_place
+from fairdisco_hub.reports.boards.sheet import Column, Sheet, SheetCell, SheetRow
 from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.sections import MISS_METRICS, name_metric
+from fairdisco_hub.reports.table import Count, Quantity
 
-# Past this the table outgrows a screen. It still names the worst, and an entry's page has them all.
-MOST_BANDS_SHOWN = 6
+_SCORE = (
+    "The balanced accuracy in the band where it is lowest, so that no model can win by being equally bad "
+    "for everyone."
+)
+_PROBE = (
+    "The balanced accuracy with which a linear classifier reads the group from the model's features, within "
+    "each class. Only training runs have it."
+)
 
-Filled = tuple[Column, Callable[[Entry], Cell]]
 
-
-def board_sheet(board: Board, links: Links) -> Sheet:
-    views = {"accuracy": "Accuracy and ratios"}
-    if board.positive:
-        views = {
-            "sensitivity": f"Missed {board.cases}",
-            "specificity": "False alarms",
-            **({"positive_auc": auc_title(board.positive)} if board.has_scores else {}),
-        } | views
-    filled = [*(_screening_columns(board, views) if board.positive else ()), *_other_columns(board, views)]
+def lay_out_board(board: Board, links: Links, most_groups: int | None = None) -> Sheet[Entry]:
+    """Lay out a board's sheet. Bands or groups get columns of their own only up to `most_groups`."""
+    bands, groups = (
+        [] if most_groups and len(names) > most_groups else names for names in (board.bands, board.groups)
+    )
+    views = {"sensitivity": f"Missed {board.cases}", "specificity": "False alarms"} if board.positive else {}
+    if board.has_scores:
+        views["positive_auc"] = name_metric("positive_auc", board.positive)
+    columns = list(_list_miss_columns(board, list(views), bands)) if board.positive else []
+    views |= {"accuracy": "Accuracy", "ratios": "Ratios"}
+    if groups:
+        views["groups"] = f"Accuracy by {board.banding.attribute}"
+    columns += _list_other_columns(board, list(views), groups)
     places = {entry.name: place for place, entry in enumerate(board.entries, 1)}
     rows = [
-        Row(
+        SheetRow(
+            entry,
             name=entry.name,
-            about=_about(board, entry),
-            page=entry_page(board, entry),
-            weights=links.weights(entry),
+            about=_describe_entry(board, entry),
+            page=locate_page(board, entry),
+            weights=links.find_weights(entry),
             flags=entry.flags,
-            cells=[cell(entry) for _, cell in filled],
             rank=board.rank_text(entry),
-            beaten_by=sorted(map(places.__getitem__, entry.standing.beaten_by))
+            beaten_by=sorted(places[name] for name in entry.standing.beaten_by)
             if entry.standing.rank
             else None,
-            point=letters(places[entry.name]),
+            point=letter_place(places[entry.name]),
         )
         for entry in board.entries
     ]
@@ -49,89 +61,88 @@ def board_sheet(board: Board, links: Links) -> Sheet:
         f"In order of the ranking score: the balanced accuracy in an entry's worst {board.banding.unit}. "
         "Entries share a rank (=) until one is beaten beyond noise by one of them."
     )
-    return Sheet(views, [column for column, _ in filled], rows, order)
+    return Sheet(views, columns, rows, order)
 
 
-def parameters(entry: Entry) -> str:
-    count = entry.record.model.parameters
-    return f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.0f}k"
-
-
-def _about(board: Board, entry: Entry) -> str:
-    trained_on, sentences = entry.runs[0].trained_on, [method_meaning(entry.record)]
+def _describe_entry(board: Board, entry: Entry) -> str:
+    trained_on, sentences = entry.runs[0].trained_on, [explain_method(entry.record)]
     if trained_on and trained_on != [board.data.name]:
         sentences.append(f"Trained on {' and '.join(trained_on)}.")
     return " ".join(sentences)
 
 
-def _screening_columns(board: Board, views: dict[str, str]) -> Iterator[Filled]:
-    def filled(column: Column, cell: Callable[[Screening], Cell]) -> Filled:
-        return column, lambda entry: cell(entry.screening) if entry.screening else Cell("n/a")
-
-    def missed(found: Screening) -> Cell:
-        return Cell(found.overall.missed, found.overall.cases.missed)
-
-    def overall(figure: str, found: Screening) -> Cell:
-        return estimate_cell(getattr(found.overall, figure))
-
-    def within(band: str, figure: str, found: Screening) -> Cell:
-        finds = found.by_group[band]
-        if figure == "sensitivity":
-            return estimate_cell(
-                finds.sensitivity, f"missed {finds.missed}", marked=band in found.most_missed
-            )
-        alarms = f"{finds.cases.false_alarms:,} of {finds.cases.negatives:,} false"
-        return estimate_cell(getattr(finds, figure), alarms if figure == "specificity" else "")
-
-    def most_missed(found: Screening) -> Cell:
-        bands = ", ".join(map(board.banding.heading, found.most_missed))
-        alike = "All alike" if len(found.sensitivities) > 1 else "n/a"
-        value = found.lowest.sensitivity.value
-        return Cell(bands or alike, value, [fraction(value)], marked=bool(bands))
-
-    rates = ["sensitivity", "specificity"]
-    titles = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
-    titles |= {name: views[name] for name in views if name == "positive_auc"}
-    yield filled(Column("missed", "Missed", FIGURES["missed"], rates, "Missed", ascending=True), missed)
-    for figure, title in titles.items():
-        shown_in = rates if figure in rates else [figure]
-        yield filled(Column(figure, title, FIGURES[figure], shown_in, title), partial(overall, figure))
-    for figure, title in titles.items():
-        for band in board.bands if len(board.bands) <= MOST_BANDS_SHOWN else ():
-            name = "AUC" if figure == "positive_auc" else title
-            heading = f"{name}, {board.banding.short(band)}"
-            column = Column(f"{figure}-{band}", heading, FIGURES[figure], [figure])
-            yield filled(column, partial(within, band, figure))
-    meaning = f"The {board.banding.unit} with the lowest sensitivity. {board.banding.explanation}"
-    yield filled(Column("most_missed", "Most missed", meaning, list(titles), "Most missed"), most_missed)
-
-
-def _other_columns(board: Board, views: dict[str, str]) -> Iterator[Filled]:
-    def spread(value: float | None) -> str:
-        return "" if value is None else f"±{value:.3f}"
-
-    def score(entry: Entry) -> Cell:
-        standing = entry.standing
-        band = f"in {board.banding.short(standing.band)}" if standing.band else ""
-        figure = Estimate(value=standing.score, low=standing.low, high=standing.high)
-        return estimate_cell(figure, f"{band} {spread(standing.spread)}".strip())
-
-    def metric(name: str, entry: Entry) -> Cell:
-        return estimate_cell(entry.audit.metrics.get(name, Estimate()), spread(entry.spread.get(name)))
-
-    def probe(entry: Entry) -> Cell:
-        value = entry.probe.linear if entry.probe else None
-        return Cell(fraction(value), value)
-
-    def column(key: str, title: str, ascending: bool = False) -> Column:
-        return Column(key, title, FIGURES[key], ["accuracy"], title, ascending)
-
-    yield Column("score", "Ranking score", FIGURES["score"], list(views), "Ranking score"), score
-    for name, title in METRICS.items():
-        yield column(name, title), partial(metric, name)
-    yield column("probe", "Probe", ascending=True), probe
-    yield (
-        column("size", "Size", ascending=True),
-        lambda one: Cell(parameters(one), one.record.model.parameters),
+def _define_column(board: Board, name: str, views: list[str]) -> Column[Entry]:
+    title, ascending = name_metric(name, board.positive), METRICS[name].better == "lower"
+    return Column(
+        name, title, explain_metric(name), views, lambda one: SheetCell(quantify(one, name)), title, ascending
     )
-    yield column("seeds", "Seeds"), lambda one: Cell(str(len(one.repeats)), len(one.repeats))
+
+
+def _list_miss_columns(board: Board, views: list[str], bands: list[str]) -> Iterator[Column[Entry]]:
+    def get_audit(entry: Entry) -> Audit:
+        assert entry.band_audit  # The board has a positive class.
+        return entry.band_audit
+
+    def fill_missed(entry: Entry) -> SheetCell:
+        cases = get_audit(entry).cases
+        return SheetCell(Count(cases.missed, cases.positives) if cases else Quantity())
+
+    def fill_band(name: str, band: str, entry: Entry) -> SheetCell:
+        group, notes = get_audit(entry).groups[band], []
+        if group.cases and name == "sensitivity":
+            notes.append(f"missed {Count(group.cases.missed, group.cases.positives)}")
+        if group.cases and name == "specificity":
+            notes.append(f"{group.cases.false_alarms:,} of {group.cases.negatives:,} false")
+        worst = name == "sensitivity" and band in find_most_missed(get_audit(entry))
+        return SheetCell(Quantity.of(getattr(group, name)), notes, marked=worst)
+
+    def fill_most_missed(entry: Entry) -> SheetCell:
+        worst = ", ".join(map(board.banding.heading, find_most_missed(get_audit(entry))))
+        alike = "n/a" if quantify(entry, "sensitivity_gap").value is None else "All alike"
+        lowest = find_lowest_sensitivity(entry)
+        return SheetCell(worst or alike, [fraction(lowest)], marked=bool(worst), order=lowest)
+
+    rates, meaning = views[:2], "The positive cases that the model called something else."
+    yield Column("missed", "Missed", meaning, rates, fill_missed, "Missed", ascending=True)
+    for name in views:
+        yield _define_column(board, name, rates if name in rates else [name])
+    for name in views:
+        for band in bands:
+            title = f"{name_metric(name, board.positive)}, {board.banding.short(band)}"
+            yield Column(
+                f"{name}-{band}", title, explain_metric(name), [name], partial(fill_band, name, band)
+            )
+    for name, metric in METRICS.items():
+        if metric.needs_positive and name not in MISS_METRICS:
+            yield _define_column(board, name, ["sensitivity"])
+    meaning = f"The {board.banding.unit} with the lowest sensitivity. {board.banding.explanation}"
+    yield Column("most_missed", "Most missed", meaning, views, fill_most_missed, "Most missed")
+
+
+def _list_other_columns(board: Board, views: list[str], groups: list[str]) -> Iterator[Column[Entry]]:
+    def fill_score(entry: Entry) -> SheetCell:
+        standing = entry.standing
+        notes = [f"in {board.banding.short(standing.band)}"] if standing.band else []
+        return SheetCell(Quantity(standing.score, standing.low, standing.high, standing.spread), notes)
+
+    def fill_group(group: str, entry: Entry) -> SheetCell:
+        return SheetCell(Quantity.of(entry.audit.groups[group].accuracy))
+
+    def fill_probe(entry: Entry) -> SheetCell:
+        return SheetCell(Quantity(entry.probe.linear if entry.probe else None))
+
+    def fill_size(entry: Entry) -> SheetCell:
+        count = entry.record.model.parameters
+        return SheetCell(f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.0f}k", order=count)
+
+    yield Column("score", "Ranking score", _SCORE, views, fill_score, "Ranking score")
+    for name, metric in METRICS.items():
+        if not metric.needs_positive:
+            yield _define_column(board, name, ["ratios" if name in RATIOS else "accuracy"])
+    for group in groups:
+        title, meaning = f"Accuracy, {board.banding.group_title(group)}", explain_metric("accuracy")
+        yield Column(f"accuracy-{group}", title, meaning, ["groups"], partial(fill_group, group))
+    yield Column("probe", "Probe", _PROBE, ["ratios"], fill_probe, "Probe", ascending=True)
+    yield Column("size", "Size", "The parameters used at inference.", ["accuracy"], fill_size, "Size", True)
+    meaning = "How many times the training was repeated."
+    yield Column("seeds", "Seeds", meaning, ["accuracy"], lambda one: SheetCell(len(one.repeats)), "Seeds")

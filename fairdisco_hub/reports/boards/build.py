@@ -1,6 +1,7 @@
-"""The static site: no server, no CDN, and the same bytes from the same records."""
+"""The site is static: it needs no server and no CDN, and the same records give the same bytes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fairdisco_hub.auditing.boards import Board, read_boards
@@ -8,17 +9,22 @@ from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import check_output, is_ours, write_file
 from fairdisco_hub.records.identity import SHOWN_DIGITS
-from fairdisco_hub.reports.boards import findings, glossary, markdown, scatter, tabular
-from fairdisco_hub.reports.boards.across_sheet import Across, across, across_sheet, answer
-from fairdisco_hub.reports.boards.board_sheet import board_sheet
-from fairdisco_hub.reports.boards.entry_tables import entry_tables
-from fairdisco_hub.reports.boards.links import AUDITS, Links, entry_page, scoring_command
+from fairdisco_hub.reports import sections
+from fairdisco_hub.reports.boards import findings, glossary, paper, scatter
+from fairdisco_hub.reports.boards.across import Across, describe_across, lay_out_across, look_across
+from fairdisco_hub.reports.boards.board_sheet import lay_out_board
+from fairdisco_hub.reports.boards.fields import CSV_MARK, write_csv
+from fairdisco_hub.reports.boards.links import AUDITS, Links, locate_page, write_scoring_command
+from fairdisco_hub.reports.boards.text import MARKDOWN_MARK, write_markdown
 from fairdisco_hub.reports.pages import render
+from fairdisco_hub.reports.table import ReportTable
 
 INDEX, MARKDOWN, CSV, README = "index.html", "leaderboard.md", "leaderboard.csv", "README.md"
 # On every page that we make, so that a rebuild replaces and removes only those.
 MARK = 'data-made-by="fairdisco leaderboard"'
-_MARKS = {INDEX: MARK.encode(), MARKDOWN: markdown.MARK, CSV: tabular.CSV_MARK}
+_MARKS = {INDEX: MARK.encode(), MARKDOWN: MARKDOWN_MARK, CSV: CSV_MARK}
+# Past this a sheet outgrows a screen. It still names the worst, and an entry's page has them all.
+_MOST_GROUPS_SHOWN = 6
 SPACE_SETTINGS = """---
 title: FairDisCo leaderboard
 sdk: static
@@ -32,10 +38,10 @@ Open [index.html](index.html) in a browser, or read [leaderboard.md](leaderboard
 def build_leaderboard(results: str | Path, out: str | Path) -> Path:
     """Write the site of the records under `results`, and return its first page."""
     check_site(Path(out))
-    return write_site(boards_or_refusal(Path(results)), Path(out))
+    return write_site(require_boards(Path(results)), Path(out))
 
 
-def boards_or_refusal(results: Path) -> list[Board]:
+def require_boards(results: Path) -> list[Board]:
     if boards := read_boards(results):
         return boards
     raise FairDiscoError(
@@ -50,11 +56,11 @@ def check_site(out: Path) -> None:
 
 
 def write_site(boards: list[Board], out: Path, published: Mapping[str, str] | None = None) -> Path:
-    """`published` gives the address of weights that are not on the Hub, by their digest."""
+    """Write the site. `published` gives the address of weights that are not on the Hub, by their digest."""
     check_site(out)
-    for page in (entry_page(board, entry) for board in boards for entry in board.entries):
+    for page in (locate_page(board, entry) for board in boards for entry in board.entries):
         check_output(out / page, MARK.encode())
-    files = _site_files(boards, Links.of(boards, published or {}))
+    files = _render_site(boards, Links.of(boards, published or {}))
     if not (out / README).exists():
         files[README] = SPACE_SETTINGS
     for name, text in files.items():
@@ -65,66 +71,79 @@ def write_site(boards: list[Board], out: Path, published: Mapping[str, str] | No
     return out / INDEX
 
 
-def _site_files(boards: list[Board], links: Links) -> dict[str, str]:
-    view = across(boards)
+def _render_site(boards: list[Board], links: Links) -> dict[str, str]:
+    view = look_across(boards)
     pages = {
-        entry_page(board, entry): _entry_html(board, entry, view, links)
+        locate_page(board, entry): _render_entry(board, entry, view, links)
         for board in boards
         for entry in board.entries
     }
     index = render(
-        "boards/index.html",
+        "board.html",
         mark=MARK,
         boards=boards,
         view=view,
         links=links,
         label=_label,
-        across_answer=answer,
-        across_sheet=across_sheet,
-        board_sheet=board_sheet,
-        findings=findings.board_findings,
-        protocol_meaning=glossary.protocol_meaning,
-        entry_page=entry_page,
-        scatter=scatter.scatter,
-        letters=scatter.letters,
-        label_radius=scatter.LABEL_RADIUS,
-        paper_tables=markdown.paper_tables(),
+        describe_across=describe_across,
+        across_sheet=view and lay_out_across(view, links),
+        sheets=[lay_out_board(board, links, _MOST_GROUPS_SHOWN) for board in boards],
+        describe_board=findings.describe_board,
+        explain_protocol=glossary.explain_protocol,
+        locate_page=locate_page,
+        scatter=scatter,
+        paper_tables=map(paper.tabulate, paper.TABLES),
     )
-    return pages | {MARKDOWN: markdown.as_markdown(boards), CSV: tabular.as_csv(boards), INDEX: index}
+    return pages | {MARKDOWN: write_markdown(boards, view), CSV: write_csv(boards), INDEX: index}
 
 
-def _entry_html(board: Board, entry: Entry, view: Across | None, links: Links) -> str:
+def _render_entry(board: Board, entry: Entry, view: Across | None, links: Links) -> str:
     trials = [list(traveller.trials.values()) for traveller in view.travellers] if view else []
     its_own = next((some for some in trials if any(trial.entry is entry for trial in some)), [])
-    weights = links.weights(entry)
+    weights = links.find_weights(entry)
     return render(
-        "boards/entry.html",
+        "entry.html",
         mark=MARK,
         board=board,
         entry=entry,
         links=links,
         flags=glossary.FLAGS,
-        findings=findings.entry_findings(board, entry),
-        tables=list(entry_tables(board, entry)),
-        protocol=glossary.protocol_meaning(board.protocol, board.folds),
-        method=glossary.method_meaning(entry.record),
+        findings=findings.describe_entry(board, entry),
+        tables=_tabulate_entry(board, entry),
+        protocol=glossary.explain_protocol(board.protocol, board.folds),
+        method=glossary.explain_method(entry.record),
         # A relative address is from the first page, one folder up.
         weights=weights and (weights if "://" in weights else f"../{weights}"),
-        scoring=scoring_command(entry),
+        scoring=write_scoring_command(entry),
         elsewhere=[trial for trial in its_own if trial.entry is not entry],
-        entry_page=entry_page,
+        locate_page=locate_page,
     )
 
 
-def _label(board: Board, family: list[Board]) -> str:
-    """A board among its dataset's: as little as tells them apart."""
+def _tabulate_entry(board: Board, entry: Entry) -> list[ReportTable]:
+    leading, further = sections.tabulate_audit(entry.audit, entry.spread)
+    if entry.band_audit and board.groups != board.bands:
+        by_band = [
+            replace(table, title=f"{table.title}, in bands", note=f"{board.banding.explanation} {table.note}")
+            for table in sections.tabulate_audit(entry.band_audit).leading
+        ]
+        leading = [*by_band, *leading]
+    return [*leading, *further, *sections.tabulate_probe(entry.probe, board.banding.attribute)]
 
-    def plain(one: Board) -> str:
+
+def _label(board: Board, family: list[Board]) -> str:
+    """Label a board with as little as tells it from its dataset's others."""
+
+    def name_briefly(one: Board) -> str:
         protocol = (
-            [] if one.protocol == "in-domain" and one.folds else [glossary.protocol_label(one.protocol)]
+            [] if one.protocol == "in-domain" and one.folds else [glossary.label_protocol(one.protocol)]
         )
         several = len({len(other.data.classes) for other in family if other.protocol == one.protocol}) > 1
         return ", ".join([*([f"{len(one.data.classes)} classes"] if several else []), *protocol, *one.part])
 
-    alike = sum(plain(other) == plain(board) for other in family)
-    return plain(board) if alike == 1 else f"{plain(board)}, test set {board.identity[:SHOWN_DIGITS]}"
+    alike = sum(name_briefly(other) == name_briefly(board) for other in family)
+    return (
+        name_briefly(board)
+        if alike == 1
+        else f"{name_briefly(board)}, test set {board.identity[:SHOWN_DIGITS]}"
+    )

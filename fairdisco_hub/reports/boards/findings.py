@@ -1,4 +1,4 @@
-"""A board and each of its entries in a few plain sentences, written from the mean over the seeds."""
+"""A few plain sentences describe a board and each of its entries, from the mean over the seeds."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,66 +7,69 @@ import numpy as np
 
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
-from fairdisco_hub.auditing.findings import SMALL_CELL, about_misses, describe_seeds, misses, summarise_misses
+from fairdisco_hub.auditing.findings import (
+    SMALL_CELL,
+    about_misses,
+    describe_seeds,
+    find_most_missed,
+    misses,
+    summarise_misses,
+)
 from fairdisco_hub.auditing.wording import percent
-from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.reports.table import span
+from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.reports.table import Quantity
 
 
-def auc_title(positive: str | None) -> str:
-    return "Malignancy AUC" if positive == "malignant" else f"AUC for {positive or 'the positive class'}"
+def quantify(entry: Entry, name: str) -> Quantity:
+    """Give an entry's metric as a board shows it, where those of the positive class go by band."""
+    audit = entry.band_audit if METRICS[name].needs_positive else entry.audit
+    # An entry's spread is of the gap between single groups.
+    spread = None if name == "sensitivity_gap" else entry.spread.get(name)
+    return Quantity.of(audit.metrics.get(name) if audit else None, spread=spread)
 
 
-def in_sentence(title: str) -> str:
-    return title if title.startswith("AUC") else title[0].lower() + title[1:]
+def find_lowest_sensitivity(entry: Entry) -> float | None:
+    """Find the lowest of any band, or else the overall one, where no band has a case."""
+    rates = (group.sensitivity for group in entry.band_audit.groups.values()) if entry.band_audit else ()
+    values = [rate.value for rate in rates if rate and rate.value is not None]
+    return min(values, default=quantify(entry, "sensitivity").value)
 
 
-def board_findings(board: Board) -> list[str]:
-    return [*board.leaks, *_which_model(board), *_for_whom(board), *_untested(board)]
+def describe_board(board: Board) -> list[str]:
+    return [*board.leaks, *_name_the_best(board), *_name_the_failed_band(board), *_describe_untested(board)]
 
 
-def entry_findings(board: Board, entry: Entry) -> list[str]:
+def describe_entry(board: Board, entry: Entry) -> list[str]:
     audit = entry.band_audit
     if audit and audit.cases and audit.cases.positives:
         sentences = [*misses(audit, "It"), *describe_seeds(entry.band_audits), *about_misses(audit)]
     else:
-        sentences = list(_by_class(entry))
-    return [*entry.leaks, *sentences, *_standing(board, entry), *_untested(board)]
+        sentences = list(_describe_errors(entry))
+    return [*entry.leaks, *sentences, *_describe_standing(board, entry), *_describe_untested(board)]
 
 
-def _named(board: Board, bands: list[str]) -> str:
-    return " and ".join(map(board.banding.in_words, bands))
-
-
-def _failed(rate: Estimate) -> str:
-    return percent(1 - (rate.value or 0))
-
-
-def _failed_range(rate: Estimate) -> str:
-    return f"{_failed(rate)}, plausibly {percent(1 - (rate.high or 0))} to {percent(1 - (rate.low or 0))}"
-
-
-def _which_model(board: Board) -> Iterator[str]:
+def _name_the_best(board: Board) -> Iterator[str]:
     first = [entry for entry in board.entries if entry.standing.rank == 1]
     if not first:
         yield "No entry is ranked, since all trained on some of these test images."
         return
-    best = max(first, key=lambda one: one.screening.lowest.sensitivity.value or 0 if one.screening else 0)
-    found, unit = best.screening, board.banding.unit
+    best = max(first, key=lambda one: find_lowest_sensitivity(one) or 0)
+    unit = board.banding.unit
     if len(first) == 1:
         yield f"“{best.name}” is {'first' if len(board.entries) > 1 else 'the only entry'}."
     else:
         tie = f"{len(first)} entries share first place: this test set cannot tell their ranking scores apart."
         choice = f" Of these, “{best.name}” has the highest sensitivity in its weakest {unit}."
-        yield tie + (choice if found else "")
+        yield tie + (choice if board.positive else "")
     if best.band_audit and (brief := summarise_misses(best.band_audit, "It")):
         yield " ".join(brief)
 
 
-def _for_whom(board: Board) -> Iterator[str]:
+def _name_the_failed_band(board: Board) -> Iterator[str]:
     entries = board.entries
     if board.positive:
-        worst = Counter(band for entry in entries if entry.screening for band in entry.screening.most_missed)
+        audits = (entry.band_audit for entry in entries if entry.band_audit)
+        worst = Counter(band for audit in audits for band in find_most_missed(audit))
         failing = f"miss {board.cases} most often"
     else:
         worst = Counter(entry.standing.band for entry in entries if entry.standing.band)
@@ -77,15 +80,15 @@ def _for_whom(board: Board) -> Iterator[str]:
             yield f"{count} of the {len(entries)} entries {failing} in {board.banding.in_words(band)}."
 
 
-def _untested(board: Board) -> Iterator[str]:
-    truth, found = board.entries[0].predictions[0], board.entries[0].screening
+def _describe_untested(board: Board) -> Iterator[str]:
+    truth, audit = board.entries[0].predictions[0], board.entries[0].band_audit
     if absent := [band for band in board.banding.bands if band not in board.bands]:
-        yield f"This test set has no image of {_named(board, absent)}, so it says nothing about them."
-    by_band = found.by_group if found else {}
+        named = " and ".join(map(board.banding.in_words, absent))
+        yield f"This test set has no image of {named}, so it says nothing about them."
     if few := [
-        f"{board.banding.short(band)} ({finds.cases.positives})"
-        for band, finds in by_band.items()
-        if finds.cases.positives < SMALL_CELL
+        f"{board.banding.short(band)} ({group.cases.positives})"
+        for band, group in (audit.groups.items() if audit else ())
+        if group.cases and group.cases.positives < SMALL_CELL
     ]:
         yield f"There are too few {board.cases} to judge {', '.join(few)}."
     if untyped := int((truth.group < 0).sum()):
@@ -95,9 +98,11 @@ def _untested(board: Board) -> Iterator[str]:
         )
 
 
-def _by_class(entry: Entry) -> Iterator[str]:
-    """In place of the misses, where no class is the positive one."""
-    yield f"Its share of wrongly classed images is {_failed_range(entry.audit.metrics['accuracy'])}."
+def _describe_errors(entry: Entry) -> Iterator[str]:
+    """Say what it gets wrong, where no class is the positive one."""
+    right = entry.audit.metrics["accuracy"]
+    share, least, most = (percent(1 - (end or 0)) for end in (right.value, right.high, right.low))
+    yield f"Its share of wrongly classed images is {share}, plausibly {least} to {most}."
     truth, names = entry.predictions[0].label, entry.predictions[0].classes
     rows = np.bincount(truth)
     wrong = np.mean([np.bincount(truth, seed.prediction != truth) for seed in entry.predictions], axis=0)
@@ -108,9 +113,9 @@ def _by_class(entry: Entry) -> Iterator[str]:
         yield f"Of the classes with at least {SMALL_CELL} images, it most often misses {listed}."
 
 
-def _standing(board: Board, entry: Entry) -> Iterator[str]:
+def _describe_standing(board: Board, entry: Entry) -> Iterator[str]:
     standing = entry.standing
-    score = f"{standing.score:.3f} ({span(standing.low, standing.high)})"
+    score = Quantity(standing.score, standing.low, standing.high)
     where = f"is lowest in {board.banding.in_words(standing.band)}, at" if standing.band else "is"
     sharing = len(board.tied_with(entry))
     place = (

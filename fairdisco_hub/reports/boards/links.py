@@ -1,9 +1,9 @@
-"""Where an entry leads: its page, its weights, its data and the commands that repeat it."""
+"""An entry leads to its page, its weights, its data and the commands that repeat it."""
 
 import hashlib
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from fairdisco_hub.auditing.boards import Board
@@ -12,18 +12,13 @@ from fairdisco_hub.files import slug
 from fairdisco_hub.records.runs import Run
 
 AUDITS = "audits"
-# Records of the first release name no source.
-_EARLY_SOURCES = {
-    "Fitzpatrick17k": "https://github.com/mattgroh/fitzpatrick17k",
-    "DDI": "https://ddi-dataset.github.io",
-}
 
 
 @dataclass(frozen=True)
 class Links:
-    published: Mapping[str, str]
+    published: Mapping[str, str] = field(default_factory=dict)
     """The address of each set of weights that is not on the Hub, by its digest."""
-    sources: Mapping[str, str]
+    sources: Mapping[str, str] = field(default_factory=dict)
     """The address of each dataset, by its name."""
 
     @classmethod
@@ -31,10 +26,10 @@ class Links:
         data = (run.record.data for board in boards for entry in board.entries for run in entry.runs)
         # A record may be a stranger's, and any other scheme could run a script.
         named = {one.name: one.url for one in data if one.url and one.url.startswith("https://")}
-        return cls(published, _EARLY_SOURCES | named)
+        return cls(published, named)
 
-    def weights(self, entry: Entry) -> str | None:
-        """Of the first of its runs whose weights can be had."""
+    def find_weights(self, entry: Entry) -> str | None:
+        """Give the address of the first of its runs' weights that can be had."""
         for model in (run.record.model for run in entry.runs):
             if model.hub_id:
                 return f"https://huggingface.co/{quote(model.hub_id)}/tree/{quote(model.revision or 'main')}"
@@ -43,7 +38,7 @@ class Links:
         return None
 
 
-def entry_page(board: Board, entry: Entry) -> str:
+def locate_page(board: Board, entry: Entry) -> str:
     identity = hashlib.sha256(f"{board.slug} {entry.name}".encode()).hexdigest()[:8]
     return f"{AUDITS}/{slug(entry.name)}-{identity}.html"
 
@@ -55,8 +50,8 @@ def _found_copies(run: Run) -> bool:
     return run.external or bool(run.record.settings.get("find_duplicates", True))
 
 
-def scoring_command(entry: Entry) -> str | None:
-    """The `benchmark` call behind its first record, with placeholders; None for a training run's own test."""
+def write_scoring_command(entry: Entry) -> str | None:
+    """Write the `benchmark` call behind its first record, with placeholders. A training run has none."""
     record = entry.record
     if record.kind != "benchmark":
         return None

@@ -1,7 +1,10 @@
-"""Tables 2 to 4 of Du et al., arXiv 2208.10013, as printed. We did not measure these figures."""
+"""These are Tables 2 to 4 of Du et al., arXiv 2208.10013, as printed. We did not measure them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.reports.table import Quantity, ReportTable
 
 REPORTED = "Reported by Du et al. (arXiv 2208.10013), not measured by us."
 
@@ -12,18 +15,28 @@ class PaperTable:
     dataset: str
     protocol: str
     groups: list[str]
-    rows: dict[str, dict[str, float]]
+    rows: dict[str, dict[str, Quantity]]
     """By method, as fractions: `accuracy`, each group's name for its accuracy, `pqd`, `dpm`, `eom`, `auc`."""
 
 
-def _table(
+def title_cells(row: dict[str, Quantity]) -> dict[str, Quantity]:
+    return {METRICS[key].title if key in METRICS else f"T{key}": cell for key, cell in row.items()}
+
+
+def tabulate(table: PaperTable) -> ReportTable:
+    rows = [(method, title_cells(row)) for method, row in table.rows.items()]
+    title = f"{table.title}: {table.dataset}, {table.protocol}"
+    return ReportTable.from_rows(title, "Method", rows, note=REPORTED)
+
+
+def _transcribe(
     title: str, dataset: str, protocol: str, groups: Sequence[str], printed: dict[str, tuple[float, ...]]
 ) -> PaperTable:
     columns = ["accuracy", *groups, "pqd", "dpm", "eom", "auc"]
     rows = {
         # The paper prints percentages, except for AUC, which only Table 4 has.
         method: {
-            column: figure if column == "auc" else round(figure / 100, 4)
+            column: Quantity(figure, digits=2) if column == "auc" else Quantity(figure / 100, digits=4)
             for column, figure in zip(columns, figures, strict=False)
         }
         for method, figures in printed.items()
@@ -32,7 +45,7 @@ def _table(
 
 
 TABLES = (
-    _table(
+    _transcribe(
         "Table 2",
         "Fitzpatrick17k",
         "paper-in-domain",
@@ -47,7 +60,7 @@ TABLES = (
             "fairdisco": (85.76, 84.45, 82.94, 86.60, 88.49, 90.11, 87.50, 92.04, 55.53, 75.62),
         },
     ),
-    _table(
+    _transcribe(
         "Table 3, A",
         "Fitzpatrick17k",
         "paper-out-domain-a",
@@ -61,7 +74,7 @@ TABLES = (
             "fairdisco": (80.37, 81.41, 81.12, 78.02, 77.32, 94.98, 74.34, 62.11),
         },
     ),
-    _table(
+    _transcribe(
         "Table 3, B",
         "Fitzpatrick17k",
         "paper-out-domain-b",
@@ -75,7 +88,7 @@ TABLES = (
             "fairdisco": (78.61, 74.62, 78.56, 85.52, 80.79, 87.25, 71.44, 69.53),
         },
     ),
-    _table(
+    _transcribe(
         "Table 3, C",
         "Fitzpatrick17k",
         "paper-out-domain-c",
@@ -89,7 +102,7 @@ TABLES = (
             "fairdisco": (73.64, 70.63, 71.64, 73.61, 80.25, 88.01, 70.69, 83.69),
         },
     ),
-    _table(
+    _transcribe(
         "Table 4",
         "DDI",
         "paper-in-domain",

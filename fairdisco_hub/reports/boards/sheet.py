@@ -1,63 +1,87 @@
-"""A table that a reader can sort, filter and pick rows from, as the page's template takes it."""
+"""On a board's page, a reader can sort a sheet, filter it and pick rows from it.
 
-from collections.abc import Sequence
+Markdown and the terminal get some of the same columns as a plain table.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.reports.boards.glossary import FLAGS
-from fairdisco_hub.reports.pages import fraction
-from fairdisco_hub.reports.table import span
+from fairdisco_hub.reports.table import Cell, Quantity, ReportTable, format_cell
+
+Subject = TypeVar("Subject")
 
 
 @dataclass(frozen=True)
-class Cell:
-    text: str
-    number: float | None = None
-    """What it sorts by."""
+class SheetCell:
+    content: Cell
     notes: Sequence[str] = ()
     marked: bool = False
     page: str | None = None
+    order: float | None = None
+    """What it sorts by, where its content is text."""
 
+    @property
+    def number(self) -> float | None:
+        if isinstance(self.content, str):
+            return self.order
+        return self.content if isinstance(self.content, int) else self.content.value
 
-def estimate_cell(estimate: Estimate, *notes: str, marked: bool = False, page: str | None = None) -> Cell:
-    interval = span(estimate.low, estimate.high, 2)
-    return Cell(fraction(estimate.value), estimate.value, (interval, *notes), marked, page)
+    @property
+    def text(self) -> str:
+        content = self.content
+        return content.format_number(content.value) if isinstance(content, Quantity) else format_cell(content)
+
+    @property
+    def small_print(self) -> list[str]:
+        if not isinstance(content := self.content, Quantity):
+            return list(self.notes)
+        interval = Quantity(content.value, content.low, content.high, digits=2).format_interval()
+        return [interval, *self.notes, "" if content.spread is None else f"±{content.spread:.3f}"]
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(Generic[Subject]):
     key: str
     """Its name in the page's address."""
     title: str
     meaning: str
     views: Sequence[str]
+    fill: Callable[[Subject], SheetCell]
     term: str | None = None
     """The name under which the meaning stands below the table. Of like columns, only the first has one."""
     ascending: bool = False
     full_title: str | None = None
-    """Where the title needs its view to be understood."""
+    """Given where the title needs its view to be understood."""
 
 
 @dataclass(frozen=True)
-class Row:
+class SheetRow(Generic[Subject]):
+    subject: Subject
     name: str
     about: str
     page: str
     weights: str | None
     flags: Sequence[str]
-    cells: Sequence[Cell]
     rank: str | None = None
     beaten_by: Sequence[int] | None = None
     """The places, from 1, of the rows that are better beyond noise; None for a row that is not tested."""
     point: str | None = None
 
+    @property
+    def flagged_name(self) -> str:
+        """Partial data is left to the caveats above the table."""
+        flags = [flag for flag in self.flags if flag != "partial data"]
+        return f"{self.name} ({', '.join(flags)})" if flags else self.name
+
 
 @dataclass(frozen=True)
-class Sheet:
+class Sheet(Generic[Subject]):
     views: dict[str, str]
     """The title of each set of columns, by its name in the page's address. The first is shown first."""
-    columns: Sequence[Column]
-    rows: Sequence[Row]
+    columns: Sequence[Column[Subject]]
+    rows: Sequence[SheetRow[Subject]]
     order: str
     """Says what the default order is."""
 
@@ -78,3 +102,17 @@ class Sheet:
     def shared_flags(self) -> list[str]:
         """Those that the notice above the table has already said of every row."""
         return [flag for flag in self.flags if flag == "partial data" and flag not in self.filters]
+
+    def tabulate(self, keys: Sequence[str]) -> ReportTable:
+        """Give the columns of these keys, where it has them, as a plain table."""
+        columns = [column for key in keys for column in self.columns if column.key == key]
+        header = ["Rank", "Entry", *(column.title for column in columns)]
+        rows: list[list[Cell]] = [
+            [row.rank or "", row.flagged_name, *(column.fill(row.subject).content for column in columns)]
+            for row in self.rows
+        ]
+        first = 0 if self.ranked else 1
+        return ReportTable("", header[first:], [row[first:] for row in rows])
+
+    def tabulate_views(self, *views: str) -> ReportTable:
+        return self.tabulate([column.key for column in self.columns if set(column.views) & set(views)])

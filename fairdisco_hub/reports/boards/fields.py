@@ -1,0 +1,99 @@
+"""The boards are flattened to names and values here, for the CSV and for what `--json` prints."""
+
+import pandas as pd
+
+from fairdisco_hub.auditing.across import Traveller, lowest
+from fairdisco_hub.auditing.boards import Board
+from fairdisco_hub.auditing.entries import Entry
+from fairdisco_hub.auditing.findings import find_most_missed
+from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.reports.boards.across import Across
+from fairdisco_hub.reports.boards.findings import describe_board
+from fairdisco_hub.reports.sections import MISS_METRICS
+from fairdisco_hub.tables import spreadsheet_text
+
+CSV_MARK = rb"\Aboard,rank,name,test_digest"
+
+Fields = dict[str, object]
+
+
+def write_csv(boards: list[Board]) -> str:
+    """Write one row for each entry of each board. The paper's figures are not among them."""
+    rows = [
+        {"board": board.title, "rank": None, "name": None, "test_digest": board.digest, "n": board.n}
+        | _flatten_entry(entry)
+        | {"caveats": " ".join([*entry.leaks, *board.caveats]), "scale": board.data.scale}
+        for board in boards
+        for entry in board.entries
+    ]
+    texts = [{column: _format_field(value) for column, value in row.items()} for row in rows]
+    return pd.DataFrame(texts).to_csv(index=False, lineterminator="\n")
+
+
+def _format_field(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return "" if value is None else str(value)
+
+
+def flatten_boards(boards: list[Board], view: Across | None) -> Fields:
+    described = [
+        {"title": board.title, "test_digest": board.digest, "n": board.n, "caveats": board.caveats}
+        | {"scale": board.data.scale, "findings": describe_board(board), "test_set": board.identity}
+        | {"entries": [_flatten_entry(entry) for entry in board.entries]}
+        for board in boards
+    ]
+    models = [_flatten_traveller(one, list(view.metrics)) for one in view.travellers] if view else []
+    return {"boards": described, "across": models}
+
+
+def _flatten_entry(entry: Entry) -> Fields:
+    standing, model, probe = entry.standing, entry.record.model, entry.probe
+    fields: Fields = {"rank": standing.rank, "name": entry.name, "seeds": len(entry.repeats)}
+    fields |= {"score": standing.score, "score_low": standing.low, "score_high": standing.high}
+    fields["score_sd"] = standing.spread
+    for name, metric in METRICS.items():
+        if not metric.needs_positive:
+            fields |= {name: entry.value(name), f"{name}_sd": entry.spread.get(name)}
+    chance = entry.audit.metrics["eom"].chance
+    fields |= {"eom_chance_low": chance and chance.low, "eom_chance_high": chance and chance.high}
+    fields |= {"probe_linear": probe and probe.linear, "probe_nonlinear": probe and probe.nonlinear}
+    fields |= {"parameters": model.parameters, "hub_id": model.hub_id, "revision": model.revision}
+    fields["flags"] = ", ".join(entry.flags)
+    fields |= {f"accuracy_group_{name}": group.accuracy.value for name, group in entry.audit.groups.items()}
+    fields |= {"score_band": entry.standing.band, "beaten_by": len(entry.standing.beaten_by)}
+    fields |= {"trained_on": ", ".join(entry.runs[0].trained_on) or None, "positive": entry.positive}
+    if audit := entry.band_audit:
+        fields |= dict(audit.cases or {})
+        for name, estimate in audit.metrics.items():
+            fields |= _flatten_estimate(name, estimate)
+        fields["sensitivity_gap_p_value"] = audit.metrics["sensitivity_gap"].p_value
+        fields["most_missed"] = ", ".join(find_most_missed(audit))
+        for band, group in audit.groups.items():
+            fields |= {f"{name}_band_{band}": count for name, count in group.cases or ()}
+            for name in MISS_METRICS:
+                fields |= _flatten_estimate(f"{name}_band_{band}", getattr(group, name) or Estimate())
+    if (overlap := entry.overlap) and (overlap.images or overlap.left_out):
+        fields |= {"overlap": overlap.images, "overlap_left_out": overlap.left_out}
+    return fields
+
+
+def _flatten_traveller(traveller: Traveller, metrics: list[str]) -> Fields:
+    fields: Fields = {"name": traveller.home.entry.name, "trained_on": traveller.trained_on}
+    fields["test_digests"] = {dataset: trial.board.digest for dataset, trial in traveller.trials.items()}
+    for name in metrics:
+        elsewhere = lowest(traveller.external, name)
+        fields[name] = {
+            "own": traveller.own_figure(name).model_dump(),
+            "external": (elsewhere.figure(name) if elsewhere else Estimate()).model_dump(),
+            "drop": (traveller.drop(name, elsewhere) if elsewhere else Estimate()).model_dump(),
+            "datasets": {key: trial.figure(name).model_dump() for key, trial in traveller.trials.items()},
+        }
+    return fields
+
+
+def _flatten_estimate(name: str, estimate: Estimate) -> Fields:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}

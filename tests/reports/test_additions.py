@@ -1,0 +1,47 @@
+"""A metric, a method or a column is added in one place, and appears everywhere."""
+
+from fairdisco_hub import audit, build_leaderboard
+from fairdisco_hub.metrics import counts
+from fairdisco_hub.metrics.registry import METRICS, Metric
+from fairdisco_hub.metrics.statistics import Statistic, find_largest_gap
+from fairdisco_hub.records.result import read_record
+from fairdisco_hub.reports import sections
+from fairdisco_hub.reports.card import CARD, ModelFacts, card_files
+from tests.support.makers import CLASSES, write_result
+
+FACTS = ModelFacts("resnet18", "base", CLASSES, True, False, None, None)
+
+
+def show_everywhere(folder):
+    path = write_result(folder / "results", "model", [9, 9, 8, 8, 7, 5])
+    site = build_leaderboard(folder / "results", folder / "site").parent
+    report = audit(path)
+    return {
+        "text": str(report),
+        "latex": report.latex(),
+        "card": card_files(read_record(path), FACTS)[CARD].decode(),
+        "entry": next(site.glob("audits/*.html")).read_text(),
+        **{name: (site / name).read_text() for name in ("index.html", "leaderboard.md", "leaderboard.csv")},
+    }
+
+
+def test_a_new_metric_is_in_an_audit_a_card_and_a_board(tmp_path, monkeypatch):
+    statistic = Statistic(counts.accuracies, find_largest_gap, "gap")
+    monkeypatch.setitem(
+        METRICS, "accuracy_gap", Metric("Accuracy gap", "Best less worst.", "lower", statistic)
+    )
+    shown = show_everywhere(tmp_path)
+    header, row = (line.split(",") for line in shown.pop("leaderboard.csv").splitlines())
+    assert "accuracy_gap" in header and "0.4000" in row
+    for name, text in shown.items():
+        assert "0.400" in text.partition("Accuracy gap")[2], name
+    assert "Best less worst." in shown["index.html"] and "Best less worst." in shown["entry"]
+
+
+def test_a_new_column_of_misses_is_in_an_audit_a_card_and_an_entrys_page(tmp_path, monkeypatch):
+    plain = sections.list_misses
+    monkeypatch.setattr(
+        sections, "list_misses", lambda cases, *rest: plain(cases, *rest) | {"Cases in all": cases.positives}
+    )
+    shown = show_everywhere(tmp_path)
+    assert all("Cases in all" in shown[name] for name in ("text", "latex", "card", "entry"))
