@@ -136,7 +136,7 @@ def test_links_lead_only_to_weights_that_exist_and_to_https(tmp_path):
     links = Links.of([board], {"kept": "../models/kept"})
     expected = [f"https://huggingface.co/x/y/tree/{'a' * 40}", "../models/kept", None]
     assert list(map(links.find_weights, board.entries)) == expected
-    assert links.sources["Fitzpatrick17k"].startswith("https://")
+    assert links.sources == {}
     assert write_scoring_command(board.entries[0]).startswith(
         f"fairdisco benchmark x/y@{'a' * 40} --data DATA"
     )
