@@ -22,6 +22,10 @@ def refresh(tmp_path, monkeypatch, capsys):
     return call
 
 
+def without_comments(card):
+    return re.sub("<!--.*?-->", "", card, flags=re.DOTALL)
+
+
 def test_no_results_is_up_to_date(refresh, tmp_path):
     assert refresh("--check").code == refresh().code == 0
     assert not list(tmp_path.iterdir())
@@ -58,7 +62,8 @@ def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run, m
     assert refresh().code == refresh("--check").code == 0
     assert list(shipped.parent.iterdir()) == [shipped]
     expected = (run / "model/README.md").read_text().replace("path/to/model", "model_cards/shipped")
-    assert (shipped / "README.md").read_text() == expected
+    # The seals differ, since they hold a digest of each line.
+    assert without_comments((shipped / "README.md").read_text()) == without_comments(expected)
     plot = shipped / "fairdisco/results.svg"
     plot.write_text("as another Matplotlib draws it")
     assert refresh("--check").code == 0
