@@ -88,6 +88,9 @@ def _tabulate_misses(audit: Audit) -> ReportTable:
     if audit.metrics.get("positive_auc", Estimate()).value is not None:
         title = name_metric("positive_auc", audit.positive)
         note += f" {title} is how well the score ranks them at any threshold; 0.5 is a guess."
+    if (gap := Quantity.of(audit.metrics.get("sensitivity_gap"))).value is not None:
+        note += f" The highest group's sensitivity less the lowest's is {gap.format_value()}"
+        note += gap.format_interval(" ({} to {})") + "."
     return ReportTable.from_rows(
         f"Missed {cases} by {audit.attribute}",
         heading(audit.attribute),

@@ -123,8 +123,9 @@ def _render_entry(board: Board, entry: Entry, view: Across | None, links: Links)
 def _tabulate_entry(board: Board, entry: Entry) -> list[ReportTable]:
     leading, further = sections.tabulate_audit(entry.audit, entry.spread)
     if entry.band_audit and board.groups != board.bands:
+        about = f"{board.banding.explanation} The board's sensitivity gap is between these."
         by_band = [
-            replace(table, title=f"{table.title}, in bands", note=f"{board.banding.explanation} {table.note}")
+            replace(table, title=f"{table.title}, in bands", note=f"{about} {table.note}")
             for table in sections.tabulate_audit(entry.band_audit).leading
         ]
         leading = [*by_band, *leading]

@@ -14,6 +14,7 @@ FLAGS = {
 }
 
 _ON_A_BOARD = {
+    "sensitivity_gap": "Here it is between bands, where the groups have them.",
     "positive_auc": "Many misses with a high AUC call for another threshold. It is n/a for a record "
     "that kept no scores.",
     "accuracy": "It follows the mix of classes, which differs between groups.",
