@@ -247,3 +247,6 @@ def _plot_setting(board: Board, setting: str, line: dict[str, float]) -> "Figure
     return _plot(
         board, {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}, setting, joined=True
     )
+
+
+table_files = format_tables  # BRIDGE

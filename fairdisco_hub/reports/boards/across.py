@@ -154,7 +154,7 @@ def _list_columns(view: Across, name: str) -> Iterator[Column[Traveller]]:
 
     def fill_drop(one: Traveller) -> SheetCell:
         trial = lowest(one.external, name)
-        return SheetCell(Quantity.of(trial and one.drop(name, trial)))
+        return SheetCell(Quantity.of(one.drop(name, trial) if trial else None))
 
     metric = view.metrics[name]
     for key, title, meaning, fill in (
