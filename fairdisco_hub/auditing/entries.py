@@ -10,9 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fairdisco_hub.auditing.audit import measure, with_misses
-from fairdisco_hub.auditing.findings import find_most_missed
 from fairdisco_hub.auditing.ranking import Standing
-from fairdisco_hub.auditing.wording import missed
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.predictions.from_runs import from_outcomes
 from fairdisco_hub.predictions.pooling import pool
@@ -50,25 +48,6 @@ def _average_leaves(items: list[Any], name: str = "") -> Any:
     if isinstance(items[0], float):
         return max(items) if name.endswith("p_value") else fmean(items)
     return round(fmean(items))
-
-
-class Finds:  # BRIDGE
-    def __init__(self, cases: Any, metrics: Any) -> None:
-        self.cases, self.missed = cases, missed(cases)
-        self.sensitivity, self.specificity = metrics["sensitivity"], metrics["specificity"]
-        self.positive_auc = metrics["positive_auc"]
-
-
-class Screening:  # BRIDGE
-    def __init__(self, audit: Audit) -> None:
-        self.overall, self.gap = Finds(audit.cases, audit.metrics), audit.metrics["sensitivity_gap"]
-        self.by_group = {name: Finds(one.cases, dict(one)) for name, one in audit.groups.items()}
-        values = {name: one.sensitivity.value for name, one in self.by_group.items()}
-        self.sensitivities = {name: value for name, value in values.items() if value is not None}
-        self.most_missed = find_most_missed(audit)
-        self.lowest = self.by_group.get(
-            min(self.sensitivities, key=values.__getitem__, default=""), self.overall
-        )
 
 
 Repeats = list[list[Run]]
@@ -153,10 +132,6 @@ class Entry:
         return [
             measure(replace(seed.against_the_rest(), group_names=titles), names) for seed in self.in_bands
         ]
-
-    @cached_property
-    def screening(self) -> Screening | None:  # BRIDGE
-        return Screening(self.band_audit) if self.band_audit else None
 
     def value(self, metric: str) -> float | None:
         return self.audit.metrics.get(metric, Estimate()).value

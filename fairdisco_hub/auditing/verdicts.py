@@ -8,8 +8,6 @@ from fairdisco_hub.metrics.intervals import LEVEL
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Comparison
 
-LOWER_IS_BETTER = tuple(name for name, one in METRICS.items() if one.better == "lower")  # BRIDGE
-
 
 def list_verdicts(comparison: Comparison) -> list[str]:
     return [*_describe_misses(comparison), *_describe_metrics(comparison), *_list_cautions(comparison)]

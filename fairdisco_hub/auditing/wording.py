@@ -1,10 +1,6 @@
 """Figures as words."""
 
-from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate
-
-TITLES = {name: metric.title for name, metric in METRICS.items()}  # BRIDGE
-MEANINGS = {name: metric.meaning for name, metric in METRICS.items()}  # BRIDGE
 
 
 def with_interval(figure: Estimate | Change | None, sign: str = "") -> str:

@@ -124,8 +124,8 @@ def show(
         write_output(html, report.html(), PAGE_MARK)
         STDERR.print(f"Wrote {html}")
     if json:
-        layout = report._layout()  # The document holds no path, and its notes are easily missed.
-        STDERR.print("\n".join([*layout.origin, *(f"Note: {note}" for note in layout.notes)]))
+        outline = report._write_outline()  # The document holds no path, and its notes are easily missed.
+        STDERR.print("\n".join([*outline.origin, *(f"Note: {note}" for note in outline.notes)]))
         print_json(report.to_dict())
     else:
         print(report)

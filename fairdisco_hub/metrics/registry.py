@@ -16,8 +16,6 @@ from fairdisco_hub.metrics.statistics import (
     find_lowest_mean,
     of_class,
     over_all_rows,
-    why_undefined,  # noqa: F401  # BRIDGE
-    within,  # noqa: F401  # BRIDGE
 )
 
 
@@ -195,6 +193,3 @@ RATIOS = ("pqd", "dpm", "eom")
 def list_statistics() -> dict[str, Statistic]:
     """List the metrics that a table of counts alone gives."""
     return {name: one.function for name, one in METRICS.items() if isinstance(one.function, Statistic)}
-
-
-FIGURES = list_statistics()  # BRIDGE

@@ -88,10 +88,6 @@ class Predictions:
         return len(self.label)
 
     @property
-    def read(self) -> "Predictions":  # BRIDGE
-        return self
-
-    @property
     def model(self) -> str | None:
         return self.records[0].name if self.records else None
 
@@ -257,9 +253,6 @@ class Predictions:
         )
 
 
-Coded = Predictions  # BRIDGE
-
-
 def name_score_column(name: str | None) -> str:
     return PROBABILITY_PREFIX + label_key(name)
 
@@ -295,11 +288,3 @@ def positive_class(classes: Sequence[str], asked: object) -> str | None:
     if binary and label_key(asked) in ("1", "true"):
         return binary
     raise unknown("class", asked, classes)
-
-
-def __getattr__(name: str) -> object:  # BRIDGE
-    if name not in ("PREDICTIONS_MARK", "write_predictions"):
-        raise AttributeError(name)
-    import importlib
-
-    return getattr(importlib.import_module("fairdisco_hub.predictions.own_table"), name)

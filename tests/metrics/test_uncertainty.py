@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from fairdisco_hub import audit
 from fairdisco_hub.metrics.counts import tally
 from fairdisco_hub.metrics.intervals import Simulation
-from fairdisco_hub.metrics.registry import FIGURES
+from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.resampling import permute, resample
 from tests.support.predictions import from_cells, simulated
 
@@ -28,7 +28,7 @@ def test_eom_is_covered_where_the_percentile_bootstrap_fails(darkest_recall, tru
     for _ in range(100):
         correct = random.random(len(labels)) < np.where(groups == 3, darkest_recall, 0.8)
         (run,) = resample(labels, [np.where(correct, labels, 1 - labels)], groups, (4, 2))
-        _, low, high = Simulation(FIGURES["eom"], [run]).interval
+        _, low, high = Simulation(list_statistics()["eom"], [run]).interval
         covered.append(low <= truth <= high)
     assert sum(covered) >= 93
 

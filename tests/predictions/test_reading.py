@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fairdisco_hub import FairDiscoError, audit
-from fairdisco_hub.predictions.predictions import write_predictions
+from fairdisco_hub.predictions.own_table import write_predictions
 from tests.support.predictions import CLASSES, by_hand, simulated, values
 
 TABLE = simulated(120, skill=(2, 1, 0.5))
