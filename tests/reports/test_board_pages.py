@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 
 import pytest
 
@@ -18,12 +19,11 @@ IN_ORDER = ["textbook", *TWINS, MARKUP, FORMULA]
 def index(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     results = write_three_datasets(folder / "results")
+    add = partial(write_result, results, data={"public": True})
     for name in TWINS:
-        write_result(
-            results, name, 8, model={"hub_id": "x/y", "revision": "a" * 40} if name == TWINS[0] else {}
-        )
-    write_result(results, MARKUP, [10, 10, 10, 10, 4, 4], probe=None)
-    write_result(results, FORMULA, 1, training={"selected_on": "test"}, model={"parameters": 90_000})
+        add(name, 8, model={"hub_id": "x/y", "revision": "a" * 40} if name == TWINS[0] else {})
+    add(MARKUP, [10, 10, 10, 10, 4, 4], probe=None)
+    add(FORMULA, 1, training={"selected_on": "test"}, model={"parameters": 90_000})
     return build_leaderboard(results, folder / "out").as_uri()
 
 
@@ -91,7 +91,7 @@ def test_ranks_follow_the_order_and_every_choice_is_in_the_address(index, page):
 def test_a_reader_learns_who_is_missed_compares_rows_and_finds_the_weights(index, page):
     open_board(page, index)
     board = page.locator(".board:visible")
-    assert "5-6 (the darkest skin)" in board.locator(".answer").inner_text()
+    assert "in types 5-6 (the darkest skin)" in board.locator(".answer").inner_text()
     said = board.inner_text()
     assert all(
         part in said for part in ("Protocol in-domain:", "Ordinary training", "Sensitivity. The share")
