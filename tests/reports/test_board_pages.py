@@ -22,7 +22,7 @@ def index(tmp_path_factory):
     add = partial(write_result, results, data={"public": True})
     for name in TWINS:
         add(name, 8, model={"hub_id": "x/y", "revision": "a" * 40} if name == TWINS[0] else {})
-    add(MARKUP, [10, 10, 10, 10, 4, 4], probe=None)
+    add(MARKUP, [10, 10, 10, 10, 4, 4], probe=None, model={"method_description": "Ordinary training."})
     add(FORMULA, 1, training={"selected_on": "test"}, model={"parameters": 90_000})
     return build_leaderboard(results, folder / "out").as_uri()
 
@@ -80,7 +80,7 @@ def test_ranks_follow_the_order_and_every_choice_is_in_the_address(index, page):
     page.locator("[data-show=accuracy]:visible").click()
     press(page, "Size")
     assert shown(page)[0] == FORMULA
-    press(page, "Ratios")
+    press(page, "Gaps and ratios")
     for _ in ("ascending", "descending"):
         page.get_by_role("button", name="Probe").click()
         assert shown(page)[-1] == MARKUP
@@ -142,6 +142,9 @@ def test_the_pages_suit_a_long_table_a_dark_theme_a_phone_and_paper(index, page)
     open_board(page, index)
     page.locator(".sheet tr:visible").nth(7).evaluate("row => row.scrollIntoView()")
     assert page.locator("th.name:visible").bounding_box()["y"] == pytest.approx(0, abs=1) and overflow() <= 0
+    for view in reversed(page.locator("[data-show]:visible").all()):
+        view.click()
+        assert overflow() <= 0, view.inner_text()
     marks = [mark.bounding_box() for mark in page.locator("a.dot:visible circle").all()]
     assert len(marks) == len(IN_ORDER)
     for one, other in itertools.combinations(marks, 2):

@@ -36,7 +36,7 @@ def lay_out_board(board: Board, links: Links, most_groups: int | None = None) ->
     if board.has_scores:
         views["positive_auc"] = name_metric("positive_auc", board.positive)
     columns = list(_list_miss_columns(board, list(views), bands)) if board.positive else []
-    views |= {"accuracy": "Accuracy", "ratios": "Ratios"}
+    views |= {"accuracy": "Accuracy", "ratios": "Gaps and ratios"}
     if groups:
         views["groups"] = f"Accuracy by {board.banding.attribute}"
     columns += _list_other_columns(board, list(views), groups)
@@ -112,9 +112,6 @@ def _list_miss_columns(board: Board, views: list[str], bands: list[str]) -> Iter
             yield Column(
                 f"{name}-{band}", title, explain_metric(name), [name], partial(fill_band, name, band)
             )
-    for name, metric in METRICS.items():
-        if metric.needs_positive and name not in MISS_METRICS:
-            yield _define_column(board, name, ["sensitivity"])
     meaning = f"The {board.banding.unit} with the lowest sensitivity. {board.banding.explanation}"
     yield Column("most_missed", "Most missed", meaning, views, fill_most_missed, "Most missed")
 
@@ -137,8 +134,9 @@ def _list_other_columns(board: Board, views: list[str], groups: list[str]) -> It
 
     yield Column("score", "Ranking score", _SCORE, views, fill_score, "Ranking score")
     for name, metric in METRICS.items():
-        if not metric.needs_positive:
-            yield _define_column(board, name, ["ratios" if name in RATIOS else "accuracy"])
+        if name not in MISS_METRICS and (board.positive or not metric.needs_positive):
+            view = "ratios" if name in RATIOS or metric.better == "lower" else "accuracy"
+            yield _define_column(board, name, [view])
     for group in groups:
         title, meaning = f"Accuracy, {board.banding.group_title(group)}", explain_metric("accuracy")
         yield Column(f"accuracy-{group}", title, meaning, ["groups"], partial(fill_group, group))
