@@ -26,7 +26,7 @@ from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.resampling import Resampled
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.runs import read_runs
-from fairdisco_hub.reports.table import TitledTable, markdown_table, with_span
+from fairdisco_hub.reports.table import Quantity, ReportTable, format_markdown
 
 COUNTED = {
     "accuracy": "Accuracy",
@@ -81,10 +81,10 @@ def compare_aucs(pair: Pair) -> str:
 
 def list_by_band(audit: Audit, name: str) -> list[str]:
     estimates = [audit.metrics[name], *(getattr(group, name) for group in audit.groups.values())]
-    return list(map(with_span, estimates))
+    return [one.format_value() + one.format_interval(" ({} to {})") for one in map(Quantity.of, estimates)]
 
 
-def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) -> Iterator[TitledTable]:
+def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) -> Iterator[ReportTable]:
     header = ["Entry", "All", *map(board.banding.heading, board.bands)]
     gap = f"{header[2]} less {board.banding.short(board.bands[-1])}"
     audits = {entry.name: entry.band_audit for entry in entries if entry.band_audit}
@@ -93,7 +93,7 @@ def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) 
         [name, missed(audit.cases), *(missed(group.cases) for group in audit.groups.values())]
         for name, audit in audits.items()
     ]
-    yield TitledTable("Missed", header, rows)
+    yield ReportTable("Missed", header, rows)
     for rate in RATES:
         rows = [
             [
@@ -104,13 +104,13 @@ def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) 
             for entry in entries
         ]
         rows += [[name, *bootstrap_rates(rate, positive, *pair.draws)] for name, pair in pairs.items()]
-        yield TitledTable(rate.capitalize(), [*header, gap], rows)
+        yield ReportTable(rate.capitalize(), [*header, gap], rows)
     rows = [[name, *list_by_band(audit, "positive_auc")] for name, audit in audits.items()]
     rows += [[name, compare_aucs(pair), *[""] * len(board.bands)] for name, pair in pairs.items()]
-    yield TitledTable(f"AUC for {board.positive}", header, rows)
+    yield ReportTable(f"AUC for {board.positive}", header, rows)
 
 
-def tabulate_accuracy(entries: list[Entry], pairs: dict[str, Pair]) -> TitledTable:
+def tabulate_accuracy(entries: list[Entry], pairs: dict[str, Pair]) -> ReportTable:
     statistics, rows = [list_statistics()[name] for name in COUNTED], []
     for entry in entries:
         (seeds,) = resample_models([entry.in_bands])
@@ -120,7 +120,7 @@ def tabulate_accuracy(entries: list[Entry], pairs: dict[str, Pair]) -> TitledTab
     for b, (name, pair) in zip(entries[1:], pairs.items(), strict=True):
         counted = [format_change(*pair.simulate(one)[2][:3]) for one in statistics]
         rows.append([name, *counted, *(compare_probes(entries[0], b, kind) for kind in PROBES)])
-    return TitledTable("Accuracy", ["Entry", *COUNTED.values(), *PROBES.values()], rows)
+    return ReportTable("Accuracy", ["Entry", *COUNTED.values(), *PROBES.values()], rows)
 
 
 def main() -> None:
@@ -143,7 +143,11 @@ def main() -> None:
             by_band = tabulate_misses(board, chosen, pairs) if board.positive and board.bands else ()
             for found in (*by_band, tabulate_accuracy(chosen, pairs)):
                 print(
-                    found.title, markdown_table(found).replace(r"\*", "*"), sep="\n\n", end="\n\n", flush=True
+                    found.title,
+                    format_markdown(found).replace(r"\*", "*"),
+                    sep="\n\n",
+                    end="\n\n",
+                    flush=True,
                 )
 
 

@@ -85,7 +85,9 @@ def describe_seeds(seeds: Sequence[Audit]) -> Iterator[str]:
         return
     each = ", ".join(str(seed.cases.missed) for seed in seeds if seed.cases)
     yield f"Counts are means over {len(seeds)} seeds, which missed {each}."
-    if p_values := [p for seed in seeds if (p := seed.metrics["sensitivity_gap"].p_value) is not None]:
+    if p_values := [
+        p for seed in seeds if (p := seed.metrics.get("sensitivity_gap", Estimate()).p_value) is not None
+    ]:
         yield (
             f"The difference in missed cases is beyond chance in {sum(map(_is_real, seeds))} of {len(seeds)} "
             f"seeds (p from {p_number(min(p_values))} to {p_number(max(p_values))}); the verdict takes "
@@ -145,7 +147,7 @@ def _describe_miss_rate(sensitivity: Estimate) -> str:
 
 
 def _is_real(audit: Audit) -> bool:
-    p_value = audit.metrics["sensitivity_gap"].p_value
+    p_value = audit.metrics.get("sensitivity_gap", Estimate()).p_value
     return p_value is not None and p_value < LEVEL
 
 
@@ -189,9 +191,9 @@ def _describe_most_missed(audit: Audit) -> Iterator[str]:
 
 
 def _judge_gap(audit: Audit) -> Iterator[str]:
-    gap = audit.metrics["sensitivity_gap"]
+    gap = audit.metrics.get("sensitivity_gap", Estimate())
     if gap.value is None or gap.low is None or gap.high is None or gap.p_value is None:
-        if len(audit.groups) > 1:
+        if gap.reason and len(audit.groups) > 1:
             yield f"Missed cases cannot be compared between groups, as {gap.reason}."
         return
     test = f"{p_text(gap.p_value)}, testing whether all groups have the same sensitivity"
@@ -242,7 +244,7 @@ def _describe_false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
 def _describe_cause(audit: Audit) -> Iterator[str]:
     if not _is_real(audit):
         return
-    name, overall = _find_clearest(audit), audit.metrics["positive_auc"].value
+    name, overall = _find_clearest(audit), audit.metrics.get("positive_auc", Estimate()).value
     own = audit.groups[name].positive_auc
     if overall is None or own is None or own.value is None or own.high is None:
         return
@@ -309,12 +311,16 @@ def _describe_worst(audit: Audit) -> Iterator[str]:
 def _judge_ratios(audit: Audit) -> Iterator[str]:
     if audit.gap_p_value is None:
         return
-    chances = {METRICS[name].title: chance for name in RATIOS if (chance := audit.metrics[name].chance)}
+    chances = {
+        METRICS[name].title: chance
+        for name in RATIOS
+        if (chance := audit.metrics.get(name, Estimate()).chance)
+    }
     low = listing(f"{name} ({p_text(one.p_value)})" for name, one in chances.items() if one.p_value < LEVEL)
     test = f"{p_text(audit.gap_p_value)}, testing {listing(chances)}" + (
         " together" if len(chances) > 1 else ""
     )
-    in_misses = audit.metrics["sensitivity_gap"].p_value if "sensitivity_gap" in audit.metrics else None
+    in_misses = audit.metrics.get("sensitivity_gap", Estimate()).p_value
     opening = "Counting every class and every kind of error, the difference between groups is"
     if audit.gap_p_value < LEVEL:
         where = f" It shows in {low}." if low else ""

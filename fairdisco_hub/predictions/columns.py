@@ -13,14 +13,14 @@ from fairdisco_hub.predictions.predictions import UNITS
 from fairdisco_hub.tables import Table, header_key
 from fairdisco_hub.tables.columns import (
     GROUP_ALIASES,
-    ID_ALIASES,
-    LABEL_ALIASES,
     LIKELY_ID_ALIASES,
     LINK_ALIASES,
     OTHER_SCALE_ALIASES,
     PATIENT_ALIASES,
     PREDICTION_ALIASES,
+    ROW_ID_ALIASES,
     SOURCE_ALIASES,
+    TRUTH_ALIASES,
 )
 
 _GROUPS = (*GROUP_ALIASES, "groups")
@@ -28,7 +28,7 @@ WEIGHT = re.compile(r"\w*weights?|w|wt|ipw")
 NO_COLUMN = "none"
 """In place of a column's name, it says that no column plays the role."""
 
-USUAL_HEADERS = (*LABEL_ALIASES, *PREDICTION_ALIASES, *_GROUPS, *ID_ALIASES)
+USUAL_HEADERS = (*TRUTH_ALIASES, *PREDICTION_ALIASES, *_GROUPS, *ROW_ID_ALIASES)
 KNOWN_KEYS = frozenset(
     map(
         header_key,
@@ -137,12 +137,12 @@ def find_id_column(table: Table, options: TableOptions, labels: np.ndarray) -> t
     """Find the column that names the images, and whether it surely does."""
     if options.id:
         return find_named(table, "id", options.id), True
-    sure = find_first(table, ID_ALIASES)
+    sure = find_first(table, ROW_ID_ALIASES)
     if sure and not is_row_count(table.text(sure)):
         return sure, True
     # Beside a count of the rows, another column may show that images repeat.
     for column in (
-        column for alias in (*ID_ALIASES, *LIKELY_ID_ALIASES) for column in table.matching([alias])
+        column for alias in (*ROW_ID_ALIASES, *LIKELY_ID_ALIASES) for column in table.matching([alias])
     ):
         if column == sure or table.columns.count(column) > 1:
             continue

@@ -39,7 +39,7 @@ from fairdisco_hub.predictions.score_columns import (
     with_scores,
 )
 from fairdisco_hub.tables import BLANKS, Table, header_key, label_key, read_groups, read_table
-from fairdisco_hub.tables.columns import LABEL_ALIASES, PREDICTION_ALIASES, SOURCE_ALIASES
+from fairdisco_hub.tables.columns import PREDICTION_ALIASES, SOURCE_ALIASES, TRUTH_ALIASES
 
 PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -121,7 +121,7 @@ def guess_classes(
     """Read the predictions without their groups. Also give the labelled rows, and the columns' roles."""
     others = [*options.groups, *options.scores]
     label = columns.find_role_column(
-        table, "label", LABEL_ALIASES, options.label, [options.prediction, *others]
+        table, "label", TRUTH_ALIASES, options.label, [options.prediction, *others]
     )
     prediction = columns.find_role_column(
         table, "prediction", PREDICTION_ALIASES, options.prediction, [label, *others]

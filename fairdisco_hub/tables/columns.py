@@ -3,7 +3,7 @@
 from fairdisco_hub.tables.spellings import header_key
 
 # In a table of predictions. `image` is an id here, and a file in a dataset's table.
-LABEL_ALIASES = (
+TRUTH_ALIASES = (
     *("label", "labels", "true_label", "true_class", "y_true", "true", "truth", "ground_truth", "gt"),
     *("target", "reference", "references", "actual", "diagnosis", "class"),
 )
@@ -26,7 +26,7 @@ GROUP_ALIASES = (
 # These count only where none of the above is present.
 OTHER_SCALE_ALIASES = ("skin_tone_class", "monk", "monk_tone", "monk_skin_tone", "monk_scale", "mst")
 # Several of each may be present, and any will do, so the first counts.
-ID_ALIASES = (
+ROW_ID_ALIASES = (
     *("id", "hasher", "md5hash", "image_id", "isic_id", "ddi_id"),
     *("image", "image_name", "file_name", "file"),
 )

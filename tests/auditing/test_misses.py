@@ -83,7 +83,7 @@ def test_a_group_with_no_positives_is_never_perfect():
             assert "fewer than two groups have a row of 'malignant'" in metrics[name].reason
     report = audit(counted({"1": (5, 20, 2, 20), "3": (5, 20, 2, 20), "6": (0, 0, 2, 20)}))
     assert "With no malignant cases in skin type 6" in misses(report.audit)[-1]
-    assert ", without malignant in skin type 6" in str(report)
+    assert "without malignant in skin type 6" in str(report)
 
 
 def test_a_minimum_group_size():

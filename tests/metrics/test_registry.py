@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fairdisco_hub import audit, compare
+from fairdisco_hub.auditing.findings import summarise_misses
 from fairdisco_hub.metrics.counts import precisions
 from fairdisco_hub.metrics.registry import METRICS, Metric
 from fairdisco_hub.metrics.statistics import of_class, over_all_rows
@@ -29,3 +30,9 @@ def test_a_new_row_is_audited_and_compared(monkeypatch):
     assert never_flagged.value is None and "0/0" in never_flagged.reason
     other = {name: np.where(table[name] == "benign", "a", "b") for name in ("label", "prediction")}
     assert "precision" not in audit(table.assign(**other)).audit.metrics
+
+
+def test_a_stored_audit_may_lack_a_metric():
+    stored = audit(by_hand()).audit
+    del stored.metrics["sensitivity_gap"]
+    assert "most often in skin type 6: 4 of 4" in summarise_misses(stored)[1]
