@@ -71,8 +71,6 @@ class Evidence:
     def headline(self) -> list[str]:
         """Whom it missed there, and at what price; empty where no misses were counted."""
         audit = self.result.audit
-        # BRIDGE: findings._is_real needs a sensitivity gap, which an early audit lacks.
-        audit = audit.model_copy(update={"metrics": {"sensitivity_gap": Estimate()} | audit.metrics})
         rule = "" if audit.threshold is None else f", at the threshold {audit.threshold:.3g}"
         return summarise_misses(audit, f"On the test images of {self.result.data.name}{rule}, it")
 

@@ -9,7 +9,7 @@ from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.findings import find_most_missed, summarise_misses
 from fairdisco_hub.records.leaks import attribute_sentences
 from fairdisco_hub.reports.boards.findings import find_lowest_sensitivity
-from fairdisco_hub.reports.boards.glossary import FLAGS, explain_method, explain_metric
+from fairdisco_hub.reports.boards.glossary import FLAG_MEANINGS, explain_method, explain_metric
 from fairdisco_hub.reports.boards.links import Links, locate_page
 from fairdisco_hub.reports.boards.sheet import Column, Sheet, SheetCell, SheetRow
 from fairdisco_hub.reports.sections import name_metric
@@ -137,7 +137,11 @@ def lay_out_across(view: Across, links: Links) -> Sheet[Traveller]:
             about=explain_method(one.home.entry.record),
             page=locate_page(one.home.board, one.home.entry),
             weights=links.find_weights(one.home.entry),
-            flags=[flag for flag in FLAGS if any(flag in trial.entry.flags for trial in one.trials.values())],
+            flags=[
+                flag
+                for flag in FLAG_MEANINGS
+                if any(flag in trial.entry.flags for trial in one.trials.values())
+            ],
         )
         for place, (name, one) in enumerate(zip(names, view.travellers, strict=True), 1)
     ]

@@ -107,7 +107,7 @@ def _render_entry(board: Board, entry: Entry, view: Across | None, links: Links)
         board=board,
         entry=entry,
         links=links,
-        flags=glossary.FLAGS,
+        flags=glossary.FLAG_MEANINGS,
         findings=findings.describe_entry(board, entry),
         tables=_tabulate_entry(board, entry),
         protocol=glossary.explain_protocol(board.protocol, board.folds),

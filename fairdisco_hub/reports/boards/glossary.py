@@ -5,7 +5,7 @@ from fairdisco_hub.records.leaks import TEST_SELECTED
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.reports import caveats
 
-FLAGS = {
+FLAG_MEANINGS = {
     "test-selected": TEST_SELECTED,
     "contaminated": "It trained on some of these test images, so it is not ranked.",
     "overlap unknown": "It does not say what it trained on, which may include these test images.",

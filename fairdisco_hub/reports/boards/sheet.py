@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from fairdisco_hub.reports.boards.glossary import FLAGS
+from fairdisco_hub.reports.boards.glossary import FLAG_MEANINGS
 from fairdisco_hub.reports.table import Cell, Quantity, ReportTable, format_cell
 
 Subject = TypeVar("Subject")
@@ -91,7 +91,9 @@ class Sheet(Generic[Subject]):
 
     @property
     def flags(self) -> dict[str, str]:
-        return {flag: FLAGS[flag] for flag in FLAGS if any(flag in row.flags for row in self.rows)}
+        return {
+            flag: FLAG_MEANINGS[flag] for flag in FLAG_MEANINGS if any(flag in row.flags for row in self.rows)
+        }
 
     @property
     def filters(self) -> list[str]:
