@@ -143,6 +143,8 @@ def _list_compared(audit: Audit) -> dict[str, tuple[Cases, Estimate]]:
 
 def _describe_miss_rate(sensitivity: Estimate) -> str:
     value, low, high = (1 - (one or 0) for one in (sensitivity.value, sensitivity.high, sensitivity.low))
+    if sensitivity.low is None:  # An early audit of patients has no interval.
+        return percent(value)
     return f"{percent(value)}; the true rate could be {percent(low)} to {percent(high)}"
 
 

@@ -43,8 +43,8 @@ def test_cramers_v_by_hand():
 def test_the_table_alone_prints_the_papers_table_1(shared, cli):
     result = cli("data", shared / "reference/fitzpatrick17k-2021.csv", "--drop-unknown-groups")
     lines = [" ".join(line.replace(",", "").split()) for line in result.out.splitlines()]
-    start = lines.index("Rows of the table with a known group") + 1
-    assert lines[start : start + 5] == [
+    start = lines.index("Rows of the table with a known group") + 2
+    assert [lines[start], *lines[start + 2 : start + 6]] == [
         "T1 T2 T3 T4 T5 T6 Total",
         "benign 444 671 475 367 159 44 2160",
         "malignant 453 742 456 301 147 61 2160",

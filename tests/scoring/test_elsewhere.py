@@ -1,6 +1,7 @@
 """A model scored on data that is not its own."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -67,9 +68,11 @@ def test_a_known_dataset_is_mapped_and_the_map_is_printed(frozen_run, pad, tmp_p
     called = table["prediction"] == "malignant"
     figures = (recall_score(truth, called), recall_score(~truth, ~called))
     figures += (roc_auc_score(truth, table["prob_malignant"]),)
-    header, row, *_ = (line.split() for line in done.out.splitlines())
-    assert header[:4] == ["Missed", "Sensitivity", "Specificity", "AUC"]
-    assert row[:6] == [str((truth & ~called).sum()), "of", "40", *(f"{one:.3f}" for one in figures)]
+    header, _, row, *_ = (re.split(" {2,}", line) for line in done.out.splitlines())
+    cells = dict(zip(header, row, strict=True))
+    assert cells["Missed"] == f"{(truth & ~called).sum()} of 40"
+    shown = [cells[title] for title in ("Sensitivity", "Specificity", "Malignancy AUC")]
+    assert shown == [f"{one:.3f}" for one in figures]
     assert len(table) == 60 and table["group"].isna().sum() == 12
     assert sorted(one.n for one in audit(path, group_column="gender").audit.groups.values()) == [15, 45]
 
@@ -223,11 +226,11 @@ def test_an_external_result_goes_on_the_card_and_follows_the_weights(frozen_run,
     card = (folder / "README.md").read_text()
     assert card.count(f"On the test images of PAD-UFES-20, it missed {lost.sum()} of 40") == 1
     assert "says nothing about dark skin: types 5 and 6 have none" in card.partition("## Intended use")[0]
-    assert f"| Unknown | {(lost & untyped).sum()} of {untyped.sum()} |" in card
+    assert f"| (unknown) | {(lost & untyped).sum()} of {untyped.sum()} |" in card
 
     cli("benchmark", folder, *flags, "--add-to-card", "--threshold", 0)
     card = (folder / "README.md").read_text()
-    assert "it missed 0 of 40 malignant cases at the threshold 0" in card
+    assert "at the threshold 0, it missed 0 of 40 malignant cases" in card
     assert card.count("## External test on PAD-UFES-20") == 2
 
     model = FairDisCo.from_pretrained(folder)

@@ -51,7 +51,7 @@ def test_another_column_of_groups_moves_no_row(frozen_run, tmp_path):
 def test_the_table_says_how_many_are_left_out(frozen_run, tmp_path, cli):
     run, data = frozen_run
     done = cli("benchmark", run, "--data", data, "--protocol", "all", "--out", tmp_path)
-    assert "120 left out" in done.out.splitlines()[1]
+    assert "120 left out" in done.out.splitlines()[2]
     assert set(pd.read_csv(next(tmp_path.glob("*.csv")))["id"]) == ids_in(run, "test")
 
 
