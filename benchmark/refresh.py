@@ -16,7 +16,7 @@ from fairdisco_hub.reports.boards.across import Across, lay_out_across, look_acr
 from fairdisco_hub.reports.boards.board_sheet import lay_out_board
 from fairdisco_hub.reports.boards.links import Links
 from fairdisco_hub.reports.boards.text import write_markdown
-from fairdisco_hub.reports.card import CARD, PLOT
+from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE
 from fairdisco_hub.reports.table import escape_markdown, format_markdown
 
 README_START, README_END = "<!-- benchmark/refresh.py writes from here -->", "<!-- to here -->"
@@ -90,7 +90,9 @@ def refresh(root: Path, *, check: bool) -> list[Path]:
     differing = {path for path in wanted if not path.is_file() or path.read_bytes() != wanted[path]}
     # A plot's bytes follow Matplotlib's version and the fonts. Its card holds its figures, and speaks for it.
     current_plots = {
-        card.parent / PLOT for card in wanted.keys() - differing if card.match(f"model_cards/*/{CARD}")
+        card.parent / PLOT_FILE
+        for card in wanted.keys() - differing
+        if card.match(f"model_cards/*/{CARD_FILE}")
     }
     stale = sorted(path for path in differing if not (path in current_plots and path.is_file()))
     for path in [] if check else stale:

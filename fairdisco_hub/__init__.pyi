@@ -1,5 +1,6 @@
 # The public names, each once. lazy_loader reads this file, and so do type checkers and the docs.
 from .app.interface import build_app as build_app
+from .data.check import check_data as check_data
 from .data.loading import load_dataset as load_dataset
 from .errors import FairDiscoError as FairDiscoError
 from .evaluate_modules import load_metric as load_metric
@@ -16,6 +17,8 @@ from .publishing.hub import PublishResult as PublishResult
 from .publishing.hub import publish_model as publish_model
 from .records.audit import Audit as Audit
 from .records.audit import Comparison as Comparison
+from .records.data import JointSummary as JointSummary
+from .records.data import Summary as Summary
 from .records.operating_point import OperatingPoint as OperatingPoint
 from .records.result import Record as Record
 from .reports.api import audit as audit

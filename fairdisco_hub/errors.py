@@ -34,7 +34,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     return said or isinstance(error, MemoryError) or is_out_of_memory(error.__cause__)
 
 
-def message_for(error: BaseException) -> str | None:
+def explain_error(error: BaseException) -> str | None:
     """Give the cause and the remedy of an error that a user can mend, or None for a fault of ours."""
     if is_out_of_memory(error):
         return (

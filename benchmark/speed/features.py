@@ -12,7 +12,12 @@ import torch
 
 from fairdisco_hub import FairDisCo
 from fairdisco_hub.data.dataset import prepare
-from fairdisco_hub.models.features import before_classifier, cache_features, features_folder, images_a_pass
+from fairdisco_hub.models.features import (
+    cache_features,
+    choose_pass_size,
+    cut_before_classifier,
+    name_features_folder,
+)
 from fairdisco_hub.models.precision import autocast, choose_device, fastest_precision, memory_format
 from fairdisco_hub.records.settings import DataOptions
 
@@ -22,12 +27,15 @@ SIZE, ROUNDS = 224, 3
 def measure_rates(backbone: str, precision: str, images: int) -> tuple[float, float]:
     """Count images a second into an empty cache, and through the network alone."""
     device = choose_device()
-    layout, size = memory_format(device), images_a_pass(device, precision)
+    layout, size = memory_format(device), choose_pass_size(device, precision)
     model = FairDisCo(backbone, image_size=SIZE).eval().requires_grad_(False)
     model.to(device).to(memory_format=layout)
     prepared = prepare(f"synthetic:n={images}", DataOptions(protocol="all"), model.framing)
-    cut, batch = before_classifier(model), torch.randn(size, 3, SIZE, SIZE).to(device, memory_format=layout)
-    folder, passes = features_folder(model, cut, precision), -(-images // size)
+    cut, batch = (
+        cut_before_classifier(model),
+        torch.randn(size, 3, SIZE, SIZE).to(device, memory_format=layout),
+    )
+    folder, passes = name_features_folder(model, cut, precision), -(-images // size)
     contents = prepared.rows["content"].tolist()
 
     def time_round() -> tuple[float, float]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fairdisco_hub.duplicates.by_embedding import NEIGHBOURS, WIDTH, nearest
+from fairdisco_hub.duplicates.by_embedding import NEIGHBOURS, WIDTH, find_nearest
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     vectors = np.random.default_rng(0).standard_normal((count, WIDTH), dtype=np.float32)
     vectors[-1] = vectors[0]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    positions, _ = nearest(vectors, NEIGHBOURS)
+    positions, _ = find_nearest(vectors, NEIGHBOURS)
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     print(f"{count:,} embeddings of {WIDTH}: peak {peak:,.0f} MiB")
     print(f"The one planted copy was {'found' if positions[0, 0] == count - 1 else 'missed'}.")

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from fairdisco_hub.images.decoding import image_files
+from fairdisco_hub.images.decoding import list_image_files
 
 OURS = [sys.executable, "-c", "from fairdisco_hub.cli.app import main; main()"]
 PIPELINE = """
@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=200, help="photographs in the folder")
     parser.add_argument("--rounds", type=int, default=2)
     asked = parser.parse_args()
-    files = image_files(asked.photographs)[: asked.count]
+    files = list_image_files(asked.photographs)[: asked.count]
     with tempfile.TemporaryDirectory() as scratch:
         one, many, exported = (Path(scratch, name) for name in ("one", "many", "model.onnx"))
         for folder, chosen in ((one, files[:1]), (many, files)):

@@ -19,8 +19,8 @@ from fairdisco_hub.auditing.boards import Board, build_boards
 from fairdisco_hub.auditing.compare import Pair, resample_models
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.misses import RATES
-from fairdisco_hub.auditing.wording import missed
-from fairdisco_hub.metrics.counts import Counts, overall
+from fairdisco_hub.auditing.wording import format_missed
+from fairdisco_hub.metrics.counts import Counts, join_groups
 from fairdisco_hub.metrics.intervals import Simulation, difference_from_errors
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.resampling import Resampled
@@ -46,7 +46,7 @@ def bootstrap_rates(name: str, positive: int, a: list[Resampled], b: list[Resamp
     """Give B less A overall, in each band, and in the first band less the last. With no A, give B's own."""
 
     def read_rates(counts: Counts) -> np.ndarray:
-        whole, bands = (RATES[name](part).values[..., positive, :] for part in (overall(counts), counts))
+        whole, bands = (RATES[name](part).values[..., positive, :] for part in (join_groups(counts), counts))
         return np.concatenate([whole, bands, bands[..., :1] - bands[..., -1:]], axis=-1)
 
     def read_side(seeds: list[Resampled]) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +90,7 @@ def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) 
     audits = {entry.name: entry.band_audit for entry in entries if entry.band_audit}
     positive = entries[0].in_bands[0].positive_code
     rows = [
-        [name, missed(audit.cases), *(missed(group.cases) for group in audit.groups.values())]
+        [name, format_missed(audit.cases), *(format_missed(group.cases) for group in audit.groups.values())]
         for name, audit in audits.items()
     ]
     yield ReportTable("Missed", header, rows)

@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 
-from fairdisco_hub.data.catalog import entry_of
+from fairdisco_hub.data.catalog import find_entry
 from fairdisco_hub.data.catalog.entry import DIGESTS, ListedIds, digest_ids
 from fairdisco_hub.tables import read_table
 
@@ -17,7 +17,7 @@ from fairdisco_hub.tables import read_table
 def main(paths: list[str]) -> None:
     for path in paths:
         table = read_table(path)
-        entry = entry_of(table)
+        entry = find_entry(table)
         if entry is None or not isinstance(entry.published, ListedIds):
             raise SystemExit(f"{path} is not the table of a dataset whose ids are listed.")
         digests = np.unique(digest_ids(table.ids(entry.published.header)))

@@ -21,7 +21,7 @@ def format_split(data: Path, name: str) -> str:
     options = DataOptions(keep_unknown_groups=False, find_duplicates=False)
     found = survey(open_source(data, options), options, ImageCache(None))
     known = found.rows[found.rows["group"].notna()]
-    tested, validated = protocols.folds(known)
+    tested, validated = protocols.deal_folds(known)
     rows = known.assign(fold=tested, validates=validated).loc[found.used.index].sort_values("id")
     rows["validates"] = rows["validates"].astype(str).replace("-1", "")
     shared = rows["cluster"].where(rows["cluster"].duplicated(keep=False))

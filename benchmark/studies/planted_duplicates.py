@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from fairdisco_hub.data.protocols import clusters
+from fairdisco_hub.data.protocols import find_clusters
 from fairdisco_hub.data.sources.opening import open_source
 from fairdisco_hub.duplicates.by_embedding import find_duplicates
 from fairdisco_hub.images.decoding import decode
@@ -79,7 +79,9 @@ def measure(pairs: pd.DataFrame, planted: pd.DataFrame, reference: Pairs | None)
     figures["pairs among the photographs"] = len(others)
     ids = sorted(set().union(*others))
     figures["their images"] = len(ids)
-    figures["largest cluster"] = pd.Series(clusters(ids, [(a, b) for a, b in others])).value_counts().max()
+    figures["largest cluster"] = (
+        pd.Series(find_clusters(ids, [(a, b) for a, b in others])).value_counts().max()
+    )
     if reference is not None:
         figures[f"also among the folder's {len(reference)} pairs"] = len(others & reference)
     return figures

@@ -8,7 +8,7 @@ MODEL is a folder such as RUN/model. The list is replaced only if the new one co
 import sys
 from pathlib import Path
 
-from fairdisco_hub.data.overlap import training_hashes
+from fairdisco_hub.data.overlap import list_training_hashes
 from fairdisco_hub.files import write_file
 from fairdisco_hub.images.hash_lists import format_list, parse_list
 from fairdisco_hub.models.storage import HASHES
@@ -22,7 +22,7 @@ def main(model: Path, folders: list[Path]) -> None:
     for folder in folders:
         # As its run split them, since today's defaults may deal other rows to training.
         prepared, _ = ModelData(folder, {}).prepare_for(checkpoint, lambda unmapped: unmapped)
-        lines += parse_list(training_hashes(prepared)).lines
+        lines += parse_list(list_training_hashes(prepared)).lines
     rebuilt = format_list(lines)
     old, new = parse_list((model / HASHES).read_bytes()).contents, parse_list(rebuilt).contents
     if old != new:

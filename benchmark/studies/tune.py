@@ -15,7 +15,7 @@ from fairdisco_hub.data.combine import prepare_several
 from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.training.building import build_encoder, load_parent
-from fairdisco_hub.training.fitting import finalise, fit, held_out_figures, selection_split
+from fairdisco_hub.training.fitting import choose_selection_split, finalise, fit, measure_held_out
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.run_folder import ResumeState
 from fairdisco_hub.training.settings import resolve
@@ -25,13 +25,13 @@ def try_settings(data: list[str], chosen: dict[str, Any], with_probe: bool) -> l
     parent, chosen = load_parent(chosen)
     settings, accelerator = resolve(chosen), Accelerator()
     prepared = prepare_several(data, settings, Framing(settings.image_size))
-    if selection_split(prepared) != "validation":
+    if choose_selection_split(prepared) != "validation":
         raise SystemExit(f"{settings.protocol} has no validation split to tune on.")
     trainer = Trainer(accelerator, build_encoder(settings, prepared, accelerator.device, parent), prepared)
     fit(trainer, ResumeState())
     probe, validation = finalise(trainer), trainer.positions("validation")
     scored = trainer.score(validation, trainer.precision)
-    row = held_out_figures("", scored, trainer.data_groups[validation], prepared.classes)
+    row = measure_held_out("", scored, trainer.data_groups[validation], prepared.classes)
     read = probe(scored, validation) if with_probe else None
     return [row["_balanced_accuracy"], row["_accuracy"], *([read.linear, read.nonlinear] if read else [])]
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from fairdisco_hub.app.uploads import Upload
-from fairdisco_hub.errors import FairDiscoError, message_for
+from fairdisco_hub.errors import FairDiscoError, explain_error
 from fairdisco_hub.images.decoding import decode
-from fairdisco_hub.images.overlay import overlay_png
+from fairdisco_hub.images.overlay import draw_overlay
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.predictor import group_codes
-from fairdisco_hub.models.saliency import class_position, explained_class, saliency_maps
-from fairdisco_hub.predictions.rows import chosen_rows
+from fairdisco_hub.models.predictor import encode_groups
+from fairdisco_hub.models.saliency import choose_explained_class, compute_saliency, find_class
+from fairdisco_hub.predictions.rows import parse_where
 from fairdisco_hub.reports import sections
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.card import gather_evidence
@@ -44,7 +44,7 @@ def _show_mistakes(panel: Callable[Arguments, str]) -> Callable[Arguments, str]:
         try:
             return str(panel(*arguments, **options))
         except Exception as error:
-            if (message := message_for(error)) is None:
+            if (message := explain_error(error)) is None:
                 raise
             return str(_load_macros().mistake(message))
 
@@ -59,7 +59,7 @@ def show_heading(model: FairDisCo | None) -> str:
 def show_track_record(model: FairDisCo) -> str:
     """Show the model's measured misses, by dataset and group, and its operating point."""
     own, later = gather_evidence(model.record, model.later_tests.results if model.later_tests else [])
-    licence = storage.about(model).terms.kept
+    licence = storage.describe_model(model).terms.kept
     return str(_load_macros().track_record(own, later, model.operating_point, licence, model.lineage.data))
 
 
@@ -71,12 +71,12 @@ def show_answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) 
         squares = model.framing(decode(upload.contents))[None]
     except FairDiscoError as error:
         raise FairDiscoError(f"{upload.name} cannot be read: {error}.") from error
-    codes, point = group_codes(model, [skin_type], 1), model.operating_point
+    codes, point = encode_groups(model, [skin_type], 1), model.operating_point
     (found,) = model._assessing("fp32")(squares, codes)
-    label, picture, no_picture = explained_class(found, point), None, ""
+    label, picture, no_picture = choose_explained_class(found, point), None, ""
     try:
-        (saliency,) = saliency_maps(model, squares, codes, class_position(model, label))
-        picture = _embed_file("image/png", overlay_png(model.framing.centre(squares)[0], saliency, label))
+        (saliency,) = compute_saliency(model, squares, codes, find_class(model, label))
+        picture = _embed_file("image/png", draw_overlay(model.framing.centre(squares)[0], saliency, label))
     except FairDiscoError as error:
         no_picture = str(error)
     ranked = sorted(found["probabilities"].items(), key=lambda item: -item[1])
@@ -94,7 +94,7 @@ def show_audit(upload: Upload | None, merge_skin_types: bool, given: dict[str, s
     if "classes" in given:
         options["classes"] = [name.strip() for name in given["classes"].split(",")]
     if "where" in given:
-        options["where"] = chosen_rows(given["where"].split(","))
+        options["where"] = parse_where(given["where"].split(","))
     if "threshold" in given:
         # Any other text would be taken for a model's folder on the server.
         if not re.fullmatch(r"-?\d*[.,]?\d+", given["threshold"]):

@@ -18,7 +18,7 @@ DecisionRule = tuple[str, bool]
 
 
 @dataclass(frozen=True)
-class Trial:
+class EntryOnBoard:
     """An entry, where it was tested."""
 
     board: Board
@@ -37,28 +37,28 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Traveller:
+class CrossDatasetEntry:
     """An experiment whose weights were tested on several datasets."""
 
-    trials: dict[str, Trial]
+    trials: dict[str, EntryOnBoard]
     """By dataset."""
     trained_on: list[str]
     """Empty where the records do not say."""
 
     @property
-    def home(self) -> Trial:
+    def home(self) -> EntryOnBoard:
         """The result that names it."""
         return next(iter(self.own or self.trials.values()))
 
     @property
-    def own(self) -> list[Trial]:
+    def own(self) -> list[EntryOnBoard]:
         return [result for result in self.trials.values() if self.is_own(result)]
 
     @property
-    def external(self) -> list[Trial]:
+    def external(self) -> list[EntryOnBoard]:
         return [result for result in self.trials.values() if self.trained_on and not self.is_own(result)]
 
-    def is_own(self, result: Trial) -> bool:
+    def is_own(self, result: EntryOnBoard) -> bool:
         """Where the result's record does not say what the weights learnt from, only a name can tell."""
         run = result.entry.runs[0]
         return not run.external if run.trained_on else result.board.data.name in self.trained_on
@@ -67,25 +67,25 @@ class Traveller:
         """Average a metric over its own datasets."""
         return _sum_weighted([(1 / len(self.own), result.figure(name)) for result in self.own])
 
-    def drop(self, name: str, elsewhere: Trial) -> Estimate:
+    def drop(self, name: str, elsewhere: EntryOnBoard) -> Estimate:
         return _sum_weighted([(1, self.own_figure(name)), (-1, elsewhere.figure(name))])
 
 
-def lowest(trials: list[Trial], name: str) -> Trial | None:
+def find_lowest(trials: list[EntryOnBoard], name: str) -> EntryOnBoard | None:
     """Find the result where a metric is lowest; None unless all have it."""
     values = [value for result in trials if (value := result.figure(name).value) is not None]
     return trials[values.index(min(values))] if trials and len(values) == len(trials) else None
 
 
-def travellers(boards: list[Board]) -> list[Traveller]:
+def find_cross_dataset_entries(boards: list[Board]) -> list[CrossDatasetEntry]:
     """Join the entries that share weights, whatever each board calls them."""
-    trials = [Trial(board, entry, board.data.name) for board in boards for entry in board.entries]
+    trials = [EntryOnBoard(board, entry, board.data.name) for board in boards for entry in board.entries]
     first_with: dict[DecisionRule, int] = {}
     links = sparse.dok_array((len(trials), len(trials)), dtype=bool)
     for place, result in enumerate(trials):
         for rule in result.rules:
             links[place, first_with.setdefault(rule, place)] = True
-    linked: dict[int, list[Trial]] = defaultdict(list)
+    linked: dict[int, list[EntryOnBoard]] = defaultdict(list)
     for component, result in zip(connected_components(links, directed=False)[1], trials, strict=True):
         if result.entry.standing.rank:
             linked[component].append(result)
@@ -97,28 +97,28 @@ def travellers(boards: list[Board]) -> list[Traveller]:
     ]
 
 
-def _identify_place(result: Trial) -> tuple[str, str | None]:
+def _identify_place(result: EntryOnBoard) -> tuple[str, str | None]:
     """Identify where an entry was tested. Two splits of a model's own private data are one place."""
     run = result.entry.runs[0]
     by_name = run.record.data.public or (run.trained_on and not run.external)
     return run.record.data.name, None if by_name else run.pool
 
 
-def _choose_results(linked: list[Trial]) -> Traveller:
+def _choose_results(linked: list[EntryOnBoard]) -> CrossDatasetEntry:
     """Choose for each dataset the board that tests most nearly the weights that were tested everywhere."""
-    by_dataset: dict[str, list[Trial]] = defaultdict(list)
+    by_dataset: dict[str, list[EntryOnBoard]] = defaultdict(list)
     for result in linked:
         by_dataset[result.dataset].append(result)
     everywhere = set.intersection(
         *({rule for result in trials for rule in result.rules} for trials in by_dataset.values())
     )
 
-    def likeness(result: Trial) -> tuple[float, int]:
+    def likeness(result: EntryOnBoard) -> tuple[float, int]:
         return len(result.rules & everywhere) / len(result.rules | everywhere), result.board.n
 
     chosen = {dataset: max(trials, key=likeness) for dataset, trials in by_dataset.items()}
     trained_on = {name for result in chosen.values() for name in result.entry.runs[0].trained_on}
-    return Traveller(chosen, sorted(trained_on))
+    return CrossDatasetEntry(chosen, sorted(trained_on))
 
 
 def _sum_weighted(terms: list[tuple[float, Estimate]]) -> Estimate:

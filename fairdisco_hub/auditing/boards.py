@@ -13,8 +13,8 @@ import numpy as np
 from fairdisco_hub.auditing.compare import Pair
 from fairdisco_hub.auditing.entries import Entry, Repeats, list_flags, pool_runs
 from fairdisco_hub.auditing.findings import list_data_caveats
-from fairdisco_hub.auditing.ranking import standings
-from fairdisco_hub.auditing.wording import cases_of
+from fairdisco_hub.auditing.ranking import rank_entries
+from fairdisco_hub.auditing.wording import name_cases
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import slug
 from fairdisco_hub.metrics.counts import accuracies
@@ -104,7 +104,7 @@ class Board:
     @property
     def cases(self) -> str:
         """What its sentences call the rows of the positive class."""
-        return cases_of(self.positive or "positive")
+        return name_cases(self.positive or "positive")
 
     @property
     def has_scores(self) -> bool:
@@ -202,7 +202,7 @@ def _build_board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
     in_bands = {name: [one.regroup(banding.band_of) for one in seeds] for name, seeds in pooled.items()}
     entries = [
         Entry(name, contest[name], pooled[name], standing, positive, banding)
-        for name, standing in standings(in_bands, unranked).items()
+        for name, standing in rank_entries(in_bands, unranked).items()
     ]
     folds_shown = list(range(FOLDS)) if len(test_sets) > 1 else [] if data.fold is None else [data.fold]
     digests = [run.record.data.test_digest for run in contest[first][0]]

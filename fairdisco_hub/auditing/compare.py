@@ -32,7 +32,7 @@ from fairdisco_hub.metrics.statistics import (
     of_class,
     within,
 )
-from fairdisco_hub.predictions.predictions import Predictions, positive_class
+from fairdisco_hub.predictions.predictions import Predictions, choose_positive
 from fairdisco_hub.records.audit import Change, Comparison, GroupChange, PairedMisses, Side, round_outward
 from fairdisco_hub.tables import label_key, map_values
 
@@ -189,7 +189,7 @@ def pair_up(a: list[Predictions], b: list[Predictions], positive: object, min_gr
     classes = list(spelling.values())
     if positive is None:
         positive = next((run.positive for run in runs if run.positive is not None), None)
-    runs = [replace(run.in_classes(classes), positive=positive_class(classes, positive)) for run in runs]
+    runs = [replace(run.in_classes(classes), positive=choose_positive(classes, positive)) for run in runs]
     return Pair(runs[: len(a)], runs[len(a) :], min_group_size)
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from scipy.special import bdtrc
 
 from fairdisco_hub.auditing.wording import (
-    cases_of,
-    group_phrase,
-    missed,
-    p_number,
-    p_text,
-    percent,
-    points,
-    with_interval,
+    format_interval,
+    format_missed,
+    format_p,
+    format_p_number,
+    format_percent,
+    format_points,
+    name_cases,
+    phrase_group,
 )
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.intervals import LEVEL
@@ -32,8 +32,8 @@ _IN_THE_PAPER = ("fitzpatrick17k", "ddi")
 
 def list_findings(audit: Audit, read: Predictions) -> list[str]:
     return [
-        *misses(audit),
-        *about_misses(audit),
+        *describe_misses(audit),
+        *explain_misses(audit),
         *_describe_worst(audit),
         *_judge_ratios(audit),
         *_describe_thin_cells(audit),
@@ -41,16 +41,16 @@ def list_findings(audit: Audit, read: Predictions) -> list[str]:
     ]
 
 
-def headline(audit: Audit) -> list[str]:
+def list_leading_findings(audit: Audit) -> list[str]:
     """Give the findings that come first: who is missed, or with no positive class, who is served worst."""
-    return misses(audit) or [*_describe_worst(audit), *_judge_ratios(audit)]
+    return describe_misses(audit) or [*_describe_worst(audit), *_judge_ratios(audit)]
 
 
-def misses(audit: Audit, subject: str = "The model") -> list[str]:
+def describe_misses(audit: Audit, subject: str = "The model") -> list[str]:
     """Say who is missed, and whether that is beyond chance. It needs the counts of misses."""
     if audit.positive is None or audit.cases is None:
         return []
-    cases = cases_of(audit.positive)
+    cases = name_cases(audit.positive)
     if not audit.cases.positives:
         return [f"The test set has no {cases}, so it says nothing of how many the model misses."]
     return [
@@ -90,7 +90,7 @@ def describe_seeds(seeds: Sequence[Audit]) -> Iterator[str]:
     ]:
         yield (
             f"The difference in missed cases is beyond chance in {sum(map(_is_real, seeds))} of {len(seeds)} "
-            f"seeds (p from {p_number(min(p_values))} to {p_number(max(p_values))}); the verdict takes "
+            f"seeds (p from {format_p_number(min(p_values))} to {format_p_number(max(p_values))}); the verdict takes "
             "the largest p."
         )
 
@@ -109,11 +109,11 @@ def list_data_caveats(data: DataInfo) -> list[str]:
 
 
 def _describe_total(audit: Audit, subject: str) -> str:
-    cases, rate = cases_of(str(audit.positive)), _describe_miss_rate(audit.metrics["sensitivity"])
-    return f"{subject} missed {missed(audit.cases)} {cases} ({rate})."
+    cases, rate = name_cases(str(audit.positive)), _describe_miss_rate(audit.metrics["sensitivity"])
+    return f"{subject} missed {format_missed(audit.cases)} {cases} ({rate})."
 
 
-def cases_without_group(audit: Audit) -> Cases | None:
+def count_cases_without_group(audit: Audit) -> Cases | None:
     """Count what the overall counts hold beyond the groups'. None where all rows have a group, or none."""
     groups = [group.cases for group in audit.groups.values() if group.cases]
     if not (audit.cases and audit.unknown_group and groups):
@@ -121,14 +121,14 @@ def cases_without_group(audit: Audit) -> Cases | None:
     return Cases(**{name: total - sum(getattr(one, name) for one in groups) for name, total in audit.cases})
 
 
-def about_misses(audit: Audit) -> list[str]:
+def explain_misses(audit: Audit) -> list[str]:
     """Describe the false alarms, the likely cause of a gap, and what the counts could have shown."""
     if audit.positive is None or audit.cases is None:
         return []
     return [
         *_describe_false_alarms(audit, audit.cases),
         *_describe_cause(audit),
-        *_describe_power(audit, cases_of(audit.positive)),
+        *_describe_power(audit, name_cases(audit.positive)),
     ]
 
 
@@ -144,8 +144,8 @@ def _list_compared(audit: Audit) -> dict[str, tuple[Cases, Estimate]]:
 def _describe_miss_rate(sensitivity: Estimate) -> str:
     value, low, high = (1 - (one or 0) for one in (sensitivity.value, sensitivity.high, sensitivity.low))
     if sensitivity.low is None:  # An early audit of patients has no interval.
-        return percent(value)
-    return f"{percent(value)}; the true rate could be {percent(low)} to {percent(high)}"
+        return format_percent(value)
+    return f"{format_percent(value)}; the true rate could be {format_percent(low)} to {format_percent(high)}"
 
 
 def _is_real(audit: Audit) -> bool:
@@ -167,20 +167,20 @@ def _describe_most_missed(audit: Audit) -> Iterator[str]:
         return
     if not (worst := find_most_missed(audit)):
         share = max(rates.values())
-        yield f"It missed {percent(share) if share else 'none'} in each of the groups that are compared."
+        yield f"It missed {format_percent(share) if share else 'none'} in each of the groups that are compared."
         return
 
     def set_against_rest(names: list[str]) -> str:
         each = (
-            f"{group_phrase(audit, name)}: {missed(cases)} ({_describe_miss_rate(rate)})"
+            f"{phrase_group(audit, name)}: {format_missed(cases)} ({_describe_miss_rate(rate)})"
             for name, (cases, rate) in compared.items()
             if name in names[:3]
         )
         more = f", and as often in {len(names) - 3} more" if len(names) > 3 else ""
         rest = [cases for name, (cases, _) in compared.items() if name not in names]
         lost, total = sum(one.missed for one in rest), sum(one.positives for one in rest)
-        others = "the other groups" if len(rest) > 1 else group_phrase(audit, min(rates.keys() - set(names)))
-        elsewhere = f"{lost:,} of {total:,} ({percent(lost / total)}) in {others}"
+        others = "the other groups" if len(rest) > 1 else phrase_group(audit, min(rates.keys() - set(names)))
+        elsewhere = f"{lost:,} of {total:,} ({format_percent(lost / total)}) in {others}"
         return f"{' and '.join(each)}{more}, against {elsewhere}."
 
     yield f"It missed most often in {set_against_rest(worst)}"
@@ -198,27 +198,27 @@ def _judge_gap(audit: Audit) -> Iterator[str]:
         if gap.reason and len(audit.groups) > 1:
             yield f"Missed cases cannot be compared between groups, as {gap.reason}."
         return
-    test = f"{p_text(gap.p_value)}, testing whether all groups have the same sensitivity"
+    test = f"{format_p(gap.p_value)}, testing whether all groups have the same sensitivity"
     if _is_real(audit):
         yield (
             f"The difference in missed cases is beyond chance ({test}). The gap between the best and the "
-            f"worst group is {points(gap.value)}, and could be {gap.low * 100:.0f} to {points(gap.high)}."
+            f"worst group is {format_points(gap.value)}, and could be {gap.low * 100:.0f} to {format_points(gap.high)}."
         )
     else:
         yield (
             f"The difference in missed cases is within chance ({test}). That is no proof of equal treatment: "
-            f"the true gap could be as large as {points(gap.high)}."
+            f"the true gap could be as large as {format_points(gap.high)}."
         )
 
 
 def _describe_unseen(audit: Audit, cases: str) -> Iterator[str]:
     sizes = {
-        group_phrase(audit, name): one.cases.positives for name, one in audit.groups.items() if one.cases
+        phrase_group(audit, name): one.cases.positives for name, one in audit.groups.items() if one.cases
     }
     if none := [name for name, size in sizes.items() if not size]:
         yield f"With no {cases} in {listing(none, 6)}, no gap or ratio says how often they are missed there."
-    if (untyped := cases_without_group(audit)) and untyped.positives:
-        yield f"Where the {audit.attribute} is unknown, it missed {missed(untyped)}. No gap counts those."
+    if (untyped := count_cases_without_group(audit)) and untyped.positives:
+        yield f"Where the {audit.attribute} is unknown, it missed {format_missed(untyped)}. No gap counts those."
     least = audit.min_group_size or 1
     if few := [f"{name} ({size:,})" for name, size in sizes.items() if 0 < size < least]:
         yield f"Left out of the sensitivity gap, with under {least:,} {cases}: {listing(few, 6)}."
@@ -226,9 +226,7 @@ def _describe_unseen(audit: Audit, cases: str) -> Iterator[str]:
 
 def _describe_false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
     def rate(cases: Cases) -> str:
-        return (
-            f"{cases.false_alarms:,} of {cases.negatives:,} ({percent(cases.false_alarms / cases.negatives)})"
-        )
+        return f"{cases.false_alarms:,} of {cases.negatives:,} ({format_percent(cases.false_alarms / cases.negatives)})"
 
     if not overall.negatives:
         return
@@ -237,7 +235,7 @@ def _describe_false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
     where = ""
     if len(set(shares.values())) > 1:
         worst = (name for name, share in shares.items() if share == max(shares.values()))
-        each = (f"{group_phrase(audit, name)}: {rate(groups[name])}" for name in worst)
+        each = (f"{phrase_group(audit, name)}: {rate(groups[name])}" for name in worst)
         lead = f". Where the {audit.attribute} is known, it did so" if audit.unknown_group else ","
         where = f"{lead} most often in {listing(each, 3)}"
     yield f"Among the other cases, it raised a false alarm for {rate(overall)}{where}."
@@ -256,28 +254,28 @@ def _describe_cause(audit: Audit) -> Iterator[str]:
         meaning = "The scores seem to rank cases as well there, which points to the threshold as the cause."
     else:
         meaning = "That is too uncertain to tell a shifted threshold from a worse ranking."
-    yield f"AUC is {own.value:.2f} in {group_phrase(audit, name)}, against {overall:.2f} overall. {meaning}"
+    yield f"AUC is {own.value:.2f} in {phrase_group(audit, name)}, against {overall:.2f} overall. {meaning}"
 
 
 def _describe_power(audit: Audit, cases: str) -> Iterator[str]:
     if (power := audit.power) is None:
         return
-    gaps = {group_phrase(audit, name): gap for name, gap in power.detectable_gap.items()}
+    gaps = {phrase_group(audit, name): gap for name, gap in power.detectable_gap.items()}
     found = sorted((gap, name) for name, gap in gaps.items() if gap is not None)
     blind = [name for name, gap in gaps.items() if gap is None]
     if found:
         sizes = " and ".join(
-            f"{points(gap)} for {name}" for gap, name in dict.fromkeys([found[0], found[-1]])
+            f"{format_points(gap)} for {name}" for gap, name in dict.fromkeys([found[0], found[-1]])
         )
-        if points(found[0][0]) == points(found[-1][0]) and not blind:
-            sizes = f"{points(found[0][0])} for any group"
+        if format_points(found[0][0]) == format_points(found[-1][0]) and not blind:
+            sizes = f"{format_points(found[0][0])} for any group"
         text = f"The smallest gap in sensitivity that these counts have an 80% chance to detect is {sizes}."
         if blind:
             text += f" No gap has that chance for {listing(blind, 4)}."
     else:
         text = "These counts are too few for an 80% chance to detect any gap in sensitivity."
     if power.cases_needed is not None:
-        rates = f"{percent(power.sensitivity)} from {percent(power.sensitivity - power.gap)}"
+        rates = f"{format_percent(power.sensitivity)} from {format_percent(power.sensitivity - power.gap)}"
         text += f" Telling {rates} takes about {power.cases_needed:,} {cases} in each of two groups."
     yield text
 
@@ -298,12 +296,12 @@ def _describe_worst(audit: Audit) -> Iterator[str]:
             continue
         # Groups that tie differ in size, so each keeps its own interval.
         worst = [
-            f"{group_phrase(audit, name)}, at {with_interval(figures[name])}"
+            f"{phrase_group(audit, name)}, at {format_interval(figures[name])}"
             for name, value in values.items()
             if value == lowest
         ]
         more = f", and as low for {len(worst) - 3} more" if len(worst) > 3 else ""
-        best = listing((group_phrase(audit, name) for name, value in values.items() if value == highest), 3)
+        best = listing((phrase_group(audit, name) for name, value in values.items() if value == highest), 3)
         yield (
             f"{METRICS[field].title} is lowest for {', and for '.join(worst[:3])}{more}. "
             f"It is highest for {best}, at {highest:.3f}."
@@ -318,8 +316,8 @@ def _judge_ratios(audit: Audit) -> Iterator[str]:
         for name in RATIOS
         if (chance := audit.metrics.get(name, Estimate()).chance)
     }
-    low = listing(f"{name} ({p_text(one.p_value)})" for name, one in chances.items() if one.p_value < LEVEL)
-    test = f"{p_text(audit.gap_p_value)}, testing {listing(chances)}" + (
+    low = listing(f"{name} ({format_p(one.p_value)})" for name, one in chances.items() if one.p_value < LEVEL)
+    test = f"{format_p(audit.gap_p_value)}, testing {listing(chances)}" + (
         " together" if len(chances) > 1 else ""
     )
     in_misses = audit.metrics.get("sensitivity_gap", Estimate()).p_value
@@ -344,11 +342,11 @@ def _judge_ratios(audit: Audit) -> Iterator[str]:
 def _describe_thin_cells(audit: Audit) -> Iterator[str]:
     least = audit.min_group_size or 1
     if few := [
-        f"{group_phrase(audit, name)} ({one.n:,})" for name, one in audit.groups.items() if one.n < least
+        f"{phrase_group(audit, name)} ({one.n:,})" for name, one in audit.groups.items() if one.n < least
     ]:
         yield f"Left out of every figure that compares groups, with under {least:,} rows: {listing(few, 6)}."
     small = sorted(
-        (label != audit.positive, rows, f"{label} in {group_phrase(audit, name)} ({rows})")
+        (label != audit.positive, rows, f"{label} in {phrase_group(audit, name)} ({rows})")
         for name, group in audit.groups.items()
         for label, rows in group.support.items()
         if 0 < rows < SMALL_CELL
@@ -357,7 +355,7 @@ def _describe_thin_cells(audit: Audit) -> Iterator[str]:
         cells = _list_cells([cell for *_, cell in small])
         yield f"With under {SMALL_CELL} rows, these say little on their own: {cells}."
     if empty := [
-        f"{label} in {group_phrase(audit, name)}"
+        f"{label} in {phrase_group(audit, name)}"
         for label, names in audit.left_out.items()
         for name in names
         if label not in audit.absent_classes

@@ -30,7 +30,7 @@ class Standing:
     """None for an entry left unranked."""
 
 
-def standings(entries: dict[str, list[Predictions]], unranked: set[str]) -> dict[str, Standing]:
+def rank_entries(entries: dict[str, list[Predictions]], unranked: set[str]) -> dict[str, Standing]:
     """Score and rank entries, each given as its seeds by band on the same rows. The best comes first."""
     models = list(entries.values())
     if not models[0][0].groups:
@@ -57,7 +57,7 @@ def standings(entries: dict[str, list[Predictions]], unranked: set[str]) -> dict
         )
         for name in ranked
     }
-    ranks = shared_ranks(beaten_by)
+    ranks = share_ranks(beaten_by)
     return {
         name: Standing(
             *intervals[name],
@@ -70,7 +70,7 @@ def standings(entries: dict[str, list[Predictions]], unranked: set[str]) -> dict
     }
 
 
-def shared_ranks(beaten_by: dict[str, frozenset[str]]) -> dict[str, int]:
+def share_ranks(beaten_by: dict[str, frozenset[str]]) -> dict[str, int]:
     """Down the order, entries share a rank until one is beaten by one of them. Its place is the next rank.
 
     Counting the entries that beat each would not follow the order, as a noisy entry is beaten by fewer.

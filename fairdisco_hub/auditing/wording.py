@@ -3,59 +3,59 @@
 from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate
 
 
-def with_interval(figure: Estimate | Change | None, sign: str = "") -> str:
+def format_interval(figure: Estimate | Change | None, sign: str = "") -> str:
     if figure is None or figure.value is None:
         return "n/a"
     return f"{figure.value:{sign}.3f} [{figure.low:{sign}.3f}, {figure.high:{sign}.3f}]"
 
 
-def p_number(p_value: float | None) -> str:
+def format_p_number(p_value: float | None) -> str:
     return "n/a" if p_value is None else f"{p_value:.3f}" if p_value >= 0.0005 else "< 0.001"
 
 
-def p_text(p_value: float) -> str:
+def format_p(p_value: float) -> str:
     return f"p = {p_value:.3f}" if p_value >= 0.0005 else "p < 0.001"
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     """Write a whole percentage, but never 0% or 100% for what is neither."""
     return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def points(gap: float) -> str:
+def format_points(gap: float) -> str:
     """Write a difference between two shares."""
     number = f"{gap * 100:.0f}"
     return "1 point" if number == "1" else f"{number} points"
 
 
-def count(mean: float) -> str:
+def format_count(mean: float) -> str:
     """Write a count, or its mean over seeds."""
     return f"{mean:,.1f}".removesuffix(".0")
 
 
-def missed(cases: Cases | None) -> str:
+def format_missed(cases: Cases | None) -> str:
     """Write "27 of 60", to follow the word "missed" or to stand under it."""
     if cases is None:
         return "n/a"
     return f"{cases.missed:,} of {cases.positives:,}" if cases.positives else "no cases"
 
 
-def cases_of(positive: str) -> str:
+def name_cases(positive: str) -> str:
     """Name what is counted: "malignant cases", or "cases of class 1"."""
     is_code = positive.isdigit() or len(positive) == 1 or positive in ("true", "false", "yes", "no")
     return f"cases of class {positive}" if is_code else f"{positive} cases"
 
 
-def heading(text: str) -> str:
+def capitalise(text: str) -> str:
     """Capitalise a sentence or a header. A name with capitals of its own, such as pH, stays."""
     return text[:1].upper() + text[1:] if text.split(" ")[0].islower() else text
 
 
-def group_title(measured: Audit | Comparison, key: str) -> str:
+def title_group(measured: Audit | Comparison, key: str) -> str:
     """Name a group under a header that names the attribute."""
     return measured.groups[key].title or key
 
 
-def group_phrase(measured: Audit | Comparison, key: str) -> str:
+def phrase_group(measured: Audit | Comparison, key: str) -> str:
     """Name a group in a sentence: "skin type 5", "Site North"."""
-    return f"{measured.attribute} {group_title(measured, key)}"
+    return f"{measured.attribute} {title_group(measured, key)}"

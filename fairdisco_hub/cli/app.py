@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from fairdisco_hub import __version__
-from fairdisco_hub.errors import FairDiscoError, listing, message_for
+from fairdisco_hub.errors import FairDiscoError, explain_error, listing
 from fairdisco_hub.progress import STDERR
 
 
@@ -122,7 +122,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="fairdisco")
     except Exception as error:
-        if (message := message_for(error)) is None:
+        if (message := explain_error(error)) is None:
             raise
         STDERR.print(f"Error: {message}")
         sys.exit(2)

@@ -99,18 +99,18 @@ def audit(
 
 
 def as_arguments(flags: AuditFlags) -> dict[str, Any]:
-    from fairdisco_hub.predictions.rows import chosen_rows
+    from fairdisco_hub.predictions.rows import parse_where
 
-    arguments: dict[str, Any] = {**flags, "where": chosen_rows(flags.get("where"))}
+    arguments: dict[str, Any] = {**flags, "where": parse_where(flags.get("where"))}
     if (names := arguments.pop("class_names", None)) is not None:
         arguments["classes"] = [name.strip() for name in names.split(",")]
     return arguments
 
 
 def check_outputs(html: Path | None, save: list[Path] | None, inputs: list[Path]) -> None:
-    from fairdisco_hub.reports.audit import mark_of
+    from fairdisco_hub.reports.audit import find_mark
 
-    marks = {path: mark_of(path) for path in save or []} | ({html: PAGE_MARK} if html else {})
+    marks = {path: find_mark(path) for path in save or []} | ({html: PAGE_MARK} if html else {})
     for path, mark in marks.items():
         check_output(path, mark, inputs=inputs)
 
@@ -149,15 +149,15 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Give each difference between two models, B minus A, with an interval and a p-value."""
-    from fairdisco_hub.predictions.rows import chosen_rows
+    from fairdisco_hub.predictions.rows import parse_where
     from fairdisco_hub.reports.api import compare as run_comparison
 
     check_outputs(html, save, [a, b])
     report = run_comparison(
         a,
         b,
-        where_a=chosen_rows(where_a),
-        where_b=chosen_rows(where_b),
+        where_a=parse_where(where_a),
+        where_b=parse_where(where_b),
         **as_arguments(flags),
     )
     show(report, html, save, plot, json)

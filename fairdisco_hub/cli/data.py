@@ -33,41 +33,22 @@ def data(
     html: options.Html = None,
 ) -> None:
     """Count a dataset by class and skin type, and show what is missing, too small, lopsided or copied."""
-    from fairdisco_hub.records.settings import DataOptions
-
-    if exact_only and not pairs_file:
-        raise FairDiscoError("--exact-only is for a search. Add --find-duplicates FILE.")
     if html and pairs_file and html.resolve() == pairs_file.resolve():
         raise FairDiscoError(f"--html and --find-duplicates both name {html}. Give each its own file.")
-    chosen = DataOptions.from_arguments(**data_flags)
-    inputs = [*data, chosen.split, chosen.images, *(data_flags.get("class_map") or [])]
+    inputs = [*data, data_flags.get("split"), data_flags.get("images"), *(data_flags.get("class_map") or [])]
     if html:
         check_output(html, PAGE_MARK, inputs=inputs)
 
-    from fairdisco_hub.data.check import DataCheck
-    from fairdisco_hub.data.sources.opening import DUPLICATES
+    from fairdisco_hub.data.check import check_data
     from fairdisco_hub.reports import data_check as report
 
-    if pairs_file:
-        from fairdisco_hub.duplicates.by_embedding import find_duplicates
-        from fairdisco_hub.duplicates.pairs_file import check_extendable, write_duplicates
-
-        check_extendable(pairs_file, inputs=inputs)
-    check = DataCheck(data, chosen)
-    if pairs_file:
-        pairs = check.compare_within_scales(find_duplicates(check.rows, exact_only=exact_only, device=device))
-        pairs = write_duplicates(pairs, pairs_file)
-        if pairs_file.name == DUPLICATES:  # It may lie beside the table, and so change the split.
-            check = DataCheck(data, chosen)
-    summary = check.summarise()
-    if pairs_file:
-        summary.duplicates = check.summarise_search(pairs, str(pairs_file))
+    summary = check_data(data, pairs_file=pairs_file, exact_only=exact_only, device=device, **data_flags)
     if html:
-        write_output(html, report.summary_page(summary), PAGE_MARK, inputs=inputs)
+        write_output(html, report.render_summary(summary), PAGE_MARK, inputs=inputs)
     if json:
         print_json(summary.model_dump(mode="json"))
     else:
-        print(report.summary_text(summary))
+        print(report.format_summary(summary))
 
 
 def cache(

@@ -28,7 +28,7 @@ def demo(
 ) -> None:
     """Train base and fairdisco on synthetic pictures, then audit, benchmark and rank them. No download."""
     from fairdisco_hub import FairDiscoError, audit, run_benchmark, train_model
-    from fairdisco_hub.cli.summaries import side_by_side
+    from fairdisco_hub.cli.summaries import compare_runs
     from fairdisco_hub.reports.boards.build import build_leaderboard, check_site
     from fairdisco_hub.training.run_folder import ResumeError
 
@@ -54,6 +54,6 @@ def demo(
         print_json({"records": [record.model_dump(mode="json") for record in records], "page": str(page)})
         return
     print("Synthetic pictures, one seed: this shows the tools, and says nothing about real skin.\n")
-    print(side_by_side(records))
+    print(compare_runs(records))
     print(f"\nEach run, with its audit.html and its card (model/README.md), is under {out / 'runs'}.")
     print(f"Open {page}")

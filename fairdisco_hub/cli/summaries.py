@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairdisco_hub.auditing.findings import list_data_caveats
-from fairdisco_hub.auditing.wording import cases_of, group_phrase
+from fairdisco_hub.auditing.wording import name_cases, phrase_group
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks
 from fairdisco_hub.records.operating_point import OperatingPoint
@@ -21,7 +21,7 @@ from fairdisco_hub.scoring.unseen import describe_seen
 _BESIDE_THE_MISSES = ("accuracy", "balanced_accuracy", "eom")
 
 
-def run_summary(record: Record, out: Path) -> str:
+def summarise_run(record: Record, out: Path) -> str:
     lines = [_describe_probe(record.probe or Probe()), *list_data_caveats(record.data)]
     if training := record.training:
         lines.append(
@@ -41,7 +41,7 @@ def _describe_probe(probe: Probe) -> str:
     )
 
 
-def side_by_side(records: Sequence[Record]) -> str:
+def compare_runs(records: Sequence[Record]) -> str:
     """Give each of several runs on one test set a column."""
     columns = [_list_figures(record) for record in records]
     rows = [[title, *(column.get(title, "") for column in columns)] for title in columns[0]]
@@ -51,8 +51,8 @@ def side_by_side(records: Sequence[Record]) -> str:
 
 def _list_figures(record: Record) -> dict[str, Cell]:
     audit, probe = record.audit, record.probe or Probe()
-    misses = {f"Missed {cases_of(str(audit.positive))}": audit.cases}
-    misses |= {f"  in {group_phrase(audit, key)}": group.cases for key, group in audit.groups.items()}
+    misses = {f"Missed {name_cases(str(audit.positive))}": audit.cases}
+    misses |= {f"  in {phrase_group(audit, key)}": group.cases for key, group in audit.groups.items()}
     return {
         **{title: Count(cases.missed, cases.positives) for title, cases in misses.items() if cases},
         **{METRICS[name].title: Quantity.of(estimate) for name, estimate in audit.metrics.items()},

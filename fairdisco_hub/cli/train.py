@@ -149,7 +149,7 @@ def train(
     try:
         from accelerate import PartialState
 
-        from fairdisco_hub.cli.summaries import run_summary
+        from fairdisco_hub.cli.summaries import summarise_run
         from fairdisco_hub.training.run import train_model
 
         how = {key: flags[key] for key in ("name", "resume", "overwrite", "device", "tracker", "threads")}
@@ -160,5 +160,5 @@ def train(
     if state.is_main_process and json:
         print_json(record.model_dump(mode="json"))
     elif state.is_main_process:
-        print(run_summary(record, out))
+        print(summarise_run(record, out))
     state.destroy_process_group()

@@ -15,7 +15,7 @@ from filelock import FileLock
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import cache_folder, whole_file
-from fairdisco_hub.images.cache import on_every_core
+from fairdisco_hub.images.cache import map_on_every_core
 from fairdisco_hub.progress import progress
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ def _find_lacking(members: dict[str, zipfile.ZipInfo], folder: Path) -> dict[str
 
     if not folder.is_dir():
         return members
-    sound = on_every_core("Checking unpacked files", is_sound, list(members))
+    sound = map_on_every_core("Checking unpacked files", is_sound, list(members))
     return {name: members[name] for name, found in zip(members, sound, strict=True) if not found}
 
 

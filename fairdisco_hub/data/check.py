@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,12 @@ from scipy.stats import chi2_contingency
 from fairdisco_hub import limits
 from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.data.combine import align_surveys, describe_whole, open_several
-from fairdisco_hub.data.dataset import obstacles
-from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION, clusters
-from fairdisco_hub.data.sources.opening import Data, open_source
+from fairdisco_hub.data.dataset import list_obstacles
+from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION, find_clusters
+from fairdisco_hub.data.sources.opening import DUPLICATES, Data, open_source
 from fairdisco_hub.data.splits import NAMED_SPLITS, read_duplicate_pairs
 from fairdisco_hub.data.survey import Survey, count_cells, sort_names, survey, survey_together
+from fairdisco_hub.duplicates.pairs_file import check_extendable, write_duplicates
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.records.data import (
@@ -181,7 +184,7 @@ def _summarise(found: Survey, *, among_several: bool = False) -> Summary:
         listed_pairs=_count_listed_pairs(found),
         read_as=found.source.read_as,
         lopsided=_find_lopsided_losses(found),
-        obstacles=obstacles(found, may_have_one_class=among_several),
+        obstacles=list_obstacles(found, may_have_one_class=among_several),
     )
     summary.findings = [
         *_describe_leaks(summary),
@@ -258,6 +261,41 @@ def _measure_associations(rows: pd.DataFrame) -> list[Association]:
     ]
 
 
+def check_data(
+    data: Any,
+    *,
+    pairs_file: str | Path | None = None,
+    exact_only: bool = False,
+    device: str | None = None,
+    **data_options: Any,
+) -> Summary | JointSummary:
+    """Count a dataset, or a list of several, and find what is missing, too small, lopsided or copied.
+
+    Args:
+        pairs_file: Also search for exact and near copies, and add their pairs to this CSV file.
+        exact_only: Search only for identical files, which needs no model.
+        data_options: As `load_dataset` takes them.
+    """
+    if exact_only and not pairs_file:
+        raise FairDiscoError("--exact-only is for a search. Add --find-duplicates FILE.")
+    options = DataOptions.from_arguments(**data_options)
+    datas = data if isinstance(data, list) else [data]
+    if not pairs_file:
+        return DataCheck(datas, options).summarise()
+    path = Path(pairs_file)
+    check_extendable(path, inputs=[*datas, options.split, options.images])
+    from fairdisco_hub.duplicates.by_embedding import find_duplicates  # Slow to import.
+
+    check = DataCheck(datas, options)
+    pairs = check.compare_within_scales(find_duplicates(check.rows, exact_only=exact_only, device=device))
+    pairs = write_duplicates(pairs, path)
+    if path.name == DUPLICATES:  # It may lie beside the table, and so change the split.
+        check = DataCheck(datas, options)
+    summary = check.summarise()
+    summary.duplicates = check.summarise_search(pairs, str(path))
+    return summary
+
+
 class DataCheck:
     def __init__(self, datas: Sequence[Data], options: DataOptions) -> None:
         self._options, self._several, self._obstacles = options, len(datas) > 1, []
@@ -300,7 +338,7 @@ class DataCheck:
     def summarise_search(self, pairs: pd.DataFrame, file: str) -> DuplicateSearch:
         one, other = self._look_up_ends(pairs, "split")
         first, second = self._look_up_ends(pairs, "dataset")
-        joined = clusters(self.rows["id"], zip(pairs["a"], pairs["b"], strict=True))
+        joined = find_clusters(self.rows["id"], zip(pairs["a"], pairs["b"], strict=True))
         return DuplicateSearch(
             file=file,
             pairs=len(pairs),

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from fairdisco_hub.data.catalog import SHARED_CLASSES, known_classes
+from fairdisco_hub.data.catalog import SHARED_CLASSES, list_known_classes
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.errors import listing
 from fairdisco_hub.tables import label_key
@@ -45,7 +45,7 @@ def find_counterparts(
         key = label_key(label)
         chain = [label, *taxonomy.get(key, ())]
         if len(chain) > 1 or label in asked or key in SHARED_CLASSES:
-            chain += known_classes().get(label_key(chain[-1]), [])
+            chain += list_known_classes().get(label_key(chain[-1]), [])
         found[label] = next((by_key[name] for name in map(label_key, chain) if name in by_key), None)
         if found[label] is None and label in source.unplaced and label not in asked:
             found[label] = LEFT_OUT

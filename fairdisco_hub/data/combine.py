@@ -15,7 +15,14 @@ from fairdisco_hub.data.catalog import SHARED_CLASSES
 from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT
 from fairdisco_hub.data.classes import describe_unused_pairs, select_class_map
 from fairdisco_hub.data.columns import COLUMN_OPTIONS
-from fairdisco_hub.data.dataset import Prepared, measure_rows, obstacles, prepare, prepared_from, report
+from fairdisco_hub.data.dataset import (
+    Prepared,
+    build_prepared,
+    list_obstacles,
+    log_dataset,
+    measure_rows,
+    prepare,
+)
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.sources.opening import Data, DatasetTables, read_tables
 from fairdisco_hub.data.survey import Survey, survey_together
@@ -23,14 +30,14 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import slug
 from fairdisco_hub.images.cache import ImageCache, Scaler
 from fairdisco_hub.records.data import CellCounts, DataInfo
-from fairdisco_hub.records.licences import conflicting_licences, strictest_licence
+from fairdisco_hub.records.licences import find_conflicts, find_strictest_licence
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import label_key, shown_group
 
 log = logging.getLogger(__name__)
 
 
-def meet_classes(parts: Sequence[Prepared], onto: Sequence[str] | None = None) -> list[Prepared]:
+def align_classes(parts: Sequence[Prepared], onto: Sequence[str] | None = None) -> list[Prepared]:
     """Put the datasets in the classes `onto`, or else in the finest that they have in common.
 
     No row changes its split. The `DataInfo` of each, with its digests and notes, follows the new labels.
@@ -42,7 +49,7 @@ def meet_classes(parts: Sequence[Prepared], onto: Sequence[str] | None = None) -
                 f"No test row of {found.source.about.name} is in any of the classes "
                 f"{listing(found.classes)}. Say what its classes count as with --class-map."
             )
-    return [prepared_from(found, part.cache) for found, part in zip(aligned, parts, strict=True)]
+    return [build_prepared(found, part.cache) for found, part in zip(aligned, parts, strict=True)]
 
 
 def align_surveys(surveys: Sequence[Survey], onto: Sequence[str] | None = None) -> list[Survey]:
@@ -178,7 +185,7 @@ def prepare_several(
     _refuse_obstacles(surveys)
     aligned = align_surveys(surveys)
     _refuse_obstacles(aligned)
-    parts = [prepared_from(found, cache) for found in aligned]
+    parts = [build_prepared(found, cache) for found in aligned]
     if len({part.info.digest for part in parts}) < len(parts):
         raise FairDiscoError("The same dataset is given twice. Give each once.")
     whole = _join(parts)
@@ -186,7 +193,7 @@ def prepare_several(
     whole.info.notes += notes
     whole.info.crossings += _describe_shared_units(aligned, crossing=True)
     for found, part in zip(aligned, parts, strict=True):
-        report(found, part.info, f"{part.info.name}: ")
+        log_dataset(found, part.info, f"{part.info.name}: ")
     for note in notes:
         log.warning("%s", note)
     return whole
@@ -212,7 +219,7 @@ def leave_out(prepared: Prepared, unwanted: np.ndarray, reason: str) -> Prepared
         found = replace(prepared.survey, rows=rows)
         if found.classes != prepared.classes:
             found = found.share_classes(prepared.classes)
-        rest = prepared_from(found, prepared.cache)
+        rest = build_prepared(found, prepared.cache)
     rest.info.notes += [note for note in prepared.info.notes if note not in derived]
     rest.info.crossings += [note for note in prepared.info.crossings if note not in derived]
     return rest
@@ -246,7 +253,7 @@ def _describe_shared_units(surveys: Sequence[Survey], *, crossing: bool) -> list
 
 
 def _describe_licences(licences: dict[str, str | None]) -> list[str]:
-    if conflict := conflicting_licences(licences.values()):
+    if conflict := find_conflicts(licences.values()):
         named = listing(f"{name} is {licence}" for name, licence in licences.items() if licence in conflict)
         return [f"The licences conflict, since none keeps the terms of the others: {named}."]
     known = [f"{name} is {licence}" for name, licence in licences.items() if licence]
@@ -262,7 +269,7 @@ def _refuse_obstacles(surveys: Sequence[Survey]) -> None:
     problems = [
         f"{found.source.about.name}: {problem}"
         for found in surveys
-        for problem in obstacles(found, may_have_one_class=varied)
+        for problem in list_obstacles(found, may_have_one_class=varied)
     ]
     if problems:
         raise FairDiscoError("\n".join(problems))
@@ -310,7 +317,7 @@ def _join_infos(infos: list[DataInfo], rows: pd.DataFrame) -> DataInfo:
     return DataInfo(
         **measure_rows(rows, public=all(info.public for info in infos), has_folds=has_folds),
         name=" + ".join(info.name for info in infos),
-        licence=strictest_licence(info.licence for info in infos),
+        licence=find_strictest_licence(info.licence for info in infos),
         credit=" ".join(f"{info.name}: {info.credit}" for info in infos if info.credit) or None,
         synthetic=any(info.synthetic for info in infos),
         partial=any(info.partial for info in infos),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.data.protocols import rows_digest
+from fairdisco_hub.data.protocols import digest_rows
 from fairdisco_hub.data.sources.opening import Data, open_source
 from fairdisco_hub.data.survey import Survey, sort_names, survey
 from fairdisco_hub.errors import FairDiscoError, listing
@@ -70,14 +70,14 @@ def prepare(
     """
     cache = ImageCache(scaler)
     found = survey(open_source(data, options), options, cache, stored_split)
-    if problems := obstacles(found):
+    if problems := list_obstacles(found):
         raise FairDiscoError("\n".join(problems))
-    prepared = prepared_from(found, cache)
-    report(found, prepared.info)
+    prepared = build_prepared(found, cache)
+    log_dataset(found, prepared.info)
     return prepared
 
 
-def prepared_from(found: Survey, cache: ImageCache) -> Prepared:
+def build_prepared(found: Survey, cache: ImageCache) -> Prepared:
     used = found.used.sort_values("id")
     table, used = found.source.table.loc[used.index].reset_index(drop=True), used.reset_index(drop=True)
     if "diagnosis" in used:
@@ -89,7 +89,7 @@ def prepared_from(found: Survey, cache: ImageCache) -> Prepared:
     return Prepared(rows, info.classes, info.groups, info, found.source.taxonomy, paths, cache, table, found)
 
 
-def obstacles(found: Survey, *, may_have_one_class: bool = False) -> list[str]:
+def list_obstacles(found: Survey, *, may_have_one_class: bool = False) -> list[str]:
     """List the reasons why no run can start on this data."""
     used, options, problems = found.used, found.options, []
     if (unreadable := found.list_unreadable()) and not options.skip_unreadable:
@@ -151,7 +151,7 @@ def measure_rows(rows: pd.DataFrame, *, public: bool, has_folds: bool) -> dict[s
 
 
 def _digest(rows: pd.DataFrame) -> str:
-    return rows_digest(rows["id"].tolist(), rows["label"].tolist(), rows["group"].tolist())
+    return digest_rows(rows["id"].tolist(), rows["label"].tolist(), rows["group"].tolist())
 
 
 def digest_pictures(rows: pd.DataFrame) -> str:
@@ -160,7 +160,7 @@ def digest_pictures(rows: pd.DataFrame) -> str:
     return hashlib.sha256(json.dumps(pictures).encode()).hexdigest()
 
 
-def report(found: Survey, info: DataInfo, heading: str = "") -> None:
+def log_dataset(found: Survey, info: DataInfo, heading: str = "") -> None:
     sizes = ", ".join(f"{count:,} {split}" for split, count in info.sizes.items())
     log.info("%s, %s: %s.", info.name, info.protocol, sizes)
     if found.source.read_as:

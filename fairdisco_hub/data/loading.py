@@ -11,7 +11,7 @@ from fairdisco_hub.data.combine import prepare_several
 from fairdisco_hub.data.sources.opening import Data
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images import decoding
-from fairdisco_hub.images.cache import on_every_core
+from fairdisco_hub.images.cache import map_on_every_core
 from fairdisco_hub.records.settings import SPLITS, DataOptions
 
 
@@ -50,7 +50,7 @@ def load_dataset(
     several = data if isinstance(data, list) and all(isinstance(one, kinds) for one in data) else [data]
     prepared = prepare_several(several, options)
     files = list(zip(prepared.paths, prepared.rows["content"], strict=True))
-    rows = prepared.rows.assign(image=list(on_every_core("Listing images", _make_plain_file, files)))
+    rows = prepared.rows.assign(image=list(map_on_every_core("Listing images", _make_plain_file, files)))
     text = datasets.Value("string")
     features = datasets.Features(
         {

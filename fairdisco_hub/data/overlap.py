@@ -11,13 +11,13 @@ import numpy as np
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.images.hash_lists import format_line, format_list, parse_list, shorten
-from fairdisco_hub.images.hashing import alike, look_of, match_any, take_fingerprints
+from fairdisco_hub.images.hashing import hash_look, looks_agree, match_any, take_fingerprints
 
 _DIGEST = re.compile(r"[0-9a-f]{32,}")
 _EXTENSION = re.compile(r"\.(jpe?g|png|webp|tiff?|hei[cf]|bmp|gif)$")
 
 
-def training_hashes(prepared: Prepared) -> bytes:
+def list_training_hashes(prepared: Prepared) -> bytes:
     """List the training and validation images."""
     return list_hashes(prepared.rows["content"][prepared.rows["split"] != "test"].tolist(), prepared.cache)
 
@@ -61,5 +61,5 @@ def _has_listed_id_and_look(prepared: Prepared, position: int, looks: dict[str, 
         return True
     if prepared.cache.scaler is None:
         return False
-    look = look_of(prepared.read([position])[0])
-    return any(alike(look, listed) for listed in looks[shorten(stem)])
+    look = hash_look(prepared.read([position])[0])
+    return any(looks_agree(look, listed) for listed in looks[shorten(stem)])

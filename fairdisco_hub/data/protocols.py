@@ -25,7 +25,7 @@ REACHES_TEST = "patient or duplicate on the test side"
 REACHES_VALIDATION = "patient or duplicate on the validation side"
 
 
-def rows_digest(ids: Iterable[object], labels: Iterable[object], groups: Iterable[object]) -> str:
+def digest_rows(ids: Iterable[object], labels: Iterable[object], groups: Iterable[object]) -> str:
     """Take the SHA-256 of the rows, whatever their order and however the labels are spelt."""
     key = cache(label_key)
     rows = sorted(
@@ -34,7 +34,7 @@ def rows_digest(ids: Iterable[object], labels: Iterable[object], groups: Iterabl
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
-def clusters(ids: Iterable[str], pairs: Iterable[tuple[str, str]]) -> list[str]:
+def find_clusters(ids: Iterable[str], pairs: Iterable[tuple[str, str]]) -> list[str]:
     """Name each id's cluster by the least id that a chain of pairs joins it to."""
     ids, ends = list(ids), [name for pair in pairs for name in pair]
     codes, names = pd.factorize(np.array([*ids, *ends], dtype=object), sort=True)
@@ -65,13 +65,13 @@ def assign(rows: pd.DataFrame, protocol: str, fold: int = 0, *, stratify_paper: 
     if protocol == "all":
         return np.full(len(rows), "test", dtype=object)
     if protocol == "in-domain":
-        return rotate(*folds(rows), fold)
+        return rotate(*deal_folds(rows), fold)
     if protocol == "paper-in-domain":
         return _split_as_paper(rows, stratify_paper)
     return _split_by_band(rows, protocol)
 
 
-def folds(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def deal_folds(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Give each row the fold that tests it, and the fold that validates on it (-1 for none).
 
     Half of each fifth validates the fold before it, which makes 70/10/20.

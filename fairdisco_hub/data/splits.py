@@ -86,9 +86,9 @@ def split_rows(source: Source, options: DataOptions, linked: Sequence[tuple[str,
     links = protocols.link(named["id"], named["cluster"]) if named is not None and has_clusters else []
     pairs = None if has_clusters else read_duplicate_pairs(source)
     links += pairs or []
-    rows["cluster"] = protocols.clusters(rows["id"], links)
+    rows["cluster"] = protocols.find_clusters(rows["id"], links)
     patients = protocols.link(rows["id"], rows["patient"]) if "patient" in rows else []
-    rows["unit"] = protocols.clusters(rows["id"], [*links, *patients, *linked])
+    rows["unit"] = protocols.find_clusters(rows["id"], [*links, *patients, *linked])
     result = Splitting(rows, name, has_folds=options.protocol == "in-domain", pairs=pairs)
     result.fixed = named is not None or options.protocol.startswith("paper-")
     result.knows_duplicates = has_clusters or source.duplicates is not None
@@ -280,9 +280,11 @@ def split_linked(
     copies = _link_copies(rows, cache) if opened[0][1].find_duplicates else []
     patients = protocols.link(ids, rows["patient"])
     patients += _link_tables(sources, rows) if len(sources) > 1 else []
-    rows["copy"] = protocols.clusters(ids, copies)
-    rows["shared_patient"] = rows.set_index("id")["patient"][protocols.clusters(ids, patients)].to_numpy()
-    rows["unit"] = protocols.clusters(ids, [*protocols.link(ids, rows["unit"]), *copies, *patients])
+    rows["copy"] = protocols.find_clusters(ids, copies)
+    rows["shared_patient"] = rows.set_index("id")["patient"][
+        protocols.find_clusters(ids, patients)
+    ].to_numpy()
+    rows["unit"] = protocols.find_clusters(ids, [*protocols.link(ids, rows["unit"]), *copies, *patients])
 
     splittings = []
     for number, ((source, options), alone) in enumerate(zip(opened, checked, strict=True)):

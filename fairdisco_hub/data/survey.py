@@ -19,7 +19,7 @@ from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splits import Splitting, split_linked, split_rows
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.cache import ImageCache, is_stored
-from fairdisco_hub.predictions.classes import look_alikes
+from fairdisco_hub.predictions.classes import describe_look_alikes
 from fairdisco_hub.records.data import COPIES, CellCounts, DataDescription
 from fairdisco_hub.records.settings import SPLITS, DataOptions
 
@@ -166,7 +166,7 @@ class Survey:
         notes += describe_class_map(self.class_map, unchanged)
         notes += describe_unused_pairs(self.options.class_map, self.source.labels)
         if not self.source.about.public:  # A published dataset's classes are no slips of the hand.
-            notes += look_alikes(sort_names(used["label"]))
+            notes += describe_look_alikes(sort_names(used["label"]))
         untyped = int(used["group"].isna().sum())
         if untyped and untyped == len(used):
             notes.append(

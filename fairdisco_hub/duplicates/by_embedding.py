@@ -8,7 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.images.cache import ImageCache, on_every_core
+from fairdisco_hub.images.cache import ImageCache, map_on_every_core
 
 # A window's pattern is its 12 x 12 lowest cosine frequencies in grey, at length 1. The transform is linear
 # and separable, so two matrix products give the patterns of every window at once.
@@ -22,12 +22,12 @@ _WEIGHTS = np.hypot(_ORDERS[:, None], _ORDERS).ravel()
 _MIRROR = np.tile((-1) ** _ORDERS, FREQUENCIES)
 
 
-def whole_pattern(pixels: np.ndarray) -> np.ndarray:
+def compute_whole_pattern(pixels: np.ndarray) -> np.ndarray:
     """Turn uint8 [side, side, 3] into float32 [FREQUENCIES ** 2]."""
     return _compute_patterns(pixels, 0)[0]
 
 
-def best_correlations(pixels: np.ndarray, others: np.ndarray) -> np.ndarray:
+def correlate_windows(pixels: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Find the cosine of each whole pattern in `others` [k, d], mirrored or not, with the likest window."""
     windows = _compute_patterns(pixels, _MOST_STEPS_CROPPED)
     return np.maximum(windows @ others.T, windows @ (others * _MIRROR).T).max(axis=0)
@@ -149,7 +149,7 @@ def find_duplicates(
     return pairs[COLUMNS]
 
 
-def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def find_nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Find the positions and cosines, each [n, count], of the nearest others of unit `vectors` [n, d].
 
     scikit-learn takes the distances a block at a time, so memory does not grow with n squared.
@@ -162,20 +162,20 @@ def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _find_near_copies(cache: ImageCache, contents: list[str], device: str | None) -> pd.DataFrame:
     """List columns `a` < `b` (positions in `contents`), `cosine` and `alignment`."""
-    neighbours, cosines = nearest(embed(cache, contents, device), min(NEIGHBOURS, len(contents) - 1))
+    neighbours, cosines = find_nearest(embed(cache, contents, device), min(NEIGHBOURS, len(contents) - 1))
     images = np.arange(len(contents)).repeat(neighbours.shape[1])
     links = pd.DataFrame({"a": images, "b": neighbours.ravel(), "cosine": cosines.ravel()})
     # Either may be the crop, so every link is tried both ways.
     links = pd.concat([links, links.rename(columns={"a": "b", "b": "a"})])
     links = links.drop_duplicates(["a", "b"]).sort_values("a", ignore_index=True)
     partners = np.split(links["b"].to_numpy(), np.flatnonzero(np.diff(links["a"])) + 1)
-    wholes = np.array([whole_pattern(cache.read([content])[0]) for content in contents])
+    wholes = np.array([compute_whole_pattern(cache.read([content])[0]) for content in contents])
 
     def align(image: int) -> np.ndarray:
-        return best_correlations(cache.read([contents[image]])[0], wholes[partners[image]])
+        return correlate_windows(cache.read([contents[image]])[0], wholes[partners[image]])
 
     links["alignment"] = np.concatenate(
-        list(on_every_core("Aligning", align, range(len(contents)))), dtype=float
+        list(map_on_every_core("Aligning", align, range(len(contents)))), dtype=float
     )
     links[["a", "b"]] = np.sort(links[["a", "b"]], axis=1)
     pairs = links.groupby(["a", "b"], as_index=False).max()

@@ -66,7 +66,7 @@ class ImageCache:
         """Hash every file, and decode those that have no sound entry yet."""
         # An image that was decoded for any scaler needs no second check.
         folders = [self.folder] if self.scaler else sorted(self.root.glob("*/"))
-        return list(on_every_core("Checking images", lambda path: self._add(path, folders), paths))
+        return list(map_on_every_core("Checking images", lambda path: self._add(path, folders), paths))
 
     def read(self, contents: Sequence[str], out: np.ndarray | None = None) -> np.ndarray:
         """Read uint8 [n, H, W, 3], into `out` if given."""
@@ -153,7 +153,7 @@ def is_stored(path: Path) -> bool:
     return _STORED in path.parts
 
 
-def on_every_core(
+def map_on_every_core(
     description: str, work: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
     """Map with a progress bar. Threads are enough: hashing, decoding and scaling release the GIL."""

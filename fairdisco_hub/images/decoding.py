@@ -125,7 +125,7 @@ def _say_unlisted(error: OSError) -> None:
         log.warning("Skipped the folder %s: %s.", error.filename, error.strerror)
 
 
-def image_files(folder: Path) -> list[Path]:
+def list_image_files(folder: Path) -> list[Path]:
     """List the files below `folder` that are images by their name or their content. The others are named."""
     images: list[Path] = []
     others: list[Path] = []

@@ -98,7 +98,7 @@ def match_any(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
     return matched
 
 
-def look_of(pixels: np.ndarray) -> str:
+def hash_look(pixels: np.ndarray) -> str:
     """Hash uint8 [H, W, 3] as format 1 did: by which of 8 x 8 low frequencies lie above their median."""
     grey = Image.fromarray(pixels).convert("L").resize((32, 32), Image.Resampling.BOX)
     # The first row and column hold the lighting, which unrelated photographs share.
@@ -106,5 +106,5 @@ def look_of(pixels: np.ndarray) -> str:
     return np.packbits(frequencies > np.median(frequencies)).tobytes().hex()
 
 
-def alike(one: str, other: str) -> bool:
+def looks_agree(one: str, other: str) -> bool:
     return (int(one or "0", 16) ^ int(other or "0", 16)).bit_count() <= _MOST_FLIPPED_OF_LOOK

@@ -12,7 +12,7 @@ from PIL import Image
 
 from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.images.decoding import decode, image_files
+from fairdisco_hub.images.decoding import decode, list_image_files
 from fairdisco_hub.images.framing import Framing
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def find_pictures(images: Pictures) -> Iterator[Picture]:
                 "An image's path is empty. Give a file or a folder; the working folder is '.'."
             )
         elif Path(source).is_dir():
-            files = image_files(Path(source))
+            files = list_image_files(Path(source))
             if not files:
                 raise FairDiscoError(f"There are no images in {source}. Check the path.")
             yield from (Picture(file, named=False) for file in files)
@@ -62,7 +62,7 @@ def find_pictures(images: Pictures) -> Iterator[Picture]:
             raise FairDiscoError(f"There is no file or folder at {source}. Check the path.")
 
 
-def framed_batches(
+def frame_batches(
     pictures: list[Picture], framing: Framing, batch_size: int
 ) -> Iterator[dict[int, np.ndarray | None]]:
     """Give each batch's squares by position, while the next is decoded. An unreadable picture has None."""

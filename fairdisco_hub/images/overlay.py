@@ -14,7 +14,7 @@ _DIMMEST = 0.25
 _TINT, _STRONGEST_TINT = np.array([0, 255, 255]), 0.45
 
 
-def overlay_png(view: np.ndarray, saliency: np.ndarray, label: str) -> bytes:
+def draw_overlay(view: np.ndarray, saliency: np.ndarray, label: str) -> bytes:
     """Draw the view, uint8 (size, size, 3), beside itself lit by the map, (size, size) in 0 to 1."""
     weight = saliency[..., None]
     lit = view * (_DIMMEST + (1 - _DIMMEST) * weight)

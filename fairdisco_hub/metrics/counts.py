@@ -41,7 +41,7 @@ def divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         return np.true_divide(above, below)
 
 
-def cell_of(groups: np.ndarray, classes: np.ndarray, shape: Shape) -> np.ndarray:
+def find_cells(groups: np.ndarray, classes: np.ndarray, shape: Shape) -> np.ndarray:
     """Find each row's position in a flattened [groups + 1, classes] table."""
     return np.mod(groups, shape[0] + 1, dtype=np.int64) * shape[1] + classes
 
@@ -50,61 +50,61 @@ def tally(labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape
     def count(cells: np.ndarray) -> np.ndarray:
         return np.bincount(cells, minlength=(shape[0] + 1) * shape[1]).reshape(-1, shape[1])
 
-    actual = cell_of(groups, labels, shape)
+    actual = find_cells(groups, labels, shape)
     return Counts(
-        count(actual[labels == predictions]), count(actual), count(cell_of(groups, predictions, shape))
+        count(actual[labels == predictions]), count(actual), count(find_cells(groups, predictions, shape))
     )
 
 
-def overall(counts: Counts) -> Counts:
+def join_groups(counts: Counts) -> Counts:
     """Take every row, those of unknown group too, as one group."""
     totals = (part.sum(axis=-2, keepdims=True) for part in counts)
     return Counts(*(np.concatenate([total, np.zeros_like(total)], axis=-2) for total in totals))
 
 
-def only(counts: Counts, group: int) -> Counts:
+def keep_group(counts: Counts, group: int) -> Counts:
     """Give the same table with one group left."""
     return Counts(*(part[..., [group, -1], :] for part in counts))
 
 
-def _by_class(counts: Counts) -> Counts:
+def _turn_by_class(counts: Counts) -> Counts:
     return Counts(*(part[..., :-1, :].swapaxes(-1, -2) for part in counts))
 
 
 def accuracies(counts: Counts) -> Rates:
     """Read P(prediction = label | group), as [..., 1, groups]."""
-    correct, actual, _ = _by_class(counts)
+    correct, actual, _ = _turn_by_class(counts)
     return Rates(correct.sum(axis=-2, keepdims=True), actual.sum(axis=-2, keepdims=True))
 
 
 def recalls(counts: Counts) -> Rates:
     """Read P(prediction = c | label = c, group)."""
-    correct, actual, _ = _by_class(counts)
+    correct, actual, _ = _turn_by_class(counts)
     return Rates(correct, actual)
 
 
 def precisions(counts: Counts) -> Rates:
     """Read P(label = c | prediction = c, group)."""
-    correct, _, predicted = _by_class(counts)
+    correct, _, predicted = _turn_by_class(counts)
     return Rates(correct, predicted)
 
 
 def specificities(counts: Counts) -> Rates:
     """Read P(prediction != c | label != c, group)."""
-    correct, actual, predicted = _by_class(counts)
+    correct, actual, predicted = _turn_by_class(counts)
     negatives = actual.sum(axis=-2, keepdims=True) - actual
     return Rates(negatives - predicted + correct, negatives)
 
 
 def prediction_rates(counts: Counts) -> Rates:
     """Read P(prediction = c | group)."""
-    predicted = _by_class(counts).predicted
+    predicted = _turn_by_class(counts).predicted
     return Rates(predicted, np.broadcast_to(predicted.sum(axis=-2, keepdims=True), predicted.shape))
 
 
 def overlaps(counts: Counts) -> Rates:
     """Read Jaccard's J = P(label = c and prediction = c | either is c, group). F1 is 2J / (1 + J)."""
-    correct, actual, predicted = _by_class(counts)
+    correct, actual, predicted = _turn_by_class(counts)
     return Rates(correct, actual + predicted - correct)
 
 

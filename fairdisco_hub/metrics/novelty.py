@@ -48,6 +48,6 @@ def fit_cloud(z: np.ndarray, groups: np.ndarray) -> Cloud:
     return Cloud(centre, axes, np.maximum([*lengths**2, rest], 1e-12))
 
 
-def limit_of(distances: np.ndarray) -> float:
+def find_limit(distances: np.ndarray) -> float:
     """Find the held-out distance that a new one exceeds with chance at most `FLAGGED` (split conformal)."""
     return float(np.sort(distances)[math.ceil((len(distances) + 1) * (1 - FLAGGED)) - 1])

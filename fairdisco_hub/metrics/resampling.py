@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fairdisco_hub.metrics.counts import Counts, Shape, cell_of, tally
+from fairdisco_hub.metrics.counts import Counts, Shape, find_cells, tally
 
 DRAWS = 1_000
 _FEWEST_DRAWS = 200
@@ -156,8 +156,8 @@ def _tabulate_margins(
     labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray, shape: Shape
 ) -> sparse.csr_array:
     """Give [rows, 3 * cells]: what each row adds to the correct, actual and predicted counts."""
-    cells, actual = (shape[0] + 1) * shape[1], cell_of(groups, labels, shape)
-    columns = np.concatenate([actual, cells + actual, 2 * cells + cell_of(groups, predictions, shape)])
+    cells, actual = (shape[0] + 1) * shape[1], find_cells(groups, labels, shape)
+    columns = np.concatenate([actual, cells + actual, 2 * cells + find_cells(groups, predictions, shape)])
     amounts = np.concatenate([labels == predictions, np.ones(2 * len(labels))], dtype=np.float32)
     rows = np.tile(np.arange(len(labels)), 3)
     return sparse.csr_array((amounts, (rows, columns)), shape=(len(labels), 3 * cells))

@@ -160,7 +160,7 @@ def estimate_score_difference(
     return difference_from_errors(next(by_run), next(by_run), np.array(both))
 
 
-def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def trace_roc(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give false and true positive rates, thinned to the points that a plot can show."""
     from sklearn import metrics  # Slow to import, and only plots need it.
 

@@ -66,12 +66,12 @@ def average_f1(overlaps: np.ndarray) -> np.ndarray:
 
 def over_all_rows(rates: RateReader, summary: Summary = find_lowest_mean) -> Statistic:
     """Define the mean of some rates with all rows as one group."""
-    return Statistic(lambda counts: rates(table.overall(counts)), summary, "mean")
+    return Statistic(lambda counts: rates(table.join_groups(counts)), summary, "mean")
 
 
 def within(group: int, rates: RateReader) -> Statistic:
     """Define one group's accuracy (from `accuracies`) or balanced accuracy (from `recalls`)."""
-    return Statistic(lambda counts: rates(table.only(counts, group)), find_lowest_mean, "mean")
+    return Statistic(lambda counts: rates(table.keep_group(counts, group)), find_lowest_mean, "mean")
 
 
 def of_class(code: int, rates: RateReader) -> RateReader:

@@ -22,7 +22,7 @@ def count_allowed_misses(positives: int, sensitivity: float, confidence: float |
     return int((risks <= 1 - confidence).sum()) - 1
 
 
-def positives_needed(sensitivity: float, confidence: float | None) -> int:
+def count_positives_needed(sensitivity: float, confidence: float | None) -> int:
     """Count the fewest positives that can bound a sensitivity s: the least n with s^n <= 1 - confidence.
 
     With no confidence, they are the fewest of which one may be missed, but at least 5. A sensitivity of 1
@@ -34,7 +34,9 @@ def positives_needed(sensitivity: float, confidence: float | None) -> int:
     return estimate if count_allowed_misses(estimate, sensitivity, confidence) >= 0 else estimate + 1
 
 
-def lowest_kept(positive_scores: np.ndarray, sensitivity: float, confidence: float | None = None) -> float:
+def find_lowest_kept(
+    positive_scores: np.ndarray, sensitivity: float, confidence: float | None = None
+) -> float:
     """Find the lowest score that must still be called positive."""
     misses = count_allowed_misses(len(positive_scores), sensitivity, confidence)
     if misses < 0:
@@ -42,7 +44,7 @@ def lowest_kept(positive_scores: np.ndarray, sensitivity: float, confidence: flo
     return float(np.sort(positive_scores)[misses])
 
 
-def lowest_of_each(scores: np.ndarray, patients: Sequence[object] | np.ndarray) -> np.ndarray:
+def take_lowest_of_each(scores: np.ndarray, patients: Sequence[object] | np.ndarray) -> np.ndarray:
     """Take one score a patient, since a bound needs independent rows. The lowest errs on the safe side."""
     names, codes = np.unique(np.asarray(patients), return_inverse=True)
     lowest = np.full(len(names), np.inf)
@@ -50,7 +52,7 @@ def lowest_of_each(scores: np.ndarray, patients: Sequence[object] | np.ndarray) 
     return lowest
 
 
-def threshold_under(kept: float, scores: np.ndarray) -> float:
+def choose_threshold_under(kept: float, scores: np.ndarray) -> float:
     """Choose a short decimal about halfway from `kept` to the next lower score, which calls the same rows.
 
     A threshold equal to a score would lose that row to the last bit of another machine's arithmetic.

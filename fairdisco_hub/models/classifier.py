@@ -13,8 +13,8 @@ from fairdisco_hub.models import storage
 from fairdisco_hub.models.attachments import keep_if_current
 from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
 from fairdisco_hub.models.precision import autocast
-from fairdisco_hub.models.predictor import LogitsAndZ, Predictor, SkinTypes, group_codes
-from fairdisco_hub.models.saliency import class_position, saliency_maps
+from fairdisco_hub.models.predictor import LogitsAndZ, Predictor, SkinTypes, encode_groups
+from fairdisco_hub.models.saliency import compute_saliency, find_class
 from fairdisco_hub.models.upload import upload
 from fairdisco_hub.records.later_tests import LaterTests
 from fairdisco_hub.records.model import Familiarity, Lineage
@@ -80,7 +80,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
     ) -> np.ndarray:
         """Turn uint8 squares from `framing` (B, side, side, 3) into probabilities (B, classes)."""
-        return self._outputs(squares, group_codes(self, groups, len(squares)), precision).probabilities
+        return self._outputs(squares, encode_groups(self, groups, len(squares)), precision).probabilities
 
     def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:
         with evaluating(self), autocast(self.device, precision):
@@ -114,9 +114,12 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         A map covers the central square that the model sees. It is for the class `label`, or else for each
         image's most probable one. It takes what `predict` takes; an unreadable file in a folder gives NaN.
         """
-        target, size = class_position(self, label), self.spec.image_size
+        target, size = find_class(self, label), self.spec.image_size
         maps = self._each(
-            lambda squares, codes: saliency_maps(self, squares, codes, target), images, skin_type, batch_size
+            lambda squares, codes: compute_saliency(self, squares, codes, target),
+            images,
+            skin_type,
+            batch_size,
         )
         return _stack(maps, (size, size))
 

@@ -101,7 +101,7 @@ def name_folder(key: Mapping[str, object]) -> Path:
     return cache_folder().absolute() / "features-v2" / hashlib.sha256(decisive.encode()).hexdigest()[:32]
 
 
-def before_classifier(model: Network) -> Cut:
+def cut_before_classifier(model: Network) -> Cut:
     """Cut a backbone before its classifier, at the pooled features that `model.represent` reads."""
     net = model.net
     # Not a subclass, which may read more: a distilled one reads a second token.
@@ -122,7 +122,7 @@ def _class_token_alone(last_mlp: nn.Module) -> Iterator[None]:
         yield
 
 
-def images_a_pass(device: torch.device, precision: str) -> int:
+def choose_pass_size(device: torch.device, precision: str) -> int:
     """A CPU is fastest while a pass fits its cache. Below fp32, a pass must repay casting the weights."""
     if device.type != "cpu":
         return _MOST_IMAGES_A_PASS
@@ -130,7 +130,7 @@ def images_a_pass(device: torch.device, precision: str) -> int:
     return min(a_thread * torch.get_num_threads(), _MOST_IMAGES_A_PASS)
 
 
-def features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
+def name_features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
     spec, state = model.spec, model.net.state_dict()
     key = {
         "weights": digest_tensors({name: state[name] for name in cut.tensors}),
@@ -160,9 +160,9 @@ def cache_features(
             return cut.compute(to_network_input(model, squares)).float().cpu().numpy()
 
     shape = compute(images.read([contents[positions[0]]])).shape[1:]
-    features = Features(features_folder(model, cut, precision), contents, shape)
+    features = Features(name_features_folder(model, cut, precision), contents, shape)
     if len(missing := features.find_missing(positions)):
         used = precision_used(model.device, precision)
         log.info("Computing the frozen layers' output for %s images, once, in %s.", f"{len(missing):,}", used)
-        features.fill(missing, images, compute, images_a_pass(model.device, precision))
+        features.fill(missing, images, compute, choose_pass_size(model.device, precision))
     return features

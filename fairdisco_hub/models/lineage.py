@@ -9,7 +9,7 @@ from fairdisco_hub.records.result import Record
 UNRECORDED = "Weights with no record"
 
 
-def stage_of(record: Record, *, hashed: bool) -> Stage:
+def describe_stage(record: Record, *, hashed: bool) -> Stage:
     datasets = [part.data for part in record.datasets] or [record.data]
     return Stage(
         name=record.name,
@@ -42,7 +42,7 @@ def complete_lineage(
         stage.model_copy(update={"hashed": stage.hashed and has_hashes}) for stage in spec.lineage.stages
     ]
     if record:
-        own = stage_of(record, hashed=has_hashes)
+        own = describe_stage(record, hashed=has_hashes)
         stages = stages or [own]
         if stages[-1].weights_digest == own.weights_digest:
             stages[-1].data = own.data
@@ -57,7 +57,7 @@ def complete_lineage(
     return lineage
 
 
-def united_hashes(earlier: bytes | None, later: bytes) -> bytes:
+def unite_hashes(earlier: bytes | None, later: bytes) -> bytes:
     """Join a parent's list, of either format, and its child's."""
     if earlier is None:
         return later

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.images.inputs import Picture, Pictures, find_pictures, framed_batches
+from fairdisco_hub.images.inputs import Picture, Pictures, find_pictures, frame_batches
 from fairdisco_hub.metrics.counts import decide
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
@@ -137,8 +137,8 @@ def answer_pictures(
 ) -> Iterator[tuple[Picture, Value | None]]:
     """Yield every picture in order, with what `compute` makes of it, or None if it is unreadable."""
     given = [skin_type] * len(pictures) if isinstance(skin_type, str | int | np.integer) else skin_type
-    codes = group_codes(model, given, len(pictures))
-    for batch in framed_batches(pictures, model.framing, batch_size):
+    codes = encode_groups(model, given, len(pictures))
+    for batch in frame_batches(pictures, model.framing, batch_size):
         squares = {position: square for position, square in batch.items() if square is not None}
         values: dict[int, Any] = {}
         if squares:
@@ -147,7 +147,7 @@ def answer_pictures(
         yield from ((pictures[position], values.get(position)) for position in batch)
 
 
-def group_codes(model: Predictor, groups: Sequence[Any] | None, count: int) -> np.ndarray | None:
+def encode_groups(model: Predictor, groups: Sequence[Any] | None, count: int) -> np.ndarray | None:
     """Find positions in the model's groups, if it takes them. Type 3 also matches the band 3-4."""
     if not model.needs_group:
         return None

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import check_output
-from fairdisco_hub.images.overlay import OVERLAY_MARK, overlay_png
+from fairdisco_hub.images.overlay import OVERLAY_MARK, draw_overlay
 from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
 from fairdisco_hub.models.predictor import Assess
 from fairdisco_hub.records.operating_point import OperatingPoint
@@ -23,13 +23,13 @@ from fairdisco_hub.records.operating_point import OperatingPoint
 _IMAGES_A_PASS = 4
 
 
-def class_position(model: Network, label: str | None) -> int | None:
+def find_class(model: Network, label: str | None) -> int | None:
     if label is not None and str(label) not in model.classes:
         raise unknown("class", label, model.classes)
     return None if label is None else model.classes.index(str(label))
 
 
-def saliency_maps(
+def compute_saliency(
     model: Network, squares: np.ndarray, codes: np.ndarray | None, target: int | None
 ) -> np.ndarray:
     """Compute (B, size, size), each from 0 to 1. With no `target`, each is for its most probable class."""
@@ -113,7 +113,7 @@ def name_overlays(images: list[Path], folder: Path) -> dict[Path, Path]:
     return paths
 
 
-def explained_class(answer: dict[str, Any], point: OperatingPoint | None) -> str:
+def choose_explained_class(answer: dict[str, Any], point: OperatingPoint | None) -> str:
     """Choose what a map should speak for: the class that was flagged, or else the most probable."""
     if not (point and answer["above_threshold"]):
         return str(answer["label"])
@@ -126,13 +126,13 @@ def add_overlays(model: Network, point: OperatingPoint | None, assess: Assess) -
 
     def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[dict[str, Any]]:
         answers, views = assess(squares, codes), model.framing.centre(squares)
-        labels = np.array([explained_class(answer, point) for answer in answers])
+        labels = np.array([choose_explained_class(answer, point) for answer in answers])
         for label in map(str, np.unique(labels)):
             rows = np.flatnonzero(labels == label)
             own_codes = None if codes is None else codes[rows]
-            maps = saliency_maps(model, squares[rows], own_codes, class_position(model, label))
+            maps = compute_saliency(model, squares[rows], own_codes, find_class(model, label))
             for row, saliency in zip(rows, maps, strict=True):
-                answers[row]["saliency"] = overlay_png(views[row], saliency, label)
+                answers[row]["saliency"] = draw_overlay(views[row], saliency, label)
         return answers
 
     return compute

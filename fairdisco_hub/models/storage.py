@@ -18,7 +18,7 @@ from fairdisco_hub.models.backbones.cards import read_backbone_card
 from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits, seal_card
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config, read_tensors
 from fairdisco_hub.models.hub_errors import download
-from fairdisco_hub.models.lineage import complete_lineage, extend_lineage, stage_of, united_hashes
+from fairdisco_hub.models.lineage import complete_lineage, describe_stage, extend_lineage, unite_hashes
 from fairdisco_hub.models.network import Network, describe_preprocessing
 from fairdisco_hub.models.timm_wrapper import PREFIX
 from fairdisco_hub.models.unsealed_cards import drop_inferred_seal, read_card
@@ -26,7 +26,7 @@ from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.model import FAMILIARITY, Familiarity, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, serialise_record
-from fairdisco_hub.reports.card import CARD, PLOT, ModelFacts, card_files
+from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE, CardSubject, generate_card_files
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +35,14 @@ log = logging.getLogger(__name__)
 HEADS = "fairdisco/heads.safetensors"
 RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
-ATTACHMENTS = (CARD, RECORD, HASHES, PLOT, OPERATING_POINT, FAMILIARITY, LATER_TESTS)
+ATTACHMENTS = (CARD_FILE, RECORD, HASHES, PLOT_FILE, OPERATING_POINT, FAMILIARITY, LATER_TESTS)
 
 _MARKS = {
     CONFIG: rb'"fairdisco":\s*\{',
     HEADS: rb'"__metadata__":\{"format":"pt"\}',
     RECORD: rb'"weights_digest"',
     HASHES: rb"fairdisco training hashes",
-    PLOT: rb"Results by group, with intervals",
+    PLOT_FILE: rb"Results by group, with intervals",
     OPERATING_POINT: rb'"weights_digest"',
     FAMILIARITY: rb'"weights_digest"',
     LATER_TESTS: rb'"weights_digest"',
@@ -55,13 +55,13 @@ def merge_card(folder: Path, card: bytes) -> dict[str, bytes]:
     present = read_card(folder)
     if present == card:
         return {}
-    if not is_card(present) and not may_write(folder / CARD, _NO_MARK):
-        log.warning("%s is your own, so it is kept, and the model's card is not written.", folder / CARD)
+    if not is_card(present) and not may_write(folder / CARD_FILE, _NO_MARK):
+        log.warning("%s is your own, so it is kept, and the model's card is not written.", folder / CARD_FILE)
         return {}
     edits = read_edits(present)
     if not (edits.above_notes or edits.notes.strip()):
-        return {CARD: drop_inferred_seal(card)}
-    return {CARD: add_edits(card, edits) if is_card(card) else present}
+        return {CARD_FILE: drop_inferred_seal(card)}
+    return {CARD_FILE: add_edits(card, edits) if is_card(card) else present}
 
 
 def check_free(folder: Path) -> None:
@@ -109,10 +109,10 @@ def _drop_outdated(model: Network) -> Attachments:
     )
 
 
-def about(model: Network) -> ModelFacts:
+def describe_model(model: Network) -> CardSubject:
     """Gather what a card says of the model itself."""
     spec, current = model.spec, _drop_outdated(model)
-    return ModelFacts(
+    return CardSubject(
         backbone=spec.backbone,
         method=spec.method,
         classes=list(spec.label_names),
@@ -131,11 +131,11 @@ def about(model: Network) -> ModelFacts:
 def generate_card(model: Network, record: Record | None, **options: Any) -> dict[str, bytes]:
     """Make a sealed card and its plot, with its owner's edits to the card that the model came with.
 
-    The `options` are those of `card_files`.
+    The `options` are those of `generate_card_files`.
     """
-    files = card_files(record, about(model), **options)
-    edits = read_edits(model.attachments.files.get(CARD, b""))
-    return files | {CARD: add_edits(seal_card(files[CARD]), edits)}
+    files = generate_card_files(record, describe_model(model), **options)
+    edits = read_edits(model.attachments.files.get(CARD_FILE, b""))
+    return files | {CARD_FILE: add_edits(seal_card(files[CARD_FILE]), edits)}
 
 
 def attach(model: Network, record: Record, training_hashes: bytes) -> None:
@@ -144,10 +144,10 @@ def attach(model: Network, record: Record, training_hashes: bytes) -> None:
     The training joins the lineage, and the hashes join those of the model's ancestors.
     """
     attached = model.attachments
-    attached.training_hashes = united_hashes(attached.training_hashes, training_hashes)
-    model.spec.lineage = model.spec.lineage.then(stage_of(record, hashed=True))
+    attached.training_hashes = unite_hashes(attached.training_hashes, training_hashes)
+    model.spec.lineage = model.spec.lineage.then(describe_stage(record, hashed=True))
     attached.record, attached.weights_digest = record, record.model.weights_digest
-    attached.card_contents = about(model)
+    attached.card_contents = describe_model(model)
     attached.files = {RECORD: serialise_record(record).encode()}
     attached.files |= generate_card(model, record)
 
@@ -174,8 +174,8 @@ def store_later_test(model: Network, folder: Path, record: Record) -> None:
 def _store_with_card(model: Network, folder: Path, changed: str) -> None:
     check_free(folder)
     attachments = _serialise_attachments(model, model.weights_digest())
-    files = merge_card(folder, attachments[CARD])
-    files |= {name: attachments[name] for name in attachments.keys() & {changed, PLOT}}
+    files = merge_card(folder, attachments[CARD_FILE])
+    files |= {name: attachments[name] for name in attachments.keys() & {changed, PLOT_FILE}}
     for name, contents in files.items():
         write_file(folder / name, contents)
 
@@ -196,7 +196,7 @@ def _serialise_attachments(model: Network, weights_digest: str) -> dict[str, byt
     attached = model.attachments
     unchanged = attached.weights_digest == weights_digest
     files = dict(attached.files) if unchanged else {}
-    if CARD not in files or about(model) != attached.card_contents:
+    if CARD_FILE not in files or describe_model(model) != attached.card_contents:
         files |= generate_card(model, attached.record if unchanged else None)
     if attached.training_hashes is not None:
         files[HASHES] = attached.training_hashes
@@ -236,10 +236,10 @@ def save(model: Network, folder: Path) -> None:
     # The prefix keeps the weights of a model with no stock form from fitting the bare backbone.
     weights = model.net.state_dict(prefix="" if spec.stock_form else PREFIX)
     attachments = _serialise_attachments(model, digest)
-    attachments |= merge_card(folder, attachments.pop(CARD))
+    attachments |= merge_card(folder, attachments.pop(CARD_FILE))
     write_file(folder / HEADS, serialise_tensors(_narrow(model.heads.state_dict())))
     write_file(folder / WEIGHTS, serialise_tensors(_narrow(weights)))
-    for name in set(ATTACHMENTS) - {CARD, *attachments}:
+    for name in set(ATTACHMENTS) - {CARD_FILE, *attachments}:
         (folder / name).unlink(missing_ok=True)
     for name, contents in attachments.items():
         write_file(folder / name, contents)
@@ -288,10 +288,10 @@ def _load_attachments(model: Network, folder: Path) -> None:
     attached.weights_digest = digest = model.weights_digest()
     record = read_record(folder / RECORD) if (folder / RECORD).is_file() else None
     current = record is None or record.model.weights_digest == digest
-    files: dict[str, bytes | None] = {CARD: read_card(folder)}
+    files: dict[str, bytes | None] = {CARD_FILE: read_card(folder)}
     if current:
         attached.record = record
-        files |= {name: read_if_present(folder / name, "record or plot") for name in (RECORD, PLOT)}
+        files |= {name: read_if_present(folder / name, "record or plot") for name in (RECORD, PLOT_FILE)}
     attached.files = {name: contents for name, contents in files.items() if contents}
     attached.training_hashes = read_if_present(folder / HASHES, "list of hashes")
     set_operating_point(model, read_operating_point(folder, digest))
@@ -312,4 +312,4 @@ def _load_attachments(model: Network, folder: Path) -> None:
     # With no record to give them away, weights that were edited on disk show only against the lineage.
     same_weights = current and (not stored.stages or stored.stages[-1].weights_digest == digest)
     if same_weights and spec.pretrained_from == stored_from:
-        attached.card_contents = about(model)
+        attached.card_contents = describe_model(model)

@@ -17,7 +17,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.card_edits import Card, is_card, is_sealed
 from fairdisco_hub.models.guards import CONFIG
-from fairdisco_hub.reports.card import CARD
+from fairdisco_hub.reports.card import CARD_FILE
 
 Phrase = tuple[str, ...]
 
@@ -35,7 +35,7 @@ _LICENCE = re.compile(r"(?<=^The weights are under )[a-z0-9.-]+")
 
 def read_card(folder: Path) -> bytes:
     """Read the README in a model's folder, with a seal if it is a card of ours. Empty if there is none."""
-    if not (path := folder / CARD).is_file():
+    if not (path := folder / CARD_FILE).is_file():
         return b""
     limits.check_size(path, limits.RECORD_BYTES, "model card")
     readme = path.read_bytes()

@@ -25,7 +25,7 @@ from fairdisco_hub.models.storage import ATTACHMENTS, HEADS
 from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.records.licences import settle_licence
 from fairdisco_hub.records.result import serialise_record
-from fairdisco_hub.reports.card import CARD
+from fairdisco_hub.reports.card import CARD_FILE
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ Files = dict[str, Path | bytes]
 
 SPACE_MODEL, SPACE_PACKAGE = "model/", "fairdisco_hub/"
 SPACE_MARK = "fairdisco_hub.dist-info/METADATA"
-_IN_A_NEW_REPOSITORY = {".gitattributes", "LICENSE", CARD}
+_IN_A_NEW_REPOSITORY = {".gitattributes", "LICENSE", CARD_FILE}
 _OVERWRITE = "--overwrite (overwrite=True in Python)"
 _TIMEOUT_SECONDS = 10
 
@@ -96,9 +96,9 @@ def check_destination(api: HfApi, destination: Destination, files: Files) -> Rep
                 f"{destination.title} holds another model, so nothing was sent. Choose another name, "
                 f"or replace it with {_OVERWRITE}."
             )
-        if repo_type == "model" and CARD in present:
+        if repo_type == "model" and CARD_FILE in present:
             _check_card(
-                destination, _fetch_card(api, repo_id, info.sha, present), _read_contents(files[CARD])
+                destination, _fetch_card(api, repo_id, info.sha, present), _read_contents(files[CARD_FILE])
             )
     return Repository(bool(info.private), info.sha, set(present))
 
@@ -119,10 +119,10 @@ def _is_same(there: RepoFile | None, file: Path | bytes) -> bool:
 
 def _fetch_card(api: HfApi, repo_id: str, revision: str | None, present: dict[str, RepoFile]) -> bytes:
     """Fetch it with the JSON files beside it, by which the edits to a card with no seal are told."""
-    wanted = [CONFIG, *(name for name in ATTACHMENTS if name.endswith(".json")), CARD]
+    wanted = [CONFIG, *(name for name in ATTACHMENTS if name.endswith(".json")), CARD_FILE]
     with tempfile.TemporaryDirectory() as folder:
         for name in wanted:
-            if name in present and (name == CARD or present[name].size <= limits.RECORD_BYTES):
+            if name in present and (name == CARD_FILE or present[name].size <= limits.RECORD_BYTES):
                 api.hf_hub_download(repo_id, name, revision=revision, local_dir=folder)
         return read_card(Path(folder))
 
@@ -142,7 +142,7 @@ def _check_card(destination: Destination, there: bytes, card: bytes) -> None:
         what = listing(map(repr, lost), 3) or "deleted lines"
         raise FairDiscoError(
             f"{destination.title} has a card with edits that yours lacks ({what}), so nothing was sent. "
-            f"Copy them into the model's {CARD}, or replace them with {_OVERWRITE}."
+            f"Copy them into the model's {CARD_FILE}, or replace them with {_OVERWRITE}."
         )
 
 
@@ -189,7 +189,7 @@ def gather_files(
     data, the ancestors' too, is public.
     """
     _check_repo_id(repo_id)
-    record, terms = model.attachments.record, storage.about(model).terms
+    record, terms = model.attachments.record, storage.describe_model(model).terms
     if record is None and (folder / storage.RECORD).is_file():
         log.warning(
             "The record in %s is of other weights. It stays here, and the card claims no figure.", folder

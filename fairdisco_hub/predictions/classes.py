@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.predictions import natural_order
+from fairdisco_hub.predictions.predictions import sort_naturally
 from fairdisco_hub.tables import label_key, map_values
 
 DIGITS = {"false": "0", "true": "1"}
@@ -46,7 +46,7 @@ def name_classes(
         if "prediction" in found and not set(occurring) <= set(extra):
             _refuse_two_codings(table, rows, found)
         name_of = extra | occurring
-        names = natural_order(name_of.values())
+        names = sort_naturally(name_of.values())
     else:
         names = [str(name) for name in given]
         name_of = {label_key(name): name for name in names}
@@ -54,7 +54,7 @@ def name_classes(
             raise FairDiscoError(f"The classes {listing(names)} name one class twice. List each once.")
         if not any(key.isdigit() for key in name_of):
             name_of |= {str(code): name for code, name in enumerate(names)}
-        if strays := natural_order(set(occurring) - set(name_of)):
+        if strays := sort_naturally(set(occurring) - set(name_of)):
             raise FairDiscoError(
                 f"{table} has {listing(map(repr, strays))}, and the classes given are {listing(names)}. "
                 "List every class."
@@ -84,8 +84,8 @@ def _refuse_two_codings(table: str, rows: pd.DataFrame, found: dict[str, dict[st
             return
     fault = "seem to be in different codings" if truth & predicted else "have no value in common"
     raise FairDiscoError(
-        f"In {table}, the labels ({listing(natural_order(found['label']), 4)}) and the predictions "
-        f"({listing(natural_order(found['prediction']), 4)}) {fault}. "
+        f"In {table}, the labels ({listing(sort_naturally(found['label']), 4)}) and the predictions "
+        f"({listing(sort_naturally(found['prediction']), 4)}) {fault}. "
         "Write both the same way, or list every class, "
         "in the order of their numbers, with --class-names."
     )
@@ -114,7 +114,7 @@ def _is_renamed(pairs: pd.Series, truth: set[str], predicted: set[str]) -> bool:
     )
 
 
-def look_alikes(classes: Sequence[str]) -> list[str]:
+def describe_look_alikes(classes: Sequence[str]) -> list[str]:
     """Note the classes that differ only by punctuation, markup or a slip of the keys."""
     bare = {name: _PUNCTUATION.sub("", label_key(name)) for name in classes}
 

@@ -11,7 +11,7 @@ import pandas as pd
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_table import guess_predictions
-from fairdisco_hub.predictions.predictions import PROBABILITY_PREFIX, Predictions, natural_order
+from fairdisco_hub.predictions.predictions import PROBABILITY_PREFIX, Predictions, sort_naturally
 from fairdisco_hub.predictions.rows import UNLABELLED
 from fairdisco_hub.predictions.score_columns import ScoreColumns, decode_one_hot
 from fairdisco_hub.tables import header_key, label_key, read_table
@@ -56,7 +56,7 @@ def as_classes(classes: Any) -> list[Any] | None:
             return [classes[number] for number in sorted(numbers)]
         return sorted(classes, key=classes.__getitem__) if set(classes.values()) == numbers else list(classes)
     if isinstance(classes, set | frozenset):
-        names = natural_order(map(str, classes))
+        names = sort_naturally(map(str, classes))
         if all(isinstance(name, str) for name in classes) and names != sorted(classes):
             raise FairDiscoError("classes= is a set, whose order is in doubt. Give a list.")
         return names
@@ -222,7 +222,7 @@ def _refuse_doubtful_order(name: str, values: list[Any]) -> None:
     if len({isinstance(value, str) for value in distinct}) > 1:
         return
     theirs = list(dict.fromkeys(map(label_key, sorted(distinct))))
-    if theirs != (ours := natural_order(theirs)):
+    if theirs != (ours := sort_naturally(theirs)):
         raise FairDiscoError(
             f"The order of the classes in {name} could be {listing(ours)} or, as in scikit-learn, "
             f"{listing(theirs)}. "

@@ -14,7 +14,7 @@ import pandas as pd
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions import columns
-from fairdisco_hub.predictions.classes import look_alikes, name_classes
+from fairdisco_hub.predictions.classes import describe_look_alikes, name_classes
 from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.positives import join_positives, set_positives_against_rest, with_positive
 from fairdisco_hub.predictions.predictions import Predictions
@@ -179,7 +179,7 @@ def guess_classes(
     table.release(*roles["labels"], prediction)
     classes = name_classes(table.name, rows, options.classes, scored)
     codes = (pd.Index(classes).get_indexer(rows.pop(role)) for role in list(rows))
-    read = Predictions.of(table.name, classes, *codes).with_notes(*notes, *look_alikes(classes))
+    read = Predictions.of(table.name, classes, *codes).with_notes(*notes, *describe_look_alikes(classes))
     read = replace(read, why_no_probabilities=why or read.why_no_probabilities)
     several = options.positive if isinstance(options.positive, list) else None
     if not several:

@@ -18,8 +18,8 @@ from fairdisco_hub.predictions.predictions import (
     PROBABILITY_PREFIX,
     UNITS,
     Predictions,
+    choose_positive,
     find_classes,
-    positive_class,
 )
 from fairdisco_hub.predictions.rows import has_repeats, tell_kind_of_repeat
 from fairdisco_hub.predictions.score_columns import (
@@ -215,7 +215,7 @@ def _with_stated_threshold(read: Predictions, table: Table, stated_positive: str
     if stated_positive:
         same = find_classes([stated_positive], [str(read.positive_class)])[0] == 0
     else:
-        same = read.positive_class == positive_class(read.classes, None)
+        same = read.positive_class == choose_positive(read.classes, None)
     return replace(read, threshold=float(table.numbers(_THRESHOLD)[0])) if same else read
 
 

@@ -9,7 +9,7 @@ from scipy.special import log_expit, logsumexp
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics.scores import compute_log_odds
-from fairdisco_hub.predictions.predictions import Predictions, Ranks, natural_order, positive_class, recode
+from fairdisco_hub.predictions.predictions import Predictions, Ranks, choose_positive, recode, sort_naturally
 from fairdisco_hub.predictions.score_columns import sums_to_one, with_probabilities
 from fairdisco_hub.tables import label_key
 
@@ -26,7 +26,7 @@ def as_positive(given: Any) -> Any:
 
 def with_positive(read: Predictions, name: object) -> Predictions:
     """Name the positive class, and refuse one that is no class."""
-    return read if name is None else replace(read, positive=positive_class(read.classes, name))
+    return read if name is None else replace(read, positive=choose_positive(read.classes, name))
 
 
 def join_positives(read: Predictions, names: Sequence[Any], threshold: float | None = None) -> Predictions:
@@ -59,11 +59,11 @@ def set_positives_against_rest(read: Predictions, names: Sequence[Any]) -> Predi
 
 
 def _join_names(names: Sequence[Any]) -> str:
-    return " or ".join(natural_order(map(str, names)))
+    return " or ".join(sort_naturally(map(str, names)))
 
 
 def _find_members(read: Predictions, names: Sequence[Any]) -> list[str]:
-    members = natural_order({str(positive_class(read.classes, name)) for name in names})
+    members = sort_naturally({str(choose_positive(read.classes, name)) for name in names})
     if len(members) == len(read.classes):
         raise FairDiscoError(
             f"--positive names every class of {read.name}: {listing(members)}. "

@@ -127,7 +127,7 @@ class Predictions:
     @cached_property
     def positive_class(self) -> str | None:
         """The class that must not be missed: as named, or else the usual one."""
-        return positive_class(self.classes, self.positive)
+        return choose_positive(self.classes, self.positive)
 
     @property
     def positive_code(self) -> int:
@@ -184,7 +184,7 @@ class Predictions:
         """Put the groups in order under their new names, and drop those that have no row."""
         names = list(map(rename, self.groups))
         sizes = np.bincount(self.group + 1, minlength=len(names) + 1)[1:]
-        groups = natural_order({name for name, size in zip(names, sizes, strict=True) if size})
+        groups = sort_naturally({name for name, size in zip(names, sizes, strict=True) if size})
         return replace(self, groups=groups, group=recode(self.group, names, groups))
 
     def in_bands(self) -> "Predictions":
@@ -270,12 +270,12 @@ def find_classes(names: Iterable[str], classes: Sequence[str]) -> np.ndarray:
     return np.array([exact.get(name, by_key.get(label_key(name), -1)) for name in names], np.int64)
 
 
-def natural_order(names: Iterable[str]) -> list[str]:
+def sort_naturally(names: Iterable[str]) -> list[str]:
     """Sort with 2 before 10."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
 
 
-def positive_class(classes: Sequence[str], asked: object) -> str | None:
+def choose_positive(classes: Sequence[str], asked: object) -> str | None:
     """Choose the positive class: as asked, else malignant, else the 1 of 0 and 1."""
     by_key = {label_key(name): name for name in classes}
     binary = (

@@ -129,7 +129,7 @@ def keep_labelled_rows(table: Table, column: str, classes: Collection[str]) -> T
     return table.taking(~unlabelled, note)
 
 
-def chosen_rows(pairs: list[str] | None) -> dict[str, list[str]]:
+def parse_where(pairs: list[str] | None) -> dict[str, list[str]]:
     """Parse texts such as `split=test`."""
     where: dict[str, list[str]] = {}
     for pair in pairs or ():

@@ -15,7 +15,7 @@ from fairdisco_hub.metrics.counts import decide
 from fairdisco_hub.metrics.scores import compute_log_odds
 from fairdisco_hub.predictions.classes import DIGITS
 from fairdisco_hub.predictions.columns import TableOptions, find_named
-from fairdisco_hub.predictions.predictions import Predictions, Ranks, natural_order, positive_class
+from fairdisco_hub.predictions.predictions import Predictions, Ranks, choose_positive, sort_naturally
 from fairdisco_hub.predictions.rows import UNLABELLED
 from fairdisco_hub.tables import Table, header_key, label_key
 from fairdisco_hub.tables.columns import SCORE_ALIASES
@@ -141,7 +141,7 @@ def find_scores(
         if len(names) == 1 and len(fitting) <= 2:
             partial = partial or found
         elif names and family != "bare":
-            lacking = (f"{family.split()[0]}_{key}" for key in natural_order(fitting - set(name_of)))
+            lacking = (f"{family.split()[0]}_{key}" for key in sort_naturally(fitting - set(name_of)))
             why = f"the table has no column {listing(lacking, 3)}"
         elif len(by_name) > 1 and family.startswith(("prob", "log")):
             shown = listing((repr(columns[0]) for columns in by_name.values()), 3)
@@ -205,7 +205,7 @@ def spread_scores(
         return table, scores, []
     codes = [str(code) for code in range(count)]
     by_number = {DIGITS.get(key, key) for key in _drop_unlabelled(labels) | predicted} <= set(codes)
-    in_order = natural_order((labels if len(labels) == count else _drop_unlabelled(labels)) | predicted)
+    in_order = sort_naturally((labels if len(labels) == count else _drop_unlabelled(labels)) | predicted)
     names = [str(name) for name in given] if given else codes if by_number else in_order
     if len(names) != count:
         raise FairDiscoError(
@@ -400,7 +400,7 @@ def _with_single_score(
 
 def _is_plainly_positive(classes: list[str], place: int) -> bool:
     """Say whether, of two classes, a reader would take this one for what the model looks for."""
-    if usual := positive_class(classes, None):
+    if usual := choose_positive(classes, None):
         return usual == classes[place]
     findings = [name for name in classes if _FINDING.fullmatch(label_key(name))]
     return findings == [classes[place]]

@@ -95,7 +95,7 @@ def _describe_export(model: FairDisCo) -> form.OnnxMetadata:
     spec, point = model.spec, model.operating_point
     if spec.model_args.get("in_chans", 3) != 3:
         raise FairDiscoError("Only a model of RGB pictures can be exported, and this one has other channels.")
-    terms = storage.about(model).terms
+    terms = storage.describe_model(model).terms
     return form.OnnxMetadata(
         classes=model.classes,
         preprocessing=form.Preprocessing.model_validate(

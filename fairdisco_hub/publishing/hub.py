@@ -64,7 +64,7 @@ def publish_model(
         require_extra("app", "gradio")
     folder, _ = storage.locate(Path(model))
     network = storage.load(FairDisCo, folder)
-    terms = storage.about(network).terms
+    terms = storage.describe_model(network).terms
     if licence is None and terms.settled is None and not terms.conflict:
         kept = f" The weights keep {terms.kept}." if terms.kept else ""
         if dry_run:

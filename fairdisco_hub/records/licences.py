@@ -52,7 +52,7 @@ def keeps(licence: str, source: str) -> bool:
     return set(theirs[1].split("-")) <= set(ours[1].split("-"))
 
 
-def strictest_licence(licences: Iterable[str | None]) -> str | None:
+def find_strictest_licence(licences: Iterable[str | None]) -> str | None:
     """Find the one that keeps the terms of all. None if any is unknown, or if they conflict."""
     given = list(licences)
     names = sorted({name for name in given if name}, reverse=True)
@@ -62,10 +62,10 @@ def strictest_licence(licences: Iterable[str | None]) -> str | None:
     return next((name for name in ordered if all(keeps(name, other) for other in names)), None)
 
 
-def conflicting_licences(licences: Iterable[str | None]) -> list[str]:
+def find_conflicts(licences: Iterable[str | None]) -> list[str]:
     """List the restrictive ones, if none of them keeps the terms of the others."""
     binding = sorted({name for name in licences if name and name not in PERMISSIVE})
-    return binding if strictest_licence(binding) is None else []
+    return binding if find_strictest_licence(binding) is None else []
 
 
 @dataclass(frozen=True)
@@ -91,17 +91,17 @@ class Terms:
 
     @property
     def conflict(self) -> list[str]:
-        return conflicting_licences(self.sources)
+        return find_conflicts(self.sources)
 
     @property
     def settled(self) -> str | None:
         """The licence, where it follows from the sources alone."""
-        return strictest_licence(self.sources)
+        return find_strictest_licence(self.sources)
 
     @property
     def kept(self) -> str | None:
         """The licence that binds the weights whatever the unknown sources add."""
-        return self.settled or strictest_licence(self.binding)
+        return self.settled or find_strictest_licence(self.binding)
 
     def allow(self, licence: str) -> bool:
         if self.conflict and licence == ALL_TERMS:

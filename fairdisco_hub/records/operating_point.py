@@ -16,9 +16,6 @@ OPERATING_POINT = "fairdisco/operating-point.json"
 """Its place in a model's folder."""
 
 
-Detection = Misses  # BRIDGE
-
-
 class ValidationSet(Strict):
     """One dataset's validation rows, at the chosen threshold."""
 

@@ -33,11 +33,6 @@ class Run:
         return self.identities.of_pool(self.record.data)
 
     @property
-    def stored_format(self) -> int:
-        """The format of its file, since `record` is always in the latest."""
-        return int(json.loads(self.path.read_bytes())["format"])
-
-    @property
     def seed(self) -> int | None:
         return self.record.training.seed if self.record.training else None
 

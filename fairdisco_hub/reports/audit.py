@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 from pydantic import BaseModel
 
-from fairdisco_hub.auditing.findings import headline, list_data_caveats
-from fairdisco_hub.auditing.verdicts import leading_verdicts
-from fairdisco_hub.auditing.wording import cases_of, group_phrase, group_title, heading
+from fairdisco_hub.auditing.findings import list_data_caveats, list_leading_findings
+from fairdisco_hub.auditing.verdicts import list_leading_verdicts
+from fairdisco_hub.auditing.wording import capitalise, name_cases, phrase_group, title_group
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import PAGE_MARK, check_output, slug, write_file
 from fairdisco_hub.metrics.intervals import LEVEL
@@ -33,7 +33,7 @@ from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks, is_
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.reports import caveats
 from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, frame_page, render
-from fairdisco_hub.reports.plots import Plot, audit_plots, comparison_plots
+from fairdisco_hub.reports.plots import Plot, plot_audit, plot_comparison
 from fairdisco_hub.reports.sections import explain_metrics, explain_undefined, split_ratios, tabulate_audit
 from fairdisco_hub.reports.table import (
     LATEX_MARK,
@@ -131,7 +131,7 @@ class BaseReport(ABC):
         `.svg` and `.png` are the plot of this name.
         """
         path = Path(path).expanduser()
-        check_output(path, mark_of(path))
+        check_output(path, find_mark(path))
         write_file(path, self._encode(path.suffix.lower(), plot))
         return path
 
@@ -168,7 +168,7 @@ class BaseReport(ABC):
         return frame_page(self.html())
 
 
-def mark_of(path: Path) -> bytes:
+def find_mark(path: Path) -> bytes:
     """Give the mark by which an earlier report under this name is known."""
     if (suffix := path.suffix.lower()) not in _MARKS:
         raise FairDiscoError(
@@ -203,7 +203,7 @@ class Report(BaseReport):
         return self._add_leaks(frames[table](self.audit))
 
     def _draw_plots(self) -> dict[str, Plot]:
-        return audit_plots(self.audit, self._coded)
+        return plot_audit(self.audit, self._coded)
 
     def _tabulate_for_paper(self) -> dict[str, ReportTable]:
         outline, records = self._write_outline(), self._coded.records
@@ -224,7 +224,7 @@ class Report(BaseReport):
 
     def _write_outline(self) -> Outline:
         audit, read = self.audit, self._coded
-        first, sections = headline(audit), tabulate_audit(audit)
+        first, sections = list_leading_findings(audit), tabulate_audit(audit)
         return Outline(
             title=f"Audit of {read.model or PurePath(read.name).name or read.name}"
             + (f" on {read.data}" if read.data else ""),
@@ -283,7 +283,7 @@ class ComparisonReport(BaseReport):
         return self._add_leaks(frames[table](self.comparison))
 
     def _draw_plots(self) -> dict[str, Plot]:
-        return comparison_plots(self.comparison, self._a, self._b)
+        return plot_comparison(self.comparison, self._a, self._b)
 
     def _tabulate_for_paper(self) -> dict[str, ReportTable]:
         comparison, outline, clean = self.comparison, self._write_outline(), not self._contaminated
@@ -295,7 +295,7 @@ class ComparisonReport(BaseReport):
                 rows.append((title, _list_change(change, better)))
             if name == by_group:
                 rows += [
-                    (f"{title}, {group_phrase(comparison, key)}", _list_change(getattr(group, name), better))
+                    (f"{title}, {phrase_group(comparison, key)}", _list_change(getattr(group, name), better))
                     for key, group in comparison.groups.items()
                 ]
         notes = [
@@ -312,7 +312,7 @@ class ComparisonReport(BaseReport):
 
     def _write_outline(self) -> Outline:
         comparison = self.comparison
-        first = [_NO_VERDICT] if self._contaminated else leading_verdicts(comparison)
+        first = [_NO_VERDICT] if self._contaminated else list_leading_verdicts(comparison)
         a, b = self._a[0], self._b[0]
         extent = _describe_extent(comparison, "paired rows")
         by_group = [
@@ -399,14 +399,22 @@ def _tabulate_paired_misses(comparison: Comparison) -> ReportTable:
         return [*counts, *_list_change(change).values()]
 
     rows: list[list[Cell]] = [
-        [group_title(comparison, key), *list_cells(group.missed, group.sensitivity)]
+        [title_group(comparison, key), *list_cells(group.missed, group.sensitivity)]
         for key, group in comparison.groups.items()
     ]
     rows.append(["(all)", *list_cells(comparison.missed, comparison.metrics["sensitivity"])])
-    cases = cases_of(str(comparison.positive))
+    cases = name_cases(str(comparison.positive))
     return ReportTable(
         f"Missed {cases} by {comparison.attribute}",
-        [heading(comparison.attribute), "A missed", "B missed", "A's sensitivity", "B's", "B minus A", "p"],
+        [
+            capitalise(comparison.attribute),
+            "A missed",
+            "B missed",
+            "A's sensitivity",
+            "B's",
+            "B minus A",
+            "p",
+        ],
         rows,
         f"Sensitivity is the share of {cases} found. Each p is a two-sided paired test.",
     )
@@ -431,13 +439,13 @@ def _tabulate_group_changes(comparison: Comparison, name: str) -> ReportTable:
     changes = {key: getattr(group, name) for key, group in comparison.groups.items()}
     measured = [change for change in changes.values() if change.a is not None]
     rows = [
-        (group_title(comparison, key), {"Rows": comparison.groups[key].n, **_list_change(change)})
+        (title_group(comparison, key), {"Rows": comparison.groups[key].n, **_list_change(change)})
         for key, change in changes.items()
     ]
     reasons = sorted({change.reason for change in measured if change.reason})
     return ReportTable.from_rows(
         f"{METRICS[name].title} by {comparison.attribute}",
-        heading(comparison.attribute),
+        capitalise(comparison.attribute),
         rows if measured else [],
         note=" ".join(f"No difference is given where {reason}." for reason in reasons),
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from huggingface_hub import EvalResult, ModelCardData
 
 from fairdisco_hub.auditing.findings import list_data_caveats, summarise_misses
-from fairdisco_hub.auditing.wording import cases_of, group_phrase, group_title
+from fairdisco_hub.auditing.wording import name_cases, phrase_group, title_group
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Audit, Estimate
 from fairdisco_hub.records.identity import Identities
@@ -19,13 +19,13 @@ from fairdisco_hub.records.model import Lineage, hub_origin
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import DatasetResult, Record
 from fairdisco_hub.reports import caveats, sections
-from fairdisco_hub.reports.pages import COLOURS, new_figure, render, svg
-from fairdisco_hub.reports.plots import distinct, short
+from fairdisco_hub.reports.pages import COLOURS, render, start_plot, svg
+from fairdisco_hub.reports.plots import shorten, shorten_distinctly
 from fairdisco_hub.tables import SCALES
 
-TAG = "fairdisco"
-CARD = "README.md"
-PLOT = "fairdisco/results.svg"
+HUB_TAG = "fairdisco"
+CARD_FILE = "README.md"
+PLOT_FILE = "fairdisco/results.svg"
 UNPUBLISHED_FOLDER = "path/to/model"
 NOTES_MARK = "<!-- All above is generated. Notes below this line are kept when the model is published. -->"
 # An earlier plot is known by this title, so it never changes.
@@ -34,7 +34,7 @@ _MOST_CLASSES_NAMED = 12
 
 
 @dataclass(frozen=True)
-class ModelFacts:
+class CardSubject:
     """A card can say these things of a model beside its record."""
 
     backbone: str
@@ -95,9 +95,9 @@ def gather_evidence(record: Record | None, later: list[LaterTest]) -> tuple[list
     ]
 
 
-def card_files(
+def generate_card_files(
     record: Record | None,
-    about: ModelFacts,
+    about: CardSubject,
     *,
     repo_id: str | None = None,
     folder: str = UNPUBLISHED_FOLDER,
@@ -131,17 +131,17 @@ def card_files(
         all_terms=licence == ALL_TERMS,
         unconfirmed=licence is None and about.terms.settled is None,
         warnings=list(dict.fromkeys(warnings)),
-        plot=PLOT,
+        plot=PLOT_FILE,
         source=repo_id or folder,
         on_hub=repo_id is not None,
         command=command,
         fence="`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", command))]),
         notes_mark=NOTES_MARK,
     )
-    return {CARD: text.encode(), **({PLOT: _plot_results(own).encode()} if own else {})}
+    return {CARD_FILE: text.encode(), **({PLOT_FILE: _plot_results(own).encode()} if own else {})}
 
 
-def _list_warnings(record: Record | None, about: ModelFacts) -> Iterator[str]:
+def _list_warnings(record: Record | None, about: CardSubject) -> Iterator[str]:
     if about.needs_group:
         yield caveats.NEEDS_GROUP
     if record is None:
@@ -161,14 +161,14 @@ def _write_metadata(
     record: Record | None,
     own: list[Evidence],
     later: list[Evidence],
-    about: ModelFacts,
+    about: CardSubject,
     licence: str | None,
     repo_id: str | None,
 ) -> str:
     if about.base_model and licence == about.backbone_licence:
         link = f"https://huggingface.co/{about.base_model}"
     else:
-        link = f"https://huggingface.co/{repo_id}#licence" if repo_id else f"{CARD}#licence"
+        link = f"https://huggingface.co/{repo_id}#licence" if repo_id else f"{CARD_FILE}#licence"
     # The Hub's metadata has no place for a threshold or a second positive class, and needs a model's name.
     plain: dict[tuple[object, ...], Evidence] = {}
     for stored, test in zip(about.later_tests, later, strict=True):
@@ -179,7 +179,12 @@ def _write_metadata(
         library_name="timm" if about.stock_form else "fairdisco-hub",
         pipeline_tag="image-classification",
         base_model=about.base_model,
-        tags=[TAG, "dermatology", "skin-type-audit", *(["timm", "transformers"] if about.stock_form else [])],
+        tags=[
+            HUB_TAG,
+            "dermatology",
+            "skin-type-audit",
+            *(["timm", "transformers"] if about.stock_form else []),
+        ],
         model_name=_join_lines(record.name) or about.method if record else None,
         eval_results=results or None,
         **licence_metadata(licence, link),  # type: ignore[arg-type]
@@ -193,7 +198,7 @@ def _list_results(test: Evidence) -> Iterator[EvalResult]:
     figures: list[tuple[str, str | None, Estimate | None]]
     figures = [(name, None, audit.metrics.get(name)) for name in METRICS]
     for key, group in audit.groups.items():
-        where = _join_lines(group_phrase(audit, key))
+        where = _join_lines(phrase_group(audit, key))
         figures += [(name, where, getattr(group, name)) for name in ("sensitivity", "accuracy")]
     for name, config, estimate in figures:
         if estimate and estimate.value is not None:
@@ -213,8 +218,8 @@ def _list_results(test: Evidence) -> Iterator[EvalResult]:
 def _list_panels(audit: Audit) -> dict[str, list[tuple[str, Estimate]]]:
     panels = {}
     for name in ("sensitivity", "specificity") if audit.positive else ("balanced_accuracy",):
-        rows = [(group_title(audit, key), getattr(group, name)) for key, group in audit.groups.items()]
-        cases = f" for {cases_of(str(audit.positive))}," if name == "sensitivity" else ""
+        rows = [(title_group(audit, key), getattr(group, name)) for key, group in audit.groups.items()]
+        cases = f" for {name_cases(str(audit.positive))}," if name == "sensitivity" else ""
         panels[f"{METRICS[name].title}{cases} by {audit.attribute}"] = [
             ("All", audit.metrics.get(name, Estimate())),
             *rows,
@@ -233,7 +238,7 @@ def _plot_results(tests: list[Evidence]) -> str:
     said = dict.fromkeys(sentence for test in tests for sentence in (*test.leaks, *test.caveats))
     footnotes = [line for text in ("Lines are 95% intervals.", *said) for line in textwrap.wrap(text, 100)]
     heights = [len(rows) + 1 for _, rows, _ in panels]
-    with new_figure(6.4, 0.2 * sum(heights) + 0.5 * len(panels) + 0.16 * len(footnotes)) as figure:
+    with start_plot(6.4, 0.2 * sum(heights) + 0.5 * len(panels) + 0.16 * len(footnotes)) as figure:
         column = figure.subplots(len(panels), height_ratios=heights)
         for axes, (title, rows, colour) in zip(column, panels, strict=True):
             for place, (_, estimate) in enumerate(rows):
@@ -245,8 +250,8 @@ def _plot_results(tests: list[Evidence]) -> str:
                 else:
                     axes.plot([estimate.low, estimate.high], [place, place], color=colour)
                     axes.plot(estimate.value, place, "o", color=colour, clip_on=False)
-            axes.set_yticks(range(len(rows)), distinct([name for name, _ in rows], 30))
+            axes.set_yticks(range(len(rows)), shorten_distinctly([name for name, _ in rows], 30))
             axes.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
-            axes.set_title(short(title, 70), loc="left", fontsize=9, fontweight="bold")
+            axes.set_title(shorten(title, 70), loc="left", fontsize=9, fontweight="bold")
         figure.supxlabel("\n".join(footnotes), x=0.01, ha="left", fontsize=8)
         return svg(figure, PLOT_TITLE)

@@ -38,7 +38,7 @@ class DataReport(NamedTuple):
     summary: Summary | None = None
 
 
-def summary_text(summary: Summary | JointSummary) -> str:
+def format_summary(summary: Summary | JointSummary) -> str:
     def wrap(line: str, start: str = "- ") -> str:
         return textwrap.fill(
             start + line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
@@ -54,7 +54,7 @@ def summary_text(summary: Summary | JointSummary) -> str:
     return "\n\n".join(blocks)
 
 
-def summary_page(summary: Summary | JointSummary) -> str:
+def render_summary(summary: Summary | JointSummary) -> str:
     parts = _describe_all(summary)
     plots = [_plot_summary(part.summary) if part.summary else {} for part in parts]
     return pages.render("data_check.html", name=summary.name, parts=parts, plots=plots)
@@ -250,7 +250,7 @@ def _fold_name(name: str) -> str:
 def _plot_class_shares(grid: pd.DataFrame) -> str:
     totals = grid.sum().rename(_fold_name)
     shown = _keep_largest_classes(grid, len(pages.COLOURS))
-    with pages.new_figure(4.4, 1.3 + 0.3 * len(grid.columns) + 0.1 * len(shown)) as figure:
+    with pages.start_plot(4.4, 1.3 + 0.3 * len(grid.columns) + 0.1 * len(shown)) as figure:
         axes = figure.subplots()
         places, left = np.arange(len(grid.columns)), np.zeros(len(grid.columns))
         bars = []
@@ -270,7 +270,7 @@ def _plot_cell_sizes(grid: pd.DataFrame) -> str:
     from matplotlib.colors import ListedColormap
 
     shown = _keep_largest_classes(grid, _PLOTTED_CLASSES).loc[:, (grid.sum() > 0).to_numpy()]
-    with pages.new_figure(max(4.4, 1.5 + 0.4 * len(shown.columns)), 0.9 + 0.36 * len(shown)) as figure:
+    with pages.start_plot(max(4.4, 1.5 + 0.4 * len(shown.columns)), 0.9 + 0.36 * len(shown)) as figure:
         axes = figure.subplots()
         colours = ListedColormap(["#e3eef6", "#f7cf78"])
         axes.pcolormesh(

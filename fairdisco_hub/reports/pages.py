@@ -50,7 +50,7 @@ def frame_page(page: str) -> str:
 
 
 @contextmanager
-def new_figure(width: float, height: float) -> Iterator["Figure"]:
+def start_plot(width: float, height: float) -> Iterator["Figure"]:
     """Start a plot in the house style, without pyplot's global state. Any script draws without warnings."""
     from matplotlib.rcsetup import cycler
 

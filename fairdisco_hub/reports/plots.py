@@ -12,20 +12,20 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-from fairdisco_hub.auditing.wording import heading, missed
+from fairdisco_hub.auditing.wording import capitalise, format_missed
 from fairdisco_hub.metrics.counts import RateReader, divide, prediction_rates, recalls
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
-from fairdisco_hub.metrics.scores import roc_curve, trace_reliability
+from fairdisco_hub.metrics.scores import trace_reliability, trace_roc
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Audit, Change, Comparison, Estimate
-from fairdisco_hub.reports.pages import COLOURS, new_figure, svg
+from fairdisco_hub.reports.pages import COLOURS, start_plot, svg
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-def short(text: str, most: int = 22) -> str:
+def shorten(text: str, most: int = 22) -> str:
     """Put text on one line, at most `most` Latin letters wide."""
     text = " ".join(text.split())
     if cell_len(text) > most:
@@ -35,19 +35,19 @@ def short(text: str, most: int = 22) -> str:
     return "\u200b" + text if text.startswith("_") else text
 
 
-def distinct(names: Sequence[str], most: int = 22) -> list[str]:
+def shorten_distinctly(names: Sequence[str], most: int = 22) -> list[str]:
     """Shorten names. Those that would become one show where they differ, or failing that a number."""
     alike = defaultdict(list)
     for name in names:
-        alike[short(name, most)].append(name)
-    labels = [_find_differing_part(name, alike[short(name, most)], most) for name in names]
+        alike[shorten(name, most)].append(name)
+    labels = [_find_differing_part(name, alike[shorten(name, most)], most) for name in names]
     repeats = Counter(labels)
     return [label if repeats[label] == 1 else f"{place}: {label}" for place, label in enumerate(labels, 1)]
 
 
 def _find_differing_part(name: str, alike: list[str], most: int) -> str:
     if len(alike) == 1:
-        return short(name, most)
+        return shorten(name, most)
     # From the start of the word in which they part, where that leaves room for the difference.
     parting = len(commonprefix(alike))  # noqa: RUF071 (these are not paths)
     word = name.rfind(" ", 0, parting) + 1
@@ -55,7 +55,7 @@ def _find_differing_part(name: str, alike: list[str], most: int) -> str:
     rest = name[start:]
     letters = most - 2 if cell_len(rest) <= len(rest) else most // 2 - 1
     before, after = "…" if start else "", "…" if len(rest) > letters else ""
-    return short(before + rest[:letters] + after, most)
+    return shorten(before + rest[:letters] + after, most)
 
 
 MOST_CLASSES = 9
@@ -71,7 +71,7 @@ class Panel(NamedTuple):
     height: float = 2.8
 
     def svg(self) -> str:
-        with new_figure(self.width, self.height) as figure:
+        with start_plot(self.width, self.height) as figure:
             self.draw(figure.add_subplot(title=self.title))
             return svg(figure)
 
@@ -88,8 +88,8 @@ class Plot(NamedTuple):
         down = math.ceil(len(self.panels) / across)
         width, height = max(one.width for one in self.panels), max(one.height for one in self.panels)
         letters = int(12 * across * width)
-        lines = [*textwrap.wrap(" ".join(leaks), letters - 4), short(self.title, letters)]
-        with new_figure(across * width, down * height + 0.1 + 0.2 * len(lines)) as figure:
+        lines = [*textwrap.wrap(" ".join(leaks), letters - 4), shorten(self.title, letters)]
+        with start_plot(across * width, down * height + 0.1 + 0.2 * len(lines)) as figure:
             figure.suptitle("\n".join(lines))
             for part, panel in zip(
                 figure.subfigures(down, across, squeeze=False).flat, self.panels, strict=False
@@ -103,7 +103,7 @@ def pick_colour(place: int) -> str:
 
 
 def label_groups(read: Predictions, most: int = 22) -> list[str]:
-    return distinct([read.group_names.get(name, name) for name in read.groups], most)
+    return shorten_distinctly([read.group_names.get(name, name) for name in read.groups], most)
 
 
 def choose_classes(read: Predictions, positive: str | None) -> tuple[dict[int, str], str]:
@@ -114,7 +114,7 @@ def choose_classes(read: Predictions, positive: str | None) -> tuple[dict[int, s
     note = (
         f" Of {len(sizes)} classes, {MOST_CLASSES} large ones are shown." if len(sizes) > MOST_CLASSES else ""
     )
-    return dict(zip(codes, distinct([read.classes[code] for code in codes]), strict=True)), note
+    return dict(zip(codes, shorten_distinctly([read.classes[code] for code in codes]), strict=True)), note
 
 
 def choose_groups(read: Predictions) -> tuple[dict[int, str], str]:
@@ -144,7 +144,7 @@ def name_groups(axes: "Axes", read: Predictions, sizes: np.ndarray | None = None
             f"{name}{' ' if upright else chr(10)}({size:,})" for name, size in zip(names, sizes, strict=True)
         ]
     axes.set_xticks(range(len(names)), names, rotation=90 if upright else 0, size=min(8.5, 200 / len(names)))
-    axes.set(xlabel=short(read.attribute, 40), xlim=(-0.5, len(names) - 0.5))
+    axes.set(xlabel=shorten(read.attribute, 40), xlim=(-0.5, len(names) - 0.5))
 
 
 def fit_rows(rows: int) -> float:
@@ -189,14 +189,14 @@ def fit_legend(labels: Sequence[str]) -> float:
 
 def plot_confusions(audit: Audit, read: Predictions) -> Plot:
     (classes, class_note), (groups, group_note) = choose_classes(read, audit.positive), choose_groups(read)
-    names = distinct([read.classes[code] for code in classes], 16)
+    names = shorten_distinctly([read.classes[code] for code in classes], 16)
     if class_note:
         class_note += " The others are split into right and wrong, so the diagonal holds only right answers."
     size = (3.7, 3.0) if len(names) < 6 else (4.6, 4.2)
     panels = [
         Panel(
-            f"{heading(short(audit.attribute, 16))} {label}",
-            partial(_draw_confusions, matrix=confusion_matrix(read, group, list(classes)), names=names),
+            f"{capitalise(shorten(audit.attribute, 16))} {label}",
+            partial(_draw_confusions, matrix=count_confusions(read, group, list(classes)), names=names),
             *size,
         )
         for group, label in groups.items()
@@ -208,7 +208,7 @@ def plot_confusions(audit: Audit, read: Predictions) -> Plot:
     )
 
 
-def confusion_matrix(read: Predictions, group: int, classes: list[int]) -> np.ndarray:
+def count_confusions(read: Predictions, group: int, classes: list[int]) -> np.ndarray:
     """Count [true, predicted]. Classes that are not shown share a row, and two columns: right, and wrong."""
     shown, others = len(classes), int(len(classes) < len(read.classes))
     place = np.full(len(read.classes), shown)
@@ -281,7 +281,7 @@ def _draw_each_group(axes: "Axes", audit: Audit, read: Predictions, name: str) -
     estimates = [*(getattr(group, name) for group in audit.groups.values()), audit.metrics[name]]
     draw_intervals(axes, [*label_groups(read), "all"], estimates)
     draw_reference(axes, audit.metrics[name].value or 0)
-    axes.set(xlim=(-0.02, 1.02), ylabel=short(audit.attribute, 30))
+    axes.set(xlim=(-0.02, 1.02), ylabel=shorten(audit.attribute, 30))
 
 
 def _complement(rate: Estimate | None) -> Estimate | None:
@@ -294,7 +294,8 @@ def _draw_missed(axes: "Axes", audit: Audit, read: Predictions) -> None:
     groups = audit.groups.values()
     counts = [*(group.cases for group in groups), audit.cases]
     labels = [
-        f"{name} ({missed(one)})" for name, one in zip([*label_groups(read, 18), "all"], counts, strict=True)
+        f"{name} ({format_missed(one)})"
+        for name, one in zip([*label_groups(read, 18), "all"], counts, strict=True)
     ]
     shares = [
         *(_complement(group.sensitivity) for group in groups),
@@ -302,7 +303,7 @@ def _draw_missed(axes: "Axes", audit: Audit, read: Predictions) -> None:
     ]
     draw_intervals(axes, labels, shares)
     draw_reference(axes, 100 - 100 * (audit.metrics["sensitivity"].value or 0))
-    axes.set(xlim=(-2, 102), xlabel="missed, %", ylabel=short(audit.attribute, 30))
+    axes.set(xlim=(-2, 102), xlabel="missed, %", ylabel=shorten(audit.attribute, 30))
 
 
 def _draw_operating_points(axes: "Axes", audit: Audit, read: Predictions, groups: dict[int, str]) -> None:
@@ -315,7 +316,7 @@ def _draw_operating_points(axes: "Axes", audit: Audit, read: Predictions, groups
         if not (found and cleared) or found.value is None or cleared.value is None:
             continue
         if (score := read.positive_score) is not None:
-            false, true = roc_curve(read.label[rows] == code, score[rows])
+            false, true = trace_roc(read.label[rows] == code, score[rows])
             axes.plot(1 - false, true, color=pick_colour(place), linewidth=1, alpha=0.7)
         (x, *across), (y, *up) = np.array([[one.value, one.low, one.high] for one in (cleared, found)], float)
         axes.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color=pick_colour(place), linewidth=0.7)
@@ -328,7 +329,7 @@ _MOST_SOURCES = 4
 _FEWEST_IN_BIN = 5
 
 
-def audit_plots(audit: Audit, read: Predictions) -> dict[str, Plot]:
+def plot_audit(audit: Audit, read: Predictions) -> dict[str, Plot]:
     plots = {"overview": plot_overview(audit, read)} | (_plot_by_group(audit, read) if audit.groups else {})
     return {name: plot for name, plot in plots.items() if plot.panels}
 
@@ -429,7 +430,7 @@ def _draw_roc(axes: "Axes", read: Predictions, groups: dict[int, str], code: int
         rows = read.group == group
         positive = read.label[rows] == code
         if 0 < positive.sum() < len(positive):
-            curve = roc_curve(positive, np.asarray(read.ranking)[rows, code])
+            curve = trace_roc(positive, np.asarray(read.ranking)[rows, code])
             axes.plot(*curve, color=pick_colour(place), linewidth=1.2, label=label)
     _draw_unit_square(axes, "false positive rate", "true positive rate")
 
@@ -453,7 +454,7 @@ def _draw_sources(axes: "Axes", read: Predictions) -> None:
     known = read.group >= 0
     source = read.columns.get("source", pd.Series(dtype=str))
     largest = source[source != ""].value_counts().index[:_MOST_SOURCES]
-    labels = dict(zip(distinct(list(largest)), largest, strict=True))
+    labels = dict(zip(shorten_distinctly(list(largest)), largest, strict=True))
     parts = {label: known & (source == name).to_numpy() for label, name in labels.items()} | {
         "all rows": known
     }
@@ -491,7 +492,7 @@ def _draw_bars(axes: "Axes", read: Predictions, series: dict[str, np.ndarray], r
     return lines
 
 
-def comparison_plots(comparison: Comparison, a: list[Predictions], b: list[Predictions]) -> dict[str, Plot]:
+def plot_comparison(comparison: Comparison, a: list[Predictions], b: list[Predictions]) -> dict[str, Plot]:
     shared, attribute = a[0], comparison.attribute
     classes, note = choose_classes(shared, comparison.positive)
     if len(a) + len(b) > 2:

@@ -14,13 +14,13 @@ from fairdisco_hub.records.leaks import describe_leaks
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.audit import Report
-from fairdisco_hub.reports.pages import new_figure
+from fairdisco_hub.reports.pages import start_plot
 from fairdisco_hub.tables import read_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WATCHED = ("accuracy", "balanced_accuracy", "worst_group_accuracy", "pqd", "dpm", "eom")
+WATCHED_METRICS = ("accuracy", "balanced_accuracy", "worst_group_accuracy", "pqd", "dpm", "eom")
 
 
 class RunReport(Record):
@@ -63,7 +63,7 @@ class RunReport(Record):
 
     def plot(self) -> "Figure":
         """Plot the losses and the held-out metrics, epoch by epoch."""
-        figure, _ = history_figure(self.history, self.training.kept_epoch if self.training else 0)
+        figure, _ = draw_history(self.history, self.training.kept_epoch if self.training else 0)
         if self.leaks:
             figure.suptitle(textwrap.fill(" ".join(self.leaks), 120), parse_math=False)
         return figure
@@ -91,23 +91,25 @@ def load_run(folder: str | os.PathLike[str]) -> RunReport:
     path = Path(folder).expanduser() / "result.json"
     if not path.is_file():
         raise FairDiscoError(f"{folder} holds no finished run. Check the path, or go on with --resume.")
-    return run_report(read_record(path), path.parent)
+    return attach_folder(read_record(path), path.parent)
 
 
-def run_report(record: Record, folder: Path) -> RunReport:
+def attach_folder(record: Record, folder: Path) -> RunReport:
     report = RunReport(**dict(record))
     report._folder = folder.absolute()
     return report
 
 
-def history_figure(history: pd.DataFrame, kept_epoch: int) -> tuple["Figure", bytes]:
+def draw_history(history: pd.DataFrame, kept_epoch: int) -> tuple["Figure", bytes]:
     """Plot a history that is indexed by epoch, and give the same as a PNG file too."""
     panels = {
         "Losses (terms before their weights)": [name for name in history if "loss" in name],
-        "Held-out metrics": [name for name in history if name.endswith(WATCHED) and "loss" not in name],
+        "Held-out metrics": [
+            name for name in history if name.endswith(WATCHED_METRICS) and "loss" not in name
+        ],
     }
     picture = io.BytesIO()
-    with new_figure(10, 4.2) as figure:
+    with start_plot(10, 4.2) as figure:
         for axes, (title, names) in zip(figure.subplots(1, 2), panels.items(), strict=True):
             for name in names:
                 axes.plot(history.index, history[name].astype(float), marker=".", label=name)

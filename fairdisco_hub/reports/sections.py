@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairdisco_hub.auditing.findings import cases_without_group
-from fairdisco_hub.auditing.wording import cases_of, group_phrase, group_title, heading, percent
+from fairdisco_hub.auditing.findings import count_cases_without_group
+from fairdisco_hub.auditing.wording import capitalise, format_percent, name_cases, phrase_group, title_group
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.intervals import wilson
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
@@ -79,11 +79,11 @@ def list_misses(cases: Cases, estimates: Mapping[str, Any], positive: str | None
 
 def _tabulate_misses(audit: Audit) -> ReportTable:
     rows: list[tuple[str, Cases | None, Mapping[str, Any]]]
-    rows = [(group_title(audit, key), group.cases, dict(group)) for key, group in audit.groups.items()]
-    if untyped := cases_without_group(audit):
+    rows = [(title_group(audit, key), group.cases, dict(group)) for key, group in audit.groups.items()]
+    if untyped := count_cases_without_group(audit):
         rows.append(("(unknown)", untyped, _estimate_rates(untyped, clustered=bool(audit.patients))))
     rows.append(("(all)", audit.cases, audit.metrics))
-    cases = cases_of(str(audit.positive))
+    cases = name_cases(str(audit.positive))
     note = f"Sensitivity is the share of {cases} found, and specificity the share of others not flagged."
     if audit.metrics.get("positive_auc", Estimate()).value is not None:
         title = name_metric("positive_auc", audit.positive)
@@ -93,7 +93,7 @@ def _tabulate_misses(audit: Audit) -> ReportTable:
         note += gap.format_interval(" ({} to {})") + "."
     return ReportTable.from_rows(
         f"Missed {cases} by {audit.attribute}",
-        heading(audit.attribute),
+        capitalise(audit.attribute),
         [(name, list_misses(counts, rates, audit.positive)) for name, counts, rates in rows if counts],
         note=note,
     ).drop_empty_columns()
@@ -134,7 +134,7 @@ def _tabulate_ratios(audit: Audit, spread: Mapping[str, float]) -> ReportTable:
 
 def _qualify_ratio(audit: Audit, name: str) -> str:
     ratio = audit.metrics[name]
-    lacking = [group_phrase(audit, key) for key in audit.left_out.get(str(audit.positive), [])]
+    lacking = [phrase_group(audit, key) for key in audit.left_out.get(str(audit.positive), [])]
     if name == "eom" and lacking and ratio.value is not None and audit.positive not in audit.absent_classes:
         return f"without {audit.positive} in {listing(lacking, 2)}"
     return "" if ratio.perfect is None else f"(no errors: {ratio.perfect:.3f})"
@@ -165,13 +165,15 @@ def _tabulate_accuracy(audit: Audit) -> ReportTable:
     def list_cells(n: int, estimates: Mapping[str, Any]) -> dict[str, Cell]:
         return {"Rows": n, **{METRICS[name].title: Quantity.of(estimates.get(name)) for name in names}}
 
-    rows = [(group_title(audit, key), list_cells(one.n, dict(one))) for key, one in audit.groups.items()]
+    rows = [(title_group(audit, key), list_cells(one.n, dict(one))) for key, one in audit.groups.items()]
     rows.append(("(all)", list_cells(audit.n, audit.metrics)))
     title, note = "Accuracy", "Plain accuracy also depends on each group's mix of classes."
     if audit.metrics.get("calibration_error", Estimate()).value is not None:
         title += " and calibration"
         note += " Noise alone raises a small group's calibration error, so read its interval."
-    table = ReportTable.from_rows(f"{title} by {audit.attribute}", heading(audit.attribute), rows, note=note)
+    table = ReportTable.from_rows(
+        f"{title} by {audit.attribute}", capitalise(audit.attribute), rows, note=note
+    )
     return table.drop_empty_columns()
 
 
@@ -179,7 +181,7 @@ def _tabulate_classes(audit: Audit) -> ReportTable:
     rows: list[list[Cell]] = [
         [
             label,
-            group_title(audit, key),
+            title_group(audit, key),
             group.support.get(label, 0),
             Quantity.of(group.recall.get(label)),
             Quantity.of(group.precision.get(label)),
@@ -187,7 +189,7 @@ def _tabulate_classes(audit: Audit) -> ReportTable:
         for label in audit.classes
         for key, group in audit.groups.items()
     ]
-    header = ["Class", heading(audit.attribute), "Rows", "Recall", "Precision"]
+    header = ["Class", capitalise(audit.attribute), "Rows", "Recall", "Precision"]
     note = "A cell of a few rows says very little."
     return ReportTable("Recall and precision of each class", header, rows, note, folded=True)
 
@@ -207,7 +209,7 @@ def tabulate_probe(probe: Probe | None, attribute: str) -> list[ReportTable]:
 
 
 def describe_operating_point(point: OperatingPoint) -> str:
-    sure = f" with {percent(point.confidence)} confidence" if point.confidence else ""
+    sure = f" with {format_percent(point.confidence)} confidence" if point.confidence else ""
     text = (
         f"A photograph counts as {point.positive} when that probability is {point.threshold:.4g} or more. "
         f"This was chosen for a sensitivity of {point.target_sensitivity:g}{sure}"

@@ -17,7 +17,7 @@ from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.build import check_site, write_site
 from fairdisco_hub.reports.boards.findings import quantify
 from fairdisco_hub.reports.caveats import describe_settings
-from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, new_figure
+from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, start_plot
 from fairdisco_hub.reports.table import (
     LATEX_MARK,
     Cell,
@@ -217,7 +217,7 @@ def _plot(board: Board, labels: dict[str, str], title: str, *, joined: bool) -> 
     entries = {entry.name: entry for entry in board.entries}
     shown = [name for name in labels if name in entries]
     metrics = [*(("sensitivity", "sensitivity_gap") if board.positive else ()), "accuracy", *RATIOS]
-    with new_figure(3 + 2 * len(metrics), 3.6 if joined else 1.8 + 0.28 * len(shown)) as figure:
+    with start_plot(3 + 2 * len(metrics), 3.6 if joined else 1.8 + 0.28 * len(shown)) as figure:
         for axes, metric in zip(figure.subplots(1, len(metrics), sharey=not joined), metrics, strict=True):
             estimates = [quantify(entries[name], metric) for name in shown]
             value, low, high = (
@@ -247,6 +247,3 @@ def _plot_setting(board: Board, setting: str, line: dict[str, float]) -> "Figure
     return _plot(
         board, {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}, setting, joined=True
     )
-
-
-table_files = format_tables  # BRIDGE

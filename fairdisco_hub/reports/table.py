@@ -14,7 +14,7 @@ import rich.table
 from rich import box
 from rich.console import Console
 
-from fairdisco_hub.auditing.wording import count, p_number
+from fairdisco_hub.auditing.wording import format_count, format_p_number
 from fairdisco_hub.records.audit import Change, Estimate
 from fairdisco_hub.tables import spreadsheet_text
 
@@ -60,7 +60,7 @@ class Count:
     whole: int
 
     def __str__(self) -> str:
-        return f"{count(self.value)} of {self.whole:,}" if self.whole else "no cases"
+        return f"{format_count(self.value)} of {self.whole:,}" if self.whole else "no cases"
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class PValue:
     value: float | None = None
 
     def __str__(self) -> str:
-        return p_number(self.value)
+        return format_p_number(self.value)
 
 
 Cell = str | int | Quantity | Count | PValue
@@ -246,6 +246,3 @@ def _format_latex_table(label: str, table: ReportTable) -> str:
     )
     text = text.replace(r"\begin{tabular}", f"{_NO_WIDER_THAN_THE_TEXT}\n\\begin{{tabular}}")
     return text.replace(r"\end{tabular}", r"\end{tabular}}")
-
-
-TitledTable, markdown_table, with_span = ReportTable, format_markdown, Quantity.of  # BRIDGE

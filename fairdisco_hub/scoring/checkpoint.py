@@ -27,7 +27,7 @@ from fairdisco_hub.records.model import Lineage
 from fairdisco_hub.records.result import ModelInfo, Origin, Overlap, Record
 from fairdisco_hub.records.settings import SPLITS
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
-from fairdisco_hub.reports.card import TAG
+from fairdisco_hub.reports.card import HUB_TAG
 from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers
 
 log = logging.getLogger(__name__)
@@ -177,13 +177,13 @@ def _check_size(size: int) -> None:
 def list_tagged_models() -> list[str]:
     """List the ids of the Hub's models that carry our tag."""
     try:
-        found = [model.id for model in HfApi().list_models(filter=TAG, limit=limits.HUB_MODELS + 1)]
+        found = [model.id for model in HfApi().list_models(filter=HUB_TAG, limit=limits.HUB_MODELS + 1)]
     except Exception as error:  # The client and its HTTP library raise many kinds.
         check_rate_limit(error)
         raise FairDiscoError(f"The Hub could not be searched ({error}). Check the connection.") from error
     if len(found) > limits.HUB_MODELS:
         raise FairDiscoError(
-            f"More than {limits.HUB_MODELS:,} models carry the tag {TAG!r}. Name the ones to score."
+            f"More than {limits.HUB_MODELS:,} models carry the tag {HUB_TAG!r}. Name the ones to score."
         )
     return sorted(found)
 

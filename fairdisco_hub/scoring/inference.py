@@ -10,10 +10,10 @@ from scipy.special import expit
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.features import before_classifier, cache_features, feed_batches
+from fairdisco_hub.models.features import cache_features, cut_before_classifier, feed_batches
 from fairdisco_hub.models.network import evaluating, to_group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
-from fairdisco_hub.models.predictor import group_codes, to_probabilities
+from fairdisco_hub.models.predictor import encode_groups, to_probabilities
 from fairdisco_hub.scoring.checkpoint import Checkpoint
 
 
@@ -43,7 +43,7 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
         _check_scale(checkpoint, prepared)
     features = None
     if isinstance(model, FairDisCo) and checkpoint.frozen:
-        contents, cut = prepared.rows["content"].tolist(), before_classifier(model)
+        contents, cut = prepared.rows["content"].tolist(), cut_before_classifier(model)
         features = cache_features(model, prepared.cache, contents, positions, cut, precision)
     read, scored = features.read if features else prepared.read, []
     for batch, inputs in feed_batches(checkpoint.name, positions, compute.batch_size, read):
@@ -64,7 +64,7 @@ def _classify_features(model: FairDisCo, rows: np.ndarray, groups: list[str]) ->
     """The head runs in fp32 at any precision, as it does in training."""
     pooled = torch.from_numpy(rows).to(model.device)
     with evaluating(model):
-        z = model.represent(pooled, to_group_input(model, group_codes(model, groups, len(rows))))
+        z = model.represent(pooled, to_group_input(model, encode_groups(model, groups, len(rows))))
         return model.get_classifier()(z).float().cpu().numpy()
 
 

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from pydantic import JsonValue
 
-from fairdisco_hub.data.catalog import SHARED_CLASSES, known_classes
-from fairdisco_hub.data.combine import meet_classes
+from fairdisco_hub.data.catalog import SHARED_CLASSES, list_known_classes
+from fairdisco_hub.data.combine import align_classes
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.predictions import positive_class
+from fairdisco_hub.predictions.predictions import choose_positive
 from fairdisco_hub.records.operating_point import OperatingPoint, read_operating_point
 from fairdisco_hub.scoring.checkpoint import Checkpoint
 from fairdisco_hub.tables import label_key
@@ -84,7 +84,7 @@ def _list_coarsenings(prepared: Prepared, labels: Sequence[str]) -> Iterator[Pre
     yield prepared
     for onto in (labels, SHARED_CLASSES, _TWO_CLASSES):
         with suppress(FairDiscoError):  # The refusal for the data's own classes is the one to show.
-            yield meet_classes([prepared], onto=list(onto))[0]
+            yield align_classes([prepared], onto=list(onto))[0]
 
 
 def match_labels(
@@ -96,7 +96,7 @@ def match_labels(
     """Give every label of the model a class, or refuse. Position never counts."""
     by_key = {label_key(name): name for name in classes}
     asked = {label_key(source): target for source, target in label_map.items()}
-    coarser = known_classes() | {label_key(name): list(above) for name, above in taxonomy.items()}
+    coarser = list_known_classes() | {label_key(name): list(above) for name, above in taxonomy.items()}
     # A label is none of the data's classes where one set of rival classes holds both it and them.
     rivals = [set(map(label_key, names)) for names in (labels, taxonomy, SHARED_CLASSES, _TWO_CLASSES)]
     absent = {key for keys in rivals if keys >= set(by_key) for key in keys}
@@ -211,7 +211,7 @@ class Rule:
     def positive_in(self, matching: Matching) -> str | None:
         """Find the class that the rule is about. None leaves it to the audit."""
         classes = matching.classes
-        asked = None if self.positive is None else positive_class(classes, self.positive)
+        asked = None if self.positive is None else choose_positive(classes, self.positive)
         if self.point:
             # By outputs and not by name: the score must be the very sum that the threshold was chosen for.
             same = [name for name in classes if matching.outputs_of(name) == self.point.outputs]
@@ -223,7 +223,7 @@ class Rule:
             return same[0]
         if self.threshold is None or asked:
             return asked
-        if default := positive_class(classes, None):
+        if default := choose_positive(classes, None):
             return default
         raise FairDiscoError(f"A threshold is for one class. Name one of {listing(classes)} with --positive.")
 

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fairdisco_hub.data.combine import leave_out
-from fairdisco_hub.data.dataset import Prepared, obstacles, prepared_from, report
+from fairdisco_hub.data.dataset import Prepared, build_prepared, list_obstacles, log_dataset
 from fairdisco_hub.data.overlap import find_trained_on
 from fairdisco_hub.data.sources.opening import open_source, read_tables
 from fairdisco_hub.data.splits import NAMED_SPLITS, NEW_SPLIT
@@ -76,7 +76,7 @@ class ModelData:
             prepared = self._split_as_listed(options, scaler, splits, own.recorded)
         assert prepared.survey
         with _reporting(self._is_new):
-            report(prepared.survey, prepared.info)
+            log_dataset(prepared.survey, prepared.info)
         return prepared, own
 
     def say_new_notes(self, met: Prepared) -> None:
@@ -199,9 +199,9 @@ def _pick_splitting(options: DataOptions) -> list[object]:
 
 
 def _prepare_or_refuse(found: Survey, cache: ImageCache, *, may_have_one_class: bool) -> Prepared:
-    if problems := obstacles(found, may_have_one_class=may_have_one_class):
+    if problems := list_obstacles(found, may_have_one_class=may_have_one_class):
         raise FairDiscoError("\n".join(problems))
-    return prepared_from(found, cache)
+    return build_prepared(found, cache)
 
 
 def _read_listed_splits(checkpoint: Checkpoint, recorded: DataInfo) -> pd.Series | None:
@@ -246,7 +246,7 @@ def _shares_pictures(checkpoint: Checkpoint, prepared: Prepared) -> bool:
 @contextmanager
 def _reporting(only: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
     """Let through only some of what `report` says."""
-    data_log = logging.getLogger(report.__module__)
+    data_log = logging.getLogger(log_dataset.__module__)
     data_log.addFilter(only)
     try:
         yield

@@ -10,7 +10,7 @@ from fairdisco_hub.files import read_if_present, write_file
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint
-from fairdisco_hub.reports.card import CARD
+from fairdisco_hub.reports.card import CARD_FILE
 from fairdisco_hub.scoring.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ def store_point(checkpoint: Checkpoint, folder: Path, point: OperatingPoint, has
     """Make `point` the one in `folder`. After a failure, the earlier point is there as it was."""
     path, kept = folder / OPERATING_POINT, None
     earlier = path.read_bytes() if path.is_file() else None
-    card = (folder / CARD).read_bytes() if (folder / CARD).is_file() else None
+    card = (folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).is_file() else None
     if hashes:
         write_file(_hashes_path(folder, point), hashes)
     if earlier and earlier != point.text().encode():
@@ -40,8 +40,8 @@ def store_point(checkpoint: Checkpoint, folder: Path, point: OperatingPoint, has
             kept.replace(path)
         elif not earlier:
             path.unlink(missing_ok=True)
-        if card and (folder / CARD).read_bytes() != card:
-            write_file(folder / CARD, card)
+        if card and (folder / CARD_FILE).read_bytes() != card:
+            write_file(folder / CARD_FILE, card)
         raise
     log.info("Stored in %s.", path)
     if kept:

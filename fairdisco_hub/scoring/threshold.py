@@ -11,11 +11,16 @@ import numpy as np
 
 from fairdisco_hub.auditing.misses import count_misses
 from fairdisco_hub.data.dataset import Prepared
-from fairdisco_hub.data.protocols import rows_digest
+from fairdisco_hub.data.protocols import digest_rows
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import check_output
-from fairdisco_hub.metrics.thresholds import lowest_kept, lowest_of_each, positives_needed, threshold_under
-from fairdisco_hub.models.lineage import united_hashes
+from fairdisco_hub.metrics.thresholds import (
+    choose_threshold_under,
+    count_positives_needed,
+    find_lowest_kept,
+    take_lowest_of_each,
+)
+from fairdisco_hub.models.lineage import unite_hashes
 from fairdisco_hub.predictions.own_table import from_probabilities
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Misses
@@ -62,18 +67,18 @@ def find_threshold(target: Target, datasets: Sequence[Predictions]) -> tuple[flo
     scores, patients = {}, {}
     for name, data, cases in _split_positives(datasets, target.every_group):
         scores[name] = _read_scores(data)[cases]
-        patients[name] = lowest_of_each(scores[name], _number_patients(data)[cases])
+        patients[name] = take_lowest_of_each(scores[name], _number_patients(data)[cases])
     # Bonferroni's, so that all the bounds hold at once.
     each = target.confidence and 1 - (1 - target.confidence) / len(scores)
     counts = {name: len(found) for name, found in patients.items()}
     _refuse_too_few(counts, target, each, str(datasets[0].positive))
-    kept = {name: lowest_kept(found, target.sensitivity) for name, found in scores.items()}
+    kept = {name: find_lowest_kept(found, target.sensitivity) for name, found in scores.items()}
     if each:
         for name, found in patients.items():
-            kept[name] = min(kept[name], lowest_kept(found, target.sensitivity, each))
+            kept[name] = min(kept[name], find_lowest_kept(found, target.sensitivity, each))
     decisive = min(kept, key=kept.__getitem__)
     notes = [f"The threshold is set by {decisive}, which needs the lowest."] if len(scores) > 1 else []
-    return threshold_under(kept[decisive], np.concatenate(list(map(_read_scores, datasets)))), notes
+    return choose_threshold_under(kept[decisive], np.concatenate(list(map(_read_scores, datasets)))), notes
 
 
 def _split_positives(
@@ -110,7 +115,7 @@ def _count_misses(datasets: Sequence[Predictions], threshold: float | None) -> M
 
 def _refuse_too_few(cases: dict[str, int], target: Target, each: float | None, positive: str) -> None:
     """`each` is the confidence with which the target must hold in each part."""
-    needed = positives_needed(target.sensitivity, each)
+    needed = count_positives_needed(target.sensitivity, each)
     few = [f"{name} has {count}" for name, count in cases.items() if count < needed]
     if not few:
         return
@@ -126,7 +131,7 @@ def _refuse_too_few(cases: dict[str, int], target: Target, each: float | None, p
     if target.confidence:
         message += (
             " --unbounded (in Python, confidence=None) takes "
-            f"{positives_needed(target.sensitivity, None)}, and gives a threshold that "
+            f"{count_positives_needed(target.sensitivity, None)}, and gives a threshold that "
             "falls short about half the time."
         )
     raise FairDiscoError(message)
@@ -197,7 +202,7 @@ def choose_threshold(
         prepared, matching = match(as_read)
         dataset.say_new_notes(prepared)
         prepared, doubts = leave_out_trained_validation(checkpoint, prepared, own)
-        hashes = united_hashes(hashes, hash_split(prepared, "validation"))
+        hashes = unite_hashes(hashes, hash_split(prepared, "validation"))
         name = str(rule.positive_in(matching))
         sought.setdefault(tuple(matching.outputs_of(name)), name)
         notes += filter(None, [labels.describe_unused(matching), *doubts])
@@ -215,7 +220,7 @@ def choose_threshold(
         )
         taken = sum(earlier.name == info.name for earlier, _ in sources)
         scored.append(replace(predictions, name=f"{info.name} ({taken + 1})" if taken else info.name))
-        sources.append((info, rows_digest(rows["id"], rows["label"], rows["group"])))
+        sources.append((info, digest_rows(rows["id"], rows["label"], rows["group"])))
     if not scored:
         raise FairDiscoError("There is no data to choose a threshold on. Give --data.")
     if len(sought) > 1:

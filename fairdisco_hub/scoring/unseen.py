@@ -7,7 +7,7 @@ import numpy as np
 from fairdisco_hub.data.combine import leave_out
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.data.overlap import find_trained_on, list_hashes
-from fairdisco_hub.data.protocols import rows_digest
+from fairdisco_hub.data.protocols import digest_rows
 from fairdisco_hub.data.splits import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data import CHOSE_THRESHOLD, PATIENT_TRAINED_ON, TRAINED_ON, DataInfo
@@ -87,7 +87,7 @@ def _find_chosen_ids(
         except FairDiscoError:
             return False
         groupings = (rows["group"], rows["group"].map(band_of, na_action="ignore"))
-        return any(rows_digest(rows["id"], rows["label"], groups) == chosen.digest for groups in groupings)
+        return any(digest_rows(rows["id"], rows["label"], groups) == chosen.digest for groups in groupings)
 
     if has_the_rows(prepared):
         return []

@@ -12,7 +12,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.tables import spellings
 from fairdisco_hub.tables.columns import GROUP_ALIASES
-from fairdisco_hub.tables.spellings import header_key, is_unknown_group, skin_type, tidy_label
+from fairdisco_hub.tables.spellings import header_key, is_unknown_group, parse_skin_type, tidy_label
 from fairdisco_hub.tables.table import Table, map_values
 
 ScaleName: TypeAlias = Literal["fitzpatrick", "monk", "milk10k", "categories"]
@@ -170,7 +170,7 @@ def tell_scale(header: str, values: Collection[str]) -> ScaleName:
         return "monk"
     if key == "skintoneclass" and {tidy_label(value) for value in known} <= set("012345"):
         return "milk10k"
-    types = {skin_type(value) for value in known}
+    types = {parse_skin_type(value) for value in known}
     if None in types:
         return "categories"
     if is_plain_header(header):
@@ -189,7 +189,7 @@ _DATE = re.compile(
 _DATE_SERIAL = re.compile(r"4\d{4}")
 
 
-def group_values(table: Table, column: str, scale: str | None = None) -> pd.Series:
+def read_group_column(table: Table, column: str, scale: str | None = None) -> pd.Series:
     """Read skin types as "1" to "6" or "1-2", another attribute as tidy text, and None for unknown.
 
     Without `scale`, the header and the values tell it.
@@ -200,7 +200,7 @@ def group_values(table: Table, column: str, scale: str | None = None) -> pd.Seri
     found = scale or tell_scale(column, values)
     of_skin = found != "categories" or (not scale and hints_at_skin(column))
     known = [value for value in values if not spellings.is_unknown_group(value, of_skin=of_skin)]
-    read = spellings.skin_type if found == "fitzpatrick" or of_skin else spellings.parse_bare_skin_type
+    read = spellings.parse_skin_type if found == "fitzpatrick" or of_skin else spellings.parse_bare_skin_type
     types = {value: read(value) for value in known}
     strays = {value: spellings.tidy_label(value) for value in known if types[value] is None}
     # Sites I to VI are stored as 1 to 6 like skin types, since digests of test sets depend on it.
@@ -274,7 +274,7 @@ def read_groups(
 
 
 def _read_one_column(table: Table, column: str, given: str | None) -> Grouping:
-    groups, text = group_values(table, column, given), table.text(column)
+    groups, text = read_group_column(table, column, given), table.text(column)
     spellings = text.value_counts().index
     scale = get_scale(given).name if given else tell_scale(column, spellings)
     firsts = text.drop_duplicates()

@@ -88,7 +88,7 @@ def is_unknown_group(text: str, *, of_skin: bool) -> bool:
     return tidy_label(text) in (_UNKNOWN_SKIN if of_skin else _UNKNOWN_GROUPS)
 
 
-def skin_type(text: str) -> str | None:
+def parse_skin_type(text: str) -> str | None:
     """Parse "1" to "6" or one of `BANDS`, perhaps with words beside it; None for anything else."""
     tidy = tidy_label(text)
     if found := parse_bare_skin_type(tidy):
@@ -115,7 +115,7 @@ def parse_bare_skin_type(text: str) -> str | None:
 def parse_group(value: object) -> str | None:
     """Parse a value as a skin type where it is one, None where it is unknown, and else as tidy text."""
     text = cell_text(value)
-    return None if is_unknown_group(text, of_skin=True) else skin_type(text) or tidy_label(text)
+    return None if is_unknown_group(text, of_skin=True) else parse_skin_type(text) or tidy_label(text)
 
 
 def spreadsheet_text(text: str) -> str:

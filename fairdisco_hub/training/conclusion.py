@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from fairdisco_hub.data.dataset import Prepared
-from fairdisco_hub.data.overlap import find_trained_on, training_hashes
+from fairdisco_hub.data.overlap import find_trained_on, list_training_hashes
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.methods import describe_method
 from fairdisco_hub.models import storage
@@ -29,7 +29,7 @@ from fairdisco_hub.records.result import (
 from fairdisco_hub.scoring.results import write_test_results
 from fairdisco_hub.training import round_trip
 from fairdisco_hub.training.distributed import on_main
-from fairdisco_hub.training.fitting import finalise, plot_history, selection_split, write_history
+from fairdisco_hub.training.fitting import choose_selection_split, finalise, plot_history, write_history
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.run_folder import RUN_RECORD, ResumeState, RunFolder
 
@@ -81,7 +81,7 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, request: RunReques
             write_record(record.model_copy(update=own), folder / RUN_RECORD)
             apart.append(DatasetResult(data=part.info, audit=figures))
         record.datasets = apart
-        storage.attach(model, record, training_hashes(prepared))
+        storage.attach(model, record, list_training_hashes(prepared))
         model.save_pretrained(out / "model")
         try:
             round_trip.check_saved(trainer.encoder, out / "model", *trainer.pictures_of(test_rows))
@@ -129,7 +129,7 @@ def _describe_model(trainer: Trainer) -> ModelInfo:
 def _describe_training(trainer: Trainer, state: ResumeState, command: str) -> TrainingInfo:
     settings, device = trainer.settings, trainer.device
     seconds = sum(row["seconds"] for row in state.history)
-    selected_on: Any = selection_split(trainer.prepared) if settings.keep == "best" else None
+    selected_on: Any = choose_selection_split(trainer.prepared) if settings.keep == "best" else None
     return TrainingInfo(
         seed=settings.seed,
         recipe=settings.recipe,

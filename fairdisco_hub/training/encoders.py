@@ -13,7 +13,7 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.augment import warp
 from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.features import Cut, before_classifier, cache_features
+from fairdisco_hub.models.features import Cut, cache_features, cut_before_classifier
 from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.models.precision import memory_format
 from fairdisco_hub.models.timm_wrapper import PREFIX
@@ -94,7 +94,7 @@ class Frozen(EndToEnd):
         return [require_linear_classifier(self.model, "A frozen backbone")]
 
     def cut_backbone(self) -> Cut:
-        return before_classifier(self.model)
+        return cut_before_classifier(self.model)
 
     def feed(self, prepared: Prepared, precision: str) -> Feed:
         if self.augments:

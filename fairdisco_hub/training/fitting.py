@@ -18,14 +18,14 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.files import write_file
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.metrics.counts import decide, tally
-from fairdisco_hub.metrics.novelty import FEWEST_HELD_OUT, fit_cloud, limit_of
+from fairdisco_hub.metrics.novelty import FEWEST_HELD_OUT, find_limit, fit_cloud
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.statistics import why_undefined
 from fairdisco_hub.progress import progress
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.result import Probe
 from fairdisco_hub.reports.pages import fraction
-from fairdisco_hub.reports.runs import WATCHED, history_figure
+from fairdisco_hub.reports.runs import WATCHED_METRICS, draw_history
 from fairdisco_hub.training.building import round_to_half
 from fairdisco_hub.training.loop import Trainer, copied
 from fairdisco_hub.training.run_folder import ResumeState
@@ -36,12 +36,12 @@ log = logging.getLogger(__name__)
 Epoch = dict[str, Any]
 
 
-def held_out_figures(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Epoch:
+def measure_held_out(split: str, scored: Batch, groups: np.ndarray, classes: list[str]) -> Epoch:
     """`groups` are the rows' positions among the dataset's groups, of which the model may know only some."""
     predictions = decide(scored.logits.numpy())
     counts = tally(scored.labels.numpy(), predictions, groups, (int(groups.max(initial=0)) + 1, len(classes)))
     row: Epoch = {f"{split}_loss": functional.cross_entropy(scored.logits, scored.labels).item()}
-    for name in WATCHED:
+    for name in WATCHED_METRICS:
         metric = list_statistics()[name]
         row[f"{split}_{name}"] = None if why_undefined(metric, counts, classes) else float(metric(counts))
     return row
@@ -64,7 +64,7 @@ def write_history(out: Path, history: list[Epoch]) -> None:
 
 
 def plot_history(out: Path, history: list[Epoch], kept_epoch: int) -> None:
-    write_file(out / "history.png", history_figure(pd.DataFrame(history).set_index("epoch"), kept_epoch)[1])
+    write_file(out / "history.png", draw_history(pd.DataFrame(history).set_index("epoch"), kept_epoch)[1])
 
 
 _WANTED_HELD_OUT = 100
@@ -93,7 +93,7 @@ def fit_familiarity(
     apart = [validation[rows] for rows in datasets if rows.sum() >= _WANTED_HELD_OUT]
     return Familiarity(
         weights_digest=weights_digest,
-        limit=max(limit_of(cloud.distances(z)) for z in (held_out, *apart)),
+        limit=max(find_limit(cloud.distances(z)) for z in (held_out, *apart)),
         held_out=len(held_out),
         centre=cloud.centre.tolist(),
         axes=cloud.axes.round(6).tolist(),
@@ -105,7 +105,7 @@ def fit_familiarity(
 MOST_FEATURE_ROWS = 20_000
 
 
-def selection_split(prepared: Prepared) -> str | None:
+def choose_selection_split(prepared: Prepared) -> str | None:
     """Name the split that is scored after each epoch, if there is one."""
     if prepared.info.protocol.startswith("paper-"):
         return "test"
@@ -124,7 +124,7 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
         log.info("Resuming after epoch %d.", first)
         trainer.restore(state.tensors)
     accelerator.init_trackers("fairdisco", {name: str(value) for name, value in settings.published().items()})
-    split = selection_split(trainer.prepared)
+    split = choose_selection_split(trainer.prepared)
     # The authors kept the most accurate epoch; everywhere else, balanced accuracy decides.
     criterion = "test_accuracy" if split == "test" else "validation_balanced_accuracy"
     steps, started = (settings.epochs - first) * trainer.steps_an_epoch, time.monotonic()
@@ -135,7 +135,7 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
                 if split:
                     held_out = trainer.positions(split)
                     scored, groups = trainer.score(held_out, trainer.precision), trainer.data_groups[held_out]
-                    row |= held_out_figures(split, scored, groups, trainer.prepared.classes)
+                    row |= measure_held_out(split, scored, groups, trainer.prepared.classes)
                 chooses = split and settings.keep == "best" and state.history
                 if not chooses or row[criterion] > state.history[state.kept_epoch - 1][criterion]:
                     state.kept_epoch, state.tensors["kept"] = epoch + 1, copied(trainer.weights)

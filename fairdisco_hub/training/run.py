@@ -20,7 +20,7 @@ from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.records.data import TRAINED_ON
 from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.records.settings import Settings
-from fairdisco_hub.reports.runs import RunReport, run_report
+from fairdisco_hub.reports.runs import RunReport, attach_folder
 from fairdisco_hub.training.building import build_encoder, load_parent
 from fairdisco_hub.training.conclusion import RunRequest, conclude
 from fairdisco_hub.training.distributed import on_main, start_processes
@@ -116,7 +116,7 @@ def train_model(
         published = final.published() | ({"parent_weights": parent.weights_digest()[:16]} if parent else {})
         identity = published, prepared.info.digest
         if resume and (record := on_main(accelerator, lambda: _read_finished_run(folder, *identity))):
-            return run_report(record, folder.path)
+            return attach_folder(record, folder.path)
         trainer = Trainer(accelerator, build_encoder(final, prepared, own, parent), prepared)
 
         def claim() -> ResumeState:
@@ -145,7 +145,7 @@ def train_model(
         on_main(accelerator, writes.wait)
         record = conclude(trainer, folder.path, state, request)
         on_main(accelerator, lambda: (folder.path / CHECKPOINT).unlink())
-        return run_report(record, folder.path)
+        return attach_folder(record, folder.path)
 
 
 def _check_request(

@@ -27,7 +27,7 @@ from fairdisco_hub.models.storage import serialise_tensors
 from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.records.migrations import Json, migrate_run
 from fairdisco_hub.records.strict import Strict
-from fairdisco_hub.reports.card import CARD
+from fairdisco_hub.reports.card import CARD_FILE
 from fairdisco_hub.tables import read_table, spreadsheet_text
 
 log = logging.getLogger(__name__)
@@ -84,8 +84,8 @@ def list_run_files(folder: Path) -> list[Path]:
     The record comes first: once it is gone, a half-cleared run cannot pass for a finished one.
     """
     paths = [folder / name for name in (RUN_RECORD, "result.outcomes", CHECKPOINT, *_COMMON_NAMES)]
-    paths += [folder / MODEL / name for name in (*storage.ATTACHMENTS, *_NETWORK) if name != CARD]
-    if _is_unedited_card(card := folder / MODEL / CARD):
+    paths += [folder / MODEL / name for name in (*storage.ATTACHMENTS, *_NETWORK) if name != CARD_FILE]
+    if _is_unedited_card(card := folder / MODEL / CARD_FILE):
         paths.append(card)
     for part in _dataset_folders(folder):
         paths += [part / name for name, mark in _RESULTS.items() if is_ours(part / name, mark)]

@@ -12,7 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from fairdisco_hub.errors import FairDiscoError, message_for
+from fairdisco_hub.errors import FairDiscoError, explain_error
 from fairdisco_hub.records.settings import PlannedRun
 from fairdisco_hub.training.settings import check_names, resolve
 from fairdisco_hub.training.suite import keep_earlier_names, plan, read_suite, take_shard
@@ -122,7 +122,7 @@ def _train_each(runs: list[PlannedRun], data: list[Any], out: Path, **how: Any) 
             # A finished run goes through too: resuming checks that its settings and data are still these.
             train_model(data, out / run.folder, name=run.name, resume=True, **how, **run.settings)
         except Exception as error:
-            message = error.advise() if isinstance(error, ResumeError) else message_for(error)
+            message = error.advise() if isinstance(error, ResumeError) else explain_error(error)
             failures[run.folder] = message or repr(error)
             log.warning(
                 "%s failed: %s", run.folder, failures[run.folder] if message else traceback.format_exc()

@@ -5,7 +5,7 @@ from scipy.stats import binomtest, fisher_exact
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.auditing.findings import misses
+from fairdisco_hub.auditing.findings import describe_misses
 from fairdisco_hub.auditing.misses import count_misses
 from fairdisco_hub.records.audit import Audit
 from tests.support.predictions import by_hand, counted, simulated
@@ -82,7 +82,7 @@ def test_a_group_with_no_positives_is_never_perfect():
             assert metrics[name].value is None
             assert "fewer than two groups have a row of 'malignant'" in metrics[name].reason
     report = audit(counted({"1": (5, 20, 2, 20), "3": (5, 20, 2, 20), "6": (0, 0, 2, 20)}))
-    assert "With no malignant cases in skin type 6" in misses(report.audit)[-1]
+    assert "With no malignant cases in skin type 6" in describe_misses(report.audit)[-1]
     assert "without malignant in skin type 6" in str(report)
 
 
@@ -154,7 +154,7 @@ def test_an_absent_class_is_said():
 def test_an_audit_stored_without_counts_has_no_sentences_on_misses():
     stored = audit(by_hand()).to_dict()
     del stored["cases"]
-    assert misses(Audit.model_validate(stored)) == []
+    assert describe_misses(Audit.model_validate(stored)) == []
 
 
 def test_misses_are_compared_in_pairs():

@@ -4,7 +4,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, known_classes
+from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, list_known_classes
 from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.sources.opening import open_source
 from fairdisco_hub.data.splits import split_rows
@@ -31,7 +31,7 @@ def test_every_entry_is_credited_and_agrees_with_the_others(entry):
     assert entry.about.licence and entry.about.credit and entry.about.url.startswith("https://")
     for name, above in entry.taxonomy.items():
         assert above[-1] in SHARED_CLASSES
-        assert known_classes()[label_key(name)][-2] == above[-1]
+        assert list_known_classes()[label_key(name)][-2] == above[-1]
 
 
 def test_milk10k_is_joined_by_lesion_and_keeps_its_own_scale(tmp_path):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairdisco_hub.data.dataset import prepare
-from fairdisco_hub.data.protocols import clusters
+from fairdisco_hub.data.protocols import find_clusters
 from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.data.splits import _read_named, split_rows
 from fairdisco_hub.errors import FairDiscoError
@@ -114,4 +114,4 @@ def test_a_cluster_is_named_for_the_least_id_that_links_reach(links):
     for one, other in links:
         joined = reach[one] | reach[other]
         reach |= dict.fromkeys(joined, joined)
-    assert clusters(list("hfdbc"), links) == [min(reach[name]) for name in "hfdbc"]
+    assert find_clusters(list("hfdbc"), links) == [min(reach[name]) for name in "hfdbc"]

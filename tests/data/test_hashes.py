@@ -8,8 +8,8 @@ from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.overlap import find_trained_on, list_hashes
 from fairdisco_hub.images import hashing
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.images.hashing import look_of
-from fairdisco_hub.models.lineage import united_hashes
+from fairdisco_hub.images.hashing import hash_look
+from fairdisco_hub.models.lineage import unite_hashes
 from fairdisco_hub.records.settings import DataOptions
 from tests.data.test_copies import photograph, scaled
 from tests.support.data_fixtures import encoded, picture
@@ -56,7 +56,7 @@ def test_a_blank_picture_is_known_by_its_bytes_alone(tmp_path):
 def test_format_1_is_read_alone_and_in_a_childs_list(tmp_path):
     old = dataset(tmp_path / "a", [photograph(0), photograph(1)], Framing(32))
     lines = [
-        f"{short(str(number))} {short(content)} {look_of(old.read([number])[0])}"
+        f"{short(str(number))} {short(content)} {hash_look(old.read([number])[0])}"
         for number, content in enumerate(old.rows["content"])
     ]
     parent = "\n".join(["fairdisco training hashes, format 1: id, contents, look", *lines, ""]).encode()
@@ -64,9 +64,9 @@ def test_format_1_is_read_alone_and_in_a_childs_list(tmp_path):
     images = [scaled(photograph(0), 0.75), photograph(9), photograph(1), scaled(photograph(2), 0.75)]
     tested = dataset(tmp_path / "c", images, Framing(32))
     assert find_trained_on(parent, tested).tolist() == [True, False, True, False]
-    assert find_trained_on(united_hashes(parent, child), tested).tolist() == [True, False, True, True]
+    assert find_trained_on(unite_hashes(parent, child), tested).tolist() == [True, False, True, True]
     with pytest.raises(FairDiscoError, match="parent's list of training hashes is damaged"):
-        united_hashes(parent + b"cut", child)
+        unite_hashes(parent + b"cut", child)
 
 
 def test_a_fingerprint_tells_near_distances_and_nothing_of_far_ones():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fairdisco_hub import FairDiscoError
 from fairdisco_hub.data import protocols, splits
 from fairdisco_hub.data.dataset import prepare
-from fairdisco_hub.data.protocols import assign, clusters, rows_digest
+from fairdisco_hub.data.protocols import assign, digest_rows, find_clusters
 from fairdisco_hub.data.sources.opening import open_source
 from fairdisco_hub.records.settings import PROTOCOLS, SPLITS, DataOptions
 
@@ -114,13 +114,13 @@ def test_protocols_that_cannot_apply_say_why():
 
 
 def test_clusters_follow_chains_of_links():
-    assert clusters([*"abcde"], [("e", "unlisted"), ("d", "b"), ("unlisted", "d")]) == [*"abcbb"]
+    assert find_clusters([*"abcde"], [("e", "unlisted"), ("d", "b"), ("unlisted", "d")]) == [*"abcbb"]
 
 
 def test_the_digest_is_of_ids_labels_and_groups_in_any_order():
     digest = hashlib.sha256(json.dumps([["a", "benign", "1"], ["b", "malignant", "2"]]).encode()).hexdigest()
-    assert rows_digest("ba", ["Malignant", "benign"], [2, "1"]) == digest
-    assert rows_digest("ab", ["malignant", "benign"], "12") != digest
+    assert digest_rows("ba", ["Malignant", "benign"], [2, "1"]) == digest
+    assert digest_rows("ab", ["malignant", "benign"], "12") != digest
 
 
 def test_the_named_split_never_changes():

@@ -7,7 +7,7 @@ from PIL import Image
 
 from fairdisco_hub import load_dataset
 from fairdisco_hub.data.catalog import SHARED_CLASSES
-from fairdisco_hub.data.combine import meet_classes, prepare_several
+from fairdisco_hub.data.combine import align_classes, prepare_several
 from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.settings import DataOptions
@@ -51,7 +51,7 @@ def test_each_dataset_keeps_its_split_patients_and_scale(milk, pad):
         assert set(there["dataset"]) == {alone.info.name}
         assert np.array_equal(whole.read(part.positions), alone.read(range(len(alone.rows))))
         # A model's test on this dataset meets the run's on one board.
-        assert meet_classes([alone], onto=SHARED_CLASSES)[0].info == part.info
+        assert align_classes([alone], onto=SHARED_CLASSES)[0].info == part.info
     assert prepare(milk, DataOptions(classes=3)).info == whole.parts[0].info
     assert "Classes with no image (1): non-neoplastic." in whole.parts[1].info.notes
 
@@ -89,7 +89,7 @@ def test_a_partial_map_on_one_dataset_is_said_and_moves_no_row(folder, rows):
     assert mapped.rows["split"].equals(plain.rows["split"])
     assert mapped.info.notes == ["Classes are mapped: a as b. Not mapped, and kept as they are: c."]
     with pytest.raises(FairDiscoError, match=r"'a', 'b', 'c' of clinic match none of benign.*--class-map"):
-        meet_classes([plain], onto=SHARED_CLASSES)
+        align_classes([plain], onto=SHARED_CLASSES)
 
 
 def test_column_flags_are_for_the_users_own_table(milk, folder, rows):

@@ -26,7 +26,9 @@ def unit_vectors(count, width):
 
 def lines_up(original, copy):
     scale = by_embedding.WholePicture()
-    return by_embedding.best_correlations(scale(original), by_embedding.whole_pattern(scale(copy))[None])[0]
+    return by_embedding.correlate_windows(
+        scale(original), by_embedding.compute_whole_pattern(scale(copy))[None]
+    )[0]
 
 
 @pytest.fixture
@@ -48,7 +50,7 @@ def small(tmp_path, empty_cache):
 
 def test_the_search_equals_a_full_sort():
     vectors = unit_vectors(100, 8)
-    positions, cosines = by_embedding.nearest(vectors, 3)
+    positions, cosines = by_embedding.find_nearest(vectors, 3)
     assert (positions == np.argsort(-vectors @ vectors.T, axis=1)[:, 1:4]).all()
     assert cosines == pytest.approx(np.einsum("nd,nkd->nk", vectors, vectors[positions]), abs=1e-6)
 
@@ -57,7 +59,7 @@ def test_the_search_never_holds_all_the_cosines():
     vectors = unit_vectors(20_000, 16)  # Their cosines are 1.6 GB.
     vectors[-1] = vectors[0]
     tracemalloc.start()
-    positions, _ = by_embedding.nearest(vectors, 1)
+    positions, _ = by_embedding.find_nearest(vectors, 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (positions[0, 0], positions[-1, 0]) == (19_999, 0)

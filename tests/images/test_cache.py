@@ -13,7 +13,7 @@ from fairdisco_hub import FairDiscoError
 from fairdisco_hub.data.archives import unpack
 from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.images import decoding, framing
-from fairdisco_hub.images.cache import ImageCache, on_every_core, store
+from fairdisco_hub.images.cache import ImageCache, map_on_every_core, store
 from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny, numbers_shown, picture, save_pictures
 
@@ -110,7 +110,7 @@ def test_every_input_to_the_pixels_makes_a_new_entry(tmp_path, monkeypatch, deco
 def test_work_runs_on_every_core_at_once(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(4), raising=False)
     all_four = threading.Barrier(4, timeout=30)
-    assert list(on_every_core("", lambda item: (all_four.wait(), item)[1], range(8))) == list(range(8))
+    assert list(map_on_every_core("", lambda item: (all_four.wait(), item)[1], range(8))) == list(range(8))
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from PIL import Image, ImageCms
 
 from fairdisco_hub import FairDiscoError, limits
 from fairdisco_hub.images import depth
-from fairdisco_hub.images.decoding import decode, image_files, is_plain, is_sound_png
+from fairdisco_hub.images.decoding import decode, is_plain, is_sound_png, list_image_files
 from tests.support.data_fixtures import encoded
 
 pytestmark = pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Image size")
@@ -152,7 +152,7 @@ def test_listing_a_folder(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "deep" / "loop").symlink_to(tmp_path)
-    assert image_files(tmp_path) == [tmp_path / "b.JPG", tmp_path / "deep/a.heic"]
+    assert list_image_files(tmp_path) == [tmp_path / "b.JPG", tmp_path / "deep/a.heic"]
     with pytest.raises(FairDiscoError, match="No such file"):
         decode(tmp_path / "absent.jpg")
 
@@ -162,7 +162,7 @@ def test_a_folders_images_are_known_by_content_too_and_the_rest_is_named(tmp_pat
     for name, kind in kinds.items():
         (tmp_path / name).write_bytes(encoded(PLAIN, kind))
     (tmp_path / "LICENSE").write_text("words")
-    assert [path.name for path in image_files(tmp_path)] == list(kinds)
+    assert [path.name for path in list_image_files(tmp_path)] == list(kinds)
     assert "not an image" in caplog.text and "LICENSE" in caplog.text
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import mahalanobis
 
-from fairdisco_hub.metrics.novelty import Cloud, fit_cloud, limit_of
+from fairdisco_hub.metrics.novelty import Cloud, find_limit, fit_cloud
 
 
 def test_the_distance_is_mahalanobis():
@@ -24,7 +24,7 @@ def test_a_rare_group_is_no_stranger_than_a_common_one():
         return random.normal(size=(len(groups), 20)) + 6 * np.eye(20)[groups], groups
 
     cloud = fit_cloud(*draw(9000, 450))
-    limit = limit_of(cloud.distances(draw(4000, 200)[0]))
+    limit = find_limit(cloud.distances(draw(4000, 200)[0]))
     z, groups = draw(5000, 5000)
     flagged = cloud.distances(z) > limit
     assert [flagged[groups == group].mean() for group in (0, 1)] == pytest.approx([0.03, 0.03], abs=0.012)
@@ -33,7 +33,7 @@ def test_a_rare_group_is_no_stranger_than_a_common_one():
 @given(st.integers(33, 400), st.integers(0, 99))
 def test_at_most_three_in_a_hundred_lie_beyond_the_limit_of_the_others(count, seed):
     distances = np.random.default_rng(seed).random(count + 1)
-    beyond = sum(one > limit_of(np.delete(distances, place)) for place, one in enumerate(distances))
+    beyond = sum(one > find_limit(np.delete(distances, place)) for place, one in enumerate(distances))
     assert beyond == int(0.03 * (count + 1))
 
 

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 from fairdisco_hub.metrics.thresholds import (
+    choose_threshold_under,
     count_allowed_misses,
-    lowest_kept,
-    lowest_of_each,
-    positives_needed,
-    threshold_under,
+    count_positives_needed,
+    find_lowest_kept,
+    take_lowest_of_each,
 )
 
 SCORES = st.lists(st.floats(0, 1, width=32) | st.sampled_from([0, 0.5, 1]), min_size=1, max_size=60).map(
@@ -22,7 +22,7 @@ CONFIDENCE = st.sampled_from([0.8, 0.9, 0.95, 0.99])
 @given(SCORES, SCORES, st.integers(1, 100))
 def test_the_threshold_meets_the_target_and_no_higher_one_does(positives, negatives, percent):
     scores = np.concatenate([positives, negatives])
-    threshold = threshold_under(lowest_kept(positives, percent / 100), scores)
+    threshold = choose_threshold_under(find_lowest_kept(positives, percent / 100), scores)
 
     def meets(cut):
         return 100 * (positives >= cut).sum() >= percent * len(positives)
@@ -33,8 +33,8 @@ def test_the_threshold_meets_the_target_and_no_higher_one_does(positives, negati
 
 
 def test_a_threshold_is_short_and_clear_of_the_scores_on_either_side():
-    assert threshold_under(0.41, np.array([0.2, 0.41, 0.9])) == 0.3
-    assert threshold_under(0.99993, np.array([0.99991, 0.99993])) == 0.99992
+    assert choose_threshold_under(0.41, np.array([0.2, 0.41, 0.9])) == 0.3
+    assert choose_threshold_under(0.99993, np.array([0.99991, 0.99993])) == 0.99992
 
 
 @given(st.integers(1, 3000), PERCENT, CONFIDENCE)
@@ -50,22 +50,26 @@ def test_the_bound_allows_as_many_misses_as_clopper_and_pearson_do(positives, pe
 
 @given(PERCENT, CONFIDENCE)
 def test_the_positives_needed_are_the_fewest_that_do(percent, confidence):
-    needed = positives_needed(percent / 100, confidence)
+    needed = count_positives_needed(percent / 100, confidence)
     assert count_allowed_misses(needed, percent / 100, confidence) == 0
     assert count_allowed_misses(needed - 1, percent / 100, confidence) == -1
 
 
 def test_the_sample_sizes_of_wilks():
-    assert [positives_needed(*asked) for asked in ((0.9, 0.95), (0.95, 0.95), (0.99, 0.95))] == [29, 59, 299]
+    assert [count_positives_needed(*asked) for asked in ((0.9, 0.95), (0.95, 0.95), (0.99, 0.95))] == [
+        29,
+        59,
+        299,
+    ]
     with pytest.raises(ValueError, match="too few"):
-        lowest_kept(np.linspace(0, 1, 28), 0.9, 0.95)
+        find_lowest_kept(np.linspace(0, 1, 28), 0.9, 0.95)
 
 
 @pytest.mark.parametrize(("positives", "confidence"), [(29, 0.95), (160, 0.95), (160, 0.8), (900, 0.9)])
 def test_the_bound_holds_as_often_as_it_says(positives, confidence):
     # Scores are uniform, so a threshold t has a true sensitivity of 1 - t.
     samples = np.random.default_rng(0).random((1000, positives))
-    held = np.mean([1 - lowest_kept(scores, 0.9, confidence) >= 0.9 for scores in samples])
+    held = np.mean([1 - find_lowest_kept(scores, 0.9, confidence) >= 0.9 for scores in samples])
     noise = 3 * np.sqrt(confidence * (1 - confidence) / len(samples))
     assert confidence - noise <= held <= confidence + 0.07 + noise
 
@@ -73,7 +77,9 @@ def test_the_bound_holds_as_often_as_it_says(positives, confidence):
 def test_it_holds_with_several_images_of_a_patient_only_if_each_patient_counts_once():
     patients = np.repeat(np.arange(40), 6)
     samples = np.random.default_rng(0).random((500, 40))[:, patients]
-    by_image = np.mean([lowest_kept(scores, 0.9, 0.95) <= 0.1 for scores in samples])
-    by_patient = np.mean([lowest_kept(lowest_of_each(one, patients), 0.9, 0.95) <= 0.1 for one in samples])
+    by_image = np.mean([find_lowest_kept(scores, 0.9, 0.95) <= 0.1 for scores in samples])
+    by_patient = np.mean(
+        [find_lowest_kept(take_lowest_of_each(one, patients), 0.9, 0.95) <= 0.1 for one in samples]
+    )
     assert by_image < 0.85 and by_patient >= 0.95
-    assert lowest_of_each(np.array([0.5, 0.2, 0.7]), ["b", "b", "a"]).tolist() == [0.7, 0.2]
+    assert take_lowest_of_each(np.array([0.5, 0.2, 0.7]), ["b", "b", "a"]).tolist() == [0.7, 0.2]

@@ -13,7 +13,7 @@ from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.backbones.building import describe_backbone
 from fairdisco_hub.models.upload import gather_files
-from fairdisco_hub.records.licences import Terms, conflicting_licences, settle_licence, strictest_licence
+from fairdisco_hub.records.licences import Terms, find_conflicts, find_strictest_licence, settle_licence
 from fairdisco_hub.training.building import derive
 from tests.models.conftest import tiny
 from tests.support.makers import edit_json
@@ -116,7 +116,7 @@ def test_a_parent_with_no_record_leaves_the_licence_unknown(tmp_path):
     ],
 )
 def test_the_strictest_licence_or_the_conflict(licences, strictest, conflict):
-    assert (strictest_licence(licences), conflicting_licences(licences)) == (strictest, conflict)
+    assert (find_strictest_licence(licences), find_conflicts(licences)) == (strictest, conflict)
 
 
 def test_a_conflict_is_published_only_under_all_its_terms():

@@ -9,7 +9,7 @@ from PIL import Image
 from torch.nn import functional
 
 from fairdisco_hub import FairDisCo, FairDiscoError
-from fairdisco_hub.models.saliency import explained_class
+from fairdisco_hub.models.saliency import choose_explained_class
 from tests.models.conftest import tiny
 
 SIZE, SIDE, CUE = 64, 73, 16
@@ -95,5 +95,5 @@ def test_photographs_of_one_name_get_a_map_each(run, cli, tmp_path):
 def test_a_flagged_photograph_is_explained_for_the_flagged_class():
     answer = {"label": "benign", "probabilities": {"benign": 0.7, "bcc": 0.1, "melanoma": 0.2}}
     point = SimpleNamespace(outputs=[1, 2])
-    assert explained_class(answer | {"above_threshold": True}, point) == "melanoma"
-    assert explained_class(answer | {"above_threshold": False}, point) == "benign"
+    assert choose_explained_class(answer | {"above_threshold": True}, point) == "melanoma"
+    assert choose_explained_class(answer | {"above_threshold": False}, point) == "benign"

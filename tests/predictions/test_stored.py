@@ -14,8 +14,8 @@ from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_runs import read_seeds
 from fairdisco_hub.predictions.own_table import write_predictions
-from fairdisco_hub.records.audit import Estimate
-from fairdisco_hub.records.operating_point import OPERATING_POINT, Detection, OperatingPoint
+from fairdisco_hub.records.audit import Estimate, Misses
+from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint
 from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import read_record, write_record
 from tests.support.predictions import CLASSES, simulated
@@ -141,7 +141,7 @@ def test_a_models_operating_point_decides_the_rows(run, cli):
     assert "is none of them" in cli("audit", run, "--threshold", "0,3").err
     table = pd.read_csv(run / "predictions.csv")
     threshold = float(table["prob_malignant"].median())
-    seen = Detection(
+    seen = Misses(
         positives=1, missed=0, negatives=1, false_alarms=0, sensitivity=Estimate(), specificity=Estimate()
     )
     point = OperatingPoint(

@@ -9,11 +9,11 @@ from fairdisco_hub.metrics.registry import METRICS, Metric
 from fairdisco_hub.metrics.statistics import Statistic, find_largest_gap
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.reports import sections
-from fairdisco_hub.reports.card import CARD, ModelFacts, card_files
+from fairdisco_hub.reports.card import CARD_FILE, CardSubject, generate_card_files
 from tests.support.makers import CLASSES, write_result
 from tests.training.conftest import small_run
 
-FACTS = ModelFacts("resnet18", "base", CLASSES, True, False, None, None)
+FACTS = CardSubject("resnet18", "base", CLASSES, True, False, None, None)
 
 
 def show_everywhere(folder):
@@ -23,7 +23,7 @@ def show_everywhere(folder):
     return {
         "text": str(report),
         "latex": report.latex(),
-        "card": card_files(read_record(path), FACTS)[CARD].decode(),
+        "card": generate_card_files(read_record(path), FACTS)[CARD_FILE].decode(),
         "entry": next(site.glob("audits/*.html")).read_text(),
         **{name: (site / name).read_text() for name in ("index.html", "leaderboard.md", "leaderboard.csv")},
     }
@@ -60,5 +60,5 @@ def test_a_new_method_is_explained_on_a_card_and_a_board(tmp_path, monkeypatch):
 
     small_run(tmp_path / "run", method="mine", epochs=1)
     site = build_leaderboard(tmp_path / "run", tmp_path / "site").parent
-    for path in (tmp_path / "run/model" / CARD, site / "index.html", *site.glob("audits/*.html")):
+    for path in (tmp_path / "run/model" / CARD_FILE, site / "index.html", *site.glob("audits/*.html")):
         assert "Trains in a way of its own." in path.read_text(), path

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
-from fairdisco_hub.metrics.scores import roc_curve
-from fairdisco_hub.reports.pages import new_figure
-from fairdisco_hub.reports.plots import confusion_matrix, distinct
+from fairdisco_hub.metrics.scores import trace_roc
+from fairdisco_hub.reports.pages import start_plot
+from fairdisco_hub.reports.plots import count_confusions, shorten_distinctly
 from tests.support.predictions import by_hand, simulated
 
 SITES = {
@@ -84,7 +84,7 @@ def test_an_unknown_suffix_is_refused(report, tmp_path):
 def test_any_script_draws_without_warnings_even_later(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        with new_figure(3, 2) as figure:
+        with start_plot(3, 2) as figure:
             figure.add_subplot(title="黒色腫 मेलेनोमा เมลาโนมา ميلانوما $x_$")
         figure.savefig(tmp_path / "later.png", bbox_inches="tight")
     assert (tmp_path / "later.png").stat().st_size
@@ -96,25 +96,25 @@ def test_any_script_draws_without_warnings_even_later(tmp_path):
     st.integers(0, 30),
 )
 def test_long_labels_stay_short_and_distinct(middles, before, after):
-    labels = distinct(["x" * before + middle + "y" * after for middle in middles], 14)
+    labels = shorten_distinctly(["x" * before + middle + "y" * after for middle in middles], 14)
     assert len(set(labels)) == len(middles)
     assert max(map(len, labels)) <= 18
 
 
 def test_a_shortened_label_shows_where_it_differs():
-    assert [label[:6] for label in distinct(list(SITES.values())[:2], 14)] == ["…left ", "…right"]
+    assert [label[:6] for label in shorten_distinctly(list(SITES.values())[:2], 14)] == ["…left ", "…right"]
 
 
 def test_the_diagonal_holds_only_right_answers():
     coded = audit(labels=list("aabbcc"), predictions=list("abbcbc"), groups=[1] * 6)._coded
-    assert confusion_matrix(coded, 0, [0]).tolist() == [[1, 0, 1], [0, 2, 2]]
+    assert count_confusions(coded, 0, [0]).tolist() == [[1, 0, 1], [0, 2, 2]]
 
 
 def test_the_thinned_roc_curve_keeps_its_area():
     random = np.random.default_rng(0)
     positive = random.random(5000) < 0.2
     scores = positive + random.standard_normal(5000)
-    false, true = roc_curve(positive, scores)
+    false, true = trace_roc(positive, scores)
     assert len(false) < 310
     assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(positive, scores), abs=1e-3)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from fairdisco_hub.auditing.across import travellers
+from fairdisco_hub.auditing.across import find_cross_dataset_entries
 from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.auditing.findings import find_most_missed
-from fairdisco_hub.auditing.wording import missed
+from fairdisco_hub.auditing.wording import format_missed
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.model import Lineage, Stage, TrainingData
 from fairdisco_hub.records.result import DatasetResult, Origin, Overlap, read_record, write_record
@@ -45,7 +45,7 @@ def test_misses_by_band_come_from_the_outcomes_of_each_seed(tmp_path):
     (board,) = read_boards(tmp_path)
     (entry,) = board.entries
     found = entry.band_audit
-    assert [missed(band.cases) for band in found.groups.values()] == ["0 of 20", "2 of 20", "14 of 20"]
+    assert [format_missed(band.cases) for band in found.groups.values()] == ["0 of 20", "2 of 20", "14 of 20"]
     # Only the wrong benign images are called malignant: 14 of the 40 others in types 5-6.
     dark = found.groups["5-6"]
     assert (dark.sensitivity.value, dark.specificity.value) == pytest.approx((0.3, 0.65))
@@ -77,7 +77,7 @@ def test_tones_keep_their_own_scale_and_absent_skin_is_said(boards):
     assert "most often in skin tone 0-1 (the darkest): 8 of 20 (40%" in " ".join(describe_board(tones))
     said = " ".join(describe_board(clinic))
     assert "no image of types 5-6 (the darkest skin)" in said and "unknown skin type (20)" in said
-    assert missed(clinic.entries[0].band_audit.cases) == "5 of 50"
+    assert format_missed(clinic.entries[0].band_audit.cases) == "5 of 50"
 
 
 def test_the_view_across_gives_own_external_and_the_drop(results, cli, tmp_path):
@@ -98,7 +98,7 @@ def test_the_own_figure_is_of_the_weights_that_travelled_whatever_their_name(tmp
         write_result(tmp_path, "base", right, fold=fold, model={"weights_digest": f"fold {fold}"})
     scored_elsewhere(tmp_path, "renamed", 6, "fold 0")
     scored_elsewhere(tmp_path, "base", 2, "other weights")
-    (one,) = travellers(read_boards(tmp_path))
+    (one,) = find_cross_dataset_entries(read_boards(tmp_path))
     assert one.own_figure("sensitivity").value == pytest.approx(0.9)
     assert one.drop("sensitivity", *one.external).value == pytest.approx(0.3)
 
@@ -108,7 +108,7 @@ def test_the_models_of_several_folds_are_repeats_at_one_clinic(tmp_path):
         stored = {"threshold": 0.2 + fold / 10, "threshold_target": 0.9, "config_digest": str(fold)}
         scored_elsewhere(tmp_path, "base", right, f"fold {fold}", fold, settings=stored)
     ((entry,),) = (board.entries for board in read_boards(tmp_path))
-    assert (entry.name, len(entry.repeats), missed(entry.band_audit.cases)) == ("base", 2, "18 of 60")
+    assert (entry.name, len(entry.repeats), format_missed(entry.band_audit.cases)) == ("base", 2, "18 of 60")
 
 
 def test_a_fine_tuned_model_keeps_its_parents_data_and_parents_are_told_apart(tmp_path):

@@ -13,13 +13,13 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from fairdisco_hub.models.lineage import stage_of
+from fairdisco_hub.models.lineage import describe_stage
 from fairdisco_hub.records.model import Lineage
 from fairdisco_hub.records.result import DatasetResult, read_record
-from fairdisco_hub.reports.card import PLOT, ModelFacts, card_files
+from fairdisco_hub.reports.card import PLOT_FILE, CardSubject, generate_card_files
 from tests.support.makers import CLASSES, FORMULA, MARKUP, write_result
 
-ABOUT = ModelFacts("resnet18", "base", CLASSES, True, False, "timm/resnet18.a1_in1k", "apache-2.0")
+ABOUT = CardSubject("resnet18", "base", CLASSES, True, False, "timm/resnet18.a1_in1k", "apache-2.0")
 PARTIAL = "33% of Fitzpatrick17k (900 of 2,700 images). Not comparable with the paper"
 
 
@@ -31,8 +31,8 @@ def record(tmp_path):
 
 
 def card(record, about=ABOUT, **options):
-    about = replace(about, lineage=Lineage(stages=[stage_of(record, hashed=True)]))
-    return card_files(record, about, **options)["README.md"].decode()
+    about = replace(about, lineage=Lineage(stages=[describe_stage(record, hashed=True)]))
+    return generate_card_files(record, about, **options)["README.md"].decode()
 
 
 def test_the_hub_client_reads_the_metadata(record):
@@ -64,10 +64,10 @@ def test_results_come_with_intervals_sizes_and_chance(record):
 
 
 def test_every_table_on_partial_data_says_so(record):
-    files = card_files(record(), ABOUT)
+    files = generate_card_files(record(), ABOUT)
     sections = [part for part in files["README.md"].decode().split("\n#") if "| --- |" in part]
     assert len(sections) == 6 and all(PARTIAL in part for part in sections)
-    assert "Not comparable with the paper" in files[PLOT].decode()
+    assert "Not comparable with the paper" in files[PLOT_FILE].decode()
 
 
 def test_other_caveats_appear_only_where_they_hold(record):
@@ -78,7 +78,7 @@ def test_other_caveats_appear_only_where_they_hold(record):
 
 
 def test_no_record_no_figure():
-    files = card_files(None, ABOUT)
+    files = generate_card_files(None, ABOUT)
     parsed = ModelCard(files["README.md"].decode())
     assert list(files) == ["README.md"]
     assert parsed.data.eval_results is None and parsed.data.license == "unknown"
@@ -90,14 +90,14 @@ def test_names_stay_text(record, name):
     made = record(
         name, data={"name": name, "credit": name, "notes": [name]}, training={"command": "a\n```\n<img>"}
     )
-    files = card_files(made, ABOUT)
+    files = generate_card_files(made, ABOUT)
     parsed, line = ModelCard(card(made)), " ".join(name.split())
     assert (parsed.data.model_name, parsed.data.license) == (line, "cc-by-nc-sa-3.0")
     html = MarkdownIt("commonmark").enable("table").render(parsed.text)
     page = ElementTree.fromstring(f"<div>{html}</div>")
     assert page.find("h1").text == line
-    assert [image.get("src") for image in page.iter("img")] == [PLOT] and not list(page.iter("a"))
-    assert not [tag for tag in ElementTree.fromstring(files[PLOT]).iter() if tag.tag.endswith("img")]
+    assert [image.get("src") for image in page.iter("img")] == [PLOT_FILE] and not list(page.iter("a"))
+    assert not [tag for tag in ElementTree.fromstring(files[PLOT_FILE]).iter() if tag.tag.endswith("img")]
 
 
 def test_a_licence_that_the_hub_lacks_is_filed_under_other_with_a_link(record):
@@ -134,7 +134,7 @@ def test_the_card_survives_loading_and_saving(run, tmp_path):
     from fairdisco_hub import FairDisCo
 
     FairDisCo.from_pretrained(run / "model").save_pretrained(tmp_path)
-    for name in ("README.md", PLOT):
+    for name in ("README.md", PLOT_FILE):
         assert (tmp_path / name).read_bytes() == (run / "model" / name).read_bytes()
     assert "model-index" in (tmp_path / "README.md").read_text()
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fairdisco_hub.auditing.boards import read_boards
-from fairdisco_hub.auditing.ranking import shared_ranks, standings
+from fairdisco_hub.auditing.ranking import rank_entries, share_ranks
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.result import Overlap
@@ -99,7 +99,7 @@ def simulated(random, accuracies, n=900):
         return Predictions("simulated", CLASSES, label, said, list(BANDS), group // 2)
 
     entries = {str(index): list(map(outcomes, seeds)) for index, seeds in enumerate(accuracies)}
-    places = standings(entries, set())
+    places = rank_entries(entries, set())
     return [places[name].rank for name in entries]
 
 
@@ -122,7 +122,7 @@ def test_a_lead_within_the_spread_of_seeds_is_no_lead():
 def test_ranks_never_go_back_up_the_board():
     """Counting who beats each would give 1, 1, 2, 4, 2, 5: e is too noisy to lose to more than a."""
     beaten_by = {"a": "", "b": "", "c": "b", "d": "abc", "e": "a", "f": "abcd"}
-    ranks = shared_ranks({name: frozenset(better) for name, better in beaten_by.items()})
+    ranks = share_ranks({name: frozenset(better) for name, better in beaten_by.items()})
     assert list(ranks.values()) == [1, 1, 3, 4, 4, 6]
 
 

@@ -14,12 +14,12 @@ from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.result import Overlap, read_record
 from fairdisco_hub.reports.boards.links import write_scoring_command
-from fairdisco_hub.reports.card import CARD, PLOT, ModelFacts, card_files
+from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE, CardSubject, generate_card_files
 from fairdisco_hub.reports.sweep import format_tables
 from tests.support.makers import CLASSES, write_result
 
 RELEASED = Path(__file__).parents[1] / "released/872c28b"
-ABOUT = ModelFacts("resnet18", "base", CLASSES, True, False, None, None)
+ABOUT = CardSubject("resnet18", "base", CLASSES, True, False, None, None)
 CROSSING = "Patients in more than one split: 4, with 9 images. Scores may be too high."
 LEAKS = {
     "trained on 30 of these test images": {"overlap": Overlap(images=30)},
@@ -82,18 +82,18 @@ def test_a_sweep_does_not_mark_a_contaminated_entry_as_best(tmp_path):
 
 @each_leak
 def test_a_card_says_so_before_any_figure_and_in_its_metadata(tmp_path, words):
-    files = card_files(read_record(write_result(tmp_path, "leaky", **LEAKS[words])), ABOUT)
-    card = ModelCard(files[CARD].decode())
+    files = generate_card_files(read_record(write_result(tmp_path, "leaky", **LEAKS[words])), ABOUT)
+    card = ModelCard(files[CARD_FILE].decode())
     assert words in card.text.partition("An image classifier")[0]
     assert all(words in result.dataset_name for result in card.data.eval_results)
-    assert words in files[PLOT].decode()
+    assert words in files[PLOT_FILE].decode()
 
 
 def test_a_released_later_test_is_read_and_says_so():
     stored = (RELEASED / "run/model" / LATER_TESTS).read_bytes()
     tests = LaterTests.read_versioned(stored, "tests.json", "")
     assert (json.loads(stored)["format"], json.loads(tests.text())["format"]) == (1, 2)
-    card = card_files(None, replace(ABOUT, later_tests=tests.results))[CARD].decode()
+    card = generate_card_files(None, replace(ABOUT, later_tests=tests.results))[CARD_FILE].decode()
     assert "**Contaminated: the model trained on 10 of these test images" in card
 
 

@@ -6,12 +6,12 @@ import pytest
 from huggingface_hub import ModelCard
 
 from fairdisco_hub import FairDiscoError, audit
-from fairdisco_hub.auditing.across import lowest
+from fairdisco_hub.auditing.across import find_lowest
 from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.later_tests import LaterTests
 from fairdisco_hub.records.result import Origin, Overlap, read_record
 from fairdisco_hub.reports.boards.across import look_across
-from fairdisco_hub.reports.card import CARD, ModelFacts, card_files
+from fairdisco_hub.reports.card import CARD_FILE, CardSubject, generate_card_files
 from tests.support.makers import CLASSES, write_result
 
 SAME_WEIGHTS = {"weights_digest": "weights"}
@@ -54,7 +54,7 @@ def test_each_clinic_has_a_board_and_the_worst_is_the_lowest(tmp_path, clinics):
     (model,) = view.travellers
     assert (len(view.datasets), len(model.own), len(model.external)) == (3, 1, 2)
     assert model.own_figure("sensitivity").value == pytest.approx(0.9)
-    assert lowest(model.external, "sensitivity").figure("sensitivity").value == 0.5
+    assert find_lowest(model.external, "sensitivity").figure("sensitivity").value == 0.5
 
 
 @each_pair
@@ -62,8 +62,8 @@ def test_a_card_keeps_both_clinics_under_different_titles(tmp_path, clinics):
     first, second = (read_record(score(tmp_path, *one)) for one in zip((10, 5), clinics, strict=True))
     tests = add_to_card(first, second, first)
     assert [test.audit.cases.missed for test in tests] == [0, 30]
-    about = replace(ModelFacts("resnet18", "base", CLASSES, True, False, None, None), later_tests=tests)
-    card = ModelCard(card_files(read_record(train(tmp_path)), about)[CARD].decode())
+    about = replace(CardSubject("resnet18", "base", CLASSES, True, False, None, None), later_tests=tests)
+    card = ModelCard(generate_card_files(read_record(train(tmp_path)), about)[CARD_FILE].decode())
     assert len({line for line in card.text.splitlines() if line.startswith("## External test on")}) == 2
     assert len({result.dataset_type for result in card.data.eval_results}) == 3
 

@@ -13,7 +13,7 @@ from fairdisco_hub import FairDisCo, limits, train_model
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.images.hashing import alike, look_of
+from fairdisco_hub.images.hashing import hash_look, looks_agree
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.records.settings import read_class_map
 from fairdisco_hub.scoring.labels import match_labels
@@ -252,8 +252,8 @@ def test_looks_tell_real_photographs_apart_and_survive_rescaling(shared, size):
     originals = sorted((shared / "originals").iterdir())
     scaled = [shared / "fitzpatrick17k/images" / path.name for path in originals]
     before, after = (
-        [look_of(Framing(size)(decode(path))) for path in paths] for paths in (originals, scaled)
+        [hash_look(Framing(size)(decode(path))) for path in paths] for paths in (originals, scaled)
     )
-    matches = np.array([[alike(one, other) for other in after] for one in before])
+    matches = np.array([[looks_agree(one, other) for other in after] for one in before])
     assert matches.diagonal().all()
     assert (matches.sum() - len(matches)) / matches.size < 1e-3

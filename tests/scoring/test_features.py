@@ -12,10 +12,10 @@ from fairdisco_hub.images import decoding
 from fairdisco_hub.models import precision as precisions
 from fairdisco_hub.models.features import (
     Cut,
-    before_classifier,
     cache_features,
-    features_folder,
-    images_a_pass,
+    choose_pass_size,
+    cut_before_classifier,
+    name_features_folder,
 )
 from fairdisco_hub.records.settings import DataOptions
 
@@ -26,7 +26,7 @@ def net():
 
 
 def folder_of(model, precision="fp32"):
-    return features_folder(model, before_classifier(model), precision)
+    return name_features_folder(model, cut_before_classifier(model), precision)
 
 
 CHANGES = {
@@ -48,9 +48,9 @@ def test_each_part_of_the_model_invalidates_the_cache(net, change):
 
 
 def test_so_do_the_cut_the_precision_and_the_decoder(net, monkeypatch):
-    cut = before_classifier(net)
+    cut = cut_before_classifier(net)
     folders = [folder_of(net), folder_of(net, "bf16")]
-    folders.append(features_folder(net, Cut("block 1", cut.tensors, cut.compute)))
+    folders.append(name_features_folder(net, Cut("block 1", cut.tensors, cut.compute)))
     monkeypatch.setattr(decoding, "DECODER_VERSION", 99)
     assert len({*folders, folder_of(net)}) == 4
 
@@ -63,7 +63,7 @@ def test_models_that_differ_only_after_the_cut_share_it(net):
 
 def test_only_missing_and_damaged_entries_are_computed_and_to_the_same_bits(net):
     prepared = prepare("synthetic:n=36", DataOptions(protocol="all"), net.framing)
-    whole, sizes, everything = before_classifier(net), [], np.arange(len(prepared.rows))
+    whole, sizes, everything = cut_before_classifier(net), [], np.arange(len(prepared.rows))
     cut = Cut(whole.name, whole.tensors, lambda images: sizes.append(len(images)) or whole.compute(images))
     features = cache_features(net, prepared.cache, list(prepared.rows["content"]), everything, cut)
     first = features.read(everything)
@@ -84,7 +84,7 @@ def test_only_missing_and_damaged_entries_are_computed_and_to_the_same_bits(net)
         first,
     )
     cache_features(net, prepared.cache, list(prepared.rows["content"]), everything, cut)
-    assert sizes == [1, images_a_pass(net.device, "fp32"), 1]  # One image tells the shape.
+    assert sizes == [1, choose_pass_size(net.device, "fp32"), 1]  # One image tells the shape.
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_pooled_features_are_timms_however_it_pools_and_the_network_is_left_as_i
     with torch.no_grad():
         tokens = model.net.forward_features(images)
         expected = model.net.forward_head(tokens, pre_logits=True)
-        torch.testing.assert_close(before_classifier(model).compute(images), expected)
+        torch.testing.assert_close(cut_before_classifier(model).compute(images), expected)
         assert torch.equal(model.net.forward_features(images), tokens)
 
 
@@ -105,7 +105,7 @@ def test_pooled_features_are_timms_however_it_pools_and_the_network_is_left_as_i
 )
 def test_a_pass_fits_the_device(monkeypatch, device, threads, precision, images):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    assert images_a_pass(torch.device(device), precision) == images
+    assert choose_pass_size(torch.device(device), precision) == images
 
 
 @pytest.mark.parametrize(("asked", "used"), [("auto", "bf16"), ("fp32", "fp32")])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from fairdisco_hub import FairDiscoError, limits
 from fairdisco_hub.tables import GROUP_ALIASES, band_of, label_key, parse_group, read_table, spreadsheet_text
-from fairdisco_hub.tables.groups import group_values
+from fairdisco_hub.tables.groups import read_group_column
 
 CLEAN = "id,label,skin_type,score\n007,bénin,3,0.5\n010,malin,1-2,0.25\n011,bénin,,1\n"
 ROWS = [("007", "bénin", "3", 0.5), ("010", "malin", "1-2", 0.25), ("011", "bénin", None, 1.0)]
@@ -28,7 +28,11 @@ def read(source):
     )
     return list(
         zip(
-            table.ids(id_), table.labels(label), group_values(table, group), table.numbers(score), strict=True
+            table.ids(id_),
+            table.labels(label),
+            read_group_column(table, group),
+            table.numbers(score),
+            strict=True,
         )
     )
 
@@ -168,19 +172,24 @@ SKIN_TYPES = {
 def test_skin_types_mixed_in_one_column():
     values = [value for spellings in SKIN_TYPES.values() for value in spellings]
     wanted = [group for group, spellings in SKIN_TYPES.items() for _ in spellings]
-    assert group_values(column("fitzpatrick", values), "fitzpatrick").tolist() == wanted
+    assert read_group_column(column("fitzpatrick", values), "fitzpatrick").tolist() == wanted
     assert [parse_group(value) for value in values] == wanted
 
 
 def test_other_attributes_are_not_taken_for_skin_types():
-    assert group_values(column("sex", ["Female", "FEMALE", "male", "NA"]), "sex").tolist() == [
+    assert read_group_column(column("sex", ["Female", "FEMALE", "male", "NA"]), "sex").tolist() == [
         "female",
         "female",
         "male",
         None,
     ]
-    assert group_values(column("age", [12, 34, 40, 56]), "age").tolist() == ["12", "34", "40", "56"]
-    assert group_values(column("skin_tone", [1, 2, 3, 10]), "skin_tone").tolist() == ["1", "2", "3", "10"]
+    assert read_group_column(column("age", [12, 34, 40, 56]), "age").tolist() == ["12", "34", "40", "56"]
+    assert read_group_column(column("skin_tone", [1, 2, 3, 10]), "skin_tone").tolist() == [
+        "1",
+        "2",
+        "3",
+        "10",
+    ]
     assert [band_of(group) for group in ("1", "4", "5-6", "female", "12")] == [
         "1-2",
         "3-4",
@@ -197,7 +206,7 @@ def test_other_attributes_are_not_taken_for_skin_types():
 def test_a_pair_turned_into_a_date_is_refused(tmp_path, date):
     path = workbook(tmp_path / "t.xlsx", data=[["id", "skin_tone"], [1, None], [2, date]])
     with pytest.raises(FairDiscoError, match=r"t.xlsx, row 3, column 'skin_tone'.*date.*I-II"):
-        group_values(read_table(path), "skin_tone")
+        read_group_column(read_table(path), "skin_tone")
 
 
 REFUSALS = {
@@ -266,7 +275,7 @@ def test_limits(tmp_path, monkeypatch, limit, value, kind):
 
 def test_limits_on_groups_lines_and_unpacked_size(tmp_path, monkeypatch):
     with pytest.raises(FairDiscoError, match="101 different values, and the limit is 100 groups"):
-        group_values(column("site", [f"site {n}" for n in range(101)]), "site")
+        read_group_column(column("site", [f"site {n}" for n in range(101)]), "site")
     with pytest.raises(FairDiscoError, match="over 1,000,000 characters"):
         read(file(tmp_path, "," * 2_000_000))
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:

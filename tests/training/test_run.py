@@ -89,7 +89,7 @@ def test_the_seed_decides_the_weights_and_not_the_split(tmp_path, finished, monk
 def test_the_kept_epoch_is_the_one_saved(tmp_path, monkeypatch):
     scores = iter([0.5, 0.9, 0.9, 0.1, 0.2])
     figures = lambda *_: {"validation_balanced_accuracy": next(scores)}  # noqa: E731
-    monkeypatch.setattr("fairdisco_hub.training.fitting.held_out_figures", figures)
+    monkeypatch.setattr("fairdisco_hub.training.fitting.measure_held_out", figures)
     steady = {"schedule": "step", "warmup": 0}
     assert small_run(tmp_path / "three", epochs=3, **steady).training.kept_epoch == 2
     small_run(tmp_path / "two", epochs=2, **steady)

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from fairdisco_hub.auditing.bands import Banding
 from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.result import read_record
-from fairdisco_hub.reports.sweep import table_files
+from fairdisco_hub.reports.sweep import format_tables
+from fairdisco_hub.tables.groups import Banding
 from fairdisco_hub.training.suite import BUILT_IN
 from tests.support.flags import override
 from tests.training.conftest import FLAGS
@@ -137,7 +137,7 @@ def tables_with(run, scale, titles):
     (board,) = read_boards(run)
     data = board.data.model_copy(update={"scale": scale, "group_names": titles})
     entry = replace(board.entries[0], banding=Banding.of(data))
-    return table_files([replace(board, data=data, entries=[entry])], [])
+    return format_tables([replace(board, data=data, entries=[entry])], [])
 
 
 def test_tables_lead_with_sensitivity_and_title_groups_by_their_scale(finished):

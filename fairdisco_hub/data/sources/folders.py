@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fairdisco_hub import limits
-from fairdisco_hub.data.catalog import CATALOG, CatalogEntry, entry_of
+from fairdisco_hub.data.catalog import CATALOG, CatalogEntry, find_entry
 from fairdisco_hub.data.catalog.entry import Companion
 from fairdisco_hub.data.columns import LABEL_ALIASES, require_header
 from fairdisco_hub.data.sources.layouts import read_data_table
@@ -44,7 +44,7 @@ def recognise(
     table: Table, neighbours: Neighbours, options: DataOptions
 ) -> tuple[CatalogEntry | None, Table]:
     """Give the dataset that `table` belongs to and its joined table, or None and `table` as it is."""
-    entry = entry_of(table)
+    entry = find_entry(table)
     has_classes = bool(options.label_column or table.matching(LABEL_ALIASES))
     if entry is None:
         return (None, table) if has_classes else _recognise_companion(table, neighbours, options)
@@ -68,7 +68,7 @@ def _recognise_companion(
     """Find the main table, since any of a dataset's tables may be given as the data."""
     for entry in CATALOG:
         for companion in (companion for companion in entry.companions if companion.fits(table)):
-            if mains := [other for other in neighbours.tables.values() if entry_of(other) is entry]:
+            if mains := [other for other in neighbours.tables.values() if find_entry(other) is entry]:
                 main = max(mains, key=lambda main: _count_common_keys(main, table, companion.key))
                 return recognise(main, neighbours, options)
             if companion.required:
@@ -122,7 +122,7 @@ def choose_tables(folder: Path, shown: Path, options: DataOptions) -> tuple[dict
         neighbours = Neighbours(tables, options)
         tables = [path for path in tables if _USUAL_TABLE.fullmatch(path.stem.lower())] or tables
         if len(tables) > 1:
-            known = [path for path, table in neighbours.tables.items() if entry_of(table)]
+            known = [path for path, table in neighbours.tables.items() if find_entry(table)]
             tables = [path for path in tables if path in known] or tables
         if len(tables) == 1:
             return {tables[0]: ""}, neighbours

@@ -25,7 +25,7 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, header_key, read_table
 from fairdisco_hub.tables.columns import LINK_KINDS
-from fairdisco_hub.tables.groups import Grouping, group_values, read_groups
+from fairdisco_hub.tables.groups import Grouping, read_group_column, read_groups
 
 _IMAGEFOLDER_TABLE = "metadata"
 """An imagefolder, whose table has this name, may give its classes as the names of folders."""
@@ -263,4 +263,6 @@ def regroup(joined: Source, parts: list[Source]) -> None:
     joined.scale, joined.attribute = leading.scale, leading.attribute
     joined.group_names = {group: name for part in parts for group, name in part.group_names.items()}
     if joined.scale == "categories":
-        joined.rows["group"] = group_values(read_table(joined.rows[["id", "group"]]), "group", "categories")
+        joined.rows["group"] = read_group_column(
+            read_table(joined.rows[["id", "group"]]), "group", "categories"
+        )

@@ -11,7 +11,7 @@ from fairdisco_hub.data.columns import NO_COLUMN, Columns, list_distinct_columns
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.tables import BLANKS, Table, header_key, header_words
 from fairdisco_hub.tables.columns import ID_WORDS, LINK_KINDS, link_kind
-from fairdisco_hub.tables.spellings import is_unknown_group, skin_type
+from fairdisco_hub.tables.spellings import is_unknown_group, parse_skin_type
 
 # A header with one of these words holds neither patients nor skin types.
 _OTHER_THINGS = re.compile(
@@ -86,7 +86,7 @@ def refuse_unknown_ids(columns: Columns, links: Sequence[Link], taken: Collectio
         return
     used = {*taken, *(link.column for link in links)}
     rows = pd.Series(range(len(table))).astype(str)
-    units = pd.Series(protocols.clusters(rows, protocols.link(rows, *(link.keys for link in links))))
+    units = pd.Series(protocols.find_clusters(rows, protocols.link(rows, *(link.keys for link in links))))
     suspects = []
     for column in (name for name in list_distinct_columns(table) if name not in used):
         values = _clear_blanks(table.text(column).str.casefold())
@@ -107,7 +107,7 @@ def name_units(ids: pd.Series, keys: Sequence[pd.Series]) -> pd.Series:
     for place, key in enumerate(keys[1:], 2):
         # Lesion 5 of an unnamed patient is not patient 5.
         names = names.mask(names == "", key.mask((key != "") & key.isin(names), f"{place}:" + key))
-    joined = protocols.clusters(ids, protocols.link(ids, *keys))
+    joined = protocols.find_clusters(ids, protocols.link(ids, *keys))
     return names.set_axis(ids).loc[joined].reset_index(drop=True)
 
 
@@ -201,7 +201,7 @@ def looks_like_skin_types(header: str, values: pd.Series) -> bool:
         return False
     if known <= {"0", "1", "2"}:  # Any yes or no may be coded so.
         return False
-    types = [value for value in known if skin_type(value) or re.fullmatch(_SHADE, value)]
+    types = [value for value in known if parse_skin_type(value) or re.fullmatch(_SHADE, value)]
     return len(types) > 1 and len(types) >= 0.8 * len(known - {"0"})
 
 

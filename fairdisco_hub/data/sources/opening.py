@@ -106,9 +106,6 @@ def read_tables(data: Data, options: DataOptions) -> DatasetTables:
     )
 
 
-locate = read_tables  # BRIDGE
-
-
 def _may_be_hub_id(text: str) -> bool:
     """Tell a Hub id from a mistyped path below a folder that exists, which is not sent to the Hub."""
     is_file_name = Path(text).suffix.lower() in (*TABLE_SUFFIXES, ".zip")

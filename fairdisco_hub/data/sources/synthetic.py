@@ -15,7 +15,7 @@ from fairdisco_hub.data.columns import COLUMN_OPTIONS, NO_COLUMN
 from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.errors import FairDiscoError, invalid
 from fairdisco_hub.files import cache_folder, write_file
-from fairdisco_hub.images.cache import on_every_core
+from fairdisco_hub.images.cache import map_on_every_core
 from fairdisco_hub.images.decoding import is_sound_png, png
 from fairdisco_hub.records.settings import DataOptions
 
@@ -62,7 +62,7 @@ def make_synthetic_source(text: str, options: DataOptions) -> Source:
     def write(number: int) -> Path:
         return _write_picture(variant.seed, number, labels[number], tones[number])
 
-    rows["path"] = list(on_every_core("Drawing", write, range(variant.n)))
+    rows["path"] = list(map_on_every_core("Drawing", write, range(variant.n)))
     changed = ",".join(f"{name}={value}" for name, value in variant.model_dump(exclude_defaults=True).items())
     about = DatasetIdentity(
         f"synthetic:{changed}".rstrip(":"), licence="apache-2.0", public=True, synthetic=True

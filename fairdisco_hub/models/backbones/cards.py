@@ -11,7 +11,7 @@ from huggingface_hub import metadata_load
 from fairdisco_hub import limits
 from fairdisco_hub.files import slug
 from fairdisco_hub.records.licences import UNKNOWN_LICENCE
-from fairdisco_hub.reports.card import CARD
+from fairdisco_hub.reports.card import CARD_FILE
 
 # Many cards name their data in prose alone.
 _DERMATOLOGY = {
@@ -37,7 +37,7 @@ class BackboneCard:
 
 def read_backbone_card(folder: Path) -> BackboneCard:
     """A card is optional, so one that is absent or has broken metadata says nothing there."""
-    path = folder / CARD
+    path = folder / CARD_FILE
     if not path.is_file():
         return BackboneCard()
     limits.check_size(path, limits.RECORD_BYTES, "model card")

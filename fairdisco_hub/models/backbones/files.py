@@ -14,7 +14,7 @@ from fairdisco_hub.models.backbones.transformers_weights import (
 )
 from fairdisco_hub.models.guards import CONFIG, SHARDS, WEIGHTS, find_weight_files, read_config, read_tensors
 from fairdisco_hub.models.hub_errors import download
-from fairdisco_hub.reports.card import CARD
+from fairdisco_hub.reports.card import CARD_FILE
 
 _PREPROCESSOR = "preprocessor_config.json"
 _PROCESSOR = "processor_config.json"
@@ -42,7 +42,7 @@ class BackboneFiles:
 
     def description(self, cache_dir: str | Path | None = None) -> Path:
         """Return a folder that holds the config and the card."""
-        return self._fetch([CONFIG, _PREPROCESSOR, _PROCESSOR, CARD], cache_dir)
+        return self._fetch([CONFIG, _PREPROCESSOR, _PROCESSOR, CARD_FILE], cache_dir)
 
     def tensors(self, cache_dir: str | Path | None = None) -> dict[str, Tensor]:
         """Read the weights under timm's names, floats in fp32."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from fairdisco_hub.auditing.across import Traveller, lowest, travellers
+from fairdisco_hub.auditing.across import CrossDatasetEntry, find_cross_dataset_entries, find_lowest
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.findings import find_most_missed, summarise_misses
 from fairdisco_hub.records.leaks import attribute_sentences
@@ -27,7 +27,7 @@ _DROP = "The own-data figure less the external one: what is lost at another clin
 
 @dataclass(frozen=True)
 class Across:
-    travellers: list[Traveller]
+    travellers: list[CrossDatasetEntry]
     """In the default order."""
     metrics: dict[str, str]
     """The title of each metric that some model has. The first gives the order."""
@@ -64,7 +64,7 @@ class Across:
 
 def look_across(boards: list[Board]) -> Across | None:
     """Gather the view across datasets. There is none unless some weights were tested on two."""
-    found = travellers(boards)
+    found = find_cross_dataset_entries(boards)
     trials = [trial for traveller in found for trial in traveller.trials.values()]
     positives = {trial.board.positive for trial in trials} - {None}
     positive = positives.pop() if len(positives) == 1 else None
@@ -85,7 +85,7 @@ def describe_across(view: Across) -> Iterator[str]:
     name, title = next(iter(view.metrics.items()))
     title, best = _lower_first(title), view.travellers[0]
     rivals = sum(set(one.trials) == set(best.trials) for one in view.travellers)
-    if weakest := lowest(list(best.trials.values()), name):
+    if weakest := find_lowest(list(best.trials.values()), name):
         where = f"{Quantity.of(weakest.figure(name), digits=2)}, on {weakest.dataset}"
         if rivals > 1:
             yield (
@@ -116,13 +116,13 @@ def _lower_first(title: str) -> str:
     return title if title.startswith("AUC") else title[0].lower() + title[1:]
 
 
-def _find_floor(traveller: Traveller, name: str) -> float:
-    trial = lowest(list(traveller.trials.values()), name)
+def _find_floor(traveller: CrossDatasetEntry, name: str) -> float:
+    trial = find_lowest(list(traveller.trials.values()), name)
     return (trial and trial.figure(name).value) or 0
 
 
-def lay_out_across(view: Across, links: Links) -> Sheet[Traveller]:
-    def fill_trained_on(traveller: Traveller) -> SheetCell:
+def lay_out_across(view: Across, links: Links) -> Sheet[CrossDatasetEntry]:
+    def fill_trained_on(traveller: CrossDatasetEntry) -> SheetCell:
         return SheetCell(" and ".join(traveller.trained_on) or "unknown")
 
     meaning = "The data that its weights learnt from, where its records say."
@@ -148,16 +148,16 @@ def lay_out_across(view: Across, links: Links) -> Sheet[Traveller]:
     return Sheet(view.metrics, columns, rows, view.order)
 
 
-def _list_columns(view: Across, name: str) -> Iterator[Column[Traveller]]:
-    def fill_own(one: Traveller) -> SheetCell:
+def _list_columns(view: Across, name: str) -> Iterator[Column[CrossDatasetEntry]]:
+    def fill_own(one: CrossDatasetEntry) -> SheetCell:
         return SheetCell(Quantity.of(one.own_figure(name)))
 
-    def fill_external(one: Traveller) -> SheetCell:
-        trial = lowest(one.external, name)
+    def fill_external(one: CrossDatasetEntry) -> SheetCell:
+        trial = find_lowest(one.external, name)
         return SheetCell(Quantity.of(trial.figure(name)), [trial.dataset]) if trial else SheetCell(Quantity())
 
-    def fill_drop(one: Traveller) -> SheetCell:
-        trial = lowest(one.external, name)
+    def fill_drop(one: CrossDatasetEntry) -> SheetCell:
+        trial = find_lowest(one.external, name)
         return SheetCell(Quantity.of(one.drop(name, trial) if trial else None))
 
     metric = view.metrics[name]
@@ -181,7 +181,7 @@ def _list_columns(view: Across, name: str) -> Iterator[Column[Traveller]]:
         )
 
 
-def _fill_dataset(name: str, dataset: str, traveller: Traveller) -> SheetCell:
+def _fill_dataset(name: str, dataset: str, traveller: CrossDatasetEntry) -> SheetCell:
     if not (trial := traveller.trials.get(dataset)):
         return SheetCell("not tested")
     board, audit = trial.board, trial.entry.band_audit

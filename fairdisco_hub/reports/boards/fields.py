@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fairdisco_hub.auditing.across import Traveller, lowest
+from fairdisco_hub.auditing.across import CrossDatasetEntry, find_lowest
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.findings import find_most_missed
@@ -81,11 +81,11 @@ def _flatten_entry(entry: Entry) -> Fields:
     return fields
 
 
-def _flatten_traveller(traveller: Traveller, metrics: list[str]) -> Fields:
+def _flatten_traveller(traveller: CrossDatasetEntry, metrics: list[str]) -> Fields:
     fields: Fields = {"name": traveller.home.entry.name, "trained_on": traveller.trained_on}
     fields["test_digests"] = {dataset: trial.board.digest for dataset, trial in traveller.trials.items()}
     for name in metrics:
-        elsewhere = lowest(traveller.external, name)
+        elsewhere = find_lowest(traveller.external, name)
         fields[name] = {
             "own": traveller.own_figure(name).model_dump(),
             "external": (elsewhere.figure(name) if elsewhere else Estimate()).model_dump(),

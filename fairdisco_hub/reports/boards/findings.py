@@ -9,13 +9,13 @@ from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.findings import (
     SMALL_CELL,
-    about_misses,
+    describe_misses,
     describe_seeds,
+    explain_misses,
     find_most_missed,
-    misses,
     summarise_misses,
 )
-from fairdisco_hub.auditing.wording import percent
+from fairdisco_hub.auditing.wording import format_percent
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.reports.table import Quantity
 
@@ -42,7 +42,11 @@ def describe_board(board: Board) -> list[str]:
 def describe_entry(board: Board, entry: Entry) -> list[str]:
     audit = entry.band_audit
     if audit and audit.cases and audit.cases.positives:
-        sentences = [*misses(audit, "It"), *describe_seeds(entry.band_audits), *about_misses(audit)]
+        sentences = [
+            *describe_misses(audit, "It"),
+            *describe_seeds(entry.band_audits),
+            *explain_misses(audit),
+        ]
     else:
         sentences = list(_describe_errors(entry))
     return [*entry.leaks, *sentences, *_describe_standing(board, entry), *_describe_untested(board)]
@@ -101,7 +105,7 @@ def _describe_untested(board: Board) -> Iterator[str]:
 def _describe_errors(entry: Entry) -> Iterator[str]:
     """Say what it gets wrong, where no class is the positive one."""
     right = entry.audit.metrics["accuracy"]
-    share, least, most = (percent(1 - (end or 0)) for end in (right.value, right.high, right.low))
+    share, least, most = (format_percent(1 - (end or 0)) for end in (right.value, right.high, right.low))
     yield f"Its share of wrongly classed images is {share}, plausibly {least} to {most}."
     truth, names = entry.predictions[0].label, entry.predictions[0].classes
     rows = np.bincount(truth)

@@ -9,7 +9,6 @@ from urllib.parse import quote
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.files import slug
-from fairdisco_hub.records.runs import Run
 
 AUDITS = "audits"
 
@@ -43,13 +42,6 @@ def locate_page(board: Board, entry: Entry) -> str:
     return f"{AUDITS}/{slug(entry.name)}-{identity}.html"
 
 
-def _found_copies(run: Run) -> bool:
-    """Before format 3 a benchmark looked for none. On a model's own data, it does as the model's run did."""
-    if run.stored_format < 3:
-        return False
-    return run.external or bool(run.record.settings.get("find_duplicates", True))
-
-
 def write_scoring_command(entry: Entry) -> str | None:
     """Write the `benchmark` call behind its first record, with placeholders. A training run has none."""
     record = entry.record
@@ -68,7 +60,7 @@ def write_scoring_command(entry: Entry) -> str | None:
         words.append("--drop-unknown-groups")
     # Copies move no test row of a named, given or paper's split, nor of a whole table.
     by_rule = not data.split and data.protocol.startswith(("in-domain", "out-domain"))
-    if by_rule and not _found_copies(entry.runs[0]):
+    if by_rule and not record.find_duplicates:
         words.append("--no-find-duplicates")
     # A dataset of the catalogue has a page, and brings its own map.
     if data.class_map and not data.url:

@@ -1,3 +1,0 @@
-"""BRIDGE"""
-
-from fairdisco_hub.tables.groups import Banding  # noqa: F401  # BRIDGE
