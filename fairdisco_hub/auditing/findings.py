@@ -90,7 +90,8 @@ def describe_seeds(seeds: Sequence[Audit]) -> Iterator[str]:
     ]:
         yield (
             f"The difference in missed cases is beyond chance in {sum(map(_is_real, seeds))} of {len(seeds)} "
-            f"seeds (p from {format_p_number(min(p_values))} to {format_p_number(max(p_values))}); the verdict takes "
+            f"seeds (p from {format_p_number(min(p_values))} to {format_p_number(max(p_values))})"
+            "; the verdict takes "
             "the largest p."
         )
 
@@ -167,7 +168,8 @@ def _describe_most_missed(audit: Audit) -> Iterator[str]:
         return
     if not (worst := find_most_missed(audit)):
         share = max(rates.values())
-        yield f"It missed {format_percent(share) if share else 'none'} in each of the groups that are compared."
+        amount = format_percent(share) if share else "none"
+        yield f"It missed {amount} in each of the groups that are compared."
         return
 
     def set_against_rest(names: list[str]) -> str:
@@ -202,7 +204,8 @@ def _judge_gap(audit: Audit) -> Iterator[str]:
     if _is_real(audit):
         yield (
             f"The difference in missed cases is beyond chance ({test}). The gap between the best and the "
-            f"worst group is {format_points(gap.value)}, and could be {gap.low * 100:.0f} to {format_points(gap.high)}."
+            f"worst group is {format_points(gap.value)}, "
+            f"and could be {gap.low * 100:.0f} to {format_points(gap.high)}."
         )
     else:
         yield (
@@ -218,7 +221,8 @@ def _describe_unseen(audit: Audit, cases: str) -> Iterator[str]:
     if none := [name for name, size in sizes.items() if not size]:
         yield f"With no {cases} in {listing(none, 6)}, no gap or ratio says how often they are missed there."
     if (untyped := count_cases_without_group(audit)) and untyped.positives:
-        yield f"Where the {audit.attribute} is unknown, it missed {format_missed(untyped)}. No gap counts those."
+        counts = format_missed(untyped)
+        yield f"Where the {audit.attribute} is unknown, it missed {counts}. No gap counts those."
     least = audit.min_group_size or 1
     if few := [f"{name} ({size:,})" for name, size in sizes.items() if 0 < size < least]:
         yield f"Left out of the sensitivity gap, with under {least:,} {cases}: {listing(few, 6)}."
@@ -226,7 +230,8 @@ def _describe_unseen(audit: Audit, cases: str) -> Iterator[str]:
 
 def _describe_false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
     def rate(cases: Cases) -> str:
-        return f"{cases.false_alarms:,} of {cases.negatives:,} ({format_percent(cases.false_alarms / cases.negatives)})"
+        share = format_percent(cases.false_alarms / cases.negatives)
+        return f"{cases.false_alarms:,} of {cases.negatives:,} ({share})"
 
     if not overall.negatives:
         return

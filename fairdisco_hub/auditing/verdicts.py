@@ -29,7 +29,8 @@ def _describe_misses(comparison: Comparison) -> Iterator[str]:
     yield (
         f"{on_average}A missed {format_count(missed.a)} of {missed.positives:,} {cases}, and B missed "
         f"{format_count(missed.b)} of {missed.positives:,}. Both missed {format_count(missed.both)}, A alone "
-        f"{format_count(max(missed.a - missed.both, 0))} and B alone {format_count(max(missed.b - missed.both, 0))}."
+        f"{format_count(max(missed.a - missed.both, 0))} "
+        f"and B alone {format_count(max(missed.b - missed.both, 0))}."
     )
     fewer = f"{'B' if missed.b < missed.a else 'A'} misses fewer, beyond noise"
     verdict = fewer if change.p_value < LEVEL else "The difference in missed cases is within noise"

@@ -194,14 +194,14 @@ def gather_files(
         log.warning(
             "The record in %s is of other weights. It stays here, and the card claims no figure.", folder
         )
-    saved = model.attachments.files.get(storage.CARD, b"")
+    saved = model.attachments.files.get(CARD_FILE, b"")
     if saved.strip() and not is_card(saved):
         raise FairDiscoError(
             "The model's README.md is your own, and a generated card would be published in its place. "
             "Rename it. Saving the model again then writes a card, and what you add to that is published."
         )
     cards = storage.generate_card(model, record, repo_id=repo_id, licence=settle_licence(terms, licence))
-    cards[storage.CARD] = stamp_published(cards[storage.CARD])
+    cards[CARD_FILE] = stamp_published(cards[CARD_FILE])
 
     files: Files = {name: folder / name for name in (storage.CONFIG, storage.WEIGHTS, storage.HEADS)}
     files |= cards

@@ -16,7 +16,7 @@ from fairdisco_hub.data.catalog import (
 from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT, SHARED_CLASSES, CatalogEntry
 from fairdisco_hub.tables import Table, label_key
 
-__all__ = ["CATALOG", "SHARED_CLASSES", "CatalogEntry", "entry_of", "known_classes"]
+__all__ = ["CATALOG", "SHARED_CLASSES", "CatalogEntry", "find_entry", "list_known_classes"]
 
 # The first whose headers fit wins, so an edition with more columns goes before its original.
 CATALOG = (
@@ -33,13 +33,13 @@ CATALOG = (
 )
 
 
-def entry_of(table: Table) -> CatalogEntry | None:
+def find_entry(table: Table) -> CatalogEntry | None:
     """Find the dataset whose main table this is."""
     return next((entry for entry in CATALOG if entry.fits(table)), None)
 
 
 @cache
-def known_classes() -> dict[str, list[str]]:
+def list_known_classes() -> dict[str, list[str]]:
     """List the coarser names of the catalogue's classes, by `label_key`: finest first, ending in DDI's."""
     two = {name: MALIGNANT if name == MALIGNANT else NON_MALIGNANT for name in SHARED_CLASSES}
     coarser = {
