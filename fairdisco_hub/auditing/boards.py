@@ -145,16 +145,8 @@ def build_boards(runs: list[Run]) -> list[Board]:
 
 
 def _place_on_page(board: Board) -> tuple[object, ...]:
-    data, ordinary = board.data, board.protocol == "in-domain"
-    return (
-        data.synthetic,
-        data.name,
-        not ordinary,
-        data.protocol,
-        not board.pooled,
-        board.folds,
-        board.identity,
-    )
+    data, unusual = board.data, board.protocol != "in-domain"
+    return data.synthetic, data.name, unusual, data.protocol, not board.pooled, board.folds, board.identity
 
 
 def _build_family(family: list[Run]) -> list[Board]:
@@ -187,9 +179,9 @@ def _build_board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
         name: [pool_runs(name, folds, positive) for folds in repeats] for name, repeats in contest.items()
     }
     first = next(iter(contest))
+    truth = pooled[first][0]
     for name, seeds in pooled.items():
         for folds, rows in zip(contest[name], seeds, strict=True):
-            truth = pooled[first][0]
             if not (np.array_equal(rows.label, truth.label) and np.array_equal(rows.group, truth.group)):
                 raise FairDiscoError(
                     f"{folds[0].path} and {contest[first][0][0].path} name one test set, but their outcomes "

@@ -26,12 +26,7 @@ from fairdisco_hub.metrics.registry import METRICS, list_statistics
 from fairdisco_hub.metrics.resampling import Resampled
 from fairdisco_hub.metrics.scores import Scored, estimate_score_difference, score_class_auc
 from fairdisco_hub.metrics.sensitivity import estimate_paired_difference, run_mcnemar_test
-from fairdisco_hub.metrics.statistics import (
-    Statistic,
-    levels_down,
-    of_class,
-    within,
-)
+from fairdisco_hub.metrics.statistics import Statistic, levels_down, of_class, within
 from fairdisco_hub.predictions.predictions import Predictions, choose_positive
 from fairdisco_hub.records.audit import Change, Comparison, GroupChange, PairedMisses, Side, round_outward
 from fairdisco_hub.tables import label_key, map_values
@@ -100,14 +95,14 @@ class Pair:
     def compare_rate(self, name: str, group: int | None = None) -> Change:
         """Compare sensitivity or specificity. For single runs on independent rows, the test is exact."""
         shared, positive, rows = self.shared, self.shared.positive_code, self._select(group)
-        if reason := why_one_sided(shared, rows).get(name):
-            return Change(reason=reason)
+        of_cases = name == "sensitivity"
+        rows &= (shared.label == positive) == of_cases
+        if not rows.any():
+            return Change(reason=why_one_sided(shared, name))
         in_group = None if group is None else within(group, of_class(positive, RATES[name]))
         a, b, found = self.simulate(in_group or METRICS[name].define(shared))
         if all(np.array_equal(run.prediction, shared.prediction) for run in self.runs):
             return _as_change(a, b, found)
-        of_cases = name == "sensitivity"
-        rows &= (shared.label == positive) == of_cases
         by_a, by_b = (
             np.mean([(run.prediction[rows] == positive) == of_cases for run in side], axis=0)
             for side in (self.a, self.b)
@@ -127,13 +122,14 @@ class Pair:
     def compare_auc(self, group: int | None = None) -> Change:
         """Compare the AUC of the positive class."""
         rows = self._select(group)
-        if reason := why_one_sided(self.shared, rows).get("positive_auc"):
-            return Change(reason=reason)
+        negatives, positives = np.bincount(self.shared.label[rows] == self.shared.positive_code, minlength=2)
+        if not (negatives and positives):
+            return Change(reason=why_one_sided(self.shared, "specificity" if positives else "sensitivity"))
         reasons = [run.why_no_probabilities if run.positive_score is None else None for run in self.runs]
         if undefined := self._explain(reasons):
             return undefined
         change = _as_change(*self.simulate_auc(rows))
-        if np.bincount(self.shared.label[rows] == self.shared.positive_code).min() < FEWEST_FOR_AUC:
+        if min(negatives, positives) < FEWEST_FOR_AUC:
             reason = f"under {FEWEST_FOR_AUC} rows are positive, or under {FEWEST_FOR_AUC} are not"
             return Change(a=change.a, b=change.b, reason=reason)
         return change

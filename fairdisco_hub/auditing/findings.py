@@ -23,8 +23,6 @@ from fairdisco_hub.records.data import DataInfo
 
 # A group's AUC this close to the overall one counts as ranking no worse.
 _SAME_AUC = 0.02
-
-
 # Below this many rows, a recall's 95% interval can be wider than a third of the whole scale.
 SMALL_CELL = 30
 _IN_THE_PAPER = ("fitzpatrick17k", "ddi")
@@ -90,9 +88,8 @@ def describe_seeds(seeds: Sequence[Audit]) -> Iterator[str]:
     ]:
         yield (
             f"The difference in missed cases is beyond chance in {sum(map(_is_real, seeds))} of {len(seeds)} "
-            f"seeds (p from {format_p_number(min(p_values))} to {format_p_number(max(p_values))})"
-            "; the verdict takes "
-            "the largest p."
+            f"seeds (p from {format_p_number(min(p_values))} to {format_p_number(max(p_values))}); "
+            "the verdict takes the largest p."
         )
 
 

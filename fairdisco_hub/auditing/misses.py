@@ -9,9 +9,8 @@ import pandas as pd
 
 from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics.intervals import estimate_effective_sizes, wilson
-from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.metrics.registry import METRICS, score_positive_auc
 from fairdisco_hub.metrics.resampling import Resampled, resample
-from fairdisco_hub.metrics.scores import score_class_auc
 from fairdisco_hub.metrics.sensitivity import (
     count_cases_needed,
     estimate_gap_interval,
@@ -64,14 +63,9 @@ def why_no_gap(read: Predictions, min_group_size: int | None) -> str:
     return f"fewer than two groups have {rows} of {read.positive_class!r}"
 
 
-def why_one_sided(read: Predictions, rows: np.ndarray | slice) -> dict[str, str]:
-    """Say which metrics `rows` leave undefined by lacking the positive class or all others, and why."""
-    is_positive = read.label[rows] == read.positive_code
-    if not is_positive.any():
-        return dict.fromkeys(("sensitivity", "positive_auc"), f"no row is {read.positive_class!r}")
-    if is_positive.all():
-        return dict.fromkeys(("specificity", "positive_auc"), f"every row is {read.positive_class!r}")
-    return {}
+def why_one_sided(read: Predictions, rate: str) -> str:
+    """Say why some rows have no sensitivity, or no specificity."""
+    return f"{'no' if rate == 'sensitivity' else 'every'} row is {read.positive_class!r}"
 
 
 class MissCounter:
@@ -114,17 +108,14 @@ class MissCounter:
             low, high = wilson(np.array(rate), self._sizes[name][-1 if group is None else group])
             return Estimate.of(rate, float(low), float(high))
         if group is None:
-            return Estimate(reason=why_one_sided(read, slice(None))[name])
+            return Estimate(reason=why_one_sided(read, name))
         return Estimate(reason=why_no_rate(read, group, lacks, self._code))
 
     def estimate_auc(self, group: int | None = None) -> Estimate:
         read = self._read
-        if (scores := read.positive_score) is None:
-            return Estimate(reason=read.why_no_probabilities)
         rows = slice(None) if group is None else read.group == group
-        if reason := why_one_sided(read, rows).get("positive_auc"):
-            return Estimate(reason=reason)
-        area = score_class_auc(read.label[rows] == self._code, scores[rows])
+        if isinstance(area := score_positive_auc(read, rows), str):
+            return Estimate(reason=area)
         patients = None if read.patient is None else read.patient[rows]
         sizes = (self._sizes[name][-1 if group is None else group] for name in RATES)
         return Estimate.of(*area.estimate_class_interval(patients, *sizes))

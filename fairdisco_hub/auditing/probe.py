@@ -8,6 +8,7 @@ within each true class, averaged over the classes. A z that holds only the class
 import warnings
 
 import numpy as np
+import pandas as pd
 
 from fairdisco_hub.records.result import Probe
 
@@ -72,11 +73,9 @@ def probe(
 
 
 def _count_cells(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    cells = classes.astype(np.int64) * (groups.max() + 1) + groups
-    return np.bincount(cells)[cells]
+    return pd.Series(groups).groupby([classes, groups]).transform("size").to_numpy()
 
 
 def _count_groups_in_class(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Count, for each row, the known groups that have a row of its class."""
-    cells = np.unique(np.stack([classes, groups])[:, groups >= 0], axis=1)
-    return np.bincount(cells[0], minlength=classes.max(initial=0) + 1)[classes]
+    return pd.Series(groups).where(groups >= 0).groupby(classes).transform("nunique").to_numpy()

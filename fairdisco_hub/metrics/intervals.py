@@ -1,7 +1,6 @@
 """95% intervals for a metric and for the difference between two models, and the range that chance gives."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -88,13 +87,9 @@ def _draw_normal_scores(read: RateReader, model: Resampled) -> np.ndarray:
         errors[:, group] += np.roll(one_row, group + 1, axis=-1)
     errors += np.random.default_rng(1).random(errors.shape, np.float32) / 100  # Breaks ties.
     scores = np.empty(errors.shape, np.float32)
-    np.put_along_axis(scores, errors.argsort(axis=-1), _list_normal_quantiles(errors.shape[-1]), axis=-1)
+    quantiles = ndtri((np.arange(errors.shape[-1]) + 0.5) / errors.shape[-1])
+    np.put_along_axis(scores, errors.argsort(axis=-1), quantiles, axis=-1)
     return scores
-
-
-@cache
-def _list_normal_quantiles(draws: int) -> np.ndarray:
-    return ndtri((np.arange(draws) + 0.5) / draws)
 
 
 # A minimum over a maximum is biased low, most of all where the groups are truly equal, so a percentile
@@ -209,10 +204,10 @@ class Simulation:
         """For the noise of the test set alone; `difference` adds the spread between runs."""
         bounds = [self.value, *(end.bound for end in self.ends)]
         if self._statistic.kind in ("gap", "ratio"):
-            bounds += self._with_a_spotless_cell_moved()
+            bounds += self._move_spotless_cells()
         return Interval(self.value, max(min(bounds), 0.0), min(max(bounds), 1.0))
 
-    def _with_a_spotless_cell_moved(self) -> list[float]:
+    def _move_spotless_cells(self) -> list[float]:
         """Move one cell that is all right, or all wrong, to the far end of its interval, and recompute.
 
         Ten right out of ten allows a rate of 0.72, but a walk can stop short of it where other cells tie.

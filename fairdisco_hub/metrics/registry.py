@@ -71,13 +71,13 @@ def _define_sensitivity_gap(rows: Rows) -> Statistic:
     return Statistic(of_class(rows.positive_code, counts.recalls), find_largest_gap, "gap")
 
 
-def _score_positive_auc(rows: Rows) -> Scored | str:
+def score_positive_auc(rows: Rows, picked: np.ndarray | slice = slice(None)) -> scores.Area | str:
     if rows.positive_score is None:
         return rows.why_no_probabilities
-    is_positive = rows.label == rows.positive_code
+    is_positive = rows.label[picked] == rows.positive_code
     if is_positive.all() or not is_positive.any():
         return f"{'every' if is_positive.any() else 'no'} row is {rows.classes[rows.positive_code]!r}"
-    return scores.score_class_auc(is_positive, rows.positive_score)
+    return scores.score_class_auc(is_positive, rows.positive_score[picked])
 
 
 def _score_macro_auc(rows: Rows) -> Scored | str:
@@ -122,7 +122,7 @@ METRICS: dict[str, Metric] = {
         "AUC of the positive class",
         "How well the score ranks positive cases above others, at any threshold. 0.5 is a guess.",
         "higher",
-        _score_positive_auc,
+        score_positive_auc,
         needs_positive=True,
     ),
     "accuracy": Metric("Accuracy", "The share of rows given the right class.", "higher", _ACCURACY),

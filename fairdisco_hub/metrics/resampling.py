@@ -37,13 +37,13 @@ def resample(
     """Draw a Poisson bootstrap of the patients, the same for every model, so that they are paired."""
     examples, alike, profiles = _profile_patients([groups, labels, *predictions], patients)
     margins = [
-        profiles.rows @ _tabulate_margins(labels[examples], predicted[examples], groups[examples], shape)
+        profiles @ _tabulate_margins(labels[examples], predicted[examples], groups[examples], shape)
         for predicted in predictions
     ]
     random, draws = np.random.default_rng(0), _choose_draws(shape)
     totals = [np.zeros((margin.shape[1], draws), np.float32) for margin in margins]
-    for block in _split_draws(draws, len(profiles.patients)):
-        weights = random.poisson(profiles.patients, (block.stop - block.start, len(profiles.patients)))
+    for block in _split_draws(draws, profiles.shape[0]):
+        weights = random.poisson(np.bincount(alike), (block.stop - block.start, profiles.shape[0]))
         for total, margin in zip(totals, margins, strict=True):
             total[:, block] = margin.T @ weights.T.astype(np.float32)
     return [
@@ -69,14 +69,11 @@ def permute(
     # A patient who appears in two groups is two patients here.
     units = np.arange(len(labels)) if patients is None else encode_jointly([patients[known], groups])
     examples, alike, profiles = _profile_patients([labels, predictions], units)
-    group_of = np.zeros(len(alike), np.int64)
-    group_of[units] = groups
-    members = np.bincount(alike * shape[0] + group_of, minlength=len(profiles.patients) * shape[0])
-    members = members.reshape(-1, shape[0])
+    members = count_members(alike, units, groups, shape[0])
     one_group = _tabulate_margins(
         labels[examples], predictions[examples], np.zeros_like(examples), (0, shape[1])
     )
-    margins = (profiles.rows @ one_group).tocsr()
+    margins = (profiles @ one_group).tocsr()
     actual = margins[:, shape[1] : 2 * shape[1]]
     strata = encode_jointly([np.ravel(actual.argmax(axis=1)), np.log2(actual.sum(axis=1)).astype(np.int64)])
 
@@ -95,6 +92,13 @@ def permute(
             moved = margin[:, used].T @ tables.reshape(len(chosen), -1)
             total[part, present, code, block] += moved.reshape(len(used), len(present), size)
     return _as_counts(total, shape)
+
+
+def count_members(profiles: np.ndarray, patients: np.ndarray, groups: np.ndarray, width: int) -> np.ndarray:
+    """Count patients as [profiles, groups], from each patient's profile and each row's patient and group."""
+    group_of = np.zeros(len(profiles), np.int64)
+    group_of[patients] = groups
+    return np.bincount(profiles * width + group_of, minlength=(profiles.max() + 1) * width).reshape(-1, width)
 
 
 def shuffle_table(table: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
@@ -117,17 +121,10 @@ def shuffle_table(table: np.ndarray, draws: int, random: np.random.Generator) ->
     return dealt[: len(table)]
 
 
-class _Profiles(NamedTuple):
-    rows: sparse.csr_array
-    """[profiles, kinds of row]: how many rows of each kind such a patient has."""
-    patients: np.ndarray
-    """How many patients have each profile."""
-
-
 def _profile_patients(
     columns: Sequence[np.ndarray], patients: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, _Profiles]:
-    """Find one row of each kind, each patient's profile, and the profiles."""
+) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+    """Find one row of each kind, each patient's profile, and how many rows of each kind a profile has."""
     kinds = encode_jointly(columns)
     examples = np.zeros(kinds.max() + 1, np.int64)
     examples[kinds] = np.arange(len(kinds))
@@ -136,12 +133,10 @@ def _profile_patients(
     marks = np.random.default_rng(0).integers(2**64, size=len(examples), dtype=np.uint64)
     signatures = np.zeros(owners.max() + 1, np.uint64)
     np.add.at(signatures, owners, marks[kinds])
-    _, first, alike, repeats = np.unique(
-        signatures, return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, alike = np.unique(signatures, return_index=True, return_inverse=True)
     shown = first[alike[owners]] == owners
     entries = np.ones(shown.sum(), np.float32), (alike[owners[shown]], kinds[shown])
-    return examples, alike, _Profiles(sparse.csr_array(entries, shape=(len(first), len(examples))), repeats)
+    return examples, alike, sparse.csr_array(entries, shape=(len(first), len(examples)))
 
 
 def encode_jointly(columns: Sequence[np.ndarray]) -> np.ndarray:

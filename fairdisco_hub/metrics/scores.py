@@ -175,11 +175,8 @@ def trace_reliability(
     """Give each bin's mean confidence, accuracy and rows."""
     bins = _find_bins(confidence)
     rows = np.bincount(bins, minlength=BINS)
-    return (
-        divide(np.bincount(bins, confidence, BINS), rows),
-        divide(np.bincount(bins, correct, BINS), rows),
-        rows,
-    )
+    means = [divide(np.bincount(bins, values, BINS), rows) for values in (confidence, correct)]
+    return means[0], means[1], rows
 
 
 def _find_bins(confidence: np.ndarray) -> np.ndarray:

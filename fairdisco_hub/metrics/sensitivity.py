@@ -4,10 +4,10 @@ import math
 import zlib
 
 import numpy as np
-from scipy.special import betaincinv, gammaln, ndtr, ndtri
+from scipy.special import bdtr, betaincinv, gammaln, ndtr, ndtri
 
 from fairdisco_hub.metrics.intervals import LEVEL, TAIL, Z_95, Difference, Interval, count_tail_share
-from fairdisco_hub.metrics.resampling import encode_jointly, shuffle_table
+from fairdisco_hub.metrics.resampling import count_members, encode_jointly, shuffle_table
 
 _FEWEST_DRAWS, _MOST_DRAWS = 1_000, 10_000
 _NUMBERS_AT_ONCE = 60_000
@@ -27,10 +27,7 @@ def run_equal_sensitivity_test(
     units = np.arange(len(found)) if patients is None else encode_jointly([patients, groups])
     cases, hits = np.bincount(units), np.bincount(units, found).astype(np.int64)
     profiles, count = encode_jointly([cases, hits]), int(groups.max()) + 1
-    group_of = np.zeros(len(cases), np.int64)
-    group_of[units] = groups
-    members = np.bincount(profiles * count + group_of, minlength=(profiles.max() + 1) * count)
-    members = members.reshape(-1, count)
+    members = count_members(profiles, units, groups, count)
     independent = cases.max() == 1
     if independent and count == 2:
         return _find_smallest_fisher_p(found, groups)
@@ -115,9 +112,7 @@ def estimate_paired_difference(gains: np.ndarray) -> Difference:
 
 def run_mcnemar_test(only_a: int, only_b: int) -> float:
     """Run McNemar's exact test, from the cases that one model alone missed."""
-    from scipy.stats import binomtest  # Slow to import.
-
-    return float(binomtest(only_a, only_a + only_b).pvalue) if only_a + only_b else 1.0
+    return min(2 * float(bdtr(min(only_a, only_b), only_a + only_b, 0.5)), 1.0)
 
 
 POWER = 0.8

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
 
 
@@ -46,10 +47,7 @@ def find_lowest_kept(
 
 def take_lowest_of_each(scores: np.ndarray, patients: Sequence[object] | np.ndarray) -> np.ndarray:
     """Take one score a patient, since a bound needs independent rows. The lowest errs on the safe side."""
-    names, codes = np.unique(np.asarray(patients), return_inverse=True)
-    lowest = np.full(len(names), np.inf)
-    np.minimum.at(lowest, codes, scores)
-    return lowest
+    return pd.Series(scores, dtype=float).groupby(np.asarray(patients)).min().to_numpy()
 
 
 def choose_threshold_under(kept: float, scores: np.ndarray) -> float:
