@@ -32,10 +32,8 @@ def name_classes(
         if role in rows
     }
     extra = {label_key(name): name.lower() for name in scored}
-    codings = [
-        *(set(keys.values()) for keys in found.values()),
-        *([set(extra)] if extra and not given else []),
-    ]
+    codings = [set(keys.values()) for keys in found.values()]
+    codings += [set(extra)] if extra and not given else []
     if any(keys <= {"0", "1"} for keys in codings):
         found = {
             role: {text: DIGITS.get(key, key) for text, key in keys.items()} for role, keys in found.items()

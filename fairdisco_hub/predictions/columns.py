@@ -29,20 +29,8 @@ NO_COLUMN = "none"
 """In place of a column's name, it says that no column plays the role."""
 
 USUAL_HEADERS = (*TRUTH_ALIASES, *PREDICTION_ALIASES, *_GROUPS, *ROW_ID_ALIASES)
-KNOWN_KEYS = frozenset(
-    map(
-        header_key,
-        (
-            *USUAL_HEADERS,
-            *OTHER_SCALE_ALIASES,
-            *LIKELY_ID_ALIASES,
-            *SOURCE_ALIASES,
-            *LINK_ALIASES,
-            *UNITS,
-            *PATIENT_ALIASES,
-        ),
-    )
-)
+_OTHER_HEADERS = (*OTHER_SCALE_ALIASES, *LIKELY_ID_ALIASES, *SOURCE_ALIASES, *LINK_ALIASES, *PATIENT_ALIASES)
+KNOWN_KEYS = frozenset(map(header_key, (*USUAL_HEADERS, *_OTHER_HEADERS, *UNITS)))
 
 
 @dataclass(frozen=True)
@@ -101,7 +89,7 @@ def find_group_columns(table: Table, options: TableOptions) -> list[str]:
 
 
 def find_first(table: Table, aliases: Sequence[str]) -> str | None:
-    return next((column for alias in aliases for column in table.matching([alias])), None)
+    return next(iter(table.list_by_alias(aliases)), None)
 
 
 def find_unit_column(table: Table, options: TableOptions) -> tuple[str | None, str]:
@@ -141,9 +129,7 @@ def find_id_column(table: Table, options: TableOptions, labels: np.ndarray) -> t
     if sure and not is_row_count(table.text(sure)):
         return sure, True
     # Beside a count of the rows, another column may show that images repeat.
-    for column in (
-        column for alias in (*ROW_ID_ALIASES, *LIKELY_ID_ALIASES) for column in table.matching([alias])
-    ):
+    for column in table.list_by_alias((*ROW_ID_ALIASES, *LIKELY_ID_ALIASES)):
         if column == sure or table.columns.count(column) > 1:
             continue
         names = table.text(column)
@@ -157,12 +143,9 @@ def find_id_column(table: Table, options: TableOptions, labels: np.ndarray) -> t
 
 def is_row_count(ids: pd.Series) -> bool:
     """Say whether the ids are 0, 1, 2... or 1, 2, 3..., which says nothing of the images."""
-    first = ids.iloc[0]
-    if ids.iloc[-1] not in (str(len(ids) - 1), str(len(ids))):
-        return False
-    return first in ("0", "1") and bool(
-        (ids == pd.Series(np.arange(len(ids)) + int(first)).astype(str)).all()
-    )
+    first = int(ids.iloc[0] == "1")
+    ends_fit = ids.iloc[-1] == str(len(ids) - 1 + first)
+    return ends_fit and bool((ids == pd.Series(np.arange(len(ids)) + first).astype(str)).all())
 
 
 def describe_unused_columns(table: Table, used: Sequence[str]) -> list[str]:

@@ -117,9 +117,8 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
     columns = {name: as_column(name, values) for name, values in arrays.items() if name not in kinds}
     matrix = _as_matrix(kinds[0], arrays[kinds[0]]) if kinds else None
     group_columns = {str(name): as_column("groups", values) for name, values in crossed.items()}
-    lengths = {name: len(values) for name, values in columns.items()} | {
-        "groups": len(next(iter(group_columns.values()), ()))
-    }
+    lengths = {name: len(values) for name, values in columns.items()}
+    lengths["groups"] = len(next(iter(group_columns.values()), ()))
     lengths |= {} if matrix is None else {kinds[0]: len(matrix)}
     if len(set(lengths.values())) > 1:
         sizes = listing(f"{name} {length:,}" for name, length in lengths.items())
@@ -156,18 +155,8 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
 
 def _frame_columns(values: Any, labels: Any) -> Any:
     """Turn a dict of whole columns, such as one for each class, into a DataFrame. Others are keyed by row."""
-    keys = (
-        set(labels)
-        if isinstance(labels, Mapping)
-        else set(labels.index)
-        if isinstance(labels, pd.Series)
-        else set()
-    )
-    if (
-        not isinstance(values, Mapping)
-        or set(values) == keys
-        or not all(np.ndim(one) == 1 for one in values.values())
-    ):
+    row_keys = set(labels.keys() if isinstance(labels, Mapping | pd.Series) else ())
+    if not isinstance(values, Mapping) or set(values) == row_keys or set(map(np.ndim, values.values())) - {1}:
         return values
     try:
         frame = pd.DataFrame(dict(values))
@@ -176,11 +165,8 @@ def _frame_columns(values: Any, labels: Any) -> Any:
             f"The columns {listing(values)} differ in length. Give one value for each row."
         ) from error
     indexed = any(isinstance(one, pd.Series) for one in values.values())
-    return (
-        frame
-        if indexed or not isinstance(labels, pd.Series) or len(labels) != len(frame)
-        else frame.set_axis(labels.index)
-    )
+    follows_labels = not indexed and isinstance(labels, pd.Series) and len(labels) == len(frame)
+    return frame.set_axis(labels.index) if follows_labels else frame
 
 
 def _choose_header(groups: Any) -> str:

@@ -58,11 +58,8 @@ def find_files(path: Path) -> list[Path]:
 
 def _find_run(file: Path) -> Path:
     outer = file.absolute().parent.parent
-    return (
-        outer.parent
-        if outer.name == _EACH_DATASET and (outer.parent / _PREDICTIONS).is_file()
-        else file.absolute().parent
-    )
+    is_part = outer.name == _EACH_DATASET and (outer.parent / _PREDICTIONS).is_file()
+    return outer.parent if is_part else file.absolute().parent
 
 
 def _is_in_a_run_below(file: Path, folder: Path) -> bool:
@@ -99,11 +96,8 @@ def read_predictions(
         seeds = [_read_outcomes_file(source, options, record)]
     else:
         table = open_table(source, options, STATED_COLUMNS)
-        seeds = (
-            read_own_table(table, options, record)
-            if is_ours(table, record)
-            else guess_predictions(table, options)
-        )
+        ours = is_ours(table, record)
+        seeds = read_own_table(table, options, record) if ours else guess_predictions(table, options)
     if record is None:
         return seeds
     return [replace(read.with_notes(*describe_left_out(record.overlap)), records=(record,)) for read in seeds]
@@ -266,7 +260,14 @@ def read_seeds(
     repeats, left_over = group_by_seed(
         runs, lambda run: frozenset(run.columns["id"]), lambda run: seeds.get(run.name)
     )
-    notes = _check_one_recipe(source, list(records.values()), several_seeds=len(repeats) > 1)
+    # Folds may differ in their settings, as when each is tuned alone.
+    differing = listing(list_differing_settings(records.values()))
+    if differing and len(repeats) > 1:
+        raise FairDiscoError(
+            f"The runs in {source} differ in {differing}, so they are not seeds of one model. "
+            "Give the folder of one."
+        )
+    notes = [f"The folds differ in {differing}, and are pooled."] if differing else []
     if left_over:
         raise FairDiscoError(
             f"The folds in {source} have different numbers of runs ({examples}). Finish the missing runs, "
@@ -278,13 +279,9 @@ def read_seeds(
 
 def _check_one_model_and_dataset(folder: object, records: dict[str, Record]) -> None:
     """Test sets of different datasets share no id, and are no folds for all that."""
-    for what, names in (
-        ("models", {record.name: file for file, record in records.items()}),
-        (
-            "datasets or protocols",
-            {f"{one.data.name}, {one.data.protocol}": file for file, one in records.items()},
-        ),
-    ):
+    models = {one.name: file for file, one in records.items()}
+    datasets = {f"{one.data.name}, {one.data.protocol}": file for file, one in records.items()}
+    for what, names in (("models", models), ("datasets or protocols", datasets)):
         if len(names) > 1:
             choices = listing(f"{name} ({file})" for name, file in sorted(names.items()))
             raise FairDiscoError(
@@ -342,15 +339,3 @@ def keep_shared_rows(
     note = f"Of {len(everything):,} rows, the {len(shared):,} that neither model had seen are compared."
     kept = [seed.take(np.flatnonzero(seed.columns["id"].isin(shared))).with_notes(note) for seed in seeds]
     return kept[: len(a)], kept[len(a) :]
-
-
-def _check_one_recipe(folder: object, records: list[Record], *, several_seeds: bool) -> list[str]:
-    """Refuse seeds that differ in their settings. Folds may, as when each is tuned alone, and get a note."""
-    if differing := list_differing_settings(records):
-        if several_seeds:
-            raise FairDiscoError(
-                f"The runs in {folder} differ in {listing(differing)}, so they are not seeds of one model. "
-                "Give the folder of one."
-            )
-        return [f"The folds differ in {listing(differing)}, and are pooled."]
-    return []

@@ -45,6 +45,7 @@ PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _AUTHORS_COLUMNS = ("hasher", "label", "fitzpatrick", "prediction_probability", "prediction")
 _AUTHORS_CLASSES = ("benign", "malignant", "non-neoplastic")
+_AUTHORS_NOTE = f"The table is in the format of FairDisCo's authors: 0, 1, 2 are {listing(_AUTHORS_CLASSES)}."
 _ONE_HOT = "(one-hot truth)"
 
 
@@ -140,19 +141,18 @@ def guess_classes(
     labels, predicted = set(map(label_key, true)), set(map(label_key, said_to_be)) if prediction else None
     if labels & BLANKS:
         table.labels(label)  # Refuses them by row, before they can pass for a class that has no score.
-    options, notes = _with_known_classes(table, options, labels)
-    why = ""
+    notes, why = [], ""
+    if options.classes is None and len(table.matching(_AUTHORS_COLUMNS)) == 5 and labels == set("012"):
+        options = replace(options, classes=_AUTHORS_CLASSES)
+        notes.append(_AUTHORS_NOTE)
     if scores is None:
         scores, why = find_scores(
             table, options, labels, predicted, [*roles["labels"], prediction, *options.groups]
         )
     roles["scores"] = scores.columns if scores else []
     # Scores under a vague header may be something else, and given decisions can do without them.
-    needed = (
-        not prediction
-        or options.threshold is not None
-        or bool(scores and (scores.named or scores.probabilities))
-    )
+    needed = not prediction or options.threshold is not None
+    needed |= bool(scores and (scores.named or scores.probabilities))
     if scores:
         title = scores.title
         try:
@@ -203,16 +203,6 @@ def guess_classes(
     if prediction and read.probabilities is None and read.confidence is None:
         roles["scores"] = []
     return read, table, roles
-
-
-def _with_known_classes(
-    table: Table, options: TableOptions, labels: set[str]
-) -> tuple[TableOptions, list[str]]:
-    """Add the classes that the table's format tells, where the caller gave none."""
-    if options.classes is None and len(table.matching(_AUTHORS_COLUMNS)) == 5 and labels == set("012"):
-        note = f"The table is in the format of FairDisCo's authors: 0, 1, 2 are {listing(_AUTHORS_CLASSES)}."
-        return replace(options, classes=_AUTHORS_CLASSES), [note]
-    return options, []
 
 
 def _check_decided(read: Predictions, table: Table, options: TableOptions) -> None:

@@ -155,19 +155,16 @@ class Predictions:
 
     def with_grouping(self, grouping: Grouping) -> "Predictions":
         codes, names = pd.factorize(grouping.groups)
-        return (
-            replace(
-                self,
-                groups=list(names),
-                group=codes,
-                attribute=grouping.attribute,
-                scale=grouping.scale,
-                group_names=grouping.names,
-                bands=grouping.bands,
-            )
-            .regroup()
-            .with_notes(*grouping.notes)
+        grouped = replace(
+            self,
+            groups=list(names),
+            group=codes,
+            attribute=grouping.attribute,
+            scale=grouping.scale,
+            group_names=grouping.names,
+            bands=grouping.bands,
         )
+        return grouped.regroup().with_notes(*grouping.notes)
 
     def take(self, positions: np.ndarray) -> "Predictions":
         return replace(

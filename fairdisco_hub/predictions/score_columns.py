@@ -59,6 +59,10 @@ class ScoreColumns:
     def title(self) -> str:
         return self.typed_as or listing(map(repr, self.columns), 3)
 
+    @property
+    def positive_flag(self) -> str:
+        return "positive=" if self.is_array else "--positive"
+
 
 def may_hold_scores(column: str) -> bool:
     return header_key(column) in map(header_key, SCORE_ALIASES) or parse_header(column) is not None
@@ -91,11 +95,8 @@ def _find_families(
                 name = re.sub(r"(?i)^(?:class|label)(?:[ _.-]+|(?=\d))", "", name)
             if label_key(name) in keys or (family != "bare" and not NO_CLASS.fullmatch(label_key(name))):
                 spellings = families.setdefault(family, {})
-                same = (
-                    next((one for one in spellings if label_key(one) == label_key(name)), name)
-                    if len(spellings) < 50
-                    else name
-                )
+                earlier = spellings if len(spellings) < 50 else ()
+                same = next((one for one in earlier if label_key(one) == label_key(name)), name)
                 spellings.setdefault(same, []).append(column)
     order = sorted(
         families,
@@ -148,7 +149,7 @@ def find_scores(
             why = f"the columns {shown} are not headed by the classes; list those with --class-names"
     if partial and not partial.bare:
         return partial, ""
-    singles = [one for alias in SCORE_ALIASES for one in table.matching([alias]) if one not in taken]
+    singles = [one for one in table.list_by_alias(SCORE_ALIASES) if one not in taken]
     rivals = [one for one in singles if not _says_logits(one)]
     if predicted is None and len(rivals) > 1:
         table.find("score", rivals, flag="--score-column")
@@ -384,7 +385,7 @@ def _with_single_score(
         if not _is_plainly_positive(read.classes, place):
             raise FairDiscoError(
                 f"In {read.name}, it is unclear which of {listing(map(repr, read.classes))} must not be "
-                f"missed. Name that class with {_name_flag(scores)}."
+                f"missed. Name that class with {scores.positive_flag}."
             )
         read = replace(read, positive=name)
     if not fractions:
@@ -406,18 +407,13 @@ def _is_plainly_positive(classes: list[str], place: int) -> bool:
     return findings == [classes[place]]
 
 
-def _name_flag(scores: ScoreColumns) -> str:
-    return "positive=" if scores.is_array else "--positive"
-
-
 def _without_probabilities(read: Predictions, scores: ScoreColumns, fractions: bool) -> Predictions:
-    why = (
+    unclear = (
         f"it is unclear which class {scores.title} is for; head it prob_<class>, "
         "or give --score-column and --positive"
     )
-    return replace(
-        read, why_no_probabilities=why if fractions else f"{scores.title} is not a probability in every row"
-    )
+    why = unclear if fractions else f"{scores.title} is not a probability in every row"
+    return replace(read, why_no_probabilities=why)
 
 
 def _find_class_above(read: Predictions, score: np.ndarray, given: np.ndarray) -> int | None:
@@ -441,9 +437,7 @@ def _is_confidence(read: Predictions, scores: ScoreColumns, score: np.ndarray) -
     rows, second = len(score), int(read.prediction.sum())
     # Confidences sort the two predictions apart like this in 2 of so many orders.
     could_be_luck = (rows < 200 and math.comb(rows, second) < 200) or min(second, rows - second) == 1
-    return (
-        could_be_luck and header not in _OF_ONE_CLASS and (header in _OF_THE_PREDICTION or not scores.named)
-    )
+    return could_be_luck and (header in _OF_THE_PREDICTION or not (scores.named or header in _OF_ONE_CLASS))
 
 
 def _find_class_of_score(
@@ -469,19 +463,16 @@ def _find_class_of_score(
         )
     if has_predictions and not scores.named:
         return None, read
-    may_be_confidence = (
-        header_key(scores.columns[0]) in _OF_THE_PREDICTION
-        and not scores.named
-        and score.min() >= DEFAULT_THRESHOLD
-    )
+    headed_so = header_key(scores.columns[0]) in _OF_THE_PREDICTION and not scores.named
+    may_be_confidence = headed_so and score.min() >= DEFAULT_THRESHOLD
     if may_be_confidence or not _is_plainly_positive(read.classes, 1):
         raise FairDiscoError(
             f"In {read.name}, it is unclear which of {listing(map(repr, read.classes))} the score in "
-            f"{scores.title} is for. Name that class with {_name_flag(scores)}."
+            f"{scores.title} is for. Name that class with {scores.positive_flag}."
         )
     note = (
         f"The score in {scores.title} is read as that of the second class, {read.classes[1]!r}; "
-        f"{_name_flag(scores)} names another."
+        f"{scores.positive_flag} names another."
     )
     return 1, read.with_notes(note)
 
@@ -570,19 +561,12 @@ def _read_values(
             read_probabilities(table, column) if scores.probabilities else table.numbers(column)
         )
         table.release(column)
-    if scores.logits:
-        return values, read, True
-    if values.min() < 0:
-        return (
-            values,
-            read.with_notes(f"The scores in {scores.title} go below 0, and are read as logits."),
-            True,
-        )
-    if values.max() <= _NEARLY_ONE or values.shape[1] == 1:
-        return values, read, False
-    if np.allclose(values.sum(axis=1), 100, atol=values.shape[1] / 2):
+    if scores.logits or (values.min() >= 0 and (values.max() <= _NEARLY_ONE or values.shape[1] == 1)):
+        return values, read, scores.logits
+    if values.min() >= 0 and np.allclose(values.sum(axis=1), 100, atol=values.shape[1] / 2):
         return values, read.with_notes(f"The scores in {scores.title} are read as percentages."), False
-    return values, read.with_notes(f"The scores in {scores.title} go above 1, and are read as logits."), True
+    beyond = "below 0" if values.min() < 0 else "above 1"
+    return values, read.with_notes(f"The scores in {scores.title} go {beyond}, and are read as logits."), True
 
 
 def _with_each_class(

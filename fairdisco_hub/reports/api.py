@@ -74,22 +74,9 @@ def audit(
         where: Read only some rows, as in `{"split": "val", "seed": 0}`. A list allows several values.
         encoding: The file's text encoding, in place of a guess.
     """
+    options = _gather_options(locals())
     arrays = {"labels": labels, "predictions": predictions, "groups": groups, "ids": ids}
     arrays |= {"probabilities": probabilities, "logits": logits, "patients": patients, "sources": sources}
-    options = TableOptions(
-        label=label_column,
-        prediction=prediction_column,
-        groups=_as_names(group_column),
-        patient=patient_column,
-        id=id_column,
-        scores=_as_names(score_column),
-        classes=as_classes(classes),
-        positive=as_positive(positive),
-        scale=group_scale,
-        where=_as_choice_of_rows(where),
-        encoding=encoding,
-        count=count_column,
-    )
     if table is None:
         options, notes = with_threshold(options, threshold)
         read = from_arrays(arrays, options).with_notes(*notes)
@@ -138,28 +125,12 @@ def compare(
     sets are refused. `where_a` and `where_b` choose rows on one side, so that two models in one table can
     be compared. The other arguments are as for `audit`.
     """
-    options = TableOptions(
-        label=label_column,
-        prediction=prediction_column,
-        groups=_as_names(group_column),
-        patient=patient_column,
-        id=id_column,
-        scores=_as_names(score_column),
-        classes=as_classes(classes),
-        positive=as_positive(positive),
-        scale=group_scale,
-        where=_as_choice_of_rows(where),
-        encoding=encoding,
-        count=count_column,
-    )
+    options = _gather_options(locals())
 
-    def seeds(side: PredictionsInput | Report, own_rows: Mapping[str, Any] | None) -> list[Predictions]:
+    def read_side(side: PredictionsInput | Report, own_rows: Mapping[str, Any] | None) -> list[Predictions]:
         if not isinstance(side, Report):
-            return read_seeds(
-                side,
-                replace(options, where=narrow_rows(options.where, _as_choice_of_rows(own_rows))),
-                threshold,
-            )
+            rows = narrow_rows(options.where, _as_choice_of_rows(own_rows))
+            return read_seeds(side, replace(options, where=rows), threshold)
         if threshold is not None or own_rows or options.where:
             raise FairDiscoError(
                 "A report's rows are already chosen and decided. Pass threshold= and where= to audit()."
@@ -167,12 +138,30 @@ def compare(
         read = side._coded
         return [join_positives(read, options.positive) if isinstance(options.positive, list) else read]
 
-    first, second = keep_shared_rows(seeds(a, where_a), seeds(b, where_b))
+    first, second = keep_shared_rows(read_side(a, where_a), read_side(b, where_b))
     if merge_skin_types:
         first, second = ([read.in_bands() for read in side] for side in (first, second))
     positive = None if isinstance(options.positive, list) else options.positive
     pair = pair_up(first, second, positive, min_group_size)
     return ComparisonReport(compare_pair(pair), pair.a, pair.b)
+
+
+def _gather_options(given: Mapping[str, Any]) -> TableOptions:
+    """Gather the arguments that `audit` and `compare` share."""
+    return TableOptions(
+        label=given["label_column"],
+        prediction=given["prediction_column"],
+        groups=_as_names(given["group_column"]),
+        patient=given["patient_column"],
+        id=given["id_column"],
+        scores=_as_names(given["score_column"]),
+        classes=as_classes(given["classes"]),
+        positive=as_positive(given["positive"]),
+        scale=given["group_scale"],
+        where=_as_choice_of_rows(given["where"]),
+        encoding=given["encoding"],
+        count=given["count_column"],
+    )
 
 
 def _as_names(names: str | Sequence[str] | None) -> list[str]:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from pathlib import Path
+from typing import Literal, Protocol, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing, unknown
+from fairdisco_hub.files import read_mapping
 from fairdisco_hub.tables import spellings
 from fairdisco_hub.tables.columns import GROUP_ALIASES
 from fairdisco_hub.tables.spellings import header_key, is_unknown_group, parse_skin_type, tidy_label
@@ -34,38 +36,9 @@ class Scale:
     """Each band, and for those at the ends, "lightest" or "darkest"."""
 
 
-SCALES: dict[str, Scale] = {
-    scale.name: scale
-    for scale in (
-        Scale(
-            "fitzpatrick",
-            "skin type",
-            "Fitzpatrick skin type",
-            "T",
-            "Fitzpatrick skin types run from 1, the lightest, to 6, the darkest.",
-            "types",
-            {"1-2": "lightest", "3-4": "", "5-6": "darkest"},
-        ),
-        Scale(
-            "monk",
-            "Monk tone",
-            "Monk skin tone",
-            "Monk ",
-            "Monk tones run from 1, the lightest, to 10, the darkest. They are not Fitzpatrick types.",
-            "Monk tones",
-            {"1-3": "lightest", "4-6": "", "7-10": "darkest"},
-        ),
-        Scale(
-            "milk10k",
-            "skin tone",
-            "MILK10k skin tone",
-            "Tone ",
-            "MILK10k's tones run from 0, very dark, to 5, very light. They are not Fitzpatrick types.",
-            "tones",
-            {"0-1": "darkest", "2-3": "", "4-5": "lightest"},
-        ),
-        Scale("categories", "group", "Group", "", ""),
-    )
+SCALES = {
+    name: Scale(cast(ScaleName, name), **fields)
+    for name, fields in read_mapping(Path(__file__).with_suffix(".yaml"), "list of scales").items()
 }
 
 FITZPATRICK_HEADER = re.compile("fit[zs]|fst|skintype|phototype")
@@ -299,13 +272,8 @@ def _read_one_column(table: Table, column: str, given: str | None) -> Grouping:
     bands = {group: str(band_of(group)) for group in spelt} if doubtful and all(map(band_of, spelt)) else None
 
     notes = []
-    if (
-        not given
-        and scale == "fitzpatrick"
-        and header_key(column) == "skintone"
-        and bare_numbers
-        and any(map(str.isdigit, spelt))
-    ):
+    only_numbered = header_key(column) == "skintone" and bare_numbers and any(map(str.isdigit, spelt))
+    if not given and scale == "fitzpatrick" and only_numbered:
         notes.append(f"The column {column!r} is taken to hold Fitzpatrick skin types.")
     if not given and (kept := [repr(spelt[one]) for one in spelt if is_unknown_group(one, of_skin=True)]):
         notes.append(

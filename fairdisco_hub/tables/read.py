@@ -125,7 +125,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1251", "cp9
 _SAMPLED_BLOCKS = 4
 
 
-def read_text_table(path: Path, keys: set[str], wanted: Wanted, given: str | None) -> Table:
+def _read_text_table(path: Path, keys: set[str], wanted: Wanted, given: str | None) -> Table:
     lines = _count_lines(path)
     check_shape(path, lines - 1, 1)
     encoding = given or _guess_encoding(path)
@@ -207,7 +207,6 @@ def _read_records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
 
 
 def _read_json_lines(path: Path, lines: int, encoding: str, wanted: Wanted) -> Table:
-
     def records() -> Iterator[dict[str, object]]:
         for number, line in enumerate(_read_lines(path, encoding), 1):
             try:
@@ -266,7 +265,7 @@ def _read_file(path: Path, keys: set[str], encoding: str | None, wanted: Wanted)
         return _read_parquet(path, wanted)
     if start == b"PK\x03\x04":
         return _read_excel(path, keys, wanted)
-    return read_text_table(path, keys, wanted, encoding)
+    return _read_text_table(path, keys, wanted, encoding)
 
 
 def _read_excel(path: Path, keys: set[str], wanted: Wanted) -> Table:

@@ -73,6 +73,10 @@ class Table:
         keys = {header_key(alias) for alias in aliases}
         return [column for column in self.columns if header_key(column) in keys]
 
+    def list_by_alias(self, aliases: Sequence[str]) -> list[str]:
+        """List the matching columns in the order of `aliases`."""
+        return [column for alias in aliases for column in self.matching([alias])]
+
     def find(
         self, role: str, aliases: Sequence[str], *, given: str | None = None, flag: str, required: bool = True
     ) -> str | None:
@@ -155,9 +159,8 @@ class Table:
     def labels(self, column: str, remedy: str = "Give a column of classes.") -> pd.Series:
         """Read classes in lower case, each in its commonest spelling."""
         text = self.text(column)
-        counts = text.value_counts()
         # More values than this cannot be classes, and the first of them are enough to say why.
-        sample = counts.index[: 20 * limits.CLASSES]
+        sample = text.value_counts().index[: 20 * limits.CLASSES]
         tidy = {value: spellings.tidy_label(value) for value in sample}
         self.refuse(
             text.isin([value for value in sample if tidy[value] in spellings.BLANKS]),
@@ -176,6 +179,8 @@ class Table:
         cells = self._column(column)
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
+            fault = "the cell is empty or NaN, and not a number. Mend it or remove the row."
+            self.refuse(np.isnan(values), column, fault)
         else:
             text = self.text(column)
             if text.str.contains("[\uff05-\uff19]").any():  # Full-width digits, from an East Asian keyboard.
@@ -185,12 +190,6 @@ class Table:
             values = plain.where(numeric, "nan").astype(float).to_numpy() / np.where(
                 text.str.endswith("%"), 100, 1
             )
-        if pd.api.types.is_numeric_dtype(cells):
-            self.refuse(
-                np.isnan(values),
-                column,
-                "the cell is empty or NaN, and not a number. Mend it or remove the row.",
-            )
         self.refuse(~np.isfinite(values), column, "{value} is not a number. Mend it or remove the row.")
         return values
 
@@ -198,10 +197,8 @@ class Table:
         """Read [rows, length] from a column with a list of numbers in each cell; None for any other."""
         cells = self._column(column)
         first = spellings.cell_text(cells.iloc[0]).strip(_SPACES)
-        if not (
-            np.ndim(cells.iloc[0])
-            or (first.startswith(("[", "tensor(", "array(")) and len(spellings.parse_numbers(first)))
-        ):
+        printed = first.startswith(("[", "tensor(", "array(")) and len(spellings.parse_numbers(first))
+        if not (np.ndim(cells.iloc[0]) or printed):
             return None
         # Printing an array would round its numbers.
         lists = [
