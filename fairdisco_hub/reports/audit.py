@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -64,6 +64,8 @@ _NO_VERDICT = (
     "Score both with `fairdisco benchmark`, which leaves out the images that a model trained on."
 )
 
+Framer = Callable[[Any], pd.DataFrame]
+
 
 class Outline(NamedTuple):
     """The terminal and the page both give a report's words and tables in this order."""
@@ -121,7 +123,10 @@ class BaseReport(ABC):
             {label: replace(one, title=" ".join([*self.leaks, one.title])) for label, one in tables.items()}
         )
 
-    def _add_leaks(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def _pick_frame(self, frames: Mapping[str, Framer], name: str, figures: BaseModel) -> pd.DataFrame:
+        if name not in frames:
+            raise unknown("table", name, frames)
+        frame = frames[name](figures)
         return frame.assign(caveat=spreadsheet_text(" ".join(self.leaks))) if self.leaks else frame
 
     def save(self, path: str | os.PathLike[str], plot: str = "overview") -> Path:
@@ -198,20 +203,15 @@ class Report(BaseReport):
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
         """Give a row for each of the "metrics", the "groups", or the "classes" in each group."""
         frames = {"metrics": _frame_estimates, "groups": _frame_groups, "classes": _frame_classes}
-        if table not in frames:
-            raise unknown("table", table, frames)
-        return self._add_leaks(frames[table](self.audit))
+        return self._pick_frame(frames, table, self.audit)
 
     def _draw_plots(self) -> dict[str, Plot]:
         return plot_audit(self.audit, self._coded)
 
     def _tabulate_for_paper(self) -> dict[str, ReportTable]:
         outline, records = self._write_outline(), self._coded.records
-        about = [
-            *outline.summary,
-            *_describe_split(records),
-            caveats.describe_settings({"the model": records}),
-        ]
+        settings = caveats.describe_settings({"the model": records})
+        about = [*outline.summary, *_describe_split(records), settings]
         return {
             slug(f"{table.title} {outline.title}"): replace(
                 table,
@@ -278,9 +278,7 @@ class ComparisonReport(BaseReport):
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
         """Give a row for each of the "metrics" or each of the "groups". A value is B minus A."""
         frames = {"metrics": _frame_changes, "groups": _frame_groups}
-        if table not in frames:
-            raise unknown("table", table, frames)
-        return self._add_leaks(frames[table](self.comparison))
+        return self._pick_frame(frames, table, self.comparison)
 
     def _draw_plots(self) -> dict[str, Plot]:
         return plot_comparison(self.comparison, self._a, self._b)
@@ -392,32 +390,20 @@ def _list_change(change: Change, better: str = "neither") -> dict[str, Cell]:
 
 
 def _tabulate_paired_misses(comparison: Comparison) -> ReportTable:
-    def list_cells(missed: PairedMisses | None, change: Change | None) -> list[Cell]:
-        if missed is None or change is None or not missed.positives:
-            return [Count(0, 0), Count(0, 0), *_list_change(Change()).values()]
-        counts = Count(missed.a, missed.positives), Count(missed.b, missed.positives)
-        return [*counts, *_list_change(change).values()]
+    def list_cells(missed: PairedMisses | None, change: Change | None) -> dict[str, Cell]:
+        positives, a, b = (missed.positives, missed.a, missed.b) if missed else (0, 0, 0)
+        rates = _list_change(change if change and positives else Change()).values()
+        titles = ("A missed", "B missed", "A's sensitivity", "B's", "B minus A", "p")
+        return dict(zip(titles, [Count(a, positives), Count(b, positives), *rates], strict=True))
 
-    rows: list[list[Cell]] = [
-        [title_group(comparison, key), *list_cells(group.missed, group.sensitivity)]
+    rows = [
+        (title_group(comparison, key), list_cells(group.missed, group.sensitivity))
         for key, group in comparison.groups.items()
     ]
-    rows.append(["(all)", *list_cells(comparison.missed, comparison.metrics["sensitivity"])])
-    cases = name_cases(str(comparison.positive))
-    return ReportTable(
-        f"Missed {cases} by {comparison.attribute}",
-        [
-            capitalise(comparison.attribute),
-            "A missed",
-            "B missed",
-            "A's sensitivity",
-            "B's",
-            "B minus A",
-            "p",
-        ],
-        rows,
-        f"Sensitivity is the share of {cases} found. Each p is a two-sided paired test.",
-    )
+    rows.append(("(all)", list_cells(comparison.missed, comparison.metrics["sensitivity"])))
+    cases, attribute = name_cases(str(comparison.positive)), comparison.attribute
+    note = f"Sensitivity is the share of {cases} found. Each p is a two-sided paired test."
+    return ReportTable.from_rows(f"Missed {cases} by {attribute}", capitalise(attribute), rows, note=note)
 
 
 def _tabulate_changes(comparison: Comparison, title: str, names: list[str]) -> ReportTable:

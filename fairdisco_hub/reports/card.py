@@ -20,7 +20,7 @@ from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import DatasetResult, Record
 from fairdisco_hub.reports import caveats, sections
 from fairdisco_hub.reports.pages import COLOURS, render, start_plot, svg
-from fairdisco_hub.reports.plots import shorten, shorten_distinctly
+from fairdisco_hub.reports.plots import UNIT, draw_intervals, shorten, shorten_distinctly
 from fairdisco_hub.tables import SCALES
 
 HUB_TAG = "fairdisco"
@@ -241,17 +241,8 @@ def _plot_results(tests: list[Evidence]) -> str:
     with start_plot(6.4, 0.2 * sum(heights) + 0.5 * len(panels) + 0.16 * len(footnotes)) as figure:
         column = figure.subplots(len(panels), height_ratios=heights)
         for axes, (title, rows, colour) in zip(column, panels, strict=True):
-            for place, (_, estimate) in enumerate(rows):
-                if chance := estimate.chance:
-                    ends = (chance.low, chance.high) if chance.floor is None else (chance.floor, 1)
-                    axes.hlines(place, *ends, color="#d0d5da", linewidth=9)
-                if estimate.value is None:
-                    axes.text(0.01, place, "undefined", va="center", color="#57616b")
-                else:
-                    axes.plot([estimate.low, estimate.high], [place, place], color=colour)
-                    axes.plot(estimate.value, place, "o", color=colour, clip_on=False)
-            axes.set_yticks(range(len(rows)), shorten_distinctly([name for name, _ in rows], 30))
-            axes.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
+            names, estimates = zip(*rows, strict=True)
+            draw_intervals(axes, shorten_distinctly(names, 30), estimates, colour, xlim=UNIT)
             axes.set_title(shorten(title, 70), loc="left", fontsize=9, fontweight="bold")
         figure.supxlabel("\n".join(footnotes), x=0.01, ha="left", fontsize=8)
         return svg(figure, PLOT_TITLE)

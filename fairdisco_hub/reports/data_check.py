@@ -75,16 +75,9 @@ def _describe_all(summary: Summary | JointSummary) -> list[DataReport]:
         Topic("Together", [*summary.notes, *together]),
         Topic("Duplicates", _describe_search(summary.duplicates, several=True)),
     ]
-    whole = DataReport(
-        f"{summary.name}: {sum(one.usable_rows for one in summary.datasets):,} rows in use.",
-        _drop_empty(leading),
-        [],
-        [],
-    )
-    return [
-        whole,
-        *(_describe_dataset(one, searched=summary.duplicates is not None) for one in summary.datasets),
-    ]
+    headline = f"{summary.name}: {sum(one.usable_rows for one in summary.datasets):,} rows in use."
+    parts = [_describe_dataset(one, searched=summary.duplicates is not None) for one in summary.datasets]
+    return [DataReport(headline, _drop_empty(leading), [], []), *parts]
 
 
 def _drop_empty(topics: list[Topic]) -> list[Topic]:
@@ -108,13 +101,8 @@ def _describe_dataset(summary: Summary, *, searched: bool) -> DataReport:
         Topic("Notes", [*summary.notes, *scale]),
         Topic("Unreadable images, skipped", _shorten(skipped), warns=True),
     ]
-    return DataReport(
-        headline,
-        _drop_empty(leading),
-        _tabulate_counts(summary),
-        _drop_empty(_describe_rest(summary, searched)),
-        summary,
-    )
+    closing = _drop_empty(_describe_rest(summary, searched))
+    return DataReport(headline, _drop_empty(leading), _tabulate_counts(summary), closing, summary)
 
 
 def _shorten(lines: list[str]) -> list[str]:
@@ -175,13 +163,8 @@ def _arrange_counts(summary: Summary, cells: CellCounts) -> pd.DataFrame:
     labels += [label for label in cells if label not in labels]
     names = {group: shown_group(group, summary.scale, summary.group_names) for group in groups}
     columns = [*groups, *(present - set(groups))]
-    return (
-        pd.DataFrame(cells)
-        .T.reindex(index=labels, columns=columns)
-        .fillna(0)
-        .astype(int)
-        .rename(columns=names)
-    )
+    grid = pd.DataFrame(cells).T.reindex(index=labels, columns=columns)
+    return grid.fillna(0).astype(int).rename(columns=names)
 
 
 def _tabulate_counts(summary: Summary) -> list[list[ReportTable]]:
@@ -192,10 +175,8 @@ def _tabulate_counts(summary: Summary) -> list[list[ReportTable]]:
     fates = {_SPLIT_TITLES[split]: cells for split, cells in summary.splits.items()}
     fates |= {f"Left out: {reason}": cells for reason, cells in summary.left_out.items()}
     if len(summary.classes) <= _TABLED_CLASSES:
-        return [
-            _cut_into_blocks(title, _arrange_counts(summary, cells))
-            for title, cells in (tables | fates).items()
-        ]
+        tables |= fates
+        return [_cut_into_blocks(title, _arrange_counts(summary, cells)) for title, cells in tables.items()]
     # With many classes, the largest stand for them, and the splits go by group alone.
     grids = {title: _lump_small_classes(_arrange_counts(summary, cells)) for title, cells in tables.items()}
     by_fate = pd.DataFrame({fate: _arrange_counts(summary, cells).sum() for fate, cells in fates.items()}).T

@@ -14,6 +14,8 @@ from fairdisco_hub.reports.table import escape_markdown, format_cell, format_mar
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from fairdisco_hub.reports.house_figure import HouseFigure
+
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800")
 _MAKER = "fairdisco-hub report"
@@ -50,7 +52,7 @@ def frame_page(page: str) -> str:
 
 
 @contextmanager
-def start_plot(width: float, height: float) -> Iterator["Figure"]:
+def start_plot(width: float, height: float) -> Iterator["HouseFigure"]:
     """Start a plot in the house style, without pyplot's global state. Any script draws without warnings."""
     from matplotlib.rcsetup import cycler
 

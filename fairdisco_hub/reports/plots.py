@@ -3,10 +3,10 @@
 import math
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from os.path import commonprefix
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from fairdisco_hub.metrics.scores import trace_reliability, trace_roc
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Audit, Change, Comparison, Estimate
 from fairdisco_hub.reports.pages import COLOURS, start_plot, svg
+from fairdisco_hub.reports.table import Quantity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,7 +62,13 @@ def _find_differing_part(name: str, alike: list[str], most: int) -> str:
 MOST_CLASSES = 9
 MOST_GROUPS = 8
 MARKERS = "osD^vP<X"
+UNIT = (-0.02, 1.02)
 _PANELS_ACROSS = 3
+_MOST_SOURCES = 4
+_FEWEST_IN_BIN = 5
+_DASHED: dict[str, Any] = {"color": "#888", "linestyle": "--", "linewidth": 0.8}
+
+Estimates = Sequence[Estimate | Change | Quantity | None]
 
 
 class Panel(NamedTuple):
@@ -91,9 +98,8 @@ class Plot(NamedTuple):
         lines = [*textwrap.wrap(" ".join(leaks), letters - 4), shorten(self.title, letters)]
         with start_plot(across * width, down * height + 0.1 + 0.2 * len(lines)) as figure:
             figure.suptitle("\n".join(lines))
-            for part, panel in zip(
-                figure.subfigures(down, across, squeeze=False).flat, self.panels, strict=False
-            ):
+            parts = figure.subfigures(down, across, squeeze=False).flat
+            for part, panel in zip(parts, self.panels, strict=False):
                 panel.draw(part.add_subplot(title=panel.title))
         return figure
 
@@ -147,44 +153,54 @@ def name_groups(axes: "Axes", read: Predictions, sizes: np.ndarray | None = None
     axes.set(xlabel=shorten(read.attribute, 40), xlim=(-0.5, len(names) - 0.5))
 
 
-def fit_rows(rows: int) -> float:
-    """Give the height of a panel that uses `draw_intervals`."""
-    return max(2.4, 1 + 0.24 * rows)
+def split_ends(estimates: Estimates) -> np.ndarray:
+    """Give the values, the low ends and the high ends, with NaN for what is undefined."""
+    return np.array([[one.value, one.low, one.high] if one else [None] * 3 for one in estimates], float).T
 
 
 def draw_intervals(
-    axes: "Axes", labels: Sequence[str], estimates: Sequence[Estimate | Change | None]
+    axes: "Axes", labels: Sequence[str], estimates: Estimates, colour: str = COLOURS[0], **settings: Any
 ) -> None:
-    """Draw one estimate on each line, as a dot with its interval."""
-    ends = [[one.value, one.low, one.high] if one else [None] * 3 for one in estimates]
-    value, low, high = np.array(ends, float).T
-    axes.errorbar(value, range(len(value)), xerr=[value - low, high - value], fmt="o", capsize=3)
+    """Draw one estimate on each line, as a dot with its interval, over what equal treatment scores."""
+    value, low, high = split_ends(estimates)
+    for row, estimate in enumerate(estimates):
+        if isinstance(estimate, Estimate) and (chance := estimate.chance):
+            start, end = (chance.low, chance.high) if chance.floor is None else (chance.floor, 1)
+            axes.barh(row, end - start, 0.6, start, color="#cfd5da", label="equal treatment")
+        if np.isnan(value[row]):
+            axes.annotate("undefined", (0.02, row), xycoords=("axes fraction", "data"), va="center")
+    errors = np.maximum([value - low, high - value], 0)
+    axes.errorbar(value, range(len(value)), xerr=errors, fmt="o", color=colour, capsize=3, label="this model")
     axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.set(ylim=(len(labels) - 0.5, -0.5), **settings)
 
 
-def draw_reference(axes: "Axes", at: float) -> None:
-    axes.axvline(at, color="#888", linestyle="--", linewidth=0.8)
+def list_intervals(
+    title: str, labels: Sequence[str], estimates: Estimates, reference: float | None, **settings: Any
+) -> Panel:
+    """Make a panel of intervals, with a dashed line at `reference`."""
+
+    def draw(axes: "Axes") -> None:
+        draw_intervals(axes, labels, estimates, **settings)
+        axes.axvline(reference or 0, **_DASHED)
+
+    return Panel(title, draw, 4.6, max(2.4, 1 + 0.24 * len(labels)))
+
+
+def _count_legend_columns(labels: Collection[str]) -> int:
+    return max(1, 54 // (max(map(len, labels), default=0) + 5))
 
 
 def draw_legend(axes: "Axes") -> None:
     handles, labels = axes.get_legend_handles_labels()
     if entries := dict(zip(labels, handles, strict=True)):
-        columns = max(1, 54 // (max(map(len, entries)) + 5))
-        axes.figure.legend(
-            entries.values(),
-            entries,
-            loc="outside lower center",
-            ncols=columns,
-            fontsize=8,
-            columnspacing=1,
-            handlelength=1.4,
-        )
+        style: dict[str, Any] = {"loc": "outside lower center", "ncols": _count_legend_columns(entries)}
+        axes.figure.legend(entries.values(), entries, fontsize=8, columnspacing=1, handlelength=1.4, **style)
 
 
-def fit_legend(labels: Sequence[str]) -> float:
+def fit_legend(labels: Collection[str]) -> float:
     """Give what `draw_legend` adds to a panel's height."""
-    return 0.18 * math.ceil(len(labels) / max(1, 54 // (max(map(len, labels), default=0) + 5)))
+    return 0.18 * math.ceil(len(labels) / _count_legend_columns(labels))
 
 
 def plot_confusions(audit: Audit, read: Predictions) -> Plot:
@@ -201,11 +217,8 @@ def plot_confusions(audit: Audit, read: Predictions) -> Plot:
         )
         for group, label in groups.items()
     ]
-    return Plot(
-        "Confusion matrices",
-        panels,
-        f"Counts, shaded by their share of the true class.{class_note}{group_note}",
-    )
+    caption = f"Counts, shaded by their share of the true class.{class_note}{group_note}"
+    return Plot("Confusion matrices", panels, caption)
 
 
 def count_confusions(read: Predictions, group: int, classes: list[int]) -> np.ndarray:
@@ -238,23 +251,24 @@ def _draw_confusions(axes: "Axes", matrix: np.ndarray, names: list[str]) -> None
     axes.set(xlabel="predicted", ylabel="true", ylim=down[[-1, 0]])
 
 
-def plot_overview(audit: Audit, read: Predictions) -> Plot:
-    height = fit_rows(len(audit.groups) + 1)
-    if audit.positive is None or not (audit.cases and audit.cases.positives):
-        return Plot(
-            f"Accuracy by {audit.attribute}",
-            [
-                Panel(
-                    METRICS[name].title,
-                    partial(_draw_each_group, audit=audit, read=read, name=name),
-                    4.2,
-                    height,
-                )
-                for name in ("accuracy", "balanced_accuracy")
-            ],
-            "The dashed line is the value over all rows.",
-        )
+def _plot_accuracy(audit: Audit, read: Predictions) -> Plot:
+    labels, axis, panels = [*label_groups(read), "all"], shorten(audit.attribute, 30), []
+    for name in ("accuracy", "balanced_accuracy"):
+        title, overall = METRICS[name].title, audit.metrics[name]
+        estimates = [*(getattr(group, name) for group in audit.groups.values()), overall]
+        panels.append(list_intervals(title, labels, estimates, overall.value, xlim=UNIT, ylabel=axis))
+    return Plot(f"Accuracy by {audit.attribute}", panels, "The dashed line is the value over all rows.")
+
+
+def _plot_misses(audit: Audit, read: Predictions) -> Plot:
+    parts = [(group.cases, group.sensitivity) for group in audit.groups.values()]
+    counts, rates = zip(*parts, (audit.cases, audit.metrics["sensitivity"]), strict=True)
+    names = [*label_groups(read, 18), "all"]
+    labels = [f"{name} ({format_missed(cases)})" for name, cases in zip(names, counts, strict=True)]
+    shares = [Quantity(value, low, high) for value, high, low in 100 - 100 * split_ends(rates).T]
+    scales = {"xlim": (-2, 102), "xlabel": "missed, %", "ylabel": shorten(audit.attribute, 30)}
     groups, note = choose_groups(read)
+    points = partial(_draw_operating_points, audit=audit, read=read, groups=groups)
     rule = "the model's decisions" if audit.threshold is None else f"the threshold {audit.threshold:.3g}"
     curves = (
         " Each line shows what other thresholds on the score would give. Where the lines agree and the "
@@ -263,47 +277,13 @@ def plot_overview(audit: Audit, read: Predictions) -> Plot:
     return Plot(
         f"Missed cases by {audit.attribute}",
         [
-            Panel("Share of cases missed", partial(_draw_missed, audit=audit, read=read), 4.6, height),
-            Panel(
-                "Sensitivity against specificity",
-                partial(_draw_operating_points, audit=audit, read=read, groups=groups),
-                4.2,
-                3.4 + fit_legend(list(groups.values())),
-            ),
+            list_intervals("Share of cases missed", labels, shares, shares[-1].value, **scales),
+            Panel("Sensitivity against specificity", points, 4.2, 3.4 + fit_legend(groups.values())),
         ],
         f"The dashed line is the share missed over all rows. The large marks are the operating point: {rule}."
         + ("" if read.positive_score is None else curves)
         + note,
     )
-
-
-def _draw_each_group(axes: "Axes", audit: Audit, read: Predictions, name: str) -> None:
-    estimates = [*(getattr(group, name) for group in audit.groups.values()), audit.metrics[name]]
-    draw_intervals(axes, [*label_groups(read), "all"], estimates)
-    draw_reference(axes, audit.metrics[name].value or 0)
-    axes.set(xlim=(-0.02, 1.02), ylabel=shorten(audit.attribute, 30))
-
-
-def _complement(rate: Estimate | None) -> Estimate | None:
-    if rate is None or rate.value is None or rate.low is None or rate.high is None:
-        return None
-    return Estimate(value=100 - 100 * rate.value, low=100 - 100 * rate.high, high=100 - 100 * rate.low)
-
-
-def _draw_missed(axes: "Axes", audit: Audit, read: Predictions) -> None:
-    groups = audit.groups.values()
-    counts = [*(group.cases for group in groups), audit.cases]
-    labels = [
-        f"{name} ({format_missed(one)})"
-        for name, one in zip([*label_groups(read, 18), "all"], counts, strict=True)
-    ]
-    shares = [
-        *(_complement(group.sensitivity) for group in groups),
-        _complement(audit.metrics["sensitivity"]),
-    ]
-    draw_intervals(axes, labels, shares)
-    draw_reference(axes, 100 - 100 * (audit.metrics["sensitivity"].value or 0))
-    axes.set(xlim=(-2, 102), xlabel="missed, %", ylabel=shorten(audit.attribute, 30))
 
 
 def _draw_operating_points(axes: "Axes", audit: Audit, read: Predictions, groups: dict[int, str]) -> None:
@@ -313,23 +293,20 @@ def _draw_operating_points(axes: "Axes", audit: Audit, read: Predictions, groups
         for group, label in groups.items()
     ] or [("all", np.ones(audit.n, bool), audit.metrics["sensitivity"], audit.metrics["specificity"])]
     for place, (label, rows, found, cleared) in enumerate(parts):
-        if not (found and cleared) or found.value is None or cleared.value is None:
+        (x, *across), (y, *up) = split_ends([cleared, found]).T
+        if np.isnan([x, y]).any():
             continue
         if (score := read.positive_score) is not None:
             false, true = trace_roc(read.label[rows] == code, score[rows])
             axes.plot(1 - false, true, color=pick_colour(place), linewidth=1, alpha=0.7)
-        (x, *across), (y, *up) = np.array([[one.value, one.low, one.high] for one in (cleared, found)], float)
         axes.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color=pick_colour(place), linewidth=0.7)
         axes.plot(x, y, MARKERS[place], color=pick_colour(place), mec="white", ms=8, zorder=3, label=label)
-    axes.set(xlabel="specificity", ylabel="sensitivity", xlim=(1.02, -0.02), ylim=(-0.02, 1.02))
+    axes.set(xlabel="specificity", ylabel="sensitivity", xlim=UNIT[::-1], ylim=UNIT)
     draw_legend(axes)
 
 
-_MOST_SOURCES = 4
-_FEWEST_IN_BIN = 5
-
-
 def plot_audit(audit: Audit, read: Predictions) -> dict[str, Plot]:
+    plot_overview = _plot_misses if audit.cases and audit.cases.positives else _plot_accuracy
     plots = {"overview": plot_overview(audit, read)} | (_plot_by_group(audit, read) if audit.groups else {})
     return {name: plot for name, plot in plots.items() if plot.panels}
 
@@ -337,7 +314,7 @@ def plot_audit(audit: Audit, read: Predictions) -> dict[str, Plot]:
 def _plot_by_group(audit: Audit, read: Predictions) -> dict[str, Plot]:
     classes, class_note = choose_classes(read, audit.positive)
     groups, group_note = choose_groups(read)
-    tall, square = fit_group_labels(read), 2.8 + fit_legend(list(groups.values()))
+    tall, square = fit_group_labels(read), 2.8 + fit_legend(groups.values())
 
     def each_class(draw: Callable[..., None], title: str, height: float) -> list[Panel]:
         return [
@@ -392,23 +369,10 @@ def _plot_by_group(audit: Audit, read: Predictions) -> dict[str, Plot]:
 
 
 def _draw_ratios(axes: "Axes", ratios: dict[str, Estimate]) -> None:
+    draw_intervals(axes, list(ratios), list(ratios.values()), xlim=UNIT)
     for row, ratio in enumerate(ratios.values()):
-        value, low, high, perfect = np.array([ratio.value, ratio.low, ratio.high, ratio.perfect], float)
-        if ratio.chance and (floor := ratio.chance.floor) is not None:
-            axes.barh(row, 1 - floor, 0.6, floor, color="#cfd5da", label="equal treatment")
-        axes.errorbar(
-            value,
-            row,
-            xerr=[[value - low], [high - value]],
-            fmt="o",
-            color=pick_colour(0),
-            capsize=3,
-            label="this model",
-        )
         if ratio.perfect is not None:
-            axes.plot(perfect, row - 0.2, "v", color=pick_colour(5), label="no errors")
-    axes.set_yticks(range(len(ratios)), list(ratios))
-    axes.set(xlim=(-0.02, 1.02), ylim=(len(ratios) - 0.5, -0.5))
+            axes.plot(ratio.perfect, row - 0.2, "v", color=pick_colour(5), label="no errors")
     draw_legend(axes)
 
 
@@ -418,11 +382,11 @@ def _draw_rates(axes: "Axes", audit: Audit, read: Predictions, code: int | None)
     estimates = [
         one.accuracy if code is None else one.recall[read.classes[code]] for one in audit.groups.values()
     ]
-    value, low, high = np.array([[one.value, one.low, one.high] for one in estimates], float).T
+    value, low, high = split_ends(estimates)
     axes.errorbar(range(len(value)), value, [value - low, high - value], fmt="o", capsize=3)
-    axes.axhline(float(divide(correct.sum(), sizes.sum())), color="#888", linestyle="--", linewidth=0.8)
+    axes.axhline(float(divide(correct.sum(), sizes.sum())), **_DASHED)
     name_groups(axes, read, sizes)
-    axes.set_ylim(-0.02, 1.02)
+    axes.set_ylim(UNIT)
 
 
 def _draw_roc(axes: "Axes", read: Predictions, groups: dict[int, str], code: int) -> None:
@@ -445,8 +409,8 @@ def _draw_reliability(axes: "Axes", read: Predictions, groups: dict[int, str]) -
 
 
 def _draw_unit_square(axes: "Axes", across: str, up: str) -> None:
-    axes.plot([0, 1], [0, 1], color="#888", linestyle="--", linewidth=0.8)
-    axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.plot([0, 1], [0, 1], **_DASHED)
+    axes.set(xlabel=across, ylabel=up, xlim=UNIT, ylim=UNIT)
     draw_legend(axes)
 
 
@@ -455,19 +419,13 @@ def _draw_sources(axes: "Axes", read: Predictions) -> None:
     source = read.columns.get("source", pd.Series(dtype=str))
     largest = source[source != ""].value_counts().index[:_MOST_SOURCES]
     labels = dict(zip(shorten_distinctly(list(largest)), largest, strict=True))
-    parts = {label: known & (source == name).to_numpy() for label, name in labels.items()} | {
-        "all rows": known
-    }
-    sizes, hits = (
-        {
-            name: np.bincount(read.group[rows & kept], minlength=len(read.groups))
-            for name, rows in parts.items()
-        }
-        for kept in (known, read.correct)
-    )
+    parts = {label: known & (source == name).to_numpy() for label, name in labels.items()}
+    parts["all rows"] = known
+    sizes = {name: np.bincount(read.group[rows], minlength=len(read.groups)) for name, rows in parts.items()}
     lines = _draw_bars(axes, read, sizes, "accuracy")
-    for place, name in enumerate(parts):
-        lines.plot(divide(hits[name], sizes[name]), "o-", color=pick_colour(place), markersize=4)
+    for place, (name, rows) in enumerate(parts.items()):
+        hits = np.bincount(read.group[rows & read.correct], minlength=len(read.groups))
+        lines.plot(divide(hits, sizes[name]), "o-", color=pick_colour(place), markersize=4)
 
 
 def _draw_class_counts(axes: "Axes", read: Predictions, code: int) -> None:
@@ -498,10 +456,7 @@ def plot_comparison(comparison: Comparison, a: list[Predictions], b: list[Predic
     if len(a) + len(b) > 2:
         note += " Lines are means, and small dots are single seeds."
 
-    def differences(title: str, labels: Sequence[str], changes: Sequence[Change | None]) -> Panel:
-        return Panel(
-            title, partial(_draw_differences, labels=labels, changes=changes), 4.6, fit_rows(len(labels))
-        )
+    differences = partial(list_intervals, reference=0, xlabel="B minus A")
 
     def each_group(name: str) -> Panel:
         changes = [*(getattr(group, name) for group in comparison.groups.values()), comparison.metrics[name]]
@@ -517,6 +472,10 @@ def plot_comparison(comparison: Comparison, a: list[Predictions], b: list[Predic
 
     defined = {METRICS[name].title: one for name, one in comparison.metrics.items() if one.value is not None}
     leading = ("sensitivity", "specificity") if comparison.positive else ("accuracy", "balanced_accuracy")
+    lower, neither = (
+        ", ".join(METRICS[name].title for name in comparison.metrics if METRICS[name].better == better)
+        for better in ("lower", "neither")
+    )
     plots = {
         "overview": Plot(
             f"B minus A by {attribute}",
@@ -526,8 +485,7 @@ def plot_comparison(comparison: Comparison, a: list[Predictions], b: list[Predic
         "differences": Plot(
             "B minus A in every metric",
             [differences("", list(defined), list(defined.values()))],
-            f"Lower is better for: {_list_titles(comparison, 'lower')}. "
-            f"Neither direction is for: {_list_titles(comparison, 'neither')}.",
+            f"Lower is better for: {lower}. Neither direction is for: {neither}.",
         ),
         "predictions": Plot(
             f"Prediction rate by {attribute}",
@@ -543,25 +501,13 @@ def plot_comparison(comparison: Comparison, a: list[Predictions], b: list[Predic
     return {name: plot for name, plot in plots.items() if plot.panels}
 
 
-def _list_titles(comparison: Comparison, better: str) -> str:
-    return ", ".join(METRICS[name].title for name in comparison.metrics if METRICS[name].better == better)
-
-
-def _draw_differences(axes: "Axes", labels: Sequence[str], changes: Sequence[Change | None]) -> None:
-    draw_intervals(axes, labels, changes)
-    draw_reference(axes, 0)
-    axes.set_xlabel("B minus A")
-
-
 def _draw_rates_of_both(
     axes: "Axes", sides: dict[str, list[Predictions]], read: RateReader, code: int
 ) -> None:
     for place, (letter, runs) in enumerate(sides.items()):
         rates = np.array([read(run.counts).values[code] for run in runs])
-        axes.plot(
-            rates.mean(axis=0), MARKERS[place] + "-", color=pick_colour(place), markersize=4, label=letter
-        )
-        axes.plot(rates.T, ".", color=pick_colour(place), markersize=3, alpha=0.5)
+        axes.plot(rates.mean(axis=0), MARKERS[place] + "-", color=COLOURS[place], markersize=4, label=letter)
+        axes.plot(rates.T, ".", color=COLOURS[place], markersize=3, alpha=0.5)
     shared = sides["A"][0]
     name_groups(axes, shared, read(shared.counts).trials[code])
     draw_legend(axes)

@@ -22,6 +22,10 @@ from fairdisco_hub.tables import shown_group
 
 MISS_METRICS = ("sensitivity", "specificity", "positive_auc")
 """The metrics that stand beside the counts of misses, and so in no other table."""
+_EQUAL_TREATMENT = (
+    "Equal treatment is what a model that treats all groups alike scores here 19 times in 20, and p "
+    "is how often it scores as low as this one. A ratio in that range rules no gap out."
+)
 
 
 class Sections(NamedTuple):
@@ -66,15 +70,13 @@ def explain_undefined(metrics: Mapping[str, Estimate | Change], names: Iterable[
 
 def list_misses(cases: Cases, estimates: Mapping[str, Any], positive: str | None) -> dict[str, Cell]:
     """Give one row of any table of misses, by the titles of its columns."""
-    counts = {
-        "sensitivity": {"Missed": Count(cases.missed, cases.positives)},
-        "specificity": {"False alarms": Count(cases.false_alarms, cases.negatives)},
+    return {
+        "Missed": Count(cases.missed, cases.positives),
+        "Sensitivity": Quantity.of(estimates.get("sensitivity")),
+        "False alarms": Count(cases.false_alarms, cases.negatives),
+        "Specificity": Quantity.of(estimates.get("specificity")),
+        name_metric("positive_auc", positive): Quantity.of(estimates.get("positive_auc")),
     }
-    cells: dict[str, Cell] = {}
-    for name in MISS_METRICS:
-        cells |= counts.get(name, {})
-        cells[name_metric(name, positive)] = Quantity.of(estimates.get(name))
-    return cells
 
 
 def _tabulate_misses(audit: Audit) -> ReportTable:
@@ -120,13 +122,8 @@ def _tabulate_ratios(audit: Audit, spread: Mapping[str, float]) -> ReportTable:
         value = Quantity.of(ratio, spread=spread.get(name), remark=_qualify_ratio(audit, name))
         p_value = PValue(ratio.chance.p_value if ratio.chance else None)
         rows.append([METRICS[name].title, value, _show_equal_treatment(ratio.chance), p_value])
-    notes = explain_undefined(audit.metrics, names)
-    if any(audit.metrics[name].chance for name in names):
-        notes.insert(
-            0,
-            "Equal treatment is what a model that treats all groups alike scores here 19 times in 20, and p "
-            "is how often it scores as low as this one. A ratio in that range rules no gap out.",
-        )
+    notes = [_EQUAL_TREATMENT] if any(audit.metrics[name].chance for name in names) else []
+    notes += explain_undefined(audit.metrics, names)
     header = ["Ratio", "Value", "Equal treatment", "p (one-sided)"]
     table = ReportTable("Ratios between groups", header, rows, "\n".join(notes), explain_metrics(names))
     return table.drop_empty_columns()
@@ -171,10 +168,8 @@ def _tabulate_accuracy(audit: Audit) -> ReportTable:
     if audit.metrics.get("calibration_error", Estimate()).value is not None:
         title += " and calibration"
         note += " Noise alone raises a small group's calibration error, so read its interval."
-    table = ReportTable.from_rows(
-        f"{title} by {audit.attribute}", capitalise(audit.attribute), rows, note=note
-    )
-    return table.drop_empty_columns()
+    title += f" by {audit.attribute}"
+    return ReportTable.from_rows(title, capitalise(audit.attribute), rows, note=note).drop_empty_columns()
 
 
 def _tabulate_classes(audit: Audit) -> ReportTable:

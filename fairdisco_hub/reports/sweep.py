@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
 from fairdisco_hub.auditing.boards import Board, Leaders, Values, read_boards
 from fairdisco_hub.files import check_output, write_file
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
@@ -18,6 +16,7 @@ from fairdisco_hub.reports.boards.build import check_site, write_site
 from fairdisco_hub.reports.boards.findings import quantify
 from fairdisco_hub.reports.caveats import describe_settings
 from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, start_plot
+from fairdisco_hub.reports.plots import draw_intervals, split_ends
 from fairdisco_hub.reports.table import (
     LATEX_MARK,
     Cell,
@@ -74,9 +73,10 @@ def write_report(runs: list[PlannedRun], out: Path, left_out: Collection[Path] =
     for board in in_suite_order:
         for leak in board.leaks:
             log.warning("%s: %s", board.title, leak)
-        plots = {board.slug: _plot_entries(board)}
+        plots = {board.slug: _plot(board, {entry.name: entry.marked_name for entry in board.entries})}
         for setting, line in _find_lines(runs).items():
-            plots[f"{board.slug}-{setting}"] = _plot_setting(board, setting, line)
+            labels = {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}
+            plots[f"{board.slug}-{setting}"] = _plot(board, labels, setting)
         for name, figure in plots.items():
             files |= {f"plots/{name}.{form}": encode_plot(figure, form) for form in _FORMS}
     for name in files:
@@ -100,14 +100,14 @@ def format_tables(boards: list[Board], notes: list[str]) -> dict[str, str]:
             )
             title = f"{board.title}: sensitivity for {board.positive}"
             tables[f"{board.slug}-misses"] = _tabulate(board, title, misses | by_band, note)
-        columns, printed = _list_paper_columns(board, leaders), _find_paper_table(board)
+        columns, reported = _list_paper_columns(board, leaders), _find_paper_table(board)
         note = f"{said} {_BOLD}; DPM and Macro AUC are never marked."
-        if printed:
-            note += f" Rows marked paper are its {printed.title}, on {printed.dataset}. {paper.REPORTED}"
-        tables[board.slug] = _tabulate(board, board.title, columns, note, printed)
+        if reported:
+            note += f" Rows marked paper are its {reported.title}, on {reported.dataset}. {paper.REPORTED}"
+        tables[board.slug] = _tabulate(board, board.title, columns, note, reported)
         # In the CSV a board's two tables share their rows.
         misses |= {f"Sensitivity {title}": cells for title, cells in by_band.items()}
-        both = _tabulate(board, "", misses | columns, "", printed)
+        both = _tabulate(board, "", misses | columns, "", reported)
         rows = [[board.title, *row, note] for row in both.rows]
         for_csv.append(ReportTable("", ["Table", *both.header, "Note"], rows))
     markdown = (
@@ -138,14 +138,14 @@ def _list_notes(board: Board) -> list[str]:
 
 
 def _tabulate(
-    board: Board, title: str, columns: Columns, note: str, printed: paper.PaperTable | None = None
+    board: Board, title: str, columns: Columns, note: str, reported: paper.PaperTable | None = None
 ) -> ReportTable:
     """Give each entry a row, followed by the paper's where that has one."""
     rows: list[list[Cell]] = []
     for entry in board.entries:
         rows.append([entry.marked_name, "ours", *(cells[entry.name] for cells in columns.values())])
-        if printed and entry.name in printed.rows:
-            theirs = paper.title_cells(printed.rows[entry.name])
+        if reported and entry.name in reported.printed:
+            theirs = reported.list_cells(entry.name)
             rows.append([entry.name, "paper", *(theirs.get(heading, "") for heading in columns)])
     return ReportTable(title, ["Method", "Source", *columns], rows, note)
 
@@ -154,7 +154,7 @@ def _find_paper_table(board: Board) -> paper.PaperTable | None:
     groups = list(map(board.banding.group_title, board.groups))
     for table in paper.TABLES:
         same_test = table.protocol == board.protocol and [f"T{group}" for group in table.groups] == groups
-        if same_test and any(entry.name in table.rows for entry in board.entries):
+        if same_test and any(entry.name in table.printed for entry in board.entries):
             return table
     return None
 
@@ -212,38 +212,23 @@ def _find_lines(runs: list[PlannedRun]) -> dict[str, dict[str, float]]:
     return {setting: line for setting, line in longest.items() if len(line) > 1}
 
 
-def _plot(board: Board, labels: dict[str, str], title: str, *, joined: bool) -> "Figure":
-    """Plot sensitivity and the paper's metrics for the entries named in `labels`, with 95% intervals."""
+def _plot(board: Board, labels: dict[str, str], setting: str = "") -> "Figure":
+    """Plot the main metrics of the entries in `labels`, joined by a line where they differ in a setting."""
     entries = {entry.name: entry for entry in board.entries}
     shown = [name for name in labels if name in entries]
+    places, ticks = range(len(shown)), [labels[name] for name in shown]
     metrics = [*(("sensitivity", "sensitivity_gap") if board.positive else ()), "accuracy", *RATIOS]
-    with start_plot(3 + 2 * len(metrics), 3.6 if joined else 1.8 + 0.28 * len(shown)) as figure:
-        for axes, metric in zip(figure.subplots(1, len(metrics), sharey=not joined), metrics, strict=True):
+    with start_plot(3 + 2 * len(metrics), 3.6 if setting else 1.8 + 0.28 * len(shown)) as figure:
+        for axes, metric in zip(figure.subplots(1, len(metrics), sharey=not setting), metrics, strict=True):
             estimates = [quantify(entries[name], metric) for name in shown]
-            value, low, high = (
-                pd.Series([getattr(estimate, end) for estimate in estimates], dtype=float)
-                for end in ("value", "low", "high")
-            )
-            places, ticks = range(len(shown)), [labels[name] for name in shown]
-            if joined:
+            if setting:
+                value, low, high = split_ends(estimates)
                 axes.plot(places, value, marker="o")
                 axes.fill_between(places, low, high, alpha=0.15)
-                axes.set(xticks=places, xticklabels=ticks, xlabel=title)
+                axes.set(xticks=places, xticklabels=ticks, xlabel=setting)
             else:
-                axes.hlines(places, low, high)
-                axes.plot(value, places, "o")
-                axes.set(yticks=places, yticklabels=ticks, ylim=(len(shown) - 0.5, -0.5))
+                draw_intervals(axes, ticks, estimates)
             axes.set_title(METRICS[metric].title)
         figure.suptitle("\n".join([*board.leaks, f"{board.title}, with 95% intervals"]), wrap=True)
         figure.supxlabel(" ".join(board.caveats), fontsize=8, wrap=True)
     return figure
-
-
-def _plot_entries(board: Board) -> "Figure":
-    return _plot(board, {entry.name: entry.marked_name for entry in board.entries}, "", joined=False)
-
-
-def _plot_setting(board: Board, setting: str, line: dict[str, float]) -> "Figure":
-    return _plot(
-        board, {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}, setting, joined=True
-    )

@@ -37,10 +37,6 @@ class Across:
         return sorted({dataset for traveller in self.travellers for dataset in traveller.trials})
 
     @property
-    def boards(self) -> list[Board]:
-        return list({t.board.slug: t.board for one in self.travellers for t in one.trials.values()}.values())
-
-    @property
     def caveats(self) -> list[str]:
         """They are those of each dataset's largest test set."""
         trials = [trial for one in self.travellers for trial in one.trials.values()]
@@ -76,7 +72,12 @@ def look_across(boards: list[Board]) -> Across | None:
     if not metrics:
         return None
     first = next(iter(metrics))
-    found.sort(key=lambda one: (-len(one.trials), -_find_floor(one, first), one.home.entry.name))
+
+    def find_floor(traveller: CrossDatasetEntry) -> float:
+        trial = find_lowest(list(traveller.trials.values()), first)
+        return (trial and trial.figure(first).value) or 0
+
+    found.sort(key=lambda one: (-len(one.trials), -find_floor(one), one.home.entry.name))
     return Across(found, metrics)
 
 
@@ -114,11 +115,6 @@ def describe_across(view: Across) -> Iterator[str]:
 
 def _lower_first(title: str) -> str:
     return title if title.startswith("AUC") else title[0].lower() + title[1:]
-
-
-def _find_floor(traveller: CrossDatasetEntry, name: str) -> float:
-    trial = find_lowest(list(traveller.trials.values()), name)
-    return (trial and trial.figure(name).value) or 0
 
 
 def lay_out_across(view: Across, links: Links) -> Sheet[CrossDatasetEntry]:

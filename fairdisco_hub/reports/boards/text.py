@@ -46,7 +46,7 @@ def write_markdown(boards: list[Board], view: Across | None) -> str:
     for board in boards:
         parts += _write_section(board)
     parts.append("## The paper's figures")
-    for table in map(paper.tabulate, paper.TABLES):
+    for table in map(paper.PaperTable.tabulate, paper.TABLES):
         parts += [f"### {table.title}", escape_markdown(table.note), format_markdown(table)]
     return "\n\n".join([*parts, "Research software, not a medical device.\n"])
 
