@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,25 +23,19 @@ def read_ahead(read: Callable[[np.ndarray], Rows], batches: Sequence[np.ndarray]
             yield rows
 
 
-class WriteBehind:
-    """One write at a time, in order. A failure is raised by the next `start` or `wait`."""
+class WriteBehind(ThreadPoolExecutor):
+    """One write at a time, in order. A failure is raised by the next `start` or `wait`.
 
-    def __init__(self) -> None:
-        self._writer = ThreadPoolExecutor(1)
-        self._pending: Future[None] | None = None
+    Even after Ctrl-C, leaving its `with` block finishes a write that has begun.
+    """
+
+    _pending: Future[None] | None = None
 
     def start(self, write: Callable[[], None]) -> None:
         self.wait()
-        self._pending = self._writer.submit(write)
+        self._pending = self.submit(write)
 
     def wait(self) -> None:
         pending, self._pending = self._pending, None
         if pending:
             pending.result()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Even after Ctrl-C, a write that has begun is finished."""
-        self._writer.shutdown()

@@ -61,34 +61,34 @@ _SafeLoader.add_implicit_resolver(
 
 def cache_folder() -> Path:
     """Find where pictures, features and unpacked archives are kept, and make them their owner's alone."""
-    folder = _cache_location()
+    folder = _locate_cache()
     with suppress(OSError):  # It may be missing, or read-only.
         _close_cache(folder.absolute(), folder.stat().st_ctime_ns)
     return folder
 
 
-def _cache_location() -> Path:
+def _locate_cache() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("FAIRDISCO_CACHE") or home / "fairdisco-hub")
 
 
 def cache_parts(folder: Path) -> list[Path]:
     """Find the cache's own folders in `folder`: by their names, and by holding entries or nothing."""
-    named = (path for path in sorted(folder.glob("*")) if _entry_pattern(path.name) and path.is_dir())
-    return [part for part in named if any(cache_entries(part)) or not any(_files_below(part))]
+    named = (path for path in sorted(folder.glob("*")) if _find_pattern(path.name) and path.is_dir())
+    return [part for part in named if any(cache_entries(part)) or not any(_walk_files(part))]
 
 
 def cache_entries(part: Path) -> Iterator[Path]:
     """Find the files that this package wrote in one of the cache's folders."""
-    pattern = re.compile(f"{_entry_pattern(part.name)}|{_SCRATCH}", re.DOTALL)
-    return (path for path in _files_below(part) if pattern.fullmatch(path.relative_to(part).as_posix()))
+    pattern = re.compile(f"{_find_pattern(part.name)}|{_SCRATCH}", re.DOTALL)
+    return (path for path in _walk_files(part) if pattern.fullmatch(path.relative_to(part).as_posix()))
 
 
-def _entry_pattern(name: str) -> str | None:
+def _find_pattern(name: str) -> str | None:
     return next((entry for part, entry in _CACHE_PARTS.items() if re.fullmatch(part, name)), None)
 
 
-def _files_below(folder: Path) -> Iterator[Path]:
+def _walk_files(folder: Path) -> Iterator[Path]:
     return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
@@ -112,9 +112,9 @@ def _close_folder(folder: Path) -> None:
 
 def _make_private_if_cached(path: Path) -> None:
     """Before an entry of the cache is written, see that only its owner can enter its folder."""
-    folder, path = _cache_location().absolute(), path.absolute()
+    folder, path = _locate_cache().absolute(), path.absolute()
     names = path.relative_to(folder).parts if path.is_relative_to(folder) else ()
-    if len(names) < 2 or not _entry_pattern(names[0]):
+    if len(names) < 2 or not _find_pattern(names[0]):
         return
     part = folder / names[0]
     for needed in (folder, part):
@@ -136,7 +136,7 @@ def whole_file(path: Path, *, durable: bool = True) -> Iterator[Path]:
     `durable=False` skips the flush to disk, for files that can be made again.
     """
     scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    with writing(path):
+    try:
         _make_private_if_cached(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -147,14 +147,7 @@ def whole_file(path: Path, *, durable: bool = True) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Name `path` in the system's error, which names a scratch file or, on a full disk, nothing."""
-    try:
-        yield
-    except OSError as error:
+    except OSError as error:  # It names the scratch file or, on a full disk, nothing.
         raise OSError(
             error.errno,
             f"Could not write {path}: {error.strerror or error}. "

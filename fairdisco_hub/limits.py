@@ -1,4 +1,4 @@
-"""The largest input that is accepted. docs/formats.md and docs/formats.md list the same numbers."""
+"""The largest input that is accepted. docs/formats.md lists the same numbers."""
 
 from pathlib import Path
 

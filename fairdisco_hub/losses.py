@@ -1,7 +1,5 @@
 """The paper's losses and weights. Each is computed in at least fp32, with no host synchronisation."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -44,17 +42,6 @@ def independence_weights(cells: Tensor) -> Tensor:
     return torch.where(counts > 0, expected / counts, 0)
 
 
-class _ScaledGradient(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, scale: float) -> Tensor:
-        ctx.scale = scale
-        return values.view_as(values)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient * ctx.scale, None
-
-
-def reverse_gradient(values: Tensor, strength: float) -> Tensor:
-    """Pass the values forward unchanged, and the gradient back times -strength."""
-    return _ScaledGradient.apply(values, -strength)
+def scale_gradient(values: Tensor, factor: float) -> Tensor:
+    """Pass the values forward unchanged, and the gradient back times `factor`."""
+    return values.detach() + factor * (values - values.detach())

@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 
-from fairdisco_hub.losses import confusion_loss, contrastive_loss, independence_weights, reverse_gradient
+from fairdisco_hub.losses import confusion_loss, contrastive_loss, independence_weights, scale_gradient
 
 # The paper's Table 1: benign, malignant and non-neoplastic by skin type.
 TABLE_1 = [[444, 671, 475, 367, 159, 44], [453, 742, 456, 301, 147, 61], [2050, 3395, 2377, 2113, 1227, 530]]
@@ -60,5 +60,5 @@ def test_losses_and_gradients_stay_finite(dtype, scale, labels):
 
 def test_reversal_passes_values_and_flips_gradients():
     values = torch.tensor([1.0, 2.0], requires_grad=True)
-    reverse_gradient(values, 0.5).square().sum().backward()
+    scale_gradient(values, -0.5).square().sum().backward()
     assert values.grad.tolist() == [-1.0, -2.0]

@@ -9,43 +9,35 @@ import typer
 from typer import Argument, Option
 
 from fairdisco_hub.cli import options
-from fairdisco_hub.cli.options import Json
 from fairdisco_hub.cli.output import print_json
-from fairdisco_hub.errors import require_extra
 
 
 def publish(
-    model: Annotated[str, typer.Argument(help="A run, or a model's folder.")],
-    repo: Annotated[str, typer.Argument(help="The Hub repository, as owner/name.")],
+    model: Annotated[str, Argument(help="A run, or a model's folder.")],
+    repo: Annotated[str, Argument(help="The Hub repository, as owner/name.")],
     public: Annotated[
-        bool, typer.Option("--public", help="Make a new repository public, or publish to one that is.")
+        bool, Option("--public", help="Make a new repository public, or publish to one that is.")
     ] = False,
     overwrite: Annotated[
-        bool,
-        typer.Option(
-            "--overwrite", help="Replace another model there, or edits made to its card on the Hub."
-        ),
+        bool, Option("--overwrite", help="Replace another model there, or edits made to its card on the Hub.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the files, check the repository, and send nothing.")
+        bool, Option("--dry-run", help="List the files, check the repository, and send nothing.")
     ] = False,
     space: Annotated[
-        bool,
-        typer.Option("--space", help="Also upload the app with this model, as a Space of the same name."),
+        bool, Option("--space", help="Also upload the app with this model, as a Space of the same name.")
     ] = False,
     licence: Annotated[
         str | None,
-        typer.Option("--licence", "--license", help="Its id, where the weights' sources do not settle it."),
+        Option("--licence", "--license", help="Its id, where the weights' sources do not settle it."),
     ] = None,
     hashes: Annotated[
         bool | None,
-        typer.Option(help="Send the training images' hashes. By default, only if all the data is public."),
+        Option(help="Send the training images' hashes. By default, only if all the data is public."),
     ] = None,
-    json: Json = False,
+    json: options.Json = False,
 ) -> None:
     """Put a model on the Hugging Face Hub with its card, and check that it loads back."""
-    if space:
-        require_extra("app", "gradio")
     from fairdisco_hub.publishing.hub import publish_model
 
     sent = publish_model(
@@ -90,7 +82,6 @@ def export(
     json: options.Json = False,
 ) -> None:
     """Write a model as one ONNX file, which predicts without PyTorch, and check that its answers agree."""
-    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
     from fairdisco_hub.publishing.export import export_model
 
     written = export_model(model, out, revision=revision)

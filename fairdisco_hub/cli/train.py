@@ -17,37 +17,28 @@ from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.progress import STDERR
 
 
-def _declare_setting(text: str, *names: str) -> Any:
+def _declare(text: str, *names: str) -> Any:
     return Option(*names, help=text, rich_help_panel="Settings (the recipe's by default)", show_default=False)
 
 
-Backbone = Annotated[
-    str | None, _declare_setting("The network to start from: a timm name, a Hub id, or local-dir:FOLDER.")
-]
-Pretrained = Annotated[
-    bool | None, _declare_setting("Start from published weights.", "--pretrained/--no-pretrained")
-]
-Epochs = Annotated[int | None, _declare_setting("Passes over the training split.")]
-ImageSize = Annotated[int | None, _declare_setting("The input's side, in pixels.")]
-BatchSize = Annotated[int | None, _declare_setting("The images in one training step, over all processes.")]
-Assignments = Annotated[list[str] | None, _declare_setting("Any other setting, as NAME=VALUE.", "--set")]
 Tracker = Annotated[str | None, Option(help="Also log to tensorboard or wandb.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads for each process.")]
-InitFrom = Annotated[
-    str | None, _declare_setting("Fine-tune one of our models: a folder, a run or a Hub id.")
-]
 
 
 class SettingFlags(TypedDict, total=False):
     """The settings that `train` and `sweep` both have a flag for."""
 
-    init_from: InitFrom
-    backbone: Backbone
-    pretrained: Pretrained
-    epochs: Epochs
-    image_size: ImageSize
-    batch_size: BatchSize
-    assignments: Assignments
+    init_from: Annotated[str | None, _declare("Fine-tune one of our models: a folder, a run or a Hub id.")]
+    backbone: Annotated[
+        str | None, _declare("The network to start from: a timm name, a Hub id, or local-dir:FOLDER.")
+    ]
+    pretrained: Annotated[
+        bool | None, _declare("Start from published weights.", "--pretrained/--no-pretrained")
+    ]
+    epochs: Annotated[int | None, _declare("Passes over the training split.")]
+    image_size: Annotated[int | None, _declare("The input's side, in pixels.")]
+    batch_size: Annotated[int | None, _declare("The images in one training step, over all processes.")]
+    assignments: Annotated[list[str] | None, _declare("Any other setting, as NAME=VALUE.", "--set")]
 
 
 def gather_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -104,33 +95,29 @@ def train(
     out: Annotated[Path, Option(help="The folder for the run: its model, predictions and figures.")],
     method: Annotated[
         str | None,
-        _declare_setting(
+        _declare(
             "How to train: fairdisco (the default), base (plain), adjusted (evens out missed cancers "
             "between skin types), and others. A wrong name lists them."
         ),
     ] = None,
     recipe: Annotated[
         str | None,
-        _declare_setting(
+        _declare(
             "A named set of settings: default, frozen (quick; trains only the last layers), best, paper, "
             "or fine-tune (with --init-from)."
         ),
     ] = None,
-    config: Annotated[Path | None, _declare_setting("A YAML or JSON file of settings.")] = None,
+    config: Annotated[Path | None, _declare("A YAML or JSON file of settings.")] = None,
     *,
     setting_flags: SettingFlags,
-    lr: Annotated[float | None, _declare_setting("The peak learning rate.")] = None,
-    alpha: Annotated[
-        float | None, _declare_setting("The weight of FairDisCo's loss that hides skin type.")
-    ] = None,
-    beta: Annotated[
-        float | None, _declare_setting("The weight of FairDisCo's loss that gathers each class.")
-    ] = None,
+    lr: Annotated[float | None, _declare("The peak learning rate.")] = None,
+    alpha: Annotated[float | None, _declare("The weight of FairDisCo's loss that hides skin type.")] = None,
+    beta: Annotated[float | None, _declare("The weight of FairDisCo's loss that gathers each class.")] = None,
     seed: Annotated[
-        int | None, _declare_setting("The seed of all that is random in training. The split stays.")
+        int | None, _declare("The seed of all that is random in training. The split stays.")
     ] = None,
-    precision: Annotated[str | None, _declare_setting("The number format: auto, fp32, bf16 or fp16.")] = None,
-    compile: Annotated[bool | None, _declare_setting("Use torch.compile.", "--compile")] = None,
+    precision: Annotated[str | None, _declare("The number format: auto, fp32, bf16 or fp16.")] = None,
+    compile: Annotated[bool | None, _declare("Use torch.compile.", "--compile")] = None,
     data_flags: options.DataFlags,
     name: Annotated[str | None, Option(help="The entry's name on a leaderboard.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the last finished epoch.")] = False,

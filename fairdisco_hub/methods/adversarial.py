@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from fairdisco_hub.losses import reverse_gradient
+from fairdisco_hub.losses import scale_gradient
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.methods.fairdisco import GroupHeadMethod
 from fairdisco_hub.models.classifier import FairDisCo
@@ -15,5 +15,5 @@ class Adversarial(GroupHeadMethod):
     """
 
     def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
-        z = reverse_gradient(batch.z, self.alpha_at(progress))
+        z = scale_gradient(batch.z, -self.alpha_at(progress))
         return super().losses(model, batch, progress) | {"skin_type": self.group_loss(model, z, batch)}

@@ -2,21 +2,31 @@
 
 A card is sealed as it is generated: a comment lists a short hash of each generated line and metadata entry.
 So whatever else it holds is the user's, however the wording of cards has changed since.
+
+Cards from the releases that wrote no seal, c007734 and 872c28b, get one as they are read. A line of such a
+card was generated if it is made up of those releases' phrases, which unsealed_cards.txt lists and which never
+change, of text from the model's own JSON files, and of figures.
 """
 
 import hashlib
+import html
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.files import parse_yaml
-from fairdisco_hub.reports.card import NOTES_MARK
+from fairdisco_hub.files import parse_yaml, read_if_present
+from fairdisco_hub.models.guards import CONFIG
+from fairdisco_hub.reports.card import CARD_FILE, NOTES_MARK
 
 _SEAL = re.compile(
     r"^<!-- Generated lines: metadata=([0-9a-f]*) text=([0-9a-f]*)"
@@ -30,6 +40,19 @@ _REMEDY = (
     "Or delete the card, and a fresh one is generated."
 )
 
+Phrase = tuple[str, ...]
+
+_GENERATED_METADATA = (
+    *("library_name", "pipeline_tag", "base_model", "model-index"),
+    *("license", "license_name", "license_link"),
+)
+_GENERATED_TAGS = ("fairdisco", "dermatology", "skin-type-audit", "timm", "transformers")
+_INFERRED = " (inferred) -->"
+_LISTS = ("|", "#", "- **")
+# What a card says that the model's files do not: where it is loaded from, and a publisher's licence.
+_PLACE = re.compile(r'(from_pretrained\(|create_model\(|model=)"[^"]*"')
+_LICENCE = re.compile(r"(?<=^The weights are under )[a-z0-9.-]+")
+
 
 @dataclass
 class Card:
@@ -42,7 +65,7 @@ class Card:
 
     @classmethod
     def parse(cls, card: bytes) -> "Card":
-        text = _plain_text(card)
+        text = _decode(card)
         seal = _SEAL.search(text)
         closing = NOTES_MARK if NOTES_MARK in text or not seal else seal[0]
         above, _, notes = text.partition(closing)
@@ -108,7 +131,7 @@ def is_card(readme: bytes) -> bool:
 
 
 def is_sealed(card: bytes) -> bool:
-    return _SEAL.search(_plain_text(card)) is not None
+    return _SEAL.search(_decode(card)) is not None
 
 
 def seal_card(generated: bytes) -> bytes:
@@ -125,7 +148,7 @@ def stamp_published(card: bytes) -> bytes:
 
 
 def is_as_published(card: bytes) -> bool:
-    seal = _SEAL.search(_plain_text(card))
+    seal = _SEAL.search(_decode(card))
     return seal is not None and seal[3] == _digest_whole(card)
 
 
@@ -211,7 +234,7 @@ def _merge_front_matter(card: Card, edits: Edits) -> str:
     return front_matter + "".join(f"{comment}\n" for comment in comments if comment not in front_matter)
 
 
-def _plain_text(card: bytes) -> str:
+def _decode(card: bytes) -> str:
     return card.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
 
@@ -222,5 +245,72 @@ def _hash(item: str | tuple[str, Any]) -> str:
 
 
 def _digest_whole(card: bytes) -> str:
-    words = _SEAL.sub("", _plain_text(card)).split()
+    words = _SEAL.sub("", _decode(card)).split()
     return hashlib.sha256(" ".join(words).encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def read_card(folder: Path) -> bytes:
+    """Read the README in a model's folder, with a seal if it is a card of ours. Empty if there is none."""
+    readme = read_if_present(folder / CARD_FILE, "model card") or b""
+    if is_sealed(readme) or not is_card(readme) or not (folder / CONFIG).is_file():
+        return readme
+    card = Card.parse(readme)
+    try:
+        entries = card.entries()
+    except FairDiscoError:  # The model loads all the same. Writing its card is refused.
+        entries = []
+    phrases = _read_released_phrases() | {_split_words(text) for text in _read_stored_texts(folder)}
+    card.set_seal(
+        [
+            (name, value)
+            for name, value in entries
+            if name in _GENERATED_METADATA or (name == "tags" and value in _GENERATED_TAGS)
+        ],
+        [line for line in card.lines if _is_made_of(phrases, line)],
+    )
+    card.seal = card.seal.replace(" -->", _INFERRED)
+    return card.encode()
+
+
+def drop_inferred_seal(card: bytes) -> bytes:
+    """Give a card as its release wrote it, so that saving an unchanged model changes no file."""
+    return b"".join(
+        line for line in card.splitlines(keepends=True) if not line.endswith(f"{_INFERRED}\n".encode())
+    )
+
+
+def _split_words(text: str) -> Phrase:
+    """Take its words alone, so that figures, punctuation and Markdown's escapes count for nothing."""
+    return tuple(re.findall(r"[^\W\d_]+", html.unescape(text).lower()))
+
+
+@cache
+def _read_released_phrases() -> frozenset[Phrase]:
+    listed = Path(__file__).with_name("unsealed_cards.txt").read_text(encoding="utf-8")
+    return frozenset(map(_split_words, listed.splitlines()))
+
+
+def _read_stored_texts(folder: Path) -> Iterator[str]:
+    for path in [folder / CONFIG, *folder.glob("fairdisco/*.json")]:
+        with suppress(ValueError, RecursionError):  # Whoever needs a damaged file reports it.
+            if path.stat().st_size <= limits.RECORD_BYTES:
+                yield from _list_texts(json.loads(path.read_bytes()))
+
+
+def _list_texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _list_texts(item)
+    else:
+        yield from str(value).splitlines()
+
+
+def _is_made_of(phrases: frozenset[Phrase], line: str) -> bool:
+    words = _split_words(_LICENCE.sub("", _PLACE.sub(r"\1", line)))
+    if not line.startswith(_LISTS) and all((word,) in _read_released_phrases() for word in words):
+        return not words or words in phrases  # Such words also make a user's "No T6 in training data".
+    reached = {0}
+    for start in range(len(words)):
+        if start in reached:
+            reached |= {end for end in range(start + 1, len(words) + 1) if words[start:end] in phrases}
+    return len(words) in reached

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from huggingface_hub import PyTorchModelHubMixin
 
 from fairdisco_hub.images.inputs import Pictures
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.attachments import keep_if_current
+from fairdisco_hub.models.lineage import keep_if_current
 from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
 from fairdisco_hub.models.precision import autocast
 from fairdisco_hub.models.predictor import LogitsAndZ, Predictor, SkinTypes, encode_groups
@@ -29,7 +30,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         backbone: Any timm name, with or without a tag, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.
         num_classes: The number of classes, where `label_names` is not given.
         pretrained: Start the backbone from its published weights. The heads are always fresh.
-        heads: Any of `group`, `projection` and `to_group_input` (ATRB's skin type, added to z).
+        heads: Any of `group`, `projection` and `group_input` (ATRB's skin type, added to z).
         neck_width: The width of a non-linear layer between the backbone and z; 0 for none.
         model_args: Passed to the backbone, as in `timm.create_model`.
     """
@@ -72,10 +73,6 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         """What `benchmark --add-to-card` stored, for as long as the weights are those that were tested."""
         return keep_if_current(self.attachments.later_tests, self.weights_digest)
 
-    @later_tests.setter
-    def later_tests(self, tests: LaterTests | None) -> None:
-        self.attachments.later_tests = tests
-
     def probabilities(
         self, squares: np.ndarray, groups: Sequence[str] | None = None, precision: str = "fp32"
     ) -> np.ndarray:
@@ -115,12 +112,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         image's most probable one. It takes what `predict` takes; an unreadable file in a folder gives NaN.
         """
         target, size = find_class(self, label), self.spec.image_size
-        maps = self._each(
-            lambda squares, codes: compute_saliency(self, squares, codes, target),
-            images,
-            skin_type,
-            batch_size,
-        )
+        maps = self._each(partial(compute_saliency, self, target=target), images, skin_type, batch_size)
         return _stack(maps, (size, size))
 
     @classmethod

@@ -10,14 +10,14 @@ import json
 import logging
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from timm.models.vision_transformer import Block, VisionTransformer
-from torch import Tensor, nn
+from torch import Tensor
 
 from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.errors import FairDiscoError
@@ -109,17 +109,13 @@ def cut_before_classifier(model: Network) -> Cut:
     last = net.blocks[-1] if reads_class_token else None
 
     def pooled(images: Tensor) -> Tensor:
-        with _class_token_alone(last.mlp) if last and type(last) is Block else nullcontext():
+        with ExitStack() as hooks:
+            if last and type(last) is Block:
+                # Nothing reads the patches after the last MLP, which is two thirds of its block's work.
+                hooks.enter_context(last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]))
             return net.forward_head(model.forward_features(images), pre_logits=True)
 
     return Cut("pooled", list(without_classifier(net)), pooled)
-
-
-@contextmanager
-def _class_token_alone(last_mlp: nn.Module) -> Iterator[None]:
-    """Nothing reads the patches after the last MLP, which is two thirds of its block's work."""
-    with last_mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]):
-        yield
 
 
 def choose_pass_size(device: torch.device, precision: str) -> int:

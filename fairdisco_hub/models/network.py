@@ -14,15 +14,15 @@ from torch import Tensor, nn
 
 from fairdisco_hub.errors import FairDiscoError, invalid, listing
 from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
-from fairdisco_hub.models.attachments import Attachments
 from fairdisco_hub.models.backbones.building import (
     Backbone,
     create_backbone,
     describe_backbone,
     describe_stored_backbone,
 )
+from fairdisco_hub.models.backbones.timm_wrapper import TimmWrapper, add_prefix
+from fairdisco_hub.models.lineage import Attachments
 from fairdisco_hub.models.precision import memory_format
-from fairdisco_hub.models.timm_wrapper import TimmWrapper, add_prefix
 from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
 
 PROJECTION_HIDDEN = 512
@@ -165,9 +165,7 @@ class Network(TimmWrapper):
         architecture = f"fairdisco_{describe_stored_backbone(self.spec).architecture}"
         return cfg | own | {"architecture": architecture, "label_names": self.label_names}
 
-    @property
-    def default_cfg(self) -> dict[str, Any]:
-        return self.pretrained_cfg
+    default_cfg = pretrained_cfg
 
     def forward(self, x: Tensor, groups: Tensor | None = None) -> Tensor:
         """Classify normalised images (B, 3, H, W). ATRB also takes (B,) positions in `group_names`."""

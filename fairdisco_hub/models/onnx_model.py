@@ -40,41 +40,22 @@ class OnnxModel(Predictor):
             # From bytes, so that the file cannot name other files to be read as its weights.
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base.
-            raise self._fault(error) from error
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        self._metadata = read_metadata(metadata, path)
-
-    @property
-    def classes(self) -> list[str]:
+            raise self._explain_fault(error) from error
+        metadata = read_metadata(self._session.get_modelmeta().custom_metadata_map, path)
+        self.classes: list[str] = metadata.classes
         """The name of each probability."""
-        return self._metadata.classes
-
-    @property
-    def group_names(self) -> list[str]:
-        return self._metadata.groups
-
-    @property
-    def needs_group(self) -> bool:
-        return bool(self._metadata.groups)
-
-    @property
-    def framing(self) -> Framing:
-        return Framing(self._metadata.preprocessing.crop)
-
-    @property
-    def operating_point(self) -> OperatingPoint | None:
+        self.group_names: list[str] = metadata.groups
+        self.needs_group: bool = bool(metadata.groups)
+        self.framing: Framing = Framing(metadata.preprocessing.crop)
+        self.operating_point: OperatingPoint | None = metadata.operating_point
         """The threshold that the model had when it was exported."""
-        return self._metadata.operating_point
-
-    @property
-    def familiarity(self) -> Familiarity | None:
-        return self._metadata.familiarity
+        self.familiarity: Familiarity | None = metadata.familiarity
+        self._scaling = metadata.preprocessing
 
     def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:
         if precision not in ("fp32", "auto"):
             raise FairDiscoError(f"An exported model runs in fp32, not {precision}. Leave out --precision.")
-        scaling = self._metadata.preprocessing
-        mean, std = (255 * np.array(values, np.float32) for values in (scaling.mean, scaling.std))
+        mean, std = (255 * np.array(values, np.float32) for values in (self._scaling.mean, self._scaling.std))
         inputs: dict[str, Any] = {PIXELS: ((self.framing.centre(squares) - mean) / std).transpose(0, 3, 1, 2)}
         inputs |= {} if codes is None else {GROUPS: codes}
         try:
@@ -86,13 +67,13 @@ class OnnxModel(Predictor):
                 for start in range(0, len(squares), _IMAGES_A_PASS)
             ]
         except Exception as error:
-            raise self._fault(error) from error
+            raise self._explain_fault(error) from error
         outputs = LogitsAndZ(*map(np.concatenate, zip(*passes, strict=True)))
         if outputs.logits.ndim != 2 or outputs.probabilities.shape != (len(squares), len(self.classes)):
             raise FairDiscoError(f"The logits of {self._path} do not fit its classes. Export it again.")
         return outputs
 
-    def _fault(self, error: Exception) -> Exception:
+    def _explain_fault(self, error: Exception) -> Exception:
         if is_out_of_memory(error):
             return MemoryError(cause_of(error))
         return FairDiscoError(

@@ -17,6 +17,8 @@ NO_GROUP = -1
 SkinTypes = str | int | Sequence[str | int | None] | None
 Assess = Callable[[np.ndarray, np.ndarray | None], list[dict[str, Any]]]
 Value = TypeVar("Value")
+Compute = Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray]
+"""From squares and their groups to a value for each."""
 
 
 class LogitsAndZ(NamedTuple):
@@ -115,25 +117,16 @@ class Predictor:
         return compute
 
     def _each(
-        self,
-        compute: Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray],
-        images: Pictures,
-        skin_type: SkinTypes,
-        batch_size: int,
+        self, compute: Compute[Value], images: Pictures, skin_type: SkinTypes, batch_size: int
     ) -> Iterator[Value | None]:
-        for picture, value in answer_pictures(
-            self, compute, list(find_pictures(images)), skin_type, batch_size
-        ):
+        pictures = list(find_pictures(images))
+        for picture, value in answer_pictures(self, compute, pictures, skin_type, batch_size):
             picture.check()
             yield value
 
 
 def answer_pictures(
-    model: Predictor,
-    compute: Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray],
-    pictures: list[Picture],
-    skin_type: SkinTypes,
-    batch_size: int,
+    model: Predictor, compute: Compute[Value], pictures: list[Picture], skin_type: SkinTypes, batch_size: int
 ) -> Iterator[tuple[Picture, Value | None]]:
     """Yield every picture in order, with what `compute` makes of it, or None if it is unreadable."""
     given = [skin_type] * len(pictures) if isinstance(skin_type, str | int | np.integer) else skin_type

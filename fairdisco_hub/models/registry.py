@@ -5,10 +5,10 @@ from typing import Any
 import timm
 from timm.models import generate_default_cfgs, register_model
 
-from fairdisco_hub.models.timm_wrapper import add_prefix
+from fairdisco_hub.models.backbones.timm_wrapper import add_prefix
 
 
-def _cfg(architecture: str) -> dict[str, Any]:
+def _make_cfg(architecture: str) -> dict[str, Any]:
     stock = timm.get_pretrained_cfg(architecture)
     return {
         "num_classes": 3,
@@ -21,7 +21,7 @@ def _cfg(architecture: str) -> dict[str, Any]:
 
 default_cfgs = generate_default_cfgs(
     {
-        f"fairdisco_{architecture}": _cfg(architecture)
+        f"fairdisco_{architecture}": _make_cfg(architecture)
         for architecture in ("resnet18", "resnet50", "convnext_tiny", "vit_small_patch14_dinov2")
     }
 )

@@ -71,7 +71,7 @@ def _before_each_attention(model: Network) -> list[nn.Module]:
         return []
     blocks = list(getattr(model.net, "blocks", [None]))
     if not all(hasattr(block, "norm1") for block in blocks):
-        raise _unsupported(model)
+        raise _explain_unsupported(model)
     return [block.norm1 for block in blocks]
 
 
@@ -80,12 +80,12 @@ def _sum_on_grid(model: Network, products: Tensor) -> Tensor:
     if products.ndim == 4:
         return products.sum(dim=3 if getattr(model.net, "output_fmt", None) == "NHWC" else 1)
     if products.ndim != 3:
-        raise _unsupported(model)
+        raise _explain_unsupported(model)
     side = math.isqrt(products.shape[1] - getattr(model.net, "num_prefix_tokens", 0))
     return products.sum(dim=2)[:, -side * side :].unflatten(1, (side, side))
 
 
-def _unsupported(model: Network) -> FairDiscoError:
+def _explain_unsupported(model: Network) -> FairDiscoError:
     return FairDiscoError(
         f"{model.spec.backbone} has no single grid of features to draw a saliency map on. "
         "Use a convolutional backbone, a vision transformer or a Swin."

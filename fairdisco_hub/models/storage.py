@@ -12,16 +12,28 @@ from safetensors.torch import save as serialise
 
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.files import check_output, is_ours, may_write, read_if_present, write_file
-from fairdisco_hub.models.attachments import Attachments, keep_if_current
 from fairdisco_hub.models.backbones.building import describe_stored_backbone, find_stored_origin
 from fairdisco_hub.models.backbones.cards import read_backbone_card
-from fairdisco_hub.models.card_edits import add_edits, is_card, read_edits, seal_card
+from fairdisco_hub.models.backbones.timm_wrapper import PREFIX
+from fairdisco_hub.models.card_edits import (
+    add_edits,
+    drop_inferred_seal,
+    is_card,
+    read_card,
+    read_edits,
+    seal_card,
+)
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config, read_tensors
 from fairdisco_hub.models.hub_errors import download
-from fairdisco_hub.models.lineage import complete_lineage, describe_stage, extend_lineage, unite_hashes
+from fairdisco_hub.models.lineage import (
+    Attachments,
+    complete_lineage,
+    describe_stage,
+    extend_lineage,
+    keep_if_current,
+    unite_hashes,
+)
 from fairdisco_hub.models.network import Network, describe_preprocessing
-from fairdisco_hub.models.timm_wrapper import PREFIX
-from fairdisco_hub.models.unsealed_cards import drop_inferred_seal, read_card
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.model import FAMILIARITY, Familiarity, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
@@ -274,9 +286,8 @@ def load(kind: type[Model], folder: Path) -> Model:
         model = build_within_limits(build, spec.model_args)
         model.load_state_dict(tensors, strict=True)
     except (RuntimeError, TypeError, AssertionError) as error:
-        cause = cause_of(error)
         raise FairDiscoError(
-            f"The weights in {folder} do not fit its {CONFIG} ({cause}). Copy all its files again."
+            f"The weights in {folder} do not fit its {CONFIG} ({cause_of(error)}). Copy all its files again."
         ) from error
     model.spec = spec
     _load_attachments(model, folder)

@@ -17,12 +17,18 @@ from huggingface_hub.utils import validate_repo_id
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.card_edits import Card, is_as_published, is_card, read_edits, stamp_published
+from fairdisco_hub.models.card_edits import (
+    Card,
+    is_as_published,
+    is_card,
+    read_card,
+    read_edits,
+    stamp_published,
+)
 from fairdisco_hub.models.guards import CONFIG, WEIGHTS
 from fairdisco_hub.models.hub_errors import RATE_LIMITED, find_http_error
 from fairdisco_hub.models.network import Network
 from fairdisco_hub.models.storage import ATTACHMENTS, HEADS
-from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.records.licences import settle_licence
 from fairdisco_hub.records.result import serialise_record
 from fairdisco_hub.reports.card import CARD_FILE
@@ -97,9 +103,8 @@ def check_destination(api: HfApi, destination: Destination, files: Files) -> Rep
                 f"or replace it with {_OVERWRITE}."
             )
         if repo_type == "model" and CARD_FILE in present:
-            _check_card(
-                destination, _fetch_card(api, repo_id, info.sha, present), _read_contents(files[CARD_FILE])
-            )
+            there = _fetch_card(api, repo_id, info.sha, present)
+            _check_card(destination, there, _read_contents(files[CARD_FILE]))
     return Repository(bool(info.private), info.sha, set(present))
 
 

@@ -68,12 +68,11 @@ def export_model(
         raise FairDiscoError(f"{path} does not end in .onnx, by which `predict` knows it. Change --out.")
     check_output(path, form.EXPORT_MARK)
     if isinstance(model, FairDisCo):
-        metadata, network = _describe_export(model), copy.deepcopy(model)
+        network = copy.deepcopy(model)
     else:
-        network = FairDisCo.from_pretrained(
-            model if isinstance(model, str) else Path(model), revision=revision
-        )
-        metadata = _describe_export(network)
+        source = model if isinstance(model, str) else Path(model)
+        network = FairDisCo.from_pretrained(source, revision=revision)
+    metadata = _describe_export(network)
     if 4 * count_inference_parameters(network) > limits.ONNX_BYTES:
         raise FairDiscoError(
             f"Its weights are over {limits.ONNX_BYTES // limits.GIBIBYTE} GiB in fp32, which is the most "

@@ -12,7 +12,7 @@ from fairdisco_hub.errors import FairDiscoError, require_extra
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.upload import Commit, Destination, Files, HubError, check_upload, gather_files, send
-from fairdisco_hub.publishing.space import space_files
+from fairdisco_hub.publishing.space import gather_space_files
 from fairdisco_hub.records.licences import UNKNOWN_LICENCE, settle_licence
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def publish_model(
         elif ask_licence:
             licence = ask_licence(f"A source's licence is unknown.{kept} Which licence applies")
     files = gather_files(network, folder, repo, licence=licence, include_hashes=hashes)
-    app_files = space_files(files, repo, settle_licence(terms, licence)) if space else {}
+    app_files = gather_space_files(files, repo, settle_licence(terms, licence)) if space else {}
     sizes = {
         name: len(contents) if isinstance(contents, bytes) else contents.stat().st_size
         for name, contents in sorted(files.items())

@@ -33,8 +33,8 @@ The weights in `model/` have the licence on [their card](model/README.md). The c
 """
 
 
-def space_files(model_files: Files, repo_id: str, licence: str) -> Files:
-    """`model_files` are those of the model's own repository."""
+def gather_space_files(model_files: Files, repo_id: str, licence: str) -> Files:
+    """Gather what a Space holds. `model_files` are those of the model's own repository."""
     metadata = SpaceCardData(
         title=repo_id.partition("/")[2],
         sdk="gradio",

@@ -1,7 +1,6 @@
 """The network that a run starts with: a fresh one, or one made from a parent's weights."""
 
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,47 +17,32 @@ from fairdisco_hub.models.backbones.building import (
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.lineage import extend_lineage
 from fairdisco_hub.models.network import evaluating
-from fairdisco_hub.records.model import SKIN_TYPES, Head
+from fairdisco_hub.records.model import SKIN_TYPES
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.encoders import EndToEnd, choose_encoder, require_linear_classifier
 
 log = logging.getLogger(__name__)
 
 
-def derive(
-    parent: FairDisCo,
-    *,
-    label_names: Sequence[str],
-    group_names: Sequence[str],
-    method: str,
-    heads: Sequence[Head],
-    neck_width: int,
-) -> FairDisCo:
+def derive(parent: FairDisCo, **layout: Any) -> FairDisCo:
     """Make a model in fp32 on the CPU, with the parent's backbone, preprocessing and weights that fit.
 
+    `layout` has the arguments of `FairDisCo` that name the classes and groups, the method and the heads.
     Classes and groups are matched by name. The heads read z, so a new `neck_width` starts them all afresh.
     """
     spec = parent.spec
-    child = FairDisCo(
-        describe_stored_backbone(spec),
-        label_names=label_names,
-        group_names=group_names,
-        image_size=spec.image_size,
-        method=method,
-        heads=heads,
-        neck_width=neck_width,
-        **spec.model_args,  # type: ignore[arg-type]
-    )
+    arguments: dict[str, Any] = spec.model_args
+    child = FairDisCo(describe_stored_backbone(spec), image_size=spec.image_size, **layout, **arguments)
     inherited = spec.model_dump(include={"pretrained_from", "backbone_licence", "pretraining_data"})
     lineage = extend_lineage(spec.lineage, parent.weights_digest())
     child.spec = child.spec.model_copy(update=inherited | {"lineage": lineage})
     child.attachments.training_hashes = parent.attachments.training_hashes
 
     child.net.load_state_dict(without_classifier(parent.net), strict=False)
-    if neck_width != spec.neck_width:
+    if child.spec.neck_width != spec.neck_width:
         log.warning(
             "The parent has neck_width %d and this model has %d, so only the backbone is taken over.",
-            *(spec.neck_width, neck_width),
+            *(spec.neck_width, child.spec.neck_width),
         )
         return child
     for name in ("neck", "projection", "group", "group_input"):

@@ -1,7 +1,6 @@
 """After the last epoch: the test split scored once, and the run's files."""
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -36,17 +35,8 @@ from fairdisco_hub.training.run_folder import RUN_RECORD, ResumeState, RunFolder
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class RunRequest:
-    """What the record says of how the run was asked for."""
-
-    name: str
-    command: str
-    settings: dict[str, Any]
-    resumed_from: int | None
-
-
-def conclude(trainer: Trainer, out: Path, state: ResumeState, request: RunRequest) -> Record:
+def conclude(trainer: Trainer, out: Path, state: ResumeState, command: str, **request: Any) -> Record:
+    """Finish the run. `request` has the fields of its record that say how it was asked for."""
     model, prepared = trainer.model, trainer.prepared
     probe = finalise(trainer)
     test_rows = trainer.positions("test")
@@ -57,13 +47,11 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, request: RunReques
     def write() -> Record:
         probabilities = test.logits.double().softmax(dim=1).numpy()
         record = Record(
-            resumed_from_epoch=request.resumed_from,
+            **request,
             kind="training",
-            name=request.name,
             model=_describe_model(trainer),
             data=prepared.info,
-            training=_describe_training(trainer, state, request.command),
-            settings=request.settings,
+            training=_describe_training(trainer, state, command),
             overlap=_count_overlap(trainer, prepared),
             probe=probe(test, test_rows),
             audit=_write_test_split(out, prepared, probabilities),
@@ -84,7 +72,7 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, request: RunReques
         storage.attach(model, record, list_training_hashes(prepared))
         model.save_pretrained(out / "model")
         try:
-            round_trip.check_saved(trainer.encoder, out / "model", *trainer.pictures_of(test_rows))
+            round_trip.check_saved(trainer.encoder, out / "model", *trainer.sample_pictures(test_rows))
         except FairDiscoError:
             RunFolder(out).clear()  # Neither the model nor its figures may be taken for a result.
             raise

@@ -14,6 +14,7 @@ from accelerate.utils import broadcast_object_list
 from torch import Tensor, distributed
 
 from fairdisco_hub.errors import FairDiscoError, require_extra, unknown
+from fairdisco_hub.losses import scale_gradient
 from fairdisco_hub.models.precision import choose_device
 
 Result = TypeVar("Result")
@@ -46,7 +47,7 @@ def start_processes(
     if not accelerator.is_main_process:
         logging.getLogger("fairdisco_hub").setLevel(logging.ERROR)
     before = torch.get_num_threads()
-    torch.set_num_threads(threads or (_share_of_cores() if before == 1 and _launched() else before))
+    torch.set_num_threads(threads or (_count_own_cores() if before == 1 and _was_launched() else before))
     try:
         own = accelerator.device if several or asked is None else asked
         with torch.cuda.device(own if own.type == "cuda" else -1):
@@ -57,12 +58,12 @@ def start_processes(
             started.finish()
 
 
-def _launched() -> bool:
+def _was_launched() -> bool:
     """Launchers leave a process one thread, which would idle the other cores."""
     return "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
 
 
-def _share_of_cores() -> int:
+def _count_own_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
 
@@ -83,21 +84,14 @@ def on_main(accelerator: Accelerator, action: Callable[[], Result]) -> Result:
     return result
 
 
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, own: Tensor) -> Tensor:
-        parts = [torch.empty_like(own) for _ in range(distributed.get_world_size())]
-        distributed.all_gather(parts, own)
-        return torch.cat(parts)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        # Every process computes the same loss on the whole batch, so their gradients here are equal, and
-        # their sum is ours times their number. DDP's mean over processes then gives the true gradient.
-        count = distributed.get_world_size()
-        return gradient.chunk(count)[distributed.get_rank()] * count
-
-
 def gather_with_gradient(own: Tensor, process_count: int) -> Tensor:
     """Gather every process's rows in rank order. Accelerate's own gather would detach them."""
-    return own if process_count == 1 else _Gather.apply(own.contiguous())
+    if process_count == 1:
+        return own
+    rows = own.detach().contiguous()
+    parts = [torch.empty_like(rows) for _ in range(process_count)]
+    distributed.all_gather(parts, rows)
+    # Every process computes the same loss on the whole batch, so their gradients here are equal, and
+    # their sum is ours times their number. DDP's mean over processes then gives the true gradient.
+    parts[distributed.get_rank()] = scale_gradient(own, process_count)
+    return torch.cat(parts)

@@ -1,4 +1,4 @@
-"""The path from a cached row to z and logits, by how much of the backbone is trained."""
+"""The path from a cached row to logits and z, by how much of the backbone is trained."""
 
 from contextlib import ExitStack
 from typing import Self
@@ -12,11 +12,11 @@ from torch.nn import functional
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.augment import warp
+from fairdisco_hub.models.backbones.timm_wrapper import PREFIX
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.features import Cut, cache_features, cut_before_classifier
 from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.models.precision import memory_format
-from fairdisco_hub.models.timm_wrapper import PREFIX
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.feed import Feed
 
@@ -42,15 +42,11 @@ class EndToEnd(nn.Module):
         return self.model.normalise(pixels.contiguous(memory_format=memory_format(pixels.device)))
 
     def forward(self, rows: Tensor, groups: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return self.from_features(self.model.forward_features(self.images(rows, warps)), groups)
+        return self.model.logits_and_z(self.model.forward_features(self.images(rows, warps)), groups)
 
     def logits_of_pictures(self, squares: Tensor, groups: Tensor) -> Tensor:
         """Compute the logits of uint8 squares by the path that training takes, with no cache."""
-        return self.forward(squares, groups)[1]
-
-    def from_features(self, features: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-        logits, z = self.model.logits_and_z(features, groups)
-        return z, logits
+        return self.forward(squares, groups)[0]
 
     def train(self, mode: bool = True) -> Self:
         """A fixed layer stays in evaluation mode, so that its BatchNorm statistics stay too."""
@@ -110,12 +106,12 @@ class Frozen(EndToEnd):
         return self.after_the_cut(rows, groups)
 
     def logits_of_pictures(self, squares: Tensor, groups: Tensor) -> Tensor:
-        return self.after_the_cut(self.cut.compute(self.images(squares, None)), groups)[1]
+        return self.after_the_cut(self.cut.compute(self.images(squares, None)), groups)[0]
 
     def after_the_cut(self, rows: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         kept = functional.dropout(rows, self.settings.feature_dropout, self.training)
         z = self.model.represent(kept, groups)
-        return z, self.model.get_classifier()(z)
+        return self.model.get_classifier()(z), z
 
 
 class LastBlocks(Frozen):
@@ -139,9 +135,9 @@ class LastBlocks(Frozen):
     def cut_backbone(self) -> Cut:
         state = self.model.net.state_dict(keep_vars=True)
         fixed = [name for name, tensor in state.items() if not tensor.requires_grad]
-        return Cut(f"before block {self.first_trained}", fixed, self._early_tokens)
+        return Cut(f"before block {self.first_trained}", fixed, self._compute_early_tokens)
 
-    def _early_tokens(self, images: Tensor) -> Tensor:
+    def _compute_early_tokens(self, images: Tensor) -> Tensor:
         net = self.model.net
         blocks, norm = net.blocks, net.norm
         net.blocks, net.norm = blocks[: self.first_trained], nn.Identity()
@@ -165,7 +161,7 @@ class LastBlocks(Frozen):
             tokens = first + last.drop_path2(last.ls2(last.mlp(last.norm2(first))))
         else:
             tokens = last(tokens)
-        return self.from_features(net.norm(tokens), groups)
+        return self.model.logits_and_z(net.norm(tokens), groups)
 
 
 def choose_encoder(model: FairDisCo, settings: Settings) -> EndToEnd:

@@ -27,7 +27,7 @@ from fairdisco_hub.records.result import Probe
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.reports.runs import WATCHED_METRICS, draw_history
 from fairdisco_hub.training.building import round_to_half
-from fairdisco_hub.training.loop import Trainer, copied
+from fairdisco_hub.training.loop import Trainer, copy_tensors
 from fairdisco_hub.training.run_folder import ResumeState
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,7 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
                     row |= measure_held_out(split, scored, groups, trainer.prepared.classes)
                 chooses = split and settings.keep == "best" and state.history
                 if not chooses or row[criterion] > state.history[state.kept_epoch - 1][criterion]:
-                    state.kept_epoch, state.tensors["kept"] = epoch + 1, copied(trainer.weights)
+                    state.kept_epoch, state.tensors["kept"] = epoch + 1, copy_tensors(trainer.weights)
             state.history.append(row)
             state.tensors |= trainer.state()
             after_epoch()

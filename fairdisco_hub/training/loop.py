@@ -82,10 +82,6 @@ class Objective(nn.Module):
         self.precision, self.process_count = precision, process_count
         self.encode = torch.compile(encoder.forward) if encoder.settings.compile else encoder.forward
 
-    def training_only(self) -> dict[str, nn.Module]:
-        """List what is trained and resumed, and is no part of the saved model."""
-        return {"method": self.method} | ({"finer": self.finer} if self.finer else {})
-
     def forward(
         self, rows: Tensor, warps: Tensor | None, codes: Tensor, own: slice, progress: float
     ) -> dict[str, Tensor]:
@@ -94,9 +90,9 @@ class Objective(nn.Module):
         with autocast(rows.device, self.precision):
             outputs = self.encode(rows, groups[own], warps)
         # The heads then see the whole batch, so the contrastive loss and its BatchNorm are one process's.
-        z, logits = (gather_with_gradient(output.float(), self.process_count) for output in outputs)
+        logits, z = (gather_with_gradient(output.float(), self.process_count) for output in outputs)
         batch = Batch(z, logits, labels, groups, datasets, conditions)
-        terms = self._checked(self.method.losses(self.encoder.model, batch, progress))
+        terms = self._check_terms(self.method.losses(self.encoder.model, batch, progress))
         weights = self.method.loss_weights(progress)
         if self.finer:
             terms |= {"condition": self.finer(batch)}
@@ -104,7 +100,7 @@ class Objective(nn.Module):
         total = torch.stack([term * weights.get(name, 1.0) for name, term in terms.items()]).sum()
         return {"loss": total} | {f"loss_{name}": term.detach() for name, term in terms.items()}
 
-    def _checked(self, terms: object) -> dict[str, Tensor]:
+    def _check_terms(self, terms: object) -> dict[str, Tensor]:
         method = self.encoder.settings.method
         if not (isinstance(terms, dict) and terms):
             raise FairDiscoError(f'The losses of {method} must be a dict, such as {{"diagnosis": loss}}.')
@@ -126,7 +122,7 @@ class Trainer:
     def __init__(self, accelerator: Accelerator, encoder: EndToEnd, prepared: Prepared) -> None:
         self.accelerator, self.encoder, self.prepared = accelerator, encoder, prepared
         self.model, self.settings, self.device = encoder.model, encoder.settings, encoder.model.device
-        self.backbone_precision = _precision(self.settings, self.device)
+        self.backbone_precision = _choose_precision(self.settings, self.device)
         # On cached features, casting costs more than a head's small products save.
         head_alone = self.settings.trainable_blocks == 0 and self.settings.cache_features
         self.precision = "fp32" if head_alone else self.backbone_precision
@@ -140,7 +136,9 @@ class Trainer:
         self.method = self._build_method(train)
         conditions = int(train.conditions.max()) + 1
         objective = Objective(encoder, self.method, conditions, self.precision, accelerator.num_processes)
-        self.training_only = objective.to(self.device).training_only()
+        objective.to(self.device)
+        self.training_only = {name: part for name, part in objective.named_children() if name != "encoder"}
+        """What is trained and resumed, and is no part of the saved model."""
         _lay_out_convolutions(self.model, memory_format(self.device))
         torch.backends.cudnn.benchmark = True  # Every batch has one shape.
         with accelerator.local_main_process_first():
@@ -158,7 +156,7 @@ class Trainer:
         }
         """Views of all that training changes in the model."""
         floats = {name: tensor for name, tensor in self.weights.items() if tensor.is_floating_point()}
-        self.averaged = copied(floats) if self.settings.averaging else {}
+        self.averaged = copy_tensors(floats) if self.settings.averaging else {}
 
     def _build_method(self, train: TrainingRows) -> Method:
         settings, known = self.settings, train.groups >= 0
@@ -168,10 +166,10 @@ class Trainer:
         method.setup(self.model, train)
         if not type(method).__module__.startswith("fairdisco_hub."):
             # Now, before a network that it has changed is trained, or fills the shared cache of features.
-            round_trip.check_saves(self.encoder, *self.pictures_of(self.train_rows))
+            round_trip.check_saves(self.encoder, *self.sample_pictures(self.train_rows))
         return method
 
-    def pictures_of(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def sample_pictures(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read a few of these rows' pictures and groups, spread over them, for a check of the model."""
         few = positions[:: max(1, len(positions) // round_trip.PICTURES)][: round_trip.PICTURES]
         return self.prepared.read(few), self.codes[1, few]
@@ -203,7 +201,7 @@ class Trainer:
         torch.manual_seed(int(rng.integers(2**62)) + rank)
         labels, groups = self.codes[:2, self.train_rows]
         drawn = self.train_rows[draw_epoch(rng, labels, groups, self.method.sampling, settings.batch_size)]
-        codes = self._on_device(self.codes[:, drawn])
+        codes = self._to_device(self.codes[:, drawn])
         share = settings.batch_size // self.accelerator.num_processes
         own = slice(rank * share, (rank + 1) * share)
         warps: Any = [None] * len(drawn)
@@ -255,10 +253,10 @@ class Trainer:
         parts = []
         with evaluating(self.encoder), autocast(self.device, precision):
             for batch, rows in zip(batches, self.feed.batches(batches), strict=True):
-                outputs = self.encoder(rows, self._on_device(self.codes[1, batch]))
+                outputs = self.encoder(rows, self._to_device(self.codes[1, batch]))
                 # Copied, since a class token is a view that would keep all its patch tokens alive.
                 parts.append([output.to("cpu", torch.float32, copy=True) for output in outputs])
-        z, logits = (torch.cat(column) for column in zip(*gather_object(parts), strict=True))
+        logits, z = (torch.cat(column) for column in zip(*gather_object(parts), strict=True))
         if not logits.isfinite().all():
             raise FairDiscoError("The model's output turned NaN or infinite. Lower --lr and train again.")
         return Batch(z, logits, *torch.from_numpy(self.codes[:, positions]))
@@ -270,7 +268,7 @@ class Trainer:
     @contextmanager
     def averaged_weights(self) -> Iterator[None]:
         """Inside, the model has the running average of its weights, if one is kept."""
-        trained = copied(self.weights) if self.averaged else {}
+        trained = copy_tensors(self.weights) if self.averaged else {}
         self.use_weights(self.averaged)
         yield
         self.use_weights(trained)
@@ -281,7 +279,7 @@ class Trainer:
         return {
             "weights": self.weights,
             "averaged": self.averaged,
-            **{name: self._own_state(part) for name, part in self.training_only.items()},
+            **{name: self._gather_own_state(part) for name, part in self.training_only.items()},
             "scaler": {name: torch.tensor(value) for name, value in self.scaler.state_dict().items()},
             "optimiser": {
                 f"{at}.{name}": value for at, kept in moments.items() for name, value in kept.items()
@@ -293,7 +291,7 @@ class Trainer:
         for name, average in self.averaged.items():
             average.copy_(state["averaged"][name])
         for name, part in self.training_only.items():
-            own, stored = self._own_state(part), state.get(name, {})
+            own, stored = self._gather_own_state(part), state.get(name, {})
             if {key: one.shape for key, one in own.items()} != {
                 key: one.shape for key, one in stored.items()
             }:
@@ -315,17 +313,17 @@ class Trainer:
             moments.setdefault(number[parameter], {})[name] = laid_out
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
 
-    def _own_state(self, part: nn.Module) -> Tensors:
+    def _gather_own_state(self, part: nn.Module) -> Tensors:
         """Leave out the model's tensors, in case a method holds on to the model."""
         of_model = set(self.model.state_dict(keep_vars=True).values())
         state = part.state_dict(keep_vars=True)
         return {name: tensor.detach() for name, tensor in state.items() if tensor not in of_model}
 
-    def _on_device(self, codes: np.ndarray) -> Tensor:
+    def _to_device(self, codes: np.ndarray) -> Tensor:
         return torch.from_numpy(codes).to(self.device)
 
 
-def copied(tensors: Tensors) -> Tensors:
+def copy_tensors(tensors: Tensors) -> Tensors:
     return {name: tensor.clone() for name, tensor in tensors.items()}
 
 
@@ -335,7 +333,7 @@ def _lay_out_convolutions(model: nn.Module, layout: torch.memory_format) -> None
             module.weight.data = module.weight.data.contiguous(memory_format=layout)
 
 
-def _precision(settings: Settings, device: torch.device) -> str:
+def _choose_precision(settings: Settings, device: torch.device) -> str:
     if settings.precision != "auto":
         return settings.precision
     if (launched_with := os.environ.get("ACCELERATE_MIXED_PRECISION")) in DTYPES:

@@ -22,7 +22,7 @@ from fairdisco_hub.records.result import Record, read_record
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.reports.runs import RunReport, attach_folder
 from fairdisco_hub.training.building import build_encoder, load_parent
-from fairdisco_hub.training.conclusion import RunRequest, conclude
+from fairdisco_hub.training.conclusion import conclude
 from fairdisco_hub.training.distributed import on_main, start_processes
 from fairdisco_hub.training.fitting import fit, write_history
 from fairdisco_hub.training.loop import Trainer
@@ -136,14 +136,15 @@ def train_model(
         state = on_main(accelerator, claim)
         writes = held.enter_context(WriteBehind())  # After the lock, so that its last write ends under it.
         command = spell_command(final, sources, prepared.info.name)
-        request = RunRequest(name or final.method, command, published, len(state.history) or None)
+        resumed_from = len(state.history) or None
+        request = {"name": name or final.method, "settings": published, "resumed_from_epoch": resumed_from}
         fit(
             trainer,
             state,
             lambda: on_main(accelerator, lambda: writes.start(partial(save, state.snapshot()))),
         )
         on_main(accelerator, writes.wait)
-        record = conclude(trainer, folder.path, state, request)
+        record = conclude(trainer, folder.path, state, command, **request)
         on_main(accelerator, lambda: (folder.path / CHECKPOINT).unlink())
         return attach_folder(record, folder.path)
 

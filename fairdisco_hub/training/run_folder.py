@@ -22,9 +22,8 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import PARTIAL_SUFFIX, is_ours, may_write, write_file
 from fairdisco_hub.limits import CONFIG_BYTES, check_size
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.card_edits import is_card, is_sealed, read_edits
+from fairdisco_hub.models.card_edits import is_card, is_sealed, read_card, read_edits
 from fairdisco_hub.models.storage import serialise_tensors
-from fairdisco_hub.models.unsealed_cards import read_card
 from fairdisco_hub.records.migrations import Json, migrate_run
 from fairdisco_hub.records.strict import Strict
 from fairdisco_hub.reports.card import CARD_FILE
@@ -63,10 +62,6 @@ def is_run(folder: Path) -> bool:
     )
 
 
-def has_model(folder: Path) -> bool:
-    return all((folder / MODEL / name).is_file() for name in _NETWORK)
-
-
 def find_in_the_way(folder: Path, datasets: list[str]) -> list[Path]:
     """Find what is not a run's own, and lies where a run on `datasets` (their folders' names) writes."""
     if not is_run(folder):
@@ -87,7 +82,7 @@ def list_run_files(folder: Path) -> list[Path]:
     paths += [folder / MODEL / name for name in (*storage.ATTACHMENTS, *_NETWORK) if name != CARD_FILE]
     if _is_unedited_card(card := folder / MODEL / CARD_FILE):
         paths.append(card)
-    for part in _dataset_folders(folder):
+    for part in _list_dataset_folders(folder):
         paths += [part / name for name, mark in _RESULTS.items() if is_ours(part / name, mark)]
     return [path for path in (*paths, *folder.glob(_TRACKER_LOGS)) if path.is_file()]
 
@@ -108,11 +103,11 @@ def _is_unedited_card(path: Path) -> bool:
 
 def find_leftovers(folder: Path) -> list[Path]:
     """Find the scratch files of writes that a kill cut short."""
-    places = [folder, folder / MODEL, (folder / MODEL / storage.HEADS).parent, *_dataset_folders(folder)]
+    places = [folder, folder / MODEL, (folder / MODEL / storage.HEADS).parent, *_list_dataset_folders(folder)]
     return [path for place in places for path in place.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}")]
 
 
-def _dataset_folders(folder: Path) -> list[Path]:
+def _list_dataset_folders(folder: Path) -> list[Path]:
     """List them, except one that is a run of its own."""
     return [part for part in folder.glob(f"{DATASETS}/*/") if not (part / IDENTITY).exists()]
 
@@ -173,7 +168,8 @@ class RunFolder:
         self.path = path
 
     def is_finished(self) -> bool:
-        return (self.path / RUN_RECORD).is_file() and has_model(self.path)
+        network = [self.path / MODEL / name for name in _NETWORK]
+        return all(path.is_file() for path in (self.path / RUN_RECORD, *network))
 
     def check_free(
         self,
@@ -250,7 +246,7 @@ class RunFolder:
                 for folder in path.relative_to(self.path).parents[:-1]:
                     (self.path / folder).rmdir()
 
-    def _identity(self) -> _RunIdentity:
+    def _read_identity(self) -> _RunIdentity:
         path = self.path / IDENTITY
         check_size(path, CONFIG_BYTES, "run description")
         try:
@@ -260,7 +256,7 @@ class RunFolder:
 
     def earlier_run(self) -> EarlierRun | None:
         """Read how the run that is here chose its rows, if an earlier release began it."""
-        if not is_run(self.path) or (identity := self._identity()).format == RUN_FORMAT:
+        if not is_run(self.path) or (identity := self._read_identity()).format == RUN_FORMAT:
             return None
         settings = {name: identity.settings[name] for name in ("keep_unknown_groups", "find_duplicates")}
         if not (self.path / SPLIT).is_file():
@@ -269,11 +265,9 @@ class RunFolder:
         return EarlierRun(settings, table.text("split").set_axis(table.ids("id")))
 
     def check_same(self, settings: dict[str, Any], data_digest: str) -> None:
-        identity = self._identity()
-        if identity.format == 1 and (identity.settings["patient_column"], settings["patient_column"]) == (
-            None,
-            "none",
-        ):
+        identity = self._read_identity()
+        patient_columns = identity.settings.get("patient_column"), settings.get("patient_column")
+        if identity.format == 1 and patient_columns == (None, "none"):
             # A table that such a run read with no question may now need this answer.
             settings = settings | {"patient_column": None}
         changes = [

@@ -13,25 +13,7 @@ from fairdisco_hub.files import read_mapping
 from fairdisco_hub.methods.registry import check_method, method_class
 from fairdisco_hub.records.settings import DataOptions, Settings
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "default": {},
-    "paper": {"backbone": "resnet18.tv_in1k", "lr": 1e-4, "schedule": "step", "warmup": 0.0},
-    "frozen": {"backbone": "facebook/dinov2-small", "trainable_blocks": 0, "epochs": 12},
-    "fine-tune": {"epochs": 10, "batch_size": 32, "lr": 3e-5, "head_rate": 30.0, "weight_decay": 0.05},
-    "best": {
-        "backbone": "facebook/dinov2-small",
-        "trainable_blocks": 3,
-        "epochs": 6,
-        "lr": 2e-4,
-        "head_rate": 5.0,
-        "layer_decay": 0.7,
-        "weight_decay": 0.05,
-        "feature_dropout": 0.6,
-        "averaging": 0.98,
-        "calibrate": True,
-        "half_weights": True,
-    },
-}
+RECIPES: dict[str, dict[str, Any]] = read_mapping(Path(__file__).with_name("recipes.yaml"), "recipes")
 _PAPER_EPOCHS_ON_DDI = 15
 
 
@@ -110,11 +92,11 @@ def spell_command(settings: Settings, sources: Sequence[object], dataset: str) -
             for option in (option for option in value if value[option] != implied[0][name][option]):
                 words += ["--set", f"{name}.{option}={json.dumps(value[option])}"]
         elif name in (*named, "seed") or any(value != one[name] for one in implied):
-            words += _words(name, value)
+            words += _spell_setting(name, value)
     return shlex.join(words)
 
 
-def _words(name: str, value: Any) -> Iterator[str]:
+def _spell_setting(name: str, value: Any) -> Iterator[str]:
     flag = "--" + name.replace("_", "-")
     if name in _OPPOSITES:
         yield flag if value else _OPPOSITES[name]

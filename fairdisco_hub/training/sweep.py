@@ -89,9 +89,8 @@ def run_sweep(
 def _describe_run(run: PlannedRun, out: Path | None, error: str | None) -> SweptRun:
     if error:
         return SweptRun(run.name, run.folder, run.settings, "failed", error)
-    return SweptRun(
-        run.name, run.folder, run.settings, "finished" if out and _is_finished(run, out) else "to do"
-    )
+    is_finished = out and _is_finished(run, out)
+    return SweptRun(run.name, run.folder, run.settings, "finished" if is_finished else "to do")
 
 
 def _is_finished(run: PlannedRun, out: Path) -> bool:

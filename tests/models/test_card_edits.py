@@ -8,8 +8,7 @@ from huggingface_hub import ModelCard
 
 from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.models import storage
-from fairdisco_hub.models.card_edits import Edits, add_edits, read_edits, seal_card
-from fairdisco_hub.models.unsealed_cards import read_card
+from fairdisco_hub.models.card_edits import Edits, add_edits, read_card, read_edits, seal_card
 from fairdisco_hub.models.upload import gather_files
 from fairdisco_hub.reports.card import NOTES_MARK
 from fairdisco_hub.training.run_folder import RunFolder

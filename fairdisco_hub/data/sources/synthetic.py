@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from fairdisco_hub.data.columns import COLUMN_OPTIONS, NO_COLUMN
 from fairdisco_hub.data.source import DatasetIdentity, Source
-from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, write_file
 from fairdisco_hub.images.cache import map_on_every_core
 from fairdisco_hub.images.decoding import is_sound_png, png
 from fairdisco_hub.records.settings import DataOptions
+from fairdisco_hub.records.strict import Strict
 
 CLASSES = ("benign", "malignant", "non-neoplastic")
 SIDE = 64
@@ -30,10 +31,8 @@ _MISDRAWN = 0.06
 _Y, _X = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j].astype(np.float32)
 
 
-class Variant(BaseModel):
+class Variant(Strict):
     """With link s, a tone's favoured class has the share 1/3 + 2s/3, and the other two share the rest."""
-
-    model_config = ConfigDict(extra="forbid")
 
     n: int = Field(900, ge=30, le=200_000)
     seed: int = Field(0, ge=0)
@@ -44,10 +43,8 @@ class Variant(BaseModel):
 def make_synthetic_source(text: str, options: DataOptions) -> Source:
     """Draw `synthetic`, or a variant such as `synthetic:n=2000,seed=1,link=0.8,test_link=0`."""
     settings = [setting.partition("=") for setting in text.partition(":")[2].split(",") if setting]
-    try:
-        variant = Variant.model_validate({name.strip(): value.strip() for name, _, value in settings})
-    except ValidationError as error:
-        raise invalid(f"{text!r} (its settings are n, seed, link and test_link)", error) from error
+    given = {name.strip(): value.strip() for name, _, value in settings}
+    variant = Variant.validate_fields(given, f"{text!r} (its settings are n, seed, link and test_link)")
     for name in ("images", *COLUMN_OPTIONS):
         if getattr(options, name) not in (None, NO_COLUMN):
             raise FairDiscoError(f"synthetic has no table or folder. Leave out --{name.replace('_', '-')}.")

@@ -170,7 +170,6 @@ def _create_with_weights(
     build: "partial[nn.Module]", num_classes: int, files: BackboneFiles, cache_dir: str | Path | None
 ) -> nn.Module:
     """timm's loader adapts positions and channels, but overlooks missing tensors. So check first."""
-    misfit = f"The weights of {files.location} do not fit its config"
     with torch.device("meta"):
         whole = {name: value for name, value in build.keywords.items() if name not in _FEATURE_ARGUMENTS}
         empty = timm.create_model(*build.args, num_classes=1, **whole)
@@ -187,7 +186,8 @@ def _create_with_weights(
         net: Any = build(True, num_classes=num_classes, pretrained_cfg_overlay=overlay)
     except (KeyError, RuntimeError) as error:
         raise FairDiscoError(
-            f"{misfit} ({cause_of(error)}). Copy or download all its files again."
+            f"The weights of {files.location} do not fit its config ({cause_of(error)}). "
+            "Copy or download all its files again."
         ) from error
     net.pretrained_cfg.pop("state_dict", None)
     return net

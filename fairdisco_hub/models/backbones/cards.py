@@ -49,10 +49,10 @@ def read_backbone_card(folder: Path) -> BackboneCard:
     if licences == ["other"]:
         licences = _list_texts(metadata.get("license_name")) or licences
     listed = _list_texts(metadata.get("datasets"))[:_MOST_DATASETS]
-    in_prose = _dermatology(path.read_text("utf-8", "replace"))
+    in_prose = _find_dermatology(path.read_text("utf-8", "replace"))
     return BackboneCard(
         parse_licence("-and-".join(licences)),
-        [*listed, *(name for name in in_prose if name not in _dermatology(" ".join(listed)))],
+        [*listed, *(name for name in in_prose if name not in _find_dermatology(" ".join(listed)))],
     )
 
 
@@ -64,18 +64,18 @@ def parse_licence(name: object) -> str | None:
 
 def find_related_datasets(datasets: Iterable[str], test_set: str) -> list[str]:
     """Pick those of a card's datasets that are the test set, or are known to share images with it."""
-    same = set(_dermatology(test_set))
+    same = set(_find_dermatology(test_set))
     if same & _IN_THE_ARCHIVE:
         same |= {"ISIC", *(["HAM10000"] if "ISIC" in same else [])}
     return [
         name
         for name in datasets
-        if same & set(_dermatology(name))
+        if same & set(_find_dermatology(name))
         or slug(name.rpartition("/")[2]) == slug(test_set.rpartition("/")[2])
     ]
 
 
-def _dermatology(text: str) -> list[str]:
+def _find_dermatology(text: str) -> list[str]:
     return [
         name
         for name, pattern in _DERMATOLOGY.items()

@@ -1,0 +1,29 @@
+# The settings in which each recipe differs from the defaults.
+default: {}
+paper:
+  backbone: resnet18.tv_in1k
+  lr: 1.0e-4
+  schedule: step
+  warmup: 0.0
+frozen:
+  backbone: facebook/dinov2-small
+  trainable_blocks: 0
+  epochs: 12
+fine-tune:
+  epochs: 10
+  batch_size: 32
+  lr: 3.0e-5
+  head_rate: 30.0
+  weight_decay: 0.05
+best:
+  backbone: facebook/dinov2-small
+  trainable_blocks: 3
+  epochs: 6
+  lr: 2.0e-4
+  head_rate: 5.0
+  layer_decay: 0.7
+  weight_decay: 0.05
+  feature_dropout: 0.6
+  averaging: 0.98
+  calibrate: true
+  half_weights: true
