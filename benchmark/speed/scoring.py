@@ -21,7 +21,7 @@ from fairdisco_hub.models.precision import autocast, choose_device, fastest_prec
 from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import Record, read_record, write_record
 from fairdisco_hub.records.settings import DataOptions
-from fairdisco_hub.scoring.checkpoint import CheckpointAddress, load_checkpoint
+from fairdisco_hub.scoring.checkpoint import load_checkpoint
 from fairdisco_hub.scoring.inference import Compute, score_split
 
 CLASSES = ["benign", "malignant", "non-neoplastic"]
@@ -48,7 +48,7 @@ def time_call(work: Callable[[], object]) -> float:
 
 def measure_rates(model: Path, precision: str) -> tuple[float, float]:
     """Count images a second from the cache, and through the network alone."""
-    checkpoint, device = load_checkpoint(CheckpointAddress(model)), choose_device()
+    checkpoint, device = load_checkpoint(model), choose_device()
     prepared = prepare(f"synthetic:n={IMAGES}", DataOptions(protocol="all"), checkpoint.classifier.framing)
     batch = torch.randn(BATCH, 3, 224, 224, device=device).contiguous(memory_format=memory_format(device))
 
@@ -59,7 +59,7 @@ def measure_rates(model: Path, precision: str) -> tuple[float, float]:
         logits.cpu()
 
     def scored() -> None:
-        score_split(checkpoint, prepared, "test", Compute(device, precision, BATCH))
+        score_split(checkpoint, prepared, "test", Compute(str(device), precision, BATCH))
 
     best = np.min([(time_call(scored), time_call(bare)) for _ in range(ROUNDS)], axis=0)
     return IMAGES / best[0], IMAGES / best[1]

@@ -12,16 +12,17 @@ from fairdisco_hub.data.overlap import list_training_hashes
 from fairdisco_hub.files import write_file
 from fairdisco_hub.images.hash_lists import format_list, parse_list
 from fairdisco_hub.models.storage import HASHES
-from fairdisco_hub.scoring.checkpoint import CheckpointAddress, load_checkpoint
+from fairdisco_hub.scoring.checkpoint import load_checkpoint
+from fairdisco_hub.scoring.labels import Rule
 from fairdisco_hub.scoring.own_split import ModelData
 
 
 def main(model: Path, folders: list[Path]) -> None:
-    checkpoint = load_checkpoint(CheckpointAddress(model))
+    checkpoint = load_checkpoint(model)
     lines: list[str] = []
     for folder in folders:
         # As its run split them, since today's defaults may deal other rows to training.
-        prepared, _ = ModelData(folder, {}).prepare_for(checkpoint, lambda unmapped: unmapped)
+        prepared, _, _ = ModelData(folder, {}).prepare_for(checkpoint, Rule())
         lines += parse_list(list_training_hashes(prepared)).lines
     rebuilt = format_list(lines)
     old, new = parse_list((model / HASHES).read_bytes()).contents, parse_list(rebuilt).contents

@@ -44,6 +44,3 @@ class LaterTests(Strict):
         identities = Identities(one.data for one in (*self.results, new))
         results = {one.key(identities): one for one in (*self.results, new)}
         return self.model_copy(update={"results": list(results.values())})
-
-    def text(self) -> str:
-        return self.model_dump_json() + "\n"

@@ -41,8 +41,8 @@ def describe_left_out(overlap: Overlap | None) -> list[str]:
 
 def count_rows_left_out(record: Record) -> int:
     """Count the test rows that are left out because the model, or its threshold, had seen them."""
-    cells = (cell for reason in _SEEN_BY_THE_MODEL for cell in record.data.left_out.get(reason, {}).values())
-    return max(sum(sum(cell.values()) for cell in cells), record.overlap.left_out if record.overlap else 0)
+    counted = sum(map(record.data.count_left_out, _SEEN_BY_THE_MODEL))
+    return max(counted, record.overlap.left_out if record.overlap else 0)
 
 
 def sum_overlaps(records: Iterable[Record]) -> Overlap | None:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.files import read_mapping
 from fairdisco_hub.records.model import Lineage
 
 UNKNOWN_LICENCE = "unknown"
@@ -12,26 +14,7 @@ ALL_TERMS = "other"
 """What weights are published under when no one licence keeps all their terms. The card names each."""
 PERMISSIVE = ("cc-by-4.0", "apache-2.0", "bsd-3-clause", "bsd-2-clause", "bsd", "mit", "cc0-1.0")
 """Those that ask for credit at most, from the one that asks most."""
-# The Hub refuses a licence id that it does not list. Any other is filed under `other`, with its name.
-_ON_THE_HUB = (
-    *PERMISSIVE,
-    *("cc-by-2.0", "cc-by-3.0", "cc-by-sa-3.0", "cc-by-sa-4.0", "cc-by-nc-2.0", "cc-by-nc-3.0"),
-    *("cc-by-nc-4.0", "cc-by-nc-nd-3.0", "cc-by-nc-nd-4.0", "cc-by-nc-sa-2.0", "cc-by-nc-sa-3.0"),
-    *(
-        "cc-by-nc-sa-4.0",
-        "gpl-2.0",
-        "gpl-3.0",
-        "agpl-3.0",
-        "lgpl-3.0",
-        "mpl-2.0",
-        "openrail",
-        UNKNOWN_LICENCE,
-    ),
-)
-_LINKS = {
-    "ddi-research-use": "https://ddi-dataset.github.io/",
-    "scin-data-use": "https://github.com/google-research-datasets/scin/blob/main/LICENSE",
-}
+_HUB = read_mapping(Path(__file__).with_suffix(".yaml"), "table of licences")
 _ID = re.compile(r"[a-z0-9][a-z0-9.-]{0,63}")
 _CREATIVE_COMMONS = re.compile(r"cc-by((?:-(?:nc|sa|nd))*)-(\d\.\d)")
 
@@ -140,6 +123,7 @@ def settle_licence(terms: Terms, asked: str | None) -> str:
 
 def licence_metadata(licence: str | None, fallback_link: str) -> dict[str, str]:
     """Give the card's fields. The Hub wants a name and a link for a licence that it does not list."""
-    if licence is None or licence in _ON_THE_HUB:
+    if licence is None or licence in (*PERMISSIVE, *_HUB["listed"]):
         return {"license": licence or UNKNOWN_LICENCE}
-    return {"license": "other", "license_name": licence, "license_link": _LINKS.get(licence, fallback_link)}
+    link = _HUB["links"].get(licence, fallback_link)
+    return {"license": "other", "license_name": licence, "license_link": link}

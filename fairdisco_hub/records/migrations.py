@@ -4,84 +4,18 @@ A migration takes plain JSON and runs on reading, before validation, so that no 
 Its texts and numbers are frozen: they say what a release did, whatever today's code does.
 """
 
-from types import MappingProxyType
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fairdisco_hub.files import read_mapping
 from fairdisco_hub.metrics.intervals import wilson
 from fairdisco_hub.tables import band_of
 
 Json = dict[str, Any]
 
-SETTINGS_OF_EARLIER_RELEASES: MappingProxyType[str, Any] = MappingProxyType(
-    {
-        "protocol": "in-domain",
-        "fold": 0,
-        "split": None,
-        "classes": None,
-        "images": None,
-        "image_column": None,
-        "label_column": None,
-        "group_column": None,
-        "patient_column": None,
-        "skip_unreadable": False,
-        "keep_unknown_groups": False,
-        "find_duplicates": False,
-        "class_map": {},
-        "encoding": None,
-        "method": "fairdisco",
-        "recipe": "default",
-        "seed": 0,
-        "backbone": "resnet18.a1_in1k",
-        "pretrained": True,
-        "init_from": None,
-        "image_size": 224,
-        "trainable_blocks": None,
-        "cache_features": True,
-        "neck_width": 512,
-        "epochs": 20,
-        "batch_size": 64,
-        "lr": 1e-3,
-        "schedule": "cosine",
-        "warmup": 0.05,
-        "weight_decay": 0.0,
-        "head_rate": 1.0,
-        "layer_decay": 1.0,
-        "feature_dropout": 0.0,
-        "averaging": 0.0,
-        "alpha": 1.0,
-        "beta": 0.8,
-        "condition_weight": 0.0,
-        "method_options": {},
-        "keep": "best",
-        "calibrate": False,
-        "half_weights": False,
-        "precision": "auto",
-        "compile": False,
-    }
-)
-"""What a release did where it did not store a setting. A new setting adds a line; no line ever changes."""
-
-_METHOD_DESCRIPTIONS = {
-    "base": "Ordinary training, with the classes balanced.",
-    "resm": "Draws each class and group equally often.",
-    "rewt": "Weighs rare pairs of class and group more.",
-    "atrb": "Is told the group of each image.",
-    "groh": "A linear classifier on a frozen backbone.",
-    "adversarial": "Trains against a head that guesses the group.",
-    "fairdisco": "Hides the group, and draws each class together.",
-    "fairdisco-no-contrast": "FairDisCo without its contrastive loss.",
-    "groupdro": "Attends most to its worst class and group.",
-    "dfr": "Refits the last layer with all groups alike.",
-    "erasure": "Erases the group from the features, linearly.",
-    "adjusted": "Discounts how common each class is in each group.",
-    "fairdisco-adjusted": "FairDisCo, discounting how common each class is in each group.",
-}
-_DATASET_PAGES = {
-    "Fitzpatrick17k": "https://github.com/mattgroh/fitzpatrick17k",
-    "DDI": "https://ddi-dataset.github.io",
-}
+_EARLIER = read_mapping(Path(__file__).with_suffix(".yaml"), "table of earlier releases")
 _NAMED_SPLITS = {"fitz-third-v1", "milk10k-v1"}
 _IN_A_NOTE_ON_CROSSINGS = ("in more than one split", "Scores may be too high")
 
@@ -89,7 +23,7 @@ _IN_A_NOTE_ON_CROSSINGS = ("in more than one split", "Scores may be too high")
 def migrate_record(stored: Json) -> Json:
     record = _migrate_result(stored)
     record["datasets"] = [_migrate_result(part) for part in stored.get("datasets", [])]
-    description = _METHOD_DESCRIPTIONS.get(stored["model"].get("method"))
+    description = _EARLIER["method_descriptions"].get(stored["model"].get("method"))
     record["model"] = {"method_description": description} | stored["model"]
     if stored.get("training"):
         record["settings"] = migrate_settings(stored.get("settings", {}))
@@ -111,7 +45,7 @@ def migrate_run(stored: Json) -> Json:
 
 def migrate_settings(stored: Json) -> Json:
     """Fill in the settings that a release did not store, with what that release did."""
-    return SETTINGS_OF_EARLIER_RELEASES | stored
+    return _EARLIER["settings"] | stored
 
 
 def _migrate_command(record: Json) -> str:
@@ -134,7 +68,7 @@ def _migrate_result(stored: Json) -> Json:
 
 
 def _migrate_data(stored: Json) -> Json:
-    added: Json = {"url": _DATASET_PAGES.get(stored["name"])}
+    added: Json = {"url": _EARLIER["dataset_pages"].get(stored["name"])}
     # The first release took any groups that read as skin types for skin types.
     if "scale" not in stored and not all(band_of(group) for group in stored["groups"]):
         added |= {"scale": "categories", "attribute": "group"}

@@ -155,6 +155,3 @@ class Familiarity(Strict):
             raise FairDiscoError(f"{FAMILIARITY} does not fit the model. Delete it, or copy the model again.")
         axes = np.array(self.axes).reshape(len(self.axes), len(self.centre))
         return Cloud(np.array(self.centre), axes, np.array(self.variances)).distances(z) > self.limit
-
-    def text(self) -> str:
-        return self.model_dump_json() + "\n"

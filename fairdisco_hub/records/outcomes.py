@@ -9,18 +9,17 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import pandas as pd
+from pydantic import Field
 from scipy.special import expit
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, invalid
+from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import write_file
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fairdisco_hub.records.strict import Strict
 
 OUTCOMES_SUFFIX = ".outcomes"
 OUTCOMES_MARK = rb'\A\{\s*"format":\s*[12],\s*"n":'
@@ -45,9 +44,7 @@ class Outcomes:
         return len(self.label)
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Stored(Strict):
     format: Literal[1, 2]
     n: int = Field(ge=1, le=limits.TABLE_ROWS)
     classes: list[str] = Field(min_length=1)
@@ -63,7 +60,7 @@ def outcomes_path(record_path: Path) -> Path:
     return record_path.with_suffix(OUTCOMES_SUFFIX)
 
 
-def encode_patients(patients: "pd.Series") -> np.ndarray:
+def encode_patients(patients: pd.Series) -> np.ndarray:
     """Number the patients from 0. A row with no patient is a patient of its own."""
     codes, named = patients.mask(patients == "").factorize()
     return np.where(codes < 0, len(named) + np.cumsum(codes < 0) - 1, codes)
@@ -71,7 +68,7 @@ def encode_patients(patients: "pd.Series") -> np.ndarray:
 
 def write_outcomes(
     record_path: Path,
-    rows: "pd.DataFrame",
+    rows: pd.DataFrame,
     predictions: Sequence[str],
     classes: Sequence[str],
     groups: Sequence[str],
@@ -81,8 +78,6 @@ def write_outcomes(
 
     `scores` is each row's probability of the audit's positive class.
     """
-    import pandas as pd
-
     ids = [str(name) for name in rows["id"]]
     order = sorted(range(len(ids)), key=ids.__getitem__)
     ordered = rows.assign(prediction=list(predictions)).iloc[order]
@@ -107,11 +102,7 @@ def read_outcomes(record_path: Path) -> Outcomes:
         raise FairDiscoError(
             f"{record_path} has no {path.name} beside it. Copy the two together, or score the model again."
         )
-    limits.check_size(path, limits.RECORD_BYTES, "file of outcomes")
-    try:
-        stored = _Stored.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        raise invalid(f"The file of outcomes {path}", error) from error
+    stored = _Stored.read_file(path, "file of outcomes", "Score the model again.")
     n, classes = stored.n, range(len(stored.classes))
     try:
         return Outcomes(

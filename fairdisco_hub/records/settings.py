@@ -3,27 +3,22 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import (
-    Field,
-    JsonValue,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import read_mapping
 from fairdisco_hub.records.model import published_backbone
 from fairdisco_hub.records.strict import Strict
-from fairdisco_hub.tables import BANDS
+from fairdisco_hub.tables import BANDS, label_key
+
+PathAsText = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 
 
 def read_class_map(given: Iterable[str | Path], kind: str = "class map") -> dict[str, str]:
     """Read a map whose every item is `FROM=TO`, or a YAML or JSON file of `FROM: TO`."""
-    from fairdisco_hub.tables import label_key  # It loads pandas, which reading settings does not need.
-
     pairs: list[tuple[str, str]] = []
     for item in given:
         if "=" in str(item) and not Path(item).is_file():
@@ -65,10 +60,10 @@ PROTOCOLS = (
 class DataOptions(Strict):
     protocol: str = "in-domain"
     fold: int = 0
-    split: str | None = None
+    split: PathAsText | None = None
     """A file of `id,split`, or named splits with commas between them."""
     classes: int | None = None
-    images: str | None = None
+    images: PathAsText | None = None
     image_column: str | None = None
     label_column: str | None = None
     group_column: str | list[str] | None = None
@@ -98,11 +93,6 @@ class DataOptions(Strict):
         if isinstance(given, dict) and str(given.get("protocol")).startswith(("paper-", "out-domain-")):
             return {"keep_unknown_groups": False, **given}
         return given
-
-    @field_validator("split", "images", mode="before")
-    @classmethod
-    def _path_as_text(cls, value: object) -> object:
-        return str(value) if isinstance(value, Path) else value
 
     @field_validator("group_column")
     @classmethod
@@ -135,9 +125,9 @@ class Settings(DataOptions):
     method: str = "fairdisco"
     recipe: str = "default"
     seed: int = Field(default=0, ge=0, lt=2**32)
-    backbone: str = "resnet18.a1_in1k"
+    backbone: PathAsText = "resnet18.a1_in1k"
     pretrained: bool = True
-    init_from: str | None = None
+    init_from: PathAsText | None = None
     image_size: int = Field(default=224, ge=8, le=2048)
     trainable_blocks: int | None = Field(default=None, ge=0)
     cache_features: bool = True
@@ -161,11 +151,6 @@ class Settings(DataOptions):
     half_weights: bool = False
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool = False
-
-    @field_validator("init_from", "backbone", mode="before")
-    @classmethod
-    def _folder_as_text(cls, value: object) -> object:
-        return str(value) if isinstance(value, Path) else value
 
     def published(self) -> dict[str, Any]:
         """Give the settings with placeholders for local paths, whose contents the data's digest covers."""

@@ -58,3 +58,7 @@ class Strict(BaseModel):
             return cls.model_validate(fields)
         except ValidationError as error:
             raise FairDiscoError(f"{invalid(place, error)} {remedy}".rstrip()) from error
+
+    def text(self) -> str:
+        """Give the contents of its file."""
+        return self.model_dump_json() + "\n"

@@ -25,7 +25,6 @@ from fairdisco_hub.records.result import Overlap, Record, read_library_versions,
 from fairdisco_hub.scoring import labels, unseen
 from fairdisco_hub.scoring.checkpoint import (
     Checkpoint,
-    CheckpointAddress,
     CheckpointError,
     blaming_the_checkpoint,
     describe_exposure,
@@ -33,7 +32,6 @@ from fairdisco_hub.scoring.checkpoint import (
     list_tagged_models,
     list_training_data,
     load_checkpoint,
-    parse_address,
 )
 from fairdisco_hub.scoring.inference import Compute, score_split
 from fairdisco_hub.scoring.labels import Rule, parse_threshold
@@ -139,7 +137,7 @@ class _Job:
     data: ModelData
     out: Path
     name: str | None
-    label_map: Mapping[str, str]
+    label_map: Mapping[str, str] | None
     compute: Compute
     positive: str | None
     threshold: float | str | None
@@ -185,8 +183,8 @@ def run_benchmark(
         ModelData(data, data_options),
         Path(out),
         None if name is None else str(name),
-        label_map or {},
-        Compute.checked(device, precision, batch_size),
+        label_map,
+        Compute(device, precision, batch_size),
         positive,
         parse_threshold(threshold),
         keep_columns,
@@ -218,44 +216,26 @@ def run_benchmark(
 
 
 def _score(model: str | Path, job: _Job) -> BenchmarkResult:
-    with blaming_the_checkpoint():
-        address = parse_address(model)
-        checkpoint = load_checkpoint(address)
+    checkpoint = load_checkpoint(model, job.label_map)
     network = checkpoint.classifier
     if job.add_to_card and (checkpoint.info.hub_id or not isinstance(network, FairDisCo)):
         raise CheckpointError("--add-to-card needs one of our models, in a folder on this computer.")
-    result = _score_checkpoint(str(model), address, checkpoint, job)
+    result = _score_checkpoint(str(model), checkpoint, job)
     if job.add_to_card and result.record and isinstance(network, FairDisCo):
         storage.store_later_test(network, checkpoint.folder, result.record)
         log.info("The result is on the card in %s.", checkpoint.folder)
     return result
 
 
-def _score_checkpoint(
-    model: str, address: CheckpointAddress, checkpoint: Checkpoint, job: _Job
-) -> BenchmarkResult:
-    with blaming_the_checkpoint():
-        rule = Rule.for_model(checkpoint, job.positive, job.threshold)
-    label_map = {**address.label_map, **job.label_map}
-
-    def match(prepared: Prepared) -> tuple[Prepared, labels.Matching]:
-        return labels.match_data(checkpoint.classifier.classes, prepared, label_map, rule.fits)
-
-    def in_model_classes(prepared: Prepared) -> Prepared:
-        return labels.match_data(checkpoint.classifier.classes, prepared, label_map)[0]
-
-    prepared, own = job.data.prepare_for(checkpoint, in_model_classes)
+def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
+    rule = Rule.for_model(checkpoint, job.positive, job.threshold)
+    prepared, matching, own = job.data.prepare_for(checkpoint, rule)
     assert prepared.survey
     find_duplicates = prepared.survey.options.find_duplicates
     with blaming_the_checkpoint():
-        prepared, matching = match(prepared)
         positive = rule.positive_in(matching)
-        job.data.say_new_notes(prepared)
         prepared, overlap = unseen.leave_out_trained_tests(checkpoint, prepared, own)
-        if rule.point:
-            prepared = unseen.leave_out_threshold_rows(
-                checkpoint, rule.point, job.data, prepared, lambda tried: match(tried)[0]
-            )
+        prepared = unseen.leave_out_threshold_rows(checkpoint, rule, job.data, prepared)
 
     name, info = job.name or checkpoint.name + rule.suffix, prepared.info
     fields: dict[str, Any] = {
@@ -270,19 +250,20 @@ def _score_checkpoint(
         "origin": describe_origin(checkpoint, prepared, overlap),
         "notes": _say_notes(name, checkpoint, prepared, matching, overlap),
     }
-    reusable = _find_reusable(job, fields, prepared)
+    reusable = same_work = find_same_work(job.out, fields, prepared)
+    if job.compute.precision == "auto":  # It asks for speed, so a finished result in fp32 serves it best.
+        in_full = fields["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
+        reusable = find_same_work(job.out, fields | {"settings": in_full}, prepared) or same_work
     # No digest covers the table's other columns, so a finished table may not hold them as they are now.
     if reusable and not job.keep_columns:
         path, record = reusable
         log.info("%s is already scored in %s.", name, path)
         return BenchmarkResult(model, record, path, reused=True)
-    same_work = find_same_work(job.out, fields, prepared)
     path = same_work[0] if same_work else name_record(job.out, fields, prepared)
     check_outputs(path, [job.data.data, job.data.options.split])
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
-    with blaming_the_checkpoint():
-        probabilities = score_split(checkpoint, prepared, "test", job.compute)
+    probabilities = score_split(checkpoint, prepared, "test", job.compute)
     probabilities = matching.merge(probabilities, sigmoid=checkpoint.sigmoid)
     audit = write_test_results(
         path,
@@ -297,15 +278,6 @@ def _score_checkpoint(
     record = Record(**fields, audit=audit, versions=read_library_versions())
     write_record(record, path)
     return BenchmarkResult(model, record, path)
-
-
-def _find_reusable(job: _Job, fields: dict[str, Any], prepared: Prepared) -> tuple[Path, Record] | None:
-    """`auto` asks for speed, so a result in fp32 serves it best."""
-    if job.compute.precision == "auto":
-        in_full = fields["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
-        if found := find_same_work(job.out, fields | {"settings": in_full}, prepared):
-            return found
-    return find_same_work(job.out, fields, prepared)
 
 
 def _say_notes(

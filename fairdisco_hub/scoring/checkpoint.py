@@ -3,9 +3,9 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -34,18 +34,9 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class CheckpointAddress:
-    location: str | Path
-    revision: str | None = None
-    name: str | None = None
-    label_map: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Checkpoint:
     name: str
     classifier: FairDisCo | StockClassifier
-    net: torch.nn.Module
     info: ModelInfo
     config_digest: str
     """Of what decides the outputs beside the weights: the config and the preprocessing."""
@@ -55,6 +46,12 @@ class Checkpoint:
     lineage: Lineage
     pretraining_data: list[str]
     """The datasets that the card of its backbone, or of a stock model, names."""
+    label_map: dict[str, str]
+    """From its labels to the classes that they count as, by its entry and its user."""
+
+    @property
+    def net(self) -> torch.nn.Module:
+        return self.classifier if isinstance(self.classifier, FairDisCo) else self.classifier.net
 
     @property
     def frozen(self) -> bool:
@@ -88,23 +85,25 @@ def blaming_the_checkpoint() -> Iterator[None]:
         ) from error
 
 
-def parse_address(given: str | Path) -> CheckpointAddress:
-    """Read a folder, an entry's file, or a Hub id with an optional `@revision`."""
+def _parse_address(given: str | Path) -> tuple[str | Path, str | None]:
+    """Give a folder, or a Hub id and its revision."""
     path = Path(given).expanduser()
-    if path.suffix in SUFFIXES and not path.is_dir():
-        entry = read_submission(path)
-        return CheckpointAddress(entry.hub_id, entry.revision, entry.name, entry.label_map)
     if isinstance(given, Path) or path.exists():
-        return CheckpointAddress(path)
+        return path, None
     location, _, revision = given.partition("@")
-    return CheckpointAddress(location, revision or None)
+    return location, revision or None
 
 
-def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
-    _check_size_on_hub(address)
-    folder, commit = storage.locate(address.location, address.revision)
-    if address.revision and not commit:
-        raise FairDiscoError(f"A local folder hides the Hub id {address.location}. Run from elsewhere.")
+@blaming_the_checkpoint()
+def load_checkpoint(given: str | Path, label_map: Mapping[str, str] | None = None) -> Checkpoint:
+    """Load a folder, an entry's file, or a Hub id with an optional `@revision`."""
+    path = Path(given).expanduser()
+    entry = read_submission(path) if path.suffix in SUFFIXES and not path.is_dir() else None
+    location, revision = (entry.hub_id, entry.revision) if entry else _parse_address(given)
+    _check_size_on_hub(location, revision)
+    folder, commit = storage.locate(location, revision)
+    if revision and not commit:
+        raise FairDiscoError(f"A local folder hides the Hub id {location}. Run from elsewhere.")
     config = read_config(folder)
     _check_size(sum(path.stat().st_size for path in find_weight_files(folder)))
 
@@ -120,14 +119,14 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
         # A record's lineage ends before its own training, which the record itself describes.
         described |= {"needs_group": ours.needs_group, "lineage": (record.model if record else ours).lineage}
         described["method_description"] = record.model.method_description if record else None
-        lineage, pretraining_data = ours.spec.lineage, ours.spec.pretraining_data
+        lineage, named_data = ours.spec.lineage, ours.spec.pretraining_data
     elif "architecture" in config or "model_type" in config:
         library, load = (
             ("timm", load_timm) if "architecture" in config else ("transformers", load_transformers)
         )
         classifier = load(folder, config)
         net, described = classifier.net, {"library": library, "backbone": classifier.architecture}
-        lineage, pretraining_data = Lineage(), read_backbone_card(folder).datasets
+        lineage, named_data = Lineage(), read_backbone_card(folder).datasets
     else:
         raise FairDiscoError(f"Its {CONFIG} is neither timm's nor transformers'. Check the folder.")
     classifier.framing(Image.new("RGB", (40, 30)))  # A fault here is the checkpoint's, not the data's.
@@ -136,13 +135,14 @@ def load_checkpoint(address: CheckpointAddress) -> Checkpoint:
         **described,
         parameters=count_inference_parameters(net),
         weights_digest=digest_tensors(net.state_dict()),
-        hub_id=str(address.location) if commit else None,
+        hub_id=str(location) if commit else None,
         revision=commit,
     )
     settings = json.dumps([config, classifier.framing.key], sort_keys=True)
-    name = address.name or info.hub_id or _name_by_folder(folder)
+    name = (entry and entry.name) or info.hub_id or _name_by_folder(folder)
     digest = hashlib.sha256(settings.encode()).hexdigest()
-    return Checkpoint(name, classifier, net, info, digest, record, hashes, folder, lineage, pretraining_data)
+    label_map = {**(entry.label_map if entry else {}), **(label_map or {})}
+    return Checkpoint(name, classifier, info, digest, record, hashes, folder, lineage, named_data, label_map)
 
 
 def _name_by_folder(folder: Path) -> str:
@@ -150,12 +150,12 @@ def _name_by_folder(folder: Path) -> str:
     return folder.parent.name if folder.name == "model" else folder.name
 
 
-def _check_size_on_hub(address: CheckpointAddress) -> None:
+def _check_size_on_hub(location: str | Path, revision: str | None) -> None:
     """Refuse an oversized checkpoint before it is downloaded."""
-    if isinstance(address.location, Path) or Path(address.location).parent.is_dir():
+    if isinstance(location, Path) or Path(location).parent.is_dir():
         return
     try:
-        files = HfApi().model_info(address.location, revision=address.revision, files_metadata=True).siblings
+        files = HfApi().model_info(location, revision=revision, files_metadata=True).siblings
     except Exception as error:  # Fetching it explains any failure, or finds it in the cache.
         try:
             check_rate_limit(error)

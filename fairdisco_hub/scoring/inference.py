@@ -1,8 +1,5 @@
 """A checkpoint's probabilities for some rows of a dataset."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import torch
 from scipy.special import expit
@@ -14,25 +11,20 @@ from fairdisco_hub.models.features import cache_features, cut_before_classifier,
 from fairdisco_hub.models.network import evaluating, to_group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
 from fairdisco_hub.models.predictor import encode_groups, to_probabilities
-from fairdisco_hub.scoring.checkpoint import Checkpoint
+from fairdisco_hub.scoring.checkpoint import Checkpoint, blaming_the_checkpoint
 
 
-@dataclass(frozen=True)
 class Compute:
-    device: torch.device
-    precision: str
-    batch_size: int
+    """This says where and how to score, and refuses a mistake before any work."""
 
-    @classmethod
-    def checked(cls, device: str | None, precision: str, batch_size: int) -> Self:
-        """Refuses a mistake before any work."""
-        chosen = choose_device(device)
-        autocast(chosen, precision)
+    def __init__(self, device: str | None, precision: str, batch_size: int) -> None:
+        self.device, self.precision, self.batch_size = choose_device(device), precision, batch_size
+        autocast(self.device, precision)
         if batch_size < 1:
             raise FairDiscoError("The batch size must be at least 1.")
-        return cls(chosen, precision, batch_size)
 
 
+@blaming_the_checkpoint()
 def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> np.ndarray:
     """Compute probabilities [the split's rows, the model's labels] in float64, where sure rows do not tie."""
     model, precision = checkpoint.classifier, compute.precision

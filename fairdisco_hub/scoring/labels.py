@@ -1,6 +1,6 @@
 """How a model's outputs become a dataset's classes, and then a decision."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,7 +14,7 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions.predictions import choose_positive
 from fairdisco_hub.records.operating_point import OperatingPoint, read_operating_point
-from fairdisco_hub.scoring.checkpoint import Checkpoint
+from fairdisco_hub.scoring.checkpoint import Checkpoint, blaming_the_checkpoint
 from fairdisco_hub.tables import label_key
 
 _TWO_CLASSES = ("malignant", "non-malignant")
@@ -49,29 +49,107 @@ class Matching:
         return [output for output, target in enumerate(self.targets) if label_key(target) == label_key(name)]
 
 
-def match_data(
-    labels: Sequence[str],
-    prepared: Prepared,
-    label_map: Mapping[str, str],
-    wanted: Callable[[Matching], object] = lambda matching: True,
-) -> tuple[Prepared, Matching]:
+STORED = "stored"
+
+
+def parse_threshold(given: float | str | None) -> float | str | None:
+    """Read a probability, `stored` or None."""
+    if given is None or given == STORED:
+        return given
+    try:
+        if 0 <= float(given) <= 1:
+            return float(given)
+    except (TypeError, ValueError):
+        pass
+    raise FairDiscoError(
+        f"The threshold {given!r} is no probability. Give a number from 0 to 1, or {STORED!r} for the one "
+        "that `fairdisco threshold` stored with the model."
+    )
+
+
+@dataclass(frozen=True)
+class Rule:
+    positive: str | None = None
+    threshold: float | None = None
+    point: OperatingPoint | None = None
+
+    @classmethod
+    @blaming_the_checkpoint()
+    def for_model(cls, checkpoint: Checkpoint, positive: str | None, threshold: float | str | None) -> Self:
+        if not isinstance(threshold, str):
+            return cls(positive, threshold)
+        point = read_operating_point(checkpoint.folder, checkpoint.info.weights_digest)
+        if point is None:
+            raise FairDiscoError(
+                "It has no stored threshold. Run `fairdisco threshold`, or give --threshold a number."
+            )
+        if point.sigmoid != checkpoint.sigmoid:
+            raise FairDiscoError(
+                "Its stored threshold was chosen on other scores than its config's `problem_type` asks for. "
+                "Run `fairdisco threshold` again."
+            )
+        return cls(positive, point.threshold, point)
+
+    def fits(self, matching: Matching) -> bool:
+        try:
+            self.positive_in(matching)
+        except FairDiscoError:
+            return False
+        return True
+
+    def positive_in(self, matching: Matching) -> str | None:
+        """Find the class that the rule is about. None leaves it to the audit."""
+        classes = matching.classes
+        asked = None if self.positive is None else choose_positive(classes, self.positive)
+        if self.point:
+            # By outputs and not by name: the score must be the very sum that the threshold was chosen for.
+            same = [name for name in classes if matching.outputs_of(name) == self.point.outputs]
+            if not same or asked not in (None, same[0]):
+                raise FairDiscoError(
+                    f"Its stored threshold is for {self.point.positive!r}, which is not "
+                    f"{asked or 'one of ' + listing(classes)}. Give --threshold a number, or choose anew."
+                )
+            return same[0]
+        if self.threshold is None or asked:
+            return asked
+        if default := choose_positive(classes, None):
+            return default
+        raise FairDiscoError(f"A threshold is for one class. Name one of {listing(classes)} with --positive.")
+
+    @property
+    def suffix(self) -> str:
+        """What tells its record's name from that of the same model with no threshold."""
+        if self.point:
+            return f" at sensitivity {self.point.target_sensitivity:g}"
+        return "" if self.threshold is None else f" at threshold {self.threshold:g}"
+
+    def settings(self, positive: str | None) -> dict[str, JsonValue]:
+        """Give only what was asked for, so that a record made without them stays as it always was."""
+        target = self.point.target_sensitivity if self.point else None
+        asked = {"positive": positive, "threshold": self.threshold, "threshold_target": target}
+        return {name: value for name, value in asked.items() if value is not None}
+
+
+@blaming_the_checkpoint()
+def match_data(checkpoint: Checkpoint, prepared: Prepared, rule: Rule) -> tuple[Prepared, Matching]:
     """Find the finest classes that both the model and the data can be brought to, and put the data in them.
 
-    The first matching that is `wanted` comes before a finer one that is not.
+    The first matching that the rule fits comes before a finer one that it does not.
     """
+    labels = checkpoint.classifier.classes
     finest, refusal = None, None
     for met in _list_coarsenings(prepared, labels):
         present = set(met.rows["label"])
         classes = [name for name in met.classes if name in present]
         try:
-            matching = match_labels(labels, classes, label_map, met.taxonomy)
+            matching = match_labels(labels, classes, checkpoint.label_map, met.taxonomy)
         except FairDiscoError as error:
             refusal = refusal or error
             continue
         # So that the order of the columns does not depend on which classes a test set lacks.
         ordered = [name for name in met.classes if name in matching.classes]
         matching = replace(matching, classes=list(dict.fromkeys([*ordered, *matching.classes])))
-        if wanted(matching):
+        if rule.fits(matching):
             return met, matching
         finest = finest or (met, matching)
     if finest:
@@ -159,83 +237,3 @@ def describe_unused(matching: Matching) -> str | None:
         f"The label map's {listing(map(repr, matching.unused))} is not used: the model has no such label. "
         "To rename a class of the data, give --class-map."
     )
-
-
-STORED = "stored"
-
-
-def parse_threshold(given: float | str | None) -> float | str | None:
-    """Read a probability, `stored` or None."""
-    if given is None or given == STORED:
-        return given
-    try:
-        if 0 <= float(given) <= 1:
-            return float(given)
-    except (TypeError, ValueError):
-        pass
-    raise FairDiscoError(
-        f"The threshold {given!r} is no probability. Give a number from 0 to 1, or {STORED!r} for the one "
-        "that `fairdisco threshold` stored with the model."
-    )
-
-
-@dataclass(frozen=True)
-class Rule:
-    positive: str | None = None
-    threshold: float | None = None
-    point: OperatingPoint | None = None
-
-    @classmethod
-    def for_model(cls, checkpoint: Checkpoint, positive: str | None, threshold: float | str | None) -> Self:
-        if not isinstance(threshold, str):
-            return cls(positive, threshold)
-        point = read_operating_point(checkpoint.folder, checkpoint.info.weights_digest)
-        if point is None:
-            raise FairDiscoError(
-                "It has no stored threshold. Run `fairdisco threshold`, or give --threshold a number."
-            )
-        if point.sigmoid != checkpoint.sigmoid:
-            raise FairDiscoError(
-                "Its stored threshold was chosen on other scores than its config's `problem_type` asks for. "
-                "Run `fairdisco threshold` again."
-            )
-        return cls(positive, point.threshold, point)
-
-    def fits(self, matching: Matching) -> bool:
-        try:
-            self.positive_in(matching)
-        except FairDiscoError:
-            return False
-        return True
-
-    def positive_in(self, matching: Matching) -> str | None:
-        """Find the class that the rule is about. None leaves it to the audit."""
-        classes = matching.classes
-        asked = None if self.positive is None else choose_positive(classes, self.positive)
-        if self.point:
-            # By outputs and not by name: the score must be the very sum that the threshold was chosen for.
-            same = [name for name in classes if matching.outputs_of(name) == self.point.outputs]
-            if not same or asked not in (None, same[0]):
-                raise FairDiscoError(
-                    f"Its stored threshold is for {self.point.positive!r}, which is not "
-                    f"{asked or 'one of ' + listing(classes)}. Give --threshold a number, or choose anew."
-                )
-            return same[0]
-        if self.threshold is None or asked:
-            return asked
-        if default := choose_positive(classes, None):
-            return default
-        raise FairDiscoError(f"A threshold is for one class. Name one of {listing(classes)} with --positive.")
-
-    @property
-    def suffix(self) -> str:
-        """What tells its record's name from that of the same model with no threshold."""
-        if self.point:
-            return f" at sensitivity {self.point.target_sensitivity:g}"
-        return "" if self.threshold is None else f" at threshold {self.threshold:g}"
-
-    def settings(self, positive: str | None) -> dict[str, JsonValue]:
-        """Give only what was asked for, so that a record made without them stays as it always was."""
-        target = self.point.target_sensitivity if self.point else None
-        asked = {"positive": positive, "threshold": self.threshold, "threshold_target": target}
-        return {name: value for name, value in asked.items() if value is not None}

@@ -1,7 +1,7 @@
 """A dataset as each model meets it. Its own data is read and split as in the run that trained it."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -26,6 +26,7 @@ from fairdisco_hub.scoring.checkpoint import (
     blaming_the_checkpoint,
     list_own_data,
 )
+from fairdisco_hub.scoring.labels import Matching, Rule, match_data
 from fairdisco_hub.tables import read_table
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,6 @@ _CHOOSING_ROWS = ("keep_unknown_groups", "find_duplicates")
 _COLUMNS = ("image_column", "label_column", "group_column", "patient_column")
 _PLACEHOLDERS = {"images": "IMAGES", "split": "SPLIT_FILE"}
 """What a record has in place of a local path."""
-
-InModelClasses = Callable[[Prepared], Prepared]
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,13 @@ class ModelData:
         self._surveys: dict[tuple[str, str], tuple[Survey, ImageCache]] = {}
         self._said: set[str] = set()
 
-    def prepare_for(
-        self, checkpoint: Checkpoint, in_model_classes: InModelClasses
-    ) -> tuple[Prepared, OwnRun | None]:
-        """Split the data as the options say. On the model's own data, its run supplies the defaults."""
+    def prepare_for(self, checkpoint: Checkpoint, rule: Rule) -> tuple[Prepared, Matching, OwnRun | None]:
+        """Split the data as the options say, and bring it and the model to the same classes.
+
+        On the model's own data, its run supplies the defaults.
+        """
         with _quietly():
-            own = self._find_own_run(checkpoint, in_model_classes)
+            own = self._find_own_run(checkpoint)
         scaler = checkpoint.classifier.framing
         options = self._inherit(own.options) if own else self.options
         if not (own and own.prepared and _pick_splitting(options) == _pick_splitting(own.options)):
@@ -74,17 +74,11 @@ class ModelData:
         else:  # Another column of groups, say, would deal the rows anew.
             splits = own.prepared.rows.set_index("id")["split"]
             prepared = self._split_as_listed(options, scaler, splits, own.recorded)
-        assert prepared.survey
-        with _reporting(self._is_new):
-            log_dataset(prepared.survey, prepared.info)
-        return prepared, own
-
-    def say_new_notes(self, met: Prepared) -> None:
-        """Log what there is to add once the data is in a model's classes, such as the map to them."""
-        for note in met.info.notes:
-            if note not in self._said:
-                self._said.add(note)
-                log.warning("%s", note)
+        self._log_what_is_new(prepared)
+        prepared, matching = match_data(checkpoint, prepared, rule)
+        for note in filter(self._is_new, prepared.info.notes):  # Such as the map to the model's classes.
+            log.warning("%s", note)
+        return prepared, matching, own
 
     def try_split(self, options: DataOptions, scaler: Scaler) -> Prepared | None:
         """Split the data in silence. None means that these options do not fit it."""
@@ -101,13 +95,13 @@ class ModelData:
             del inherited["fold"]
         return DataOptions.from_arguments(**inherited | self.given)
 
-    def _find_own_run(self, checkpoint: Checkpoint, in_model_classes: InModelClasses) -> OwnRun | None:
+    def _find_own_run(self, checkpoint: Checkpoint) -> OwnRun | None:
         similar = None
         for recorded in list_own_data(checkpoint):
             for prepared in self._try_recorded_splits(checkpoint, recorded):
                 assert prepared.survey
                 with suppress(FairDiscoError):
-                    if _has_recorded_rows(checkpoint, in_model_classes(prepared), recorded):
+                    if _has_recorded_rows(checkpoint, match_data(checkpoint, prepared, Rule())[0], recorded):
                         return OwnRun(prepared.survey.options, recorded, prepared)
                 if similar is None and _may_be_the_data(checkpoint, prepared, recorded):
                     similar = OwnRun(prepared.survey.options, recorded, None)
@@ -188,9 +182,18 @@ class ModelData:
             self._surveys[key] = survey(open_source(self.data, options), options, cache), cache
         return _prepare_or_refuse(*self._surveys[key], may_have_one_class=may_have_one_class)
 
-    def _is_new(self, line: logging.LogRecord) -> bool:
-        new = line.getMessage() not in self._said
-        self._said.add(line.getMessage())
+    def _log_what_is_new(self, prepared: Prepared) -> None:
+        assert prepared.survey
+        data_log = logging.getLogger(log_dataset.__module__)
+        data_log.addFilter(only_new := lambda line: self._is_new(line.getMessage()))
+        try:
+            log_dataset(prepared.survey, prepared.info)
+        finally:
+            data_log.removeFilter(only_new)
+
+    def _is_new(self, sentence: str) -> bool:
+        new = sentence not in self._said
+        self._said.add(sentence)
         return new
 
 
@@ -235,23 +238,12 @@ def _may_be_the_data(checkpoint: Checkpoint, prepared: Prepared, recorded: DataI
     return prepared.info.name == recorded.name
 
 
+@blaming_the_checkpoint()
 def _shares_pictures(checkpoint: Checkpoint, prepared: Prepared) -> bool:
     """Tell whether the model has seen most of the training rows."""
     assert checkpoint.hashes
-    with blaming_the_checkpoint():
-        seen = find_trained_on(checkpoint.hashes, prepared, "train")
+    seen = find_trained_on(checkpoint.hashes, prepared, "train")
     return bool(2 * seen.sum() > prepared.info.sizes["train"])
-
-
-@contextmanager
-def _reporting(only: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
-    """Let through only some of what `report` says."""
-    data_log = logging.getLogger(log_dataset.__module__)
-    data_log.addFilter(only)
-    try:
-        yield
-    finally:
-        data_log.removeFilter(only)
 
 
 @contextmanager

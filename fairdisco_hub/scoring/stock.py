@@ -155,8 +155,8 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     described = json.loads(processor.to_json_string())
     for size in filter(None, (described.get("size"), described.get("crop_size"))):
         _check_side(max(filter(None, size.values())))
-    frame = _Processor(processor, {"do_rescale": False, "do_normalize": False, "include_top": False})
-    whole = _Processor(processor, {})
+    whole = partial(_process, processor)
+    frame = partial(whole, do_rescale=False, do_normalize=False, include_top=False)
     black, white = (whole(Image.new("RGB", (64, 64), colour)) for colour in ("black", "white"))
     _, height, width = black.shape
     centre = (slice(None), height // 2, width // 2)
@@ -178,14 +178,9 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     return classifier
 
 
-@dataclass(frozen=True)
-class _Processor:
-    processor: Any
-    options: dict[str, bool]
-
-    def __call__(self, image: Image.Image) -> torch.Tensor:
-        options = {name: value for name, value in self.options.items() if hasattr(self.processor, name)}
-        return self.processor(image, return_tensors="pt", **options)["pixel_values"][0].float()
+def _process(processor: Any, image: Image.Image, **options: bool) -> torch.Tensor:
+    options = {name: value for name, value in options.items() if hasattr(processor, name)}
+    return processor(image, return_tensors="pt", **options)["pixel_values"][0].float()
 
 
 def _drop_steering(config: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from fairdisco_hub.auditing.misses import count_misses
-from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.data.protocols import digest_rows
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import check_output
@@ -27,12 +26,7 @@ from fairdisco_hub.records.audit import Misses
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, ValidationSet
 from fairdisco_hub.scoring import labels
-from fairdisco_hub.scoring.checkpoint import (
-    Checkpoint,
-    blaming_the_checkpoint,
-    load_checkpoint,
-    parse_address,
-)
+from fairdisco_hub.scoring.checkpoint import Checkpoint, load_checkpoint
 from fairdisco_hub.scoring.inference import Compute, score_split
 from fairdisco_hub.scoring.labels import Rule
 from fairdisco_hub.scoring.own_split import ModelData
@@ -174,7 +168,7 @@ def choose_threshold(
         data_options: As `load_dataset` takes them. On the model's own data, the defaults are its run's.
     """
     target = Target(sensitivity, confidence, every_group)
-    compute = Compute.checked(device, precision, batch_size)
+    compute = Compute(device, precision, batch_size)
     datasets = [ModelData(one, data_options) for one in (data if isinstance(data, list | tuple) else [data])]
     for dataset in datasets:
         refuse_without_validation(dataset.options.protocol)
@@ -182,15 +176,9 @@ def choose_threshold(
         raise FairDiscoError(
             "A threshold is stored in a model's folder. Save the model, and give its folder."
         )
-    with blaming_the_checkpoint():
-        address = parse_address(model)
-        checkpoint = load_checkpoint(address)
+    checkpoint = load_checkpoint(model, label_map)
     folder = _choose_destination(checkpoint, out)
     rule = Rule(positive, threshold=0)  # Only to find the class that a threshold would be about.
-
-    def match(prepared: Prepared) -> tuple[Prepared, labels.Matching]:
-        names = {**address.label_map, **(label_map or {})}
-        return labels.match_data(checkpoint.classifier.classes, prepared, names, rule.fits)
 
     scored: list[Predictions] = []
     sources: list[tuple[DataInfo, str]] = []
@@ -198,9 +186,7 @@ def choose_threshold(
     notes: list[str] = []
     hashes = None
     for dataset in datasets:
-        as_read, own = dataset.prepare_for(checkpoint, lambda prepared: match(prepared)[0])
-        prepared, matching = match(as_read)
-        dataset.say_new_notes(prepared)
+        prepared, matching, own = dataset.prepare_for(checkpoint, rule)
         prepared, doubts = leave_out_trained_validation(checkpoint, prepared, own)
         hashes = unite_hashes(hashes, hash_split(prepared, "validation"))
         name = str(rule.positive_in(matching))
@@ -212,8 +198,7 @@ def choose_threshold(
         if merge_skin_types and info.scale == "fitzpatrick":
             rows = rows.assign(group=rows["group"].map(band_of, na_action="ignore"))
         log.info("Scoring %s validation images of %s.", f"{len(rows):,}", info.name)
-        with blaming_the_checkpoint():
-            by_label = score_split(checkpoint, prepared, "validation", compute)
+        by_label = score_split(checkpoint, prepared, "validation", compute)
         probabilities = matching.merge(by_label, sigmoid=checkpoint.sigmoid)
         predictions = from_probabilities(
             rows, probabilities, matching.classes, attribute=info.attribute, scale=info.scale, positive=name
@@ -264,8 +249,7 @@ def restore_threshold(model: str | Path, back: int = 1) -> OperatingPoint:
         model: A model's folder or a run.
         back: 1 is the point that was replaced last, 2 the one before it, and so on.
     """
-    with blaming_the_checkpoint():
-        checkpoint = load_checkpoint(parse_address(model))
+    checkpoint = load_checkpoint(model)
     points = read_replaced_points(checkpoint.folder, checkpoint.info.weights_digest)
     if not points:
         raise FairDiscoError(f"No threshold of {model} has been replaced, so there is none to go back to.")

@@ -11,10 +11,11 @@ from fairdisco_hub.data.protocols import digest_rows
 from fairdisco_hub.data.splits import NAMED_SPLITS, NEW_SPLIT
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.data import CHOSE_THRESHOLD, PATIENT_TRAINED_ON, TRAINED_ON, DataInfo
-from fairdisco_hub.records.operating_point import OperatingPoint, ValidationSet
+from fairdisco_hub.records.operating_point import ValidationSet
 from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.scoring.checkpoint import Checkpoint
-from fairdisco_hub.scoring.own_split import InModelClasses, ModelData, OwnRun
+from fairdisco_hub.scoring.labels import Rule, match_data
+from fairdisco_hub.scoring.own_split import ModelData, OwnRun
 from fairdisco_hub.scoring.stored_points import read_hashes_of_point
 from fairdisco_hub.tables import band_of
 
@@ -46,22 +47,20 @@ def _is_own_fixed_test(checkpoint: Checkpoint, prepared: Prepared, own: OwnRun |
 
 
 def leave_out_threshold_rows(
-    checkpoint: Checkpoint,
-    point: OperatingPoint,
-    data: ModelData,
-    prepared: Prepared,
-    in_model_classes: InModelClasses,
+    checkpoint: Checkpoint, rule: Rule, data: ModelData, prepared: Prepared
 ) -> Prepared:
-    """Leave out the test rows that the stored threshold was chosen on."""
+    """Leave out the test rows that the rule's stored threshold, if it has one, was chosen on."""
+    if rule.point is None:
+        return prepared
     tested = (prepared.rows["split"] == "test").to_numpy()
-    if hashes := read_hashes_of_point(checkpoint.folder, point):
+    if hashes := read_hashes_of_point(checkpoint.folder, rule.point):
         used = find_trained_on(hashes, prepared)
     else:
         ids = [
             name
-            for chosen in point.chosen_on
+            for chosen in rule.point.chosen_on
             if chosen.name == prepared.info.name
-            for name in _find_chosen_ids(checkpoint, chosen, data, prepared, in_model_classes)
+            for name in _find_chosen_ids(checkpoint, rule, chosen, data, prepared)
         ]
         used = tested & prepared.rows["id"].isin(ids).to_numpy()
     used = _add_their_patients(prepared, "test", used)
@@ -73,17 +72,13 @@ def leave_out_threshold_rows(
 
 
 def _find_chosen_ids(
-    checkpoint: Checkpoint,
-    chosen: ValidationSet,
-    data: ModelData,
-    prepared: Prepared,
-    in_model_classes: InModelClasses,
+    checkpoint: Checkpoint, rule: Rule, chosen: ValidationSet, data: ModelData, prepared: Prepared
 ) -> list[str]:
     """Find the rows of a point that came without their hashes, by splitting the data as it was then."""
 
     def has_the_rows(tried: Prepared) -> bool:
         try:
-            rows = in_model_classes(tried).rows.query("split == 'validation'")
+            rows = match_data(checkpoint, tried, rule)[0].rows.query("split == 'validation'")
         except FairDiscoError:
             return False
         groupings = (rows["group"], rows["group"].map(band_of, na_action="ignore"))
@@ -117,7 +112,7 @@ def describe_seen(data: DataInfo, overlap: Overlap | None) -> list[str]:
     }
     sentences = []
     for reason, cause in causes.items():
-        if count := sum(sum(groups.values()) for groups in data.left_out.get(reason, {}).values()):
+        if count := data.count_left_out(reason):
             sentences.append(f"Test images left out of its figures, since {cause}: {count:,}.")
     if overlap and overlap.images:
         sentences.append(

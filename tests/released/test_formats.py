@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fairdisco_hub import FairDisCo, OnnxModel, audit, run_benchmark, train_model
-from fairdisco_hub.records.migrations import SETTINGS_OF_EARLIER_RELEASES
+from fairdisco_hub.records.migrations import migrate_settings
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.records.settings import Settings
 
@@ -151,4 +151,4 @@ def test_stored_settings_mean_what_their_release_did(released):
     record = read_record(released / "run/result.json")
     assert (record.settings["keep_unknown_groups"], record.settings["find_duplicates"]) == (False, False)
     assert record.training.command.endswith(" --drop-unknown-groups --no-find-duplicates")
-    assert SETTINGS_OF_EARLIER_RELEASES.keys() == Settings.model_fields.keys()
+    assert migrate_settings({}).keys() == Settings.model_fields.keys()
