@@ -45,6 +45,9 @@ ClassMap = Annotated[
 Images = Annotated[Path | None, _data("The folder or ZIP of images, where it is not beside the table.")]
 ImageColumn = Annotated[str | None, _data("The column of image file names.")]
 LabelColumn = Annotated[str | None, _data("The column of true classes.")]
+DiagnosisColumn = Annotated[
+    str | None, _data("The column of diagnoses, by which misses are counted too; 'none' for no such counts.")
+]
 GroupColumns = Annotated[
     list[str] | None,
     _data(
@@ -82,6 +85,7 @@ class SourceFlags(TypedDict, total=False):
     images: Images
     image_column: ImageColumn
     label_column: LabelColumn
+    diagnosis_column: DiagnosisColumn
     group_column: GroupColumns
     patient_column: PatientColumn
     encoding: Encoding

@@ -16,14 +16,16 @@ from fairdisco_hub.data.combine import align_surveys, describe_whole, open_sever
 from fairdisco_hub.data.dataset import list_obstacles
 from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION, find_clusters
 from fairdisco_hub.data.sources.opening import DUPLICATES, Data, open_source
-from fairdisco_hub.data.splits import NAMED_SPLITS, read_duplicate_pairs
+from fairdisco_hub.data.splits import read_duplicate_pairs
 from fairdisco_hub.data.survey import Survey, count_cells, sort_names, survey, survey_together
 from fairdisco_hub.duplicates.pairs_file import check_extendable, write_duplicates
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.records.data import (
     UNKNOWN_GROUP,
+    UNLABELLED,
     Association,
+    CellCounts,
     DuplicateSearch,
     JointSummary,
     ListedPairs,
@@ -33,7 +35,8 @@ from fairdisco_hub.records.data import (
     Summary,
 )
 from fairdisco_hub.records.settings import SPLITS, DataOptions
-from fairdisco_hub.tables import shown_group
+from fairdisco_hub.tables import band_of, shown_group
+from fairdisco_hub.tables.diagnoses import MALIGNANT_KINDS, MELANOMA, PRECANCEROUS_KINDS, sort_diagnoses
 
 # A loss is lopsided if it is both plain beyond chance and large, among values with enough rows to tell.
 _MOST_P, _LEAST_SPREAD, _LEAST_ROWS = 0.01, 0.1, 10
@@ -42,21 +45,25 @@ _STRONG_ASSOCIATION = 0.2
 
 def _find_lopsided_losses(found: Survey) -> list[LopsidedLoss]:
     """Find where rows without an image, or without a group, fall unevenly on the classes or groups."""
-    source, rows = found.source, found.rows
-    groups = rows["group"].dropna().map(lambda group: shown_group(group, source.scale, source.group_names))
-    values = {"class": rows["label"], source.attribute: groups.reindex(rows.index)}
-    for name, column in {"source": "source", "kind of photograph": "kind"}.items():
+    rows = found.rows
+    values = {"class": rows["label"], found.source.attribute: _show_groups(found)}
+    for name, column in {"source": "source", "kind of photograph": "image_type"}.items():
         if column in rows and rows[column].nunique() <= limits.GROUPS:
             values[name] = rows[column].mask(rows[column] == "")
     called_for = found.used.index.union(found.lost.index)
     no_image = ~rows["split"][called_for].isin(SPLITS)
-    losses = [_measure_loss("image", by, cells[called_for], no_image) for by, cells in values.items()]
+    losses = [_compare_shares("image", by, cells[called_for], no_image) for by, cells in values.items()]
     if rows["group"].isna().any():
-        losses.append(_measure_loss("group", "class", rows["label"], rows["group"].isna()))
+        losses.append(_compare_shares("group", "class", rows["label"], rows["group"].isna()))
     return [loss for loss in losses if loss]
 
 
-def _measure_loss(lacking: str, by: str, values: pd.Series, lost: pd.Series) -> LopsidedLoss | None:
+def _show_groups(found: Survey) -> pd.Series:
+    scale, names = found.source.scale, found.source.group_names
+    return found.rows["group"].map(lambda group: shown_group(group, scale, names), na_action="ignore")
+
+
+def _compare_shares(lacking: str, by: str, values: pd.Series, lost: pd.Series) -> LopsidedLoss | None:
     counts = lost.groupby(values).agg(["sum", "size"]).query(f"size >= {_LEAST_ROWS}")
     shares = counts["sum"] / counts["size"]
     if len(counts) < 2 or shares.max() - shares.min() < _LEAST_SPREAD:
@@ -89,28 +96,29 @@ def _describe_copies(summary: Summary) -> list[str]:
     ]
 
 
-def _describe_losses(summary: Summary) -> list[str]:
-    def describe_loss(loss: LopsidedLoss) -> str:
-        most, least = (
-            f"{share.lacking / share.rows:.0%} of {share.value} ({share.lacking:,} of {share.rows:,})"
-            for share in (loss.most, loss.least)
-        )
-        return f"{most} against {least}"
-
-    lines = []
-    if images := [
-        f"by {loss.by}, {describe_loss(loss)}" for loss in summary.lopsided if loss.lacking == "image"
-    ]:
-        lines.append(
-            f"Missing photographs are lopsided, so those here are no random sample. "
-            f"Missing {'; '.join(images)}."
-        )
-    uneven = "".join(
-        f", unevenly: {describe_loss(loss)}" for loss in summary.lopsided if loss.lacking == "group"
+def _describe_shares(found: LopsidedLoss) -> str:
+    most, least = (
+        f"{share.lacking / share.rows:.0%} of {share.value} ({share.lacking:,} of {share.rows:,})"
+        for share in (found.most, found.least)
     )
+    return f"{most} against {least}"
+
+
+def _describe_losses(summary: Summary, found: Survey) -> list[str]:
+    lines = []
+    of_images = [loss for loss in summary.lopsided if loss.lacking == "image"]
+    if images := "; ".join(f"by {loss.by}, {_describe_shares(loss)}" for loss in of_images):
+        lines.append(
+            f"Missing photographs are lopsided, so those here are no random sample. Missing {images}."
+        )
+    if unlabelled := summary.count_left_out(UNLABELLED):
+        lines.append(f"Rows with no class are left out as {UNLABELLED} ({unlabelled:,}).")
+    of_groups = [loss for loss in summary.lopsided if loss.lacking == "group"]
+    uneven = "".join(f", unevenly: {_describe_shares(loss)}" for loss in of_groups)
     if untyped := summary.count_left_out(UNKNOWN_GROUP):
-        cannot_keep = "out-domain" in summary.protocol or summary.split in NAMED_SPLITS
-        remedy = "" if cannot_keep else " --keep-unknown-groups keeps them."
+        kept = _count_kept_without_group(found)
+        share = "them" if kept == untyped else f"{kept:,} of them"
+        remedy = f" --keep-unknown-groups keeps {share}." if kept else ""
         lines.append(f"Rows with no {summary.attribute} are left out ({untyped:,}){uneven}.{remedy}")
     elif uneven:
         lines.append(
@@ -120,36 +128,120 @@ def _describe_losses(summary: Summary) -> list[str]:
     return lines
 
 
+def _count_kept_without_group(found: Survey) -> int:
+    """Try --keep-unknown-groups, since a row with no group may also lack an image or a place in a split."""
+    if found.options.keep_unknown_groups or "out-domain" in found.options.protocol:
+        return 0
+    keeping = found.options.model_copy(update={"keep_unknown_groups": True})
+    try:
+        tried = survey(found.source, keeping, ImageCache(None))
+        used = tried.map_onto(found.shared).used if found.shared else tried.used
+    except FairDiscoError:
+        return 0
+    return int(used["group"].isna().sum())
+
+
 def _describe_pairs(summary: Summary) -> list[str]:
     pairs = summary.listed_pairs
     if pairs is None or not pairs.pairs:
         return []
     finer = f" ({pairs.labels_differ:,} in class)" if pairs.labels_differ != pairs.diagnoses_differ else ""
-    one_untyped = f" In {pairs.one_group_unknown:,} more, only one has a {summary.attribute}."
-    crossing = (
+    sentences = [
+        f"duplicates.csv lists {pairs.pairs:,} pairs of near-copies, over {pairs.images:,} images.",
+        f"{pairs.groups_differ:,} differ in {summary.attribute} and {pairs.diagnoses_differ:,} in "
+        f"diagnosis{finer}.",
+    ]
+    if pairs.one_group_unknown:
+        sentences.append(f"In {pairs.one_group_unknown:,} more, only one has a {summary.attribute}.")
+    sentences.append(
         f"{pairs.across_splits:,} cross the split." if pairs.across_splits else "None crosses the split."
     )
-    return [
-        f"duplicates.csv lists {pairs.pairs:,} pairs of near-copies, over {pairs.images:,} images. "
-        f"{pairs.groups_differ:,} differ in {summary.attribute} and {pairs.diagnoses_differ:,} in "
-        f"diagnosis{finer}.{one_untyped if pairs.one_group_unknown else ''} {crossing}"
-    ]
+    if pairs.groups_differ:
+        sentences.append(
+            f"A pair shows one skin, so a wrong {summary.attribute} may blur the gaps between groups."
+        )
+    if pairs.bands_differ is not None and pairs.bands_differ < pairs.groups_differ:
+        sentences.append(
+            f"Audit with --merge-skin-types: {pairs.groups_differ - pairs.bands_differ:,} of the "
+            f"{pairs.groups_differ:,} then agree."
+        )
+    return [" ".join(sentences)]
 
 
-def _describe_cells(summary: Summary) -> list[str]:
+def _describe_cells(summary: Summary, found: Survey) -> list[str]:
     if "test" not in summary.splits or not summary.small_cells:
         return []
-    names = {group: shown_group(group, summary.scale, summary.group_names) for group in summary.groups}
-    cells = listing(
-        (f"{cell.label} in {names[cell.group]} ({cell.test_images})" for cell in summary.small_cells), 6
+    lead = f"Cells too small to support a claim (under {SMALL_CELL} test images)"
+    return [f"{lead}: {_list_cells(summary.small_cells, summary)}. {_advise_on_cells(summary, found)}"]
+
+
+def _list_cells(cells: list[SmallCell], summary: Summary, most: int = 6) -> str:
+    names = (shown_group(cell.group, summary.scale, summary.group_names) for cell in cells)
+    return listing(
+        (f"{cell.label} in {name} ({cell.test_images})" for cell, name in zip(cells, names, strict=True)),
+        most,
     )
-    remedies = ["train each --fold from 0 to 4 and audit them together"] if summary.fold is not None else []
-    unmerged = summary.scale == "fitzpatrick" and any(map(str.isdigit, summary.groups))
-    remedies += ["audit with --merge-skin-types"] if unmerged else []
-    return [
-        f"Cells too small to support a claim (under {SMALL_CELL} test images): {cells}. "
-        f"{', or '.join(remedies or ['add images']).capitalize()}."
-    ]
+
+
+def _advise_on_cells(summary: Summary, found: Survey) -> str:
+    """Count the cells under each remedy, and give the least work that leaves the fewest of them small."""
+    used, pooling = found.used, "Train each --fold from 0 to 4 and audit them together"
+    remedies = {}
+    if _can_merge(found):
+        remedies["Audit with --merge-skin-types"] = used.assign(group=_merge(used["group"]))
+    if found.splitting.has_folds:  # Each row is tested in one of the folds.
+        remedies[pooling] = used.assign(split="test")
+    if len(remedies) == 2:
+        remedies[f"{pooling} with --merge-skin-types"] = used.assign(
+            split="test", group=_merge(used["group"])
+        )
+    left = {advice: _find_small_cells(rows, summary.protocol) for advice, rows in remedies.items()}
+    best = min(left, key=lambda advice: len(left[advice]), default=None)
+    # Merging leaves fewer cells anyway, so a remedy counts only if it makes a cell large enough.
+    if best is None or _count_sound_rows(remedies[best]) <= _count_sound_rows(used):
+        return "They need more test images."
+    if not left[best]:
+        return f"{best}: no cell is then too small."
+    return f"{best}: that leaves {_list_cells(left[best], summary, 3)}, for which more images are needed."
+
+
+def _count_sound_rows(rows: pd.DataFrame) -> int:
+    """Count the test rows that lie in cells which are large enough."""
+    sizes = rows[rows["split"] == "test"].groupby(["label", "group"]).size()
+    return int(sizes[sizes >= SMALL_CELL].sum())
+
+
+def _can_merge(found: Survey) -> bool:
+    return found.source.scale == "fitzpatrick" and any(map(str.isdigit, sort_names(found.rows["group"])))
+
+
+def _merge(groups: pd.Series) -> pd.Series:
+    return groups.map(band_of, na_action="ignore")
+
+
+def _describe_diagnoses(summary: Summary, found: Survey, diagnosed: pd.DataFrame) -> list[str]:
+    cancers = diagnosed[diagnosed["diagnosis"].isin(MALIGNANT_KINDS)]
+    if cancers.empty:
+        return []
+    counts = cancers["diagnosis"].value_counts()
+    tested = (
+        cancers["diagnosis"][cancers["split"] == "test"].value_counts().reindex(counts.index, fill_value=0)
+    )
+    kinds = sort_diagnoses(counts.index)
+    listed = ", ".join(f"{kind} {counts[kind]:,} ({tested[kind]:,})" for kind in kinds)
+    sentences = [f"Cancers and precancers in use (and in the test split): {listed}."]
+    for kind in (kind for kind in kinds if kind in PRECANCEROUS_KINDS):
+        sentences.append(f"{counts[kind]:,} of these {len(cancers):,} are {kind}, which is precancerous.")
+    if few := [kind for kind in kinds if tested[kind] < SMALL_CELL]:
+        sentences.append(f"Too few are tested to support a claim on {listing(few)}.")
+    lines = [" ".join(sentences)]
+    groups = _show_groups(found).reindex(cancers.index)
+    if mix := _compare_shares(MELANOMA, summary.attribute, groups, cancers["diagnosis"] == MELANOMA):
+        lines.append(
+            f"The mix of cancers differs by {summary.attribute}, which can make or hide a gap in misses. "
+            f"Melanomas are {_describe_shares(mix)}."
+        )
+    return lines
 
 
 def _describe_associations(summary: Summary) -> list[str]:
@@ -170,12 +262,18 @@ def _summarise(found: Survey, *, among_several: bool = False) -> Summary:
     description.classes, description.groups = sort_names(rows["label"]), sort_names(known["group"])
     if not used.empty and (missing := found.advise_on_missing()):  # With no image at all, it is an obstacle.
         description.notes.append(missing)
+    diagnoses = found.find_diagnoses()
+    diagnosed = used.assign(diagnosis="" if diagnoses is None else diagnoses[used.index]).query(
+        "diagnosis != ''"
+    )
     summary = Summary(
         **dict(description),
         usable_rows=len(used),
         table=count_cells(known),
         usable=count_cells(used),
         splits={name: count_cells(rows) for name in SPLITS if len(rows := used[used["split"] == name])},
+        diagnoses=_count_diagnoses(diagnosed),
+        test_diagnoses=_count_diagnoses(diagnosed[diagnosed["split"] == "test"]),
         unreadable=found.list_unreadable(),
         small_cells=_find_small_cells(used, options.protocol),
         associations=_measure_associations(known if used.empty else used),
@@ -188,19 +286,26 @@ def _summarise(found: Survey, *, among_several: bool = False) -> Summary:
     )
     summary.findings = [
         *_describe_leaks(summary),
-        *_describe_losses(summary),
+        *_describe_losses(summary, found),
         *_describe_copies(summary),
         *_describe_pairs(summary),
-        *_describe_cells(summary),
+        *_describe_cells(summary, found),
+        *_describe_diagnoses(summary, found, diagnosed),
         *_describe_associations(summary),
     ]
     return summary
+
+
+def _count_diagnoses(rows: pd.DataFrame) -> CellCounts:
+    cells = count_cells(rows.assign(label=rows["diagnosis"]))
+    return {name: cells[name] for name in sort_diagnoses(cells)}
 
 
 def _count_listed_pairs(found: Survey) -> ListedPairs | None:
     if found.source.duplicates is None:
         return None
     rows, listed = found.rows.set_index("id"), found.splitting.pairs or read_duplicate_pairs(found.source)
+    rows["band"] = _merge(rows["group"]) if _can_merge(found) else None
     pairs = {(min(a, b), max(a, b)) for a, b in listed if a != b and a in rows.index and b in rows.index}
     a, b = (rows.loc[[pair[end] for pair in pairs]].reset_index() for end in (0, 1))
 
@@ -211,8 +316,9 @@ def _count_listed_pairs(found: Survey) -> ListedPairs | None:
         pairs=len(pairs),
         images=len({*a["id"], *b["id"]}),
         labels_differ=differ("label").sum(),
-        diagnoses_differ=differ("diagnosis" if "diagnosis" in rows else "condition").sum(),
+        diagnoses_differ=differ("finer_condition" if "finer_condition" in rows else "condition").sum(),
         groups_differ=differ("group").sum(),
+        bands_differ=differ("band").sum() if _can_merge(found) else None,
         one_group_unknown=(a["group"].isna() != b["group"].isna()).sum(),
         across_splits=(differ("split") & a["split"].isin(SPLITS) & b["split"].isin(SPLITS)).sum(),
     )

@@ -12,8 +12,10 @@ from fairdisco_hub.data.locating import AmbiguousNameError, ImageFinder
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.cache import is_stored
 from fairdisco_hub.records.settings import DataOptions
-from fairdisco_hub.tables import Table
+from fairdisco_hub.tables import BLANKS, Table
 from fairdisco_hub.tables.columns import link_kind
+from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES
+from fairdisco_hub.tables.spellings import parse_number, tidy_label
 
 IMAGE_ALIASES = (
     *("image", "file_name", "file", "path", "file_path"),
@@ -28,7 +30,8 @@ SPLIT_HEADER_WORDS = {"split", "subset", "set", "phase", "fold", "partition", "u
 NO_COLUMN = "none"
 """A column's flag is given this to go without one."""
 
-COLUMN_OPTIONS = ("image_column", "label_column", "group_column", "patient_column")
+COLUMN_OPTIONS = ("image_column", "label_column", "diagnosis_column", "group_column", "patient_column")
+_MARKS = {"true": 1, "false": 0, **dict.fromkeys(BLANKS, 0)}
 
 
 def require_header(table: Table, header: str) -> str:
@@ -39,6 +42,16 @@ def require_header(table: Table, header: str) -> str:
 def list_distinct_columns(table: Table) -> list[str]:
     """List the columns that can be read, since no other has their name."""
     return [column for column in table.columns if table.columns.count(column) == 1]
+
+
+def list_flagged_columns(options: DataOptions) -> list[str]:
+    """List the headers that the column flags give."""
+    single = (options.image_column, options.label_column, options.diagnosis_column, options.patient_column)
+    return [*filter(None, single), *options.group_columns]
+
+
+def declines_diagnoses(options: DataOptions) -> bool:
+    return (options.diagnosis_column or "").lower() == NO_COLUMN
 
 
 @dataclass(frozen=True)
@@ -59,8 +72,13 @@ class Columns:
     @property
     def label_columns(self) -> list[str]:
         """These may hold the classes: the column that --label-column names, or else those of a usual name."""
-        given = self.options.label_column
-        return [given] if given else self.table.matching(LABEL_ALIASES)
+        if self.options.label_column:
+            return [self.options.label_column]
+        found = self.table.matching(LABEL_ALIASES)
+        # Of `label` and `diagnosis`, the first holds the classes.
+        for aliases in ([self.options.diagnosis_column or NO_COLUMN], DIAGNOSIS_ALIASES):
+            found = [column for column in found if column not in self.table.matching(aliases)] or found
+        return found
 
     @property
     def declines_groups(self) -> bool:
@@ -77,20 +95,43 @@ class Columns:
         return self.table.require("image", aliases, given=self.options.image_column, flag="--image-column")
 
     def read_labels(self, *aliases: str) -> pd.Series:
-        return self.table.labels(self.require_label_column(aliases))
+        return self.read_classes(self.require_label_column(aliases))
 
-    def read_one_hot_labels(self, classes: Sequence[str]) -> pd.Series:
-        """Read the name of the column that holds a row's 1, unless --label-column names other classes."""
+    def read_classes(self, column: str) -> pd.Series:
+        """Read a column of classes, in which a blank cell is None."""
+        text = self.table.text(column)
+        is_filled = ~text.isin([value for value in text.unique() if tidy_label(value) in BLANKS])
+        labels = pd.Series(None, index=text.index, dtype=object)
+        labels[is_filled] = self.table.taking(is_filled).labels(column).to_numpy()
+        return labels
+
+    def read_marks(self, column: str) -> pd.Series:
+        """Read a column of 0 and 1, however written. A blank is 0, and any other cell NaN."""
+        text = self.table.text(column)
+        tidy = {cell: tidy_label(cell) for cell in text.unique()}
+        numbers = text.map({cell: _MARKS.get(word, parse_number(word)) for cell, word in tidy.items()})
+        return numbers.where(numbers.isin([0, 1])).astype(float)
+
+    def read_marked_names(self, headers: Sequence[str]) -> pd.Series:
+        """Give each row that one of `headers` under which it has a 1, or '' unless there is just one."""
+        marks = pd.DataFrame(
+            {name: self.read_marks(self.require(name)) == 1 for name in headers if self.has(name)}
+        )
+        return marks.idxmax(axis="columns").astype(str).where(marks.sum(axis="columns") == 1, "")
+
+    def read_one_hot_labels(self, classes: Sequence[str]) -> dict[str, pd.Series]:
+        """Read a published ground truth as diagnoses and, unless --label-column names others, as labels."""
+        names = self.read_marked_names(classes)
         if self.options.label_column:
-            return self.read_labels()
-        present = [name for name in classes if self.has(name)]
-        marks = np.column_stack([self.table.numbers(self.require(name)) for name in present])
+            return {"label": self.read_labels(), "diagnosis": names}
+        present = [self.require(name) for name in classes if self.has(name)]
+        numbers = np.column_stack([self.table.numbers(column) for column in present])
         self.table.refuse(
-            ((marks == 1).sum(axis=1) != 1) | ((marks != 0).sum(axis=1) != 1),
-            self.require(present[0]),
+            (names == "") | ((numbers != 0).sum(axis=1) != 1),
+            present[0],
             "the ground truth needs a 1 under one class and 0 under the others. Mend the row or remove it.",
         )
-        return pd.Series(np.array(present)[marks.argmax(axis=1)], dtype=str)
+        return {"label": names, "diagnosis": names}
 
     def read_ids_and_images(self, id_header: str) -> dict[str, pd.Series]:
         """Read the ids and images of a table whose files are named by one of its columns."""

@@ -14,7 +14,7 @@ from fairdisco_hub.data import splits
 from fairdisco_hub.data.catalog import SHARED_CLASSES
 from fairdisco_hub.data.catalog.entry import MALIGNANT, NON_MALIGNANT
 from fairdisco_hub.data.classes import describe_unused_pairs, select_class_map
-from fairdisco_hub.data.columns import COLUMN_OPTIONS
+from fairdisco_hub.data.columns import COLUMN_OPTIONS, declines_diagnoses
 from fairdisco_hub.data.dataset import (
     Prepared,
     build_prepared,
@@ -117,6 +117,8 @@ def _share_options(one: DatasetTables, located: list[DatasetTables], options: Da
         given = getattr(options, option) or []
         if not (addressed and all(map(one.has, [given] if isinstance(given, str) else given))):
             changes[option] = None
+    if declines_diagnoses(options):
+        changes["diagnosis_column"] = options.diagnosis_column
     if not (one.entry and options.classes in one.entry.class_counts):
         changes["classes"] = None
     name = one.entry.about.name if one.entry else None
@@ -290,7 +292,7 @@ def _join(parts: list[Prepared]) -> Prepared:
         if "patient" in rows and part.survey:
             rows["patient"] = part.rows["id"].map(part.survey.rows.set_index("id")["shared_patient"])
         frames.append(rows)
-    rows = pd.concat(frames, ignore_index=True).fillna({"patient": "", "source": ""})
+    rows = pd.concat(frames, ignore_index=True).fillna({"diagnosis": "", "patient": "", "source": ""})
     info = _join_infos([part.info for part in parts], rows)
     return replace(
         parts[0],

@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 @dataclass
 class Prepared:
     rows: pd.DataFrame
-    """The rows in use, sorted by id: id, label, group (None if unknown), split, content, condition (the finer
-    diagnosis, or else the label), and patient and source where known. A patient may be a lesion or a case.
-    Of several datasets: each one's rows in turn, with `dataset`."""
+    """The rows in use, sorted by id: id, label, group (None if unknown), split, content and condition (the
+    finest label). Where the data has them: diagnosis (a shared kind, or its own name), patient (which may be
+    a lesion or a case) and source, each '' if unknown. Of several datasets: each in turn, with `dataset`."""
     classes: list[str]
     groups: list[str]
     info: DataInfo
@@ -78,11 +78,13 @@ def prepare(
 
 
 def build_prepared(found: Survey, cache: ImageCache) -> Prepared:
-    used = found.used.sort_values("id")
+    used = found.used.sort_values("id").drop(columns="diagnosis", errors="ignore")
+    if (diagnoses := found.find_diagnoses()) is not None:
+        used["diagnosis"] = diagnoses[used.index]
     table, used = found.source.table.loc[used.index].reset_index(drop=True), used.reset_index(drop=True)
-    if "diagnosis" in used:
-        used["condition"] = used["diagnosis"].mask(used["diagnosis"] == "", used["condition"])
-    columns = ("id", "label", "group", "split", "content", "condition", "patient", "source")
+    if "finer_condition" in used:
+        used["condition"] = used["finer_condition"].mask(used["finer_condition"] == "", used["condition"])
+    columns = ("id", "label", "group", "split", "content", "condition", "diagnosis", "patient", "source")
     rows = used[[name for name in columns if name in used]].astype(str)
     rows["group"] = used["group"].astype(object).where(used["group"].notna(), None)
     info, paths = _build_info(found, rows), [str(path) for path in used["path"]]

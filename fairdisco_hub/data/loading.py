@@ -25,6 +25,7 @@ def load_dataset(
     images: str | os.PathLike[str] | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
+    diagnosis_column: str | None = None,
     group_column: str | list[str] | None = None,
     patient_column: str | None = None,
     skip_unreadable: bool = False,
@@ -40,8 +41,8 @@ def load_dataset(
     flags: `split` is a named split or a file of `id,split`.
 
     The columns are `id`, `image` (upright sRGB), `label` (a `ClassLabel`), `group` (text, such as "3" or
-    "1-2"; None if unknown), and `patient` and `source` where the data has them. What was left out is
-    logged, and each split's `info.description` repeats the warnings.
+    "1-2"; None if unknown), and `diagnosis` ("" if unknown), `patient` and `source` where the data has them.
+    What was left out is logged, and each split's `info.description` repeats the warnings.
     """
     options = DataOptions.from_arguments(
         **{name: value for name, value in locals().items() if name != "data"}
@@ -58,7 +59,7 @@ def load_dataset(
             "image": datasets.Image(mode="RGB"),
             "label": datasets.ClassLabel(names=prepared.classes),
         }
-        | {name: text for name in ("group", "patient", "source", "dataset") if name in rows}
+        | {name: text for name in ("group", "diagnosis", "patient", "source", "dataset") if name in rows}
     )
     info = datasets.DatasetInfo(
         description=" ".join([f"{prepared.info.name}, {protocol}.", *prepared.info.notes]),

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -165,7 +166,7 @@ class ImageFinder:
                 has_images |= bool(parsed.suffix)
             if folder == self.folder and not has_images:
                 for archive in sorted(folder.glob(_ZIPS)) or sorted(folder.glob(f"*/{_ZIPS}")):
-                    if _DERIVED.search(archive.stem.casefold()):
+                    if holds_derived_pictures(archive.stem):
                         continue
                     folders.append(unpack(archive))
                     self._archive_of[folders[-1].name] = archive.stem
@@ -180,6 +181,16 @@ def _end_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
 def _is_derived(found: _Name, wanted: _Name) -> bool:
     """Tell whether a file lies in a folder of masks, thumbnails or the like that its name does not give."""
     return any(_DERIVED.search(folder) for folder in found.folders if folder not in wanted.folders)
+
+
+def holds_derived_pictures(folder: str) -> bool:
+    """Tell whether a folder is named for masks, thumbnails or the like."""
+    return bool(_DERIVED.search(folder.casefold()))
+
+
+def count_common_folders(places: Sequence[Sequence[str]]) -> int:
+    """Count the folders with which every place starts, and whose names so tell no images apart."""
+    return len(list(takewhile(lambda level: len(set(level)) == 1, zip(*places, strict=False))))
 
 
 def _is_second_copy(file: _File, match: _Match) -> bool:

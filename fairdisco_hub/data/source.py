@@ -38,12 +38,13 @@ class Source:
     rows: pd.DataFrame
     """Every image of the table, in its order.
 
-    Always: `id`, `label`, `group` (None if unknown), `stratum` (the class that splits balance), `condition`
-    (the finest label that protocols use), `image` (as the table names it) and `path` (None if there is no
-    such file). Where the data has them: `patient` (equal for the rows of a patient, lesion or case),
-    `source`, `kind` (of photograph) and `diagnosis` (finer than `condition`), each '' if unknown; `given`
-    (the user's own split); `excluded` (why a row, which may then have no label, cannot be used); and, unless
-    the dataset is public, `links` (a tuple of keys such as `patient:abc`, which another table may share).
+    Always: `id`, `label` (None if unknown), `group` (None if unknown), `stratum` (the class that splits
+    balance), `condition` (the finest label that protocols use), `image` (as the table names it) and `path`
+    (None if there is no such file). Where the data has them: `patient` (equal for the rows of a patient,
+    lesion or case), `source`, `image_type`, `diagnosis` (a shared kind, or its own name) and
+    `finer_condition` (which only the auxiliary loss uses), each '' if unknown; `given` (the user's own
+    split); `excluded` (why a row cannot be used); and, unless the dataset is public, `links` (a tuple of keys
+    such as `patient:abc`, which another table may share).
     """
     about: DatasetIdentity = field(default_factory=lambda: DatasetIdentity(""))
     taxonomy: dict[str, list[str]] = field(default_factory=dict)

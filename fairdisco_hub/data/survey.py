@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from fairdisco_hub.data.catalog import SHARED_CLASSES
+from fairdisco_hub.data.catalog.entry import NON_MALIGNANT
 from fairdisco_hub.data.classes import (
     LEFT_OUT,
     describe_class_map,
@@ -13,6 +14,7 @@ from fairdisco_hub.data.classes import (
     find_counterparts,
     select_class_map,
 )
+from fairdisco_hub.data.columns import declines_diagnoses
 from fairdisco_hub.data.locating import URL
 from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION
 from fairdisco_hub.data.source import Source
@@ -20,14 +22,14 @@ from fairdisco_hub.data.splits import Splitting, split_linked, split_rows
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.cache import ImageCache, is_stored
 from fairdisco_hub.predictions.classes import describe_look_alikes
-from fairdisco_hub.records.data import COPIES, CellCounts, DataDescription
+from fairdisco_hub.records.data import COPIES, UNLABELLED, CellCounts, DataDescription
 from fairdisco_hub.records.settings import SPLITS, DataOptions
+from fairdisco_hub.tables.diagnoses import find_kind, name_diagnoses
 
 NO_IMAGE = "no image"
 UNREADABLE = "unreadable"
 CLASS_LEFT_OUT = "class with no counterpart"
 NOT_IN_RUN = "not in the run's split"
-UNLABELLED = "unlabelled"
 
 
 def sort_names(names: pd.Series) -> list[str]:
@@ -108,6 +110,24 @@ class Survey:
     def lost(self) -> pd.DataFrame:
         """The protocol calls for these rows, and they have no usable image."""
         return self.rows[self.rows["split"].isin([NO_IMAGE, UNREADABLE])]
+
+    def find_diagnoses(self) -> pd.Series | None:
+        """Give each row's diagnosis, or None if the data has none.
+
+        Where no column gives them, the table's own labels serve if they are finer than the classes.
+        """
+        own = self.source.rows
+        if declines_diagnoses(self.options):
+            return None
+        if "diagnosis" in own:
+            return own["diagnosis"] if (own["diagnosis"] != "").any() else None
+        classes = {label: self.class_map.get(label, label) for label in self.source.labels}
+        kept = {label: name for label, name in classes.items() if name != LEFT_OUT}
+        if set(kept) <= {*SHARED_CLASSES, NON_MALIGNANT}:
+            return None
+        are_merged = len(set(kept.values())) < len(kept)
+        are_widened = any(find_kind(label) not in (None, find_kind(name)) for label, name in kept.items())
+        return name_diagnoses(own["label"]) if are_merged or are_widened else None
 
     def describe(self) -> DataDescription:
         about, unused = self.source.about, self.rows[~self.rows["split"].isin(SPLITS)]

@@ -6,6 +6,7 @@ from fairdisco_hub.records.strict import Strict
 from fairdisco_hub.tables import ScaleName
 
 UNKNOWN_GROUP = "unknown group"
+UNLABELLED = "unlabelled"
 # Why a test row is left out: the model, an ancestor or its threshold has seen the photograph or the patient.
 TRAINED_ON = "trained on"
 PATIENT_TRAINED_ON = "patient trained on"
@@ -110,6 +111,8 @@ class ListedPairs(BaseModel):
     diagnoses_differ: int
     """In the finest label that the table has."""
     groups_differ: int
+    bands_differ: int | None = None
+    """Of those, the pairs that still differ once skin types are merged; None if they cannot be merged."""
     one_group_unknown: int
     across_splits: int
 
@@ -138,6 +141,10 @@ class Summary(DataDescription):
     """Every labelled row, with or without an image: the paper's Table 1. Untyped ones only if kept."""
     usable: CellCounts
     splits: dict[str, CellCounts]
+    diagnoses: CellCounts = {}
+    """The rows in use that have a diagnosis, by diagnosis and then by group. The shared kinds come first."""
+    test_diagnoses: CellCounts = {}
+    """The same for the test rows."""
     unreadable: dict[str, str]
     small_cells: list[SmallCell]
     associations: list[Association]

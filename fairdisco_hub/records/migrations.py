@@ -23,6 +23,7 @@ SETTINGS_OF_EARLIER_RELEASES: MappingProxyType[str, Any] = MappingProxyType(
         "images": None,
         "image_column": None,
         "label_column": None,
+        "diagnosis_column": None,
         "group_column": None,
         "patient_column": None,
         "skip_unreadable": False,

@@ -71,6 +71,7 @@ class DataOptions(Strict):
     images: str | None = None
     image_column: str | None = None
     label_column: str | None = None
+    diagnosis_column: str | None = None
     group_column: str | list[str] | None = None
     """Several columns are crossed."""
     patient_column: str | None = None

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 _SPLITTING = ("protocol", "fold", "split")
 _CHOOSING_ROWS = ("keep_unknown_groups", "find_duplicates")
-_COLUMNS = ("image_column", "label_column", "group_column", "patient_column")
+_COLUMNS = ("image_column", "label_column", "diagnosis_column", "group_column", "patient_column")
 _PLACEHOLDERS = {"images": "IMAGES", "split": "SPLIT_FILE"}
 """What a record has in place of a local path."""
 

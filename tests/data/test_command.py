@@ -74,7 +74,7 @@ def test_findings_come_before_the_counts(folder, rows, cli):
     summary = json.loads(cli("data", folder, "--json").out)
     assert summary["listed_pairs"] == {
         **{"pairs": 4, "images": 8, "labels_differ": 1, "diagnoses_differ": 1},
-        **{"groups_differ": 1, "one_group_unknown": 1, "across_splits": 0},
+        **{"groups_differ": 1, "bands_differ": 0, "one_group_unknown": 1, "across_splits": 0},
     }
     assert summary["lopsided"][0] == {
         "lacking": "image",
@@ -203,3 +203,43 @@ def test_a_class_that_looks_like_a_slip_is_named(folder, rows, cli):
     rows.loc[0, "label"] = "benign."
     rows.to_csv(folder / "table.csv", index=False)
     assert "they look alike: 'benign' and 'benign.'" in " ".join(cli("data", folder).out.split())
+
+
+def check_cells(tmp_path, cli, sizes, *flags):
+    """Give the finding on small cells, of a table with this many rows of each class in each skin type."""
+    cells = [(label, group) for group, size in sizes.items() for label in ("benign", "malignant") * size]
+    table = pd.DataFrame(cells, columns=["label", "skin_type"]).rename(index="{}.png".format)
+    save_pictures(tmp_path, table.index)
+    table.to_csv(tmp_path / "table.csv", index_label="image")
+    findings = json.loads(cli("data", tmp_path, *flags, "--json").out)["findings"]
+    return next(finding for finding in findings if finding.startswith("Cells too small"))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "flags", "advice"),
+    [
+        ({1: 15, 2: 15}, ("--protocol", "all"), "Audit with --merge-skin-types: no cell is then too small."),
+        ({1: 30, 3: 30}, (), "and audit them together: no cell is then too small."),
+        ({1: 30, 5: 16, 6: 14}, (), "together with --merge-skin-types: no cell is then too small."),
+        ({1: 30, 6: 14}, (), "together: that leaves benign in T6 (14), malignant in T6 (14), for which"),
+        ({1: 14, 2: 14}, (), "). They need more test images."),
+    ],
+)
+def test_advice_on_small_cells_is_counted_first(tmp_path, cli, sizes, flags, advice):
+    assert advice in check_cells(tmp_path, cli, sizes, *flags)
+
+
+def test_advice_on_untyped_rows_counts_those_that_can_be_kept(folder, rows, cli):
+    rows.loc[:9, "skin_type"] = ""
+    rows.to_csv(folder / "table.csv", index=False)
+    for number in range(4):
+        (folder / f"images/{number:03d}.png").unlink()
+    findings = json.loads(cli("data", folder, "--drop-unknown-groups", "--json").out)["findings"]
+    assert findings[0].endswith("are left out (10). --keep-unknown-groups keeps 6 of them.")
+
+
+@pytest.mark.parametrize(("pairs", "advised"), [("000,010\n002,020\n", True), ("002,020\n", False)])
+def test_merging_is_advised_only_if_pairs_then_agree(folder, cli, pairs, advised):
+    (folder / "duplicates.csv").write_text(f"a,b\n{pairs}")
+    finding = json.loads(cli("data", folder, "--json").out)["findings"][0]
+    assert ("--merge-skin-types" in finding, "1 of the 2 then agree" in finding) == (advised, advised)

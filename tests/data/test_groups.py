@@ -42,7 +42,7 @@ def test_a_table_with_no_types_at_all_can_be_kept(folder, rows):
 )
 def test_skin_types_under_an_unusual_header_are_not_lost(folder, rows, header, values):
     table = rows.drop(columns="skin_type").assign(stage=["I", "II", "IV"] * 20, sex=[1, 2] * 30)
-    assert "no figures by group" in ready(folder, table).info.notes[0]
+    assert "nothing is measured by group" in ready(folder, table).info.notes[0]
     table[header] = values
     with pytest.raises(FairDiscoError, match=f"--group-column '{header}', or --group-column none"):
         ready(folder, table)

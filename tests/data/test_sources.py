@@ -271,7 +271,7 @@ def test_a_given_split_is_kept_less_the_training_rows_that_cross_it(folder, rows
         ({"patient": "the same"}, {}, "train and validation splits are empty"),
         ({"split": "train"}, {}, "test split is empty"),
         ({"split": "holdout"}, {}, "row 2, column 'split': 'holdout' is not a split"),
-        ({"dx": "x"}, {}, "could be the label: 'label', 'dx'. Choose one with --label-column"),
+        ({"target": "x"}, {}, "could be the label: 'label', 'target'. Choose one with --label-column"),
         ({}, {"classes": 9}, "--classes is for Fitzpatrick17k"),
         ({}, {"images": "nowhere"}, "--images nowhere is neither a folder nor a ZIP"),
     ],

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 from fairdisco_hub.data.columns import Columns, require_header
 from fairdisco_hub.data.locating import file_stem
 from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.tables import Table
+from fairdisco_hub.tables.diagnoses import KINDS, NOT_NEOPLASTIC, OTHER_BENIGN, OTHER_CANCER, name_diagnoses
 
 SHARED_CLASSES = BENIGN, MALIGNANT, NON_NEOPLASTIC = ("benign", "malignant", "non-neoplastic")
 """The classes that datasets share. As in Fitzpatrick17k, actinic keratosis counts as malignant."""
@@ -24,6 +26,13 @@ def build_taxonomy(
 ) -> dict[str, list[str]]:
     members = zip(SHARED_CLASSES, (benign, malignant, non_neoplastic), strict=True)
     return {name: [shared] for shared, names in members for name in names}
+
+
+def assign_kinds(diagnoses: pd.Series, classes: pd.Series) -> pd.Series:
+    """Give each diagnosis the kind that it names, or else that of the rest of its shared class."""
+    rest = classes.map({MALIGNANT: OTHER_CANCER, BENIGN: OTHER_BENIGN, NON_NEOPLASTIC: NOT_NEOPLASTIC})
+    names = name_diagnoses(diagnoses)
+    return names.where(names.isin([*KINDS, ""]), rest.fillna(""))
 
 
 def digest_ids(ids: Iterable[str]) -> np.ndarray:
@@ -84,8 +93,9 @@ class CatalogEntry:
     published: ListedIds | IdForms
     """Which rows are the dataset's. Only a table of such rows gets `about`."""
     read: Callable[[Columns], Source]
-    """Gives the ids, labels and images, in rows indexed by their position in the table.
+    """Gives the ids, labels, diagnoses and images, in rows indexed by their position in the table.
 
+    A diagnosis is any usual spelling of a shared kind; `assign_kinds` places other names.
     Rows with the same `link`, if it gives that column, stay together too.
     """
     taxonomy: Mapping[str, Sequence[str]] = field(default_factory=dict)

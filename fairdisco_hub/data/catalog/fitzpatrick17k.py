@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import CatalogEntry, ListedIds
+from fairdisco_hub.data.catalog.entry import CatalogEntry, ListedIds, assign_kinds
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.files import read_mapping
@@ -26,7 +26,9 @@ _SKIN_TYPES = ("fitzpatrick_scale", "fitzpatrick", "fst")
 def _read(columns: Columns) -> Source:
     table, options = columns.table, columns.options
     levels = {
-        count: table.labels(columns.require(name)) for count, name in _LEVELS.items() if columns.has(name)
+        count: columns.read_classes(columns.require(name))
+        for count, name in _LEVELS.items()
+        if columns.has(name)
     }
     names = [
         name for alias in ("new_img_name", "md5hash", "url_alphanum") for name in table.matching([alias])
@@ -41,13 +43,15 @@ def _read(columns: Columns) -> Source:
             **columns.find_images([columns.require_image_column(names)] if options.image_column else names),
         }
     )
+    if 114 in levels:
+        rows["diagnosis"] = assign_kinds(levels[114], levels[3])
     if columns.has("url"):
         hosts = columns.read_text("url").str.lower().str.replace(r"^\w+://(www\.)?|/.*", "", regex=True)
         rows["source"] = hosts.map(_ATLASES).fillna("")
-    chains = pd.DataFrame({count: levels[count] for count in sorted(levels, reverse=True)}).drop_duplicates()
+    chains = pd.DataFrame({count: levels[count] for count in sorted(levels, reverse=True)})
     taxonomy = {
         chain[level]: chain[level + 1 :]
-        for chain in chains.to_numpy().tolist()
+        for chain in chains.dropna().drop_duplicates().to_numpy().tolist()
         for level in range(len(chain) - 1)
     }
     return Source(rows, taxonomy=taxonomy)

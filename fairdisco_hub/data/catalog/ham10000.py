@@ -13,13 +13,13 @@ _TAXONOMY = build_taxonomy(benign=("bkl", "df", "nv", "vasc"), malignant=("akiec
 
 
 def _read(columns: Columns) -> Source:
-    labels = columns.read_labels("dx")
-    return Source(pd.DataFrame({**columns.read_ids_and_images("image_id"), "label": labels}))
+    labels = {"label": columns.read_labels("dx"), "diagnosis": columns.read_text("dx")}
+    return Source(pd.DataFrame(columns.read_ids_and_images("image_id") | labels))
 
 
 def _read_challenge(columns: Columns) -> Source:
     labels = columns.read_one_hot_labels(list(_TAXONOMY))
-    return Source(pd.DataFrame({**columns.read_ids_and_images("image"), "label": labels}))
+    return Source(pd.DataFrame(columns.read_ids_and_images("image") | labels))
 
 
 ENTRY = CatalogEntry(

@@ -12,7 +12,7 @@ _TAXONOMY = build_taxonomy(benign=("bkl", "df", "nv", "vasc"), malignant=("ak", 
 
 def _read(columns: Columns) -> Source:
     labels = columns.read_one_hot_labels([*_TAXONOMY, "unk"])
-    return Source(pd.DataFrame({**columns.read_ids_and_images("image"), "label": labels}))
+    return Source(pd.DataFrame(columns.read_ids_and_images("image") | labels))
 
 
 ENTRY = CatalogEntry(

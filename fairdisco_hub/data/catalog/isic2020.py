@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import CatalogEntry, IdForms
+from fairdisco_hub.data.catalog.entry import CatalogEntry, IdForms, assign_kinds
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.source import DatasetIdentity, Source
 
@@ -11,7 +11,9 @@ def _read(columns: Columns) -> Source:
     rows = {**columns.read_ids_and_images("image_name"), "label": columns.read_labels("benign_malignant")}
     if columns.has("diagnosis"):
         # It is `unknown` in most rows, so it cannot be the class.
-        rows["diagnosis"] = columns.table.identifiers(columns.require("diagnosis")).str.lower()
+        names = columns.table.identifiers(columns.require("diagnosis")).str.lower()
+        rows["finer_condition"] = names
+        rows["diagnosis"] = assign_kinds(names, columns.read_text("benign_malignant").str.lower())
     return Source(pd.DataFrame(rows))
 
 

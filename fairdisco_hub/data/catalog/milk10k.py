@@ -22,8 +22,8 @@ _COPIES = {
 def _read(columns: Columns) -> Source:
     rows = {
         **columns.read_ids_and_images("isic_id"),
-        "label": columns.read_one_hot_labels(list(_TAXONOMY)),
-        "kind": columns.read_text("image_type"),
+        **columns.read_one_hot_labels(list(_TAXONOMY)),
+        "image_type": columns.read_text("image_type"),
     }
     rows["link"] = rows["id"].map(lambda name: _COPIES.get(name, ""))
     return Source(pd.DataFrame(rows))

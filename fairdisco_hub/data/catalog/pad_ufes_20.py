@@ -10,8 +10,8 @@ _TAXONOMY = build_taxonomy(benign=("nev", "sek"), malignant=("ack", "bcc", "mel"
 
 
 def _read(columns: Columns) -> Source:
-    labels = columns.read_labels("diagnostic")
-    return Source(pd.DataFrame({**columns.read_ids_and_images("img_id"), "label": labels}))
+    labels = {"label": columns.read_labels("diagnostic"), "diagnosis": columns.read_text("diagnostic")}
+    return Source(pd.DataFrame(columns.read_ids_and_images("img_id") | labels))
 
 
 ENTRY = CatalogEntry(

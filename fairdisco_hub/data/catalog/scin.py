@@ -1,11 +1,12 @@
 """SCIN: up to three photographs of each case, sent in by the public and labelled with weighted conditions."""
 
 import ast
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from fairdisco_hub.data.catalog.entry import CatalogEntry, Companion, IdForms, build_taxonomy
+from fairdisco_hub.data.catalog.entry import CatalogEntry, Companion, IdForms, assign_kinds, build_taxonomy
 from fairdisco_hub.data.columns import Columns
 from fairdisco_hub.data.locating import file_stem
 from fairdisco_hub.data.source import DatasetIdentity, Source
@@ -16,6 +17,8 @@ from fairdisco_hub.tables.spellings import tidy_label
 TIED, NO_CONDITION, REPEATED = "tied conditions", "no condition", "image of an earlier case"
 _WEIGHTS = "weighted_skin_condition_label"
 _IMAGES = ("image_1_path", "image_2_path", "image_3_path")
+_TAXONOMY = build_taxonomy(**read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy"))
+_ANY_CANCER = "skin cancer"
 
 
 def _read(columns: Columns) -> Source:
@@ -29,6 +32,8 @@ def _read(columns: Columns) -> Source:
         )
     else:
         cases = pd.DataFrame({"label": columns.read_labels(), "excluded": ""})
+        with suppress(FairDiscoError):  # Other classes may have been chosen because these cannot be read.
+            cases["diagnosis"] = _find_top_conditions(columns)["diagnosis"]
     table.ids(columns.require("case_id"))  # Refuses a blank or repeated case.
     given = columns.options.image_column
     shots = []
@@ -60,7 +65,9 @@ def _find_top_conditions(columns: Columns) -> pd.DataFrame:
             ) from error
         top = [name for name, weight in weights.items() if weight == max(weights.values())]
         cases.append((tidy_label(top[0]), "") if len(top) == 1 else (None, TIED if top else NO_CONDITION))
-    return pd.DataFrame(cases, columns=["label", "excluded"], dtype=object)
+    found = pd.DataFrame(cases, columns=["label", "excluded"], dtype=object)
+    classes = {name: shared for name, (shared,) in _TAXONOMY.items() if name != _ANY_CANCER}
+    return found.assign(diagnosis=assign_kinds(found["label"], found["label"].map(classes)))
 
 
 ENTRY = CatalogEntry(
@@ -76,7 +83,7 @@ ENTRY = CatalogEntry(
     marks=("case_id", "image_1_path", "fitzpatrick_skin_type"),
     published=IdForms({"case_id": r"-?\d{12,19}", "image_1_path": r"-?\d{12,19}|"}),
     read=_read,
-    taxonomy=build_taxonomy(**read_mapping(Path(__file__).with_suffix(".yaml"), "taxonomy")),
+    taxonomy=_TAXONOMY,
     class_counts=(3,),
     companions=(Companion("scin_labels.csv", "case_id", (_WEIGHTS,)),),
     group=("fitzpatrick_skin_type",),

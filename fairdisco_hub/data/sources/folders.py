@@ -115,7 +115,7 @@ def list_tables(folder: Path, depth: int = 0) -> list[Path]:
 
 
 def choose_tables(folder: Path, shown: Path, options: DataOptions) -> tuple[dict[Path, str], Neighbours]:
-    """Choose the one table that lies least deep, or one for each split with that split's written name."""
+    """Choose the table that lies least deep, if any, or one for each split with its written name."""
     for depth in range(_TABLE_DEPTH):
         if not (tables := list_tables(folder, depth)):
             continue
@@ -132,10 +132,7 @@ def choose_tables(folder: Path, shown: Path, options: DataOptions) -> tuple[dict
             f"{shown} holds several tables: {listing(path.relative_to(folder) for path in tables)}. "
             f"Give the right one as the data, with --images {shown} if the images are not beside it."
         )
-    raise FairDiscoError(
-        f"{shown} holds no table (CSV, TSV, Excel, Parquet or JSON Lines) of images, classes and skin types. "
-        f"If it holds only the images, give the table as the data and add --images {shown}."
-    )
+    return {}, Neighbours([], options)
 
 
 def _name_splits(tables: list[Path]) -> dict[Path, str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from fairdisco_hub.data.columns import (
     Columns,
     list_distinct_columns,
 )
-from fairdisco_hub.data.locating import file_stem
+from fairdisco_hub.data.locating import count_common_folders, file_stem
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splits import NEW_SPLIT, NOT_IN_SPLIT, SPLIT_SPELLINGS, read_split_names
 from fairdisco_hub.errors import FairDiscoError, listing
@@ -102,7 +101,7 @@ def _says_only_split(name: str) -> bool:
     return all(word in _SPLIT_OF_WORD or word in _FILLERS or word.isdigit() for word in header_words(name))
 
 
-def _name_splits(names: Iterable[str]) -> dict[str, str]:
+def name_splits(names: Iterable[str]) -> dict[str, str]:
     """Find the names of splits. `patch test` and `test_results` are none, unless a training set is named."""
     found = {name: split for name in names if (split := _name_split(name))}
     if "train" in found.values() and len(set(found.values())) > 1:
@@ -120,7 +119,7 @@ def _read_columns(table: Table) -> Iterator[OwnSplit]:
             continue
         text = table.text(column)
         blanks = {value: NOT_IN_SPLIT for value in text.unique() if value.lower() in BLANKS}
-        splits = text.map(_name_splits(text.unique()) | blanks)
+        splits = text.map(name_splits(text.unique()) | blanks)
         remedy = f"Write train, validation or test in every row, {_WAY_OUT}."
         table.refuse(splits.isna(), column, f"{{value}} is not a split, as other values there are. {remedy}")
         yield OwnSplit(splits, "split column", f"the column {column!r}")
@@ -149,7 +148,7 @@ def _holds_splits(table: Table, column: str) -> bool:
     values = table.text(column).unique()
     if len(values) > _MOST_SPLIT_NAMES:
         return False
-    splits = set(_name_splits(values).values())
+    splits = set(name_splits(values).values())
     is_headed = bool(SPLIT_HEADER_WORDS & set(header_words(column)))
     return len(splits) > 1 or (is_headed and splits == {"test"} and len(values) > 1)
 
@@ -171,7 +170,7 @@ def _read_lists(source: Source, path: Path, encoding: str | None) -> list[OwnSpl
         and not _name_split(file.stem)
         and set(words) <= {"splits", *_FILLERS, *_SPLIT_OF_WORD}
     ]
-    named = _name_splits(file.stem for file in files)
+    named = name_splits(file.stem for file in files)
     lists = {file: named[file.stem] for file in files if file.stem in named}
     return [*found, *_read_list_for_each(source, lists, encoding)]
 
@@ -257,10 +256,9 @@ def _mark_among(mine: pd.Series, names: pd.Series, *, by_stem: bool) -> pd.Serie
 def _read_folders(rows: pd.DataFrame, columns: Columns) -> OwnSplit | None:
     present = rows["path"].notna()
     places = [columns.finder.list_folders(path) for path in rows["path"][present]]
-    # The names of the folders that hold every image tell no rows apart.
-    depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*places, strict=False))))
+    depth = count_common_folders(places)
     below = {place: place[depth:] for place in set(places)}
-    named = _name_splits({folder for folders in below.values() for folder in folders})
+    named = name_splits({folder for folders in below.values() for folder in folders})
     if not set(named.values()) - {"train"}:
         return None
 

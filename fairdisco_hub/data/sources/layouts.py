@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairdisco_hub import limits
 from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, CatalogEntry
 from fairdisco_hub.data.columns import (
     ID_ALIASES,
@@ -15,16 +16,21 @@ from fairdisco_hub.data.columns import (
     SOURCE_ALIASES,
     SPLIT_ALIASES,
     Columns,
+    declines_diagnoses,
     list_distinct_columns,
+    list_flagged_columns,
 )
 from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.data.sources import linking
 from fairdisco_hub.data.sources.held_out import find_split_columns, keep_own_split
+from fairdisco_hub.data.sources.implied_classes import find_one_hot_columns, read_one_hot_classes
 from fairdisco_hub.data.splits import SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.records.data import UNLABELLED
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, header_key, read_table
 from fairdisco_hub.tables.columns import LINK_KINDS
+from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES, KINDS, name_diagnoses
 from fairdisco_hub.tables.groups import Grouping, read_group_column, read_groups
 
 _IMAGEFOLDER_TABLE = "metadata"
@@ -57,16 +63,21 @@ def identify_dataset(name: str, tables: Sequence[tuple[CatalogEntry | None, Tabl
 
 
 def read_data_table(path: Path, options: DataOptions) -> Table:
-    given = (options.image_column, options.label_column, *options.group_columns, options.patient_column)
     known = (*IMAGE_ALIASES, *ID_ALIASES, *LABEL_ALIASES, *GROUP_ALIASES, *PATIENT_ALIASES)
     marks = (mark for entry in CATALOG for mark in entry.marks)
-    return read_table(path, expected=[*known, *marks, *filter(None, given)], encoding=options.encoding)
+    return read_table(
+        path, expected=[*known, *marks, *list_flagged_columns(options)], encoding=options.encoding
+    )
 
 
 def read_source(
     columns: Columns, entry: CatalogEntry | None, about: DatasetIdentity, path: Path | None
 ) -> Source:
     """Read a table. A split that its user made may lie beside `path`."""
+    one_hot = [] if entry or columns.label_columns else find_one_hot_columns(columns)
+    if one_hot:
+        labels = read_one_hot_classes(columns, one_hot)
+        columns = replace(columns, table=columns.table.with_column("label", labels))
     table, options = columns.table, columns.options
     _check_classes(options.classes, entry)
     image = "" if entry else _choose_image_column(columns)
@@ -79,10 +90,17 @@ def read_source(
 
     rows["group"] = by_row(groups.groups)
     for column in ("stratum", "condition"):
-        if column not in rows:
-            rows[column] = rows["label"]
-    # The columns that give classes, groups or sources link no rows.
-    taken = [*table.matching([*columns.label_columns, *SOURCE_ALIASES]), *_find_group_columns(columns, entry)]
+        rows[column] = rows.get(column, rows["label"]).fillna(rows["label"])
+    reasons = pd.Series(rows.get("excluded", ""), index=rows.index, dtype=object)
+    rows["excluded"] = reasons.mask((reasons == "") & rows["label"].isna(), UNLABELLED)
+    diagnoses = _find_diagnosis_columns(columns, entry)
+    if diagnoses:
+        rows["diagnosis"] = by_row(table.text(diagnoses[0]))
+    if "diagnosis" in rows:
+        rows["diagnosis"] = name_diagnoses(rows["diagnosis"])
+    # The columns that give classes, diagnoses, groups or sources link no rows.
+    taken = table.matching([*columns.label_columns, *diagnoses, *SOURCE_ALIASES])
+    taken += _find_group_columns(columns, entry)
     links = linking.read_headed_links(columns, ["patient"] if about.public else LINK_KINDS, taken)
     links += linking.read_catalogued_links(columns, entry.links if entry else ())
     if not about.public:
@@ -110,7 +128,7 @@ def read_source(
         group_names=groups.names,
         table=pd.DataFrame({column: by_row(table.text(column)) for column in list_distinct_columns(table)}),
         notes=[*about.notes, *guesses, *source.notes, *groups.notes, *absent],
-        read_as=about.remark if entry else _describe_reading(columns, image, links),
+        read_as=about.remark if entry else _describe_reading(columns, image, one_hot, diagnoses, links),
     )
     keep_own_split(source, columns, positions, path)
     return source
@@ -148,16 +166,20 @@ def _choose_image_column(columns: Columns) -> str:
     return columns.require_image_column(IMAGE_ALIASES if table.matching(IMAGE_ALIASES) or not ids else ids)
 
 
-def _describe_reading(columns: Columns, image: str, links: list[linking.Link]) -> str:
+def _describe_reading(
+    columns: Columns, image: str, one_hot: list[str], diagnoses: list[str], links: list[linking.Link]
+) -> str:
     table = columns.table
+    labels = [columns.require_label_column(columns.label_columns)] if columns.label_columns else []
     roles = {
         "images": [image],
-        "classes": [columns.require_label_column(LABEL_ALIASES)] if columns.label_columns else [],
+        "classes": one_hot or labels,
+        "diagnoses": diagnoses,
         "groups": _find_group_columns(columns, None),
         **{f"{kind}s": [link.column for link in links if link.kind == kind] for kind in LINK_KINDS},
     }
     read = ", ".join(f"{role} from {' and '.join(map(repr, own))}" for role, own in roles.items() if own)
-    used = {column for own in roles.values() for column in own}
+    used = {*labels, *(column for own in roles.values() for column in own)}
     used |= {*table.matching([*ID_ALIASES, *SPLIT_ALIASES, *SOURCE_ALIASES]), *find_split_columns(table)}
     unused = [repr(column) for column in table.columns if column not in used]
     if not unused:
@@ -179,8 +201,33 @@ def _read_own_table(columns: Columns, image: str) -> Source:
         folders = rows["image"].str.extract(r"([^/\\]+)[/\\][^/\\]+$")[0]
         if folders.nunique() > 1 and not folders.str.lower().isin(SPLIT_SPELLINGS).any():
             columns = replace(columns, table=table.with_column("label", folders))
-    rows["label"] = columns.read_labels(*LABEL_ALIASES)
+    rows["label"] = columns.read_labels(*columns.label_columns or LABEL_ALIASES)
     return Source(rows)
+
+
+def _find_diagnosis_columns(columns: Columns, entry: CatalogEntry | None) -> list[str]:
+    """Find the one column of diagnoses, or none. A known dataset's reader has its own."""
+    table, asked = columns.table, columns.options.diagnosis_column
+    if declines_diagnoses(columns.options):
+        return []
+    if asked:
+        column = table.require("diagnosis", [], given=asked, flag="--diagnosis-column")
+        count = name_diagnoses(table.text(column)).nunique()
+        table.check_count(count, count, column, limits.CLASSES, "diagnoses")
+        return [column]
+    free = set() if entry else set(list_distinct_columns(table)) - set(table.matching(columns.label_columns))
+    headed = (column for alias in DIAGNOSIS_ALIASES for column in table.matching([alias]) if column in free)
+    return [column for column in headed if _holds_diagnoses(table.text(column))][:1]
+
+
+def _holds_diagnoses(text: pd.Series) -> bool:
+    """Tell names of diseases from yes and no, from codes, and from free text, which no record may publish."""
+    names = name_diagnoses(text)
+    names = names[names != ""]
+    if names.str.fullmatch(r"[\W\d]+|yes|no|y|n|true|false").all() or names.nunique() > limits.CLASSES:
+        return False
+    own = names[~names.isin(KINDS)]
+    return 2 * (~own.duplicated(keep=False)).sum() < len(names)
 
 
 def _describe_absent_links(columns: Columns, rows: pd.DataFrame, entry: CatalogEntry | None) -> list[str]:
@@ -244,13 +291,12 @@ def _describe_no_groups(columns: Columns, entry: CatalogEntry | None, about: Dat
             f"{about.name} has no skin types. Its columns are: {listing(table.columns, 30)}. {remedy}, "
             "or go without groups with --keep-unknown-groups."
         )
-    return [f"No skin types were read, so there are no figures by group. {remedy}."]
+    return [f"No skin types were read, so there are no figures by group. {remedy}."] if offered else []
 
 
 def _find_likely_skin_columns(columns: Columns) -> list[str]:
     table, options = columns.table, columns.options
-    named = filter(None, (options.label_column, options.image_column, options.patient_column))
-    taken = table.matching([*named, *LABEL_ALIASES, *ID_ALIASES, *IMAGE_ALIASES])
+    taken = table.matching([*list_flagged_columns(options), *LABEL_ALIASES, *ID_ALIASES, *IMAGE_ALIASES])
     free = [name for name in list_distinct_columns(table) if name and name not in taken]
     return [name for name in free if linking.looks_like_skin_types(name, table.text(name))]
 

@@ -16,12 +16,14 @@ from fairdisco_hub.data.locating import ImageFinder
 from fairdisco_hub.data.source import DatasetIdentity, Source
 from fairdisco_hub.data.sources import arrow_datasets
 from fairdisco_hub.data.sources.folders import Neighbours, choose_tables, list_tables, recognise
+from fairdisco_hub.data.sources.implied_classes import tabulate_class_folders
 from fairdisco_hub.data.sources.layouts import identify_dataset, read_data_table, read_source, regroup
 from fairdisco_hub.data.sources.synthetic import make_synthetic_source
 from fairdisco_hub.data.splits import NEW_SPLIT, SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import TABLE_SUFFIXES, Table, read_table
+from fairdisco_hub.tables.diagnoses import name_diagnoses
 
 if TYPE_CHECKING:
     import datasets
@@ -131,7 +133,10 @@ def _read_path(path: Path, options: DataOptions) -> DatasetTables:
             # The table of a split has the folder of that split to itself, where there is one.
             images = file.parent if split and file.parent.name == split else folder
             sheets.append(_Sheet(entry, table, images, split, file))
-        beside = [next(iter(tables)).parent, folder]
+        beside = [*(file.parent for file in list(tables)[:1]), folder]
+        if not tables:
+            # Lists of splits are looked for beside a table's path, so it has one as if it lay in the folder.
+            sheets = [_Sheet(None, tabulate_class_folders(folder, path), folder, path=folder / "folders")]
     # A user cannot put a file beside a table that is inside a ZIP.
     beside += [path.parent] if place != path else []
     duplicates = next((near / DUPLICATES for near in beside if (near / DUPLICATES).is_file()), None)
@@ -160,14 +165,17 @@ def _join_splits(parts: list[Source], splits: list[str], options: DataOptions) -
     """Join `train.csv` and `test.csv`, or an imagefolder's `train/metadata.csv` and so on."""
     rows = pd.concat([part.rows for part in parts], keys=splits)
     written = rows.index.get_level_values(0).to_numpy()
-    rows = rows.reset_index(drop=True).fillna({"patient": "", "source": "", "excluded": ""})
+    rows = rows.reset_index(drop=True).fillna({"patient": "", "source": "", "excluded": "", "diagnosis": ""})
     if rows["id"].duplicated().any():  # Each split may number its files afresh.
         rows["id"] = written + "/" + rows["id"]
     if options.protocol == "in-domain" and options.split is None:
         rows["given"] = [SPLIT_SPELLINGS[split.lower()] for split in written]
     # Each table chose its own spellings.
-    labelled = rows["label"].notna()
-    rows.loc[labelled, "label"] = read_table(rows.loc[labelled, ["label", "id"]]).labels("label").to_numpy()
+    if (labelled := rows["label"].notna()).any():
+        labels = read_table(rows.loc[labelled, ["label", "id"]]).labels("label")
+        rows.loc[labelled, "label"] = labels.to_numpy()
+    if "diagnosis" in rows:
+        rows["diagnosis"] = name_diagnoses(rows["diagnosis"])
     table = pd.concat([part.table for part in parts], ignore_index=True).fillna("")
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     joined = replace(parts[0], rows=rows, table=table, notes=notes)
