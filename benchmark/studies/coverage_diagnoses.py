@@ -13,8 +13,8 @@ from coverage import covers, percent, print_row, print_tables
 from coverage_scenarios import TEST_SETS, WITHIN_PATIENT, Model, Sample
 from scipy.special import ndtr, ndtri
 
-from fairdisco_hub.metrics.clinic import compute_predictive_values
-from fairdisco_hub.metrics.counts import Counts, recalls
+from fairdisco_hub.metrics.clinic import bound_rate, compute_predictive_values
+from fairdisco_hub.metrics.counts import recalls
 from fairdisco_hub.metrics.intervals import LEVEL, Measured, difference, effective_sizes, wilson
 from fairdisco_hub.metrics.mix import compare_within_diagnoses
 from fairdisco_hub.metrics.opportunity import OPPORTUNITY_METRICS, merge_into_sets
@@ -74,7 +74,7 @@ GAP = {
 
 
 class Scores(NamedTuple):
-    """Scores from normal curves. Three bands have the same mix, so a band's area is the mean of the kinds'."""
+    """Scores from normal curves. Three bands have one mix, so a band's area is the mean of the kinds'."""
 
     patients: Sequence[int]
     """The positive ones of each kind, in each band."""
@@ -280,16 +280,18 @@ def print_predictive_values(repeats: int, seed: int) -> None:
 
 
 def print_kinds(repeats: int, seed: int) -> None:
-    print_row(
-        "Cases of each kind", "Repeats", "Covers 0.55, %", "Covers 0.95, %", "Covers 0.80, %", header=True
-    )
+    titles = "Wilson's covers 0.55 / 0.95 / 0.80, %", "Clopper and Pearson's, %"
+    print_row("Cases of each kind", "Repeats", *titles, header=True)
     for number, (title, mix) in enumerate(KINDS.items()):
         random, found = np.random.default_rng([seed, 5, number]), []
         for _ in range(3 * repeats):
             right, _, kinds, patients = draw_cases(mix, random)
-            low, high = wilson(*measure_rates(right, kinds, patients))
-            found.append(list(map(covers, low, mix.sensitivities, high)))
-        print_row(title, f"{len(found):,}", *map(percent, np.mean(found, axis=0)))
+            rates, sizes = measure_rates(right, kinds, patients)
+            both = wilson(rates, sizes), np.transpose(list(map(bound_rate, rates, sizes)))[1:]
+            found.append([list(map(covers, low, mix.sensitivities, high)) for low, high in both])
+        print_row(
+            title, f"{len(found):,}", *(" / ".join(map(percent, one)) for one in np.mean(found, axis=0))
+        )
 
 
 def halve(run: Resampled) -> Resampled:
@@ -299,7 +301,7 @@ def halve(run: Resampled) -> Resampled:
 
 
 def compute_true_opportunities(model: Model) -> np.ndarray:
-    counts: Counts = halve(Resampled(model.truth, model.truth, False)).counts
+    counts = halve(Resampled(model.truth, model.truth, False)).counts
     return np.array([metric(counts) for metric in OPPORTUNITY_METRICS.values()])
 
 
@@ -311,7 +313,8 @@ def print_opportunities(repeats: int, seed: int) -> None:
         models = [Model(TEST_SETS[name], gap) for gap in gaps]
         *before, truths = map(compute_true_opportunities, models)
         truths = truths - sum(before)
-        for _ in range(max(repeats // (30 if name == "114 classes" else 2 * len(gaps) - 1), 4)):
+        # Comparisons and 114 classes are slow to measure.
+        for _ in range(max(repeats // (15 if name == "114 classes" else 4 if before else 1), 4)):
             sample = Sample(TEST_SETS[name], random)
             said = [sample.predict(model) for model in models]
             runs = list(

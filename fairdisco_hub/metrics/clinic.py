@@ -30,13 +30,14 @@ def compute_predictive_values(
     """
     if not 0 < prevalence < 1 or not (positives > 0 and negatives > 0):
         raise ValueError("Predictive values need a prevalence between 0 and 1, and cases of both classes.")
-    found, missed = _bound_rate(sensitivity, positives), _bound_rate(1 - sensitivity, positives)
-    cleared, alarmed = _bound_rate(specificity, negatives), _bound_rate(1 - specificity, negatives)
+    found, missed = bound_rate(sensitivity, positives), bound_rate(1 - sensitivity, positives)
+    cleared, alarmed = bound_rate(specificity, negatives), bound_rate(1 - specificity, negatives)
     odds = prevalence / (1 - prevalence)
     return PredictiveValues(_apply_bayes(found, alarmed, odds), _apply_bayes(cleared, missed, 1 / odds))
 
 
-def _bound_rate(rate: float, cases: float) -> Interval:
+def bound_rate(rate: float, cases: float) -> Interval:
+    """Return Clopper and Pearson's 95% interval for a rate among rows worth this many independent cases."""
     hits, misses = rate * cases, (1 - rate) * cases
     low = betaincinv(hits, misses + 1, TAIL) if hits > 0 else 0
     high = betaincinv(hits + 1, misses, 1 - TAIL) if misses > 0 else 1

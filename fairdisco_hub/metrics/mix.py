@@ -32,7 +32,7 @@ class AdjustedTest(NamedTuple):
     furthest_below: int | None
     """The group that falls short of its expected sensitivity by the most standard errors, if any does."""
     compared: tuple[int, ...]
-    """The groups that share a kind with another. Of the rest, a large p-value says nothing."""
+    """The groups that can trade cases with another. Of the rest, a large p-value says nothing."""
 
 
 def standardise_sensitivity(
@@ -76,6 +76,7 @@ def compare_within_diagnoses(
     hits, cases = (_cross(kinds, groups, weights) for weights in (found, None))
     # A patient who appears in two groups is two patients here.
     units = np.arange(len(found)) if patients is None else joint_codes([patients[known], groups])
+    profiles = _profile_patients(found, groups, kinds, units)
     independent = units.max() + 1 == len(units)
     excess = (hits - cases * hits.sum(axis=1, keepdims=True) / cases.sum(axis=1, keepdims=True)).sum(axis=0)
 
@@ -83,7 +84,7 @@ def compare_within_diagnoses(
         p_value, floor, observed = _compute_exact_p(hits, cases, 0), _EXACT_FLOOR, excess
     else:
         shuffles = _ROW_SHUFFLES if independent else _PATIENT_SHUFFLES
-        scores = _score_shuffles(_profile_patients(found, groups, kinds, units), shuffles)
+        scores = _score_shuffles(profiles, shuffles)
         largest = np.abs(scores).max(axis=1)
         p_value = float(tail_share(largest[:, 1:] >= largest[:, :1] - _ROUNDING).max())
         floor, observed = 1 / (shuffles + 1), scores[..., 0].mean(axis=0)
@@ -95,7 +96,9 @@ def compare_within_diagnoses(
 
     below = np.flatnonzero(excess < -_ROUNDING)
     furthest = int(codes[below[observed[below].round(9).argmin()]]) if len(below) else None
-    compared = codes[cases[np.count_nonzero(cases, axis=1) > 1].any(axis=0)]
+    present = np.zeros(cases.shape, bool)
+    np.logical_or.at(present, profiles.strata, profiles.members > 0)
+    compared = codes[present[present.sum(axis=1) > 1].any(axis=0)]
     return AdjustedTest(max(p_value, floor), floor, furthest, tuple(compared.tolist()))
 
 
@@ -128,6 +131,8 @@ class _CaseProfiles(NamedTuple):
     """Both are [profiles, kinds]."""
     members: np.ndarray
     """[profiles, groups] counts the patients."""
+    strata: np.ndarray
+    """Each profile's commonest kind, and of equals the first."""
 
 
 def _profile_patients(
@@ -139,7 +144,8 @@ def _profile_patients(
     _, first, profiles = np.unique(hits @ marks[0] + cases @ marks[1], return_index=True, return_inverse=True)
     group_of = np.zeros(len(profiles), np.int64)
     group_of[units] = groups
-    return _CaseProfiles(hits[first], cases[first], _cross(profiles, group_of))
+    strata = np.ravel(cases[first].argmax(axis=1))
+    return _CaseProfiles(hits[first], cases[first], _cross(profiles, group_of), strata)
 
 
 def _bound_correlation(profiles: _CaseProfiles) -> np.ndarray:
@@ -175,12 +181,12 @@ def _score_shuffles(profiles: _CaseProfiles, shuffles: int) -> np.ndarray:
     gives the score 6 (c - 1) / g = 3 z / (c^2 + c + 1).
     """
     moments = np.stack([_weigh_profiles(profiles, one) for one in _bound_correlation(profiles)], axis=1)
-    strata = np.ravel(profiles.cases.argmax(axis=1))
     # Seeded by the table. One seed for all would carry its luck into every user's rate of false alarms.
     random = np.random.default_rng(zlib.crc32(profiles.members.tobytes()))
     totals = np.zeros((*moments.shape[:2], profiles.members.shape[1], 1 + shuffles))
-    for stratum in np.unique(strata):
-        members, own = profiles.members[strata == stratum], moments[..., strata == stratum]
+    for stratum in np.unique(profiles.strata):
+        chosen = profiles.strata == stratum
+        members, own = profiles.members[chosen], moments[..., chosen]
         present = np.flatnonzero(members.any(axis=0))
         if len(present) < 2 or not own[1].any():
             continue

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
+from fairdisco_hub.metrics.counts import divide
 from fairdisco_hub.metrics.intervals import TAIL, Difference, Interval
 from fairdisco_hub.metrics.scores import auc
 
@@ -88,31 +89,47 @@ def _measure_area(positive: np.ndarray, scores: np.ndarray) -> tuple[float, np.n
     return scored.value, scored.influence @ np.ones(1)
 
 
+class _Areas:
+    """One model's area in each stratum, averaged over its runs, with what its bounds need."""
+
+    def __init__(
+        self, strata: Strata, runs: Sequence[np.ndarray], areas: np.ndarray, variances: np.ndarray
+    ) -> None:
+        self.areas, self.patients = areas, strata.count_patients()
+        self.errors = np.sqrt(variances * self.patients / (self.patients - 1))
+        self._sizes = np.mean([_count_independent_rows(strata, scores) for scores in runs], axis=0)
+
+    def bound(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return each stratum's lower and upper bound, each the wider of two.
+
+        One is Student's on the logit scale, with DeLong's variance summed by patient. The other is Newcombe's
+        (2006), which takes the variance that each supposed area implies, and so still holds where few cases
+        are out of order.
+        """
+        by_logit = _bound_by_logit(self.areas, -stdtrit(self.patients - 1, tail) * self.errors)
+        by_newcombe = _bound_by_newcombe(self.areas, self._sizes[1:], self._sizes[0], -ndtri(tail))
+        return np.minimum(by_logit[0], by_newcombe[0]), np.maximum(by_logit[1], by_newcombe[1])
+
+    def estimate_unseen_variances(self) -> np.ndarray:
+        """Return the variance that each lower bound implies beyond the observed one."""
+        implied = (self.areas - self.bound(TAIL)[0]) / stdtrit(self.patients - 1, TAIL)
+        return np.maximum(implied**2 - self.errors**2, 0)
+
+
 def worst_case_auc(strata: Strata, scores: np.ndarray) -> WorstCase | None:
     """Measure min_s P(a positive of stratum s outscores a negative), ties counting half, with its interval.
 
     The lower end is the lowest of the strata's one-sided 97.5% lower bounds: it can exceed the true minimum
     only if the truly worst stratum's own bound fails. The upper end is the lowest of their upper bounds, any
     of which may fail, so the strata that could be the lowest share the 2.5% (Bonferroni).
-
-    A stratum's bound is the wider of two: Student's on the logit scale, with DeLong's variance summed by
-    patient, and Newcombe's (2006), which takes the variance that each supposed area implies and so still
-    holds where few cases are out of order.
     """
     if not strata.rows:
         return None
     areas, variances = np.array([(area, shares @ shares) for area, shares in strata.measure(scores)]).T
-    patients = strata.count_patients()
-    errors = np.sqrt(variances * patients / (patients - 1))
-    positives, negatives = _count_independent_rows(strata, scores)
-    contenders = _find_contenders(areas, np.hypot(errors[:, None], errors))
-
-    def bound(tail: float) -> tuple[np.ndarray, np.ndarray]:
-        by_logit = _bound_by_logit(areas, -stdtrit(patients - 1, tail) * errors)
-        by_newcombe = _bound_by_newcombe(areas, positives, negatives, -ndtri(tail))
-        return np.minimum(by_logit[0], by_newcombe[0]), np.maximum(by_logit[1], by_newcombe[1])
-
-    low, high = bound(TAIL)[0].min(), bound(TAIL / contenders.sum())[1][contenders].min()
+    measured = _Areas(strata, [scores], areas, variances)
+    contenders = _find_contenders(areas, np.hypot(measured.errors[:, None], measured.errors))
+    low = measured.bound(TAIL)[0].min()
+    high = measured.bound(TAIL / contenders.sum())[1][contenders].min()
     value, named = float(areas.min()), list(strata.rows)
     interval = Interval(value, min(float(low), value), max(float(high), value))
     return WorstCase(interval, named[areas.round(12).argmin()], dict(zip(named, areas.tolist(), strict=True)))
@@ -123,8 +140,8 @@ def _find_contenders(areas: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return (areas[:, None] - areas <= _CLEARLY_ABOVE * errors + 1e-12).all(axis=1)
 
 
-def _count_independent_rows(strata: Strata, scores: np.ndarray) -> tuple[np.ndarray, float]:
-    """Count what each stratum's positives and the negatives are worth: n / (1 + rho (m - 1)), after Kish.
+def _count_independent_rows(strata: Strata, scores: np.ndarray) -> np.ndarray:
+    """Count what the negatives and then each stratum are worth: n / (1 + rho (m - 1)), after Kish.
 
     rho is the correlation of a patient's influences on the overall AUC, since a stratum is too small to show
     its own. Where there are no errors to show it, it is 1.
@@ -139,7 +156,7 @@ def _count_independent_rows(strata: Strata, scores: np.ndarray) -> tuple[np.ndar
         return np.array([len(rows) / (1 + rho * (strata.count_companions(rows) - 1)) for rows in parts])
 
     positives = count(np.flatnonzero(strata.positive), list(strata.rows.values()))
-    return positives, float(count(strata.negatives, [strata.negatives])[0])
+    return np.append(count(strata.negatives, [strata.negatives]), positives)
 
 
 def _bound_by_logit(areas: np.ndarray, margins: np.ndarray) -> np.ndarray:
@@ -170,6 +187,9 @@ def worst_case_difference(
     from the patients' influences. The strata s that could be A's lowest share the 2.5%. The upper end is the
     same with the models exchanged, and the p-value is the level at which an end reaches 0, or `SMALLEST_P`.
 
+    An area that is high by luck also shows too little variance. So each bound adds the variance that B_t's
+    own lower bound implies beyond the observed one, times 1 - r^2 for its correlation r with A_s.
+
     With several runs, A_s and B_t are means over them, and Student's margin for the mean of each side's worst
     cases is added in quadrature. A mean of minima lies below the minimum of the means where the runs are
     worst in different strata; each end takes whichever of the two moves it outward.
@@ -183,6 +203,12 @@ def worst_case_difference(
     fewer = np.tile(np.minimum.outer(patients, patients), (2, 2))
     errors = np.sqrt(variances * fewer / (fewer - 1))
     a, b = slice(len(patients)), slice(len(patients), None)
+    unseen = [
+        _Areas(strata, scores, runs.mean(axis=0), covariance.diagonal()[side]).estimate_unseen_variances()
+        for scores, runs, side in ((a_scores, a_runs, a), (b_scores, b_runs, b))
+    ]
+    shared = np.nan_to_num(divide(covariance**2, np.outer(covariance.diagonal(), covariance.diagonal())))
+    downward = np.sqrt(errors**2 + np.concatenate(unseen)[:, None] * np.maximum(1 - shared, 0))
     worst = [runs.min(axis=1) for runs in (a_runs, b_runs)]
     seeds = [(len(one) - 1, one.std(ddof=1) / np.sqrt(len(one))) for one in worst if len(one) > 1]
     value = float(worst[1].mean() - worst[0].mean())
@@ -192,7 +218,7 @@ def worst_case_difference(
         after = after - after.min() + new_runs.min(axis=1).mean()
         contenders = _find_contenders(before, errors[old, old])
         reach = -stdtrit(patients - 1, tail / contenders.sum())
-        from_rows = np.maximum.outer(reach, reach) * errors[new, old]
+        from_rows = np.maximum.outer(reach, reach) * downward[new, old]
         from_seeds = sum((stdtrit(freedom, tail) * error) ** 2 for freedom, error in seeds)
         bounds = after[:, None] - before - np.sqrt(from_rows**2 + from_seeds)
         return float(bounds[:, contenders].max(axis=1).min())
