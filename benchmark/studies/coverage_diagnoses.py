@@ -17,10 +17,10 @@ from fairdisco_hub.metrics.clinic import bound_rate, compute_predictive_values
 from fairdisco_hub.metrics.counts import recalls
 from fairdisco_hub.metrics.intervals import LEVEL, Measured, difference, effective_sizes, wilson
 from fairdisco_hub.metrics.mix import compare_within_diagnoses
-from fairdisco_hub.metrics.opportunity import OPPORTUNITY_METRICS, merge_into_sets
-from fairdisco_hub.metrics.registry import of_class
+from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, merge_into_sets
 from fairdisco_hub.metrics.resampling import Resampled, resample
 from fairdisco_hub.metrics.sensitivity import equal_sensitivity_p
+from fairdisco_hub.metrics.statistics import of_class
 from fairdisco_hub.metrics.worst_case import Strata, worst_case_auc, worst_case_difference
 
 
@@ -302,11 +302,11 @@ def halve(run: Resampled) -> Resampled:
 
 def compute_true_opportunities(model: Model) -> np.ndarray:
     counts = halve(Resampled(model.truth, model.truth, False)).counts
-    return np.array([metric(counts) for metric in OPPORTUNITY_METRICS.values()])
+    return np.array([statistic(counts) for statistic in OPPORTUNITY_STATISTICS.values()])
 
 
 def print_opportunities(repeats: int, seed: int) -> None:
-    titles = [metric.title for metric in OPPORTUNITY_METRICS.values()]
+    titles = map(str.capitalize, OPPORTUNITY_STATISTICS)
     print_row("Test set", "Gap, or A's; B's", "Repeats", "True Eopp1", *titles, header=True)
     for number, (name, *gaps) in enumerate(OPPORTUNITIES):
         random, found = np.random.default_rng([seed, 6, number]), []
@@ -321,8 +321,8 @@ def print_opportunities(repeats: int, seed: int) -> None:
                 map(halve, resample(sample.labels, said, sample.groups, sample.shape, sample.patients))
             )
             covered = []
-            for metric, truth in zip(OPPORTUNITY_METRICS.values(), truths, strict=True):
-                measured = [Measured(metric, [run]) for run in runs]
+            for statistic, truth in zip(OPPORTUNITY_STATISTICS.values(), truths, strict=True):
+                measured = [Measured(statistic, [run]) for run in runs]
                 one = difference(*measured) if before else measured[0].interval
                 covered.append(covers(one.low, truth, one.high))
             found.append(covered)

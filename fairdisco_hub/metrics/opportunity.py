@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairdisco_hub.metrics.counts import Counts, divide, odds, recalls, specificities
-from fairdisco_hub.metrics.registry import Metric
 from fairdisco_hub.metrics.resampling import Resampled
+from fairdisco_hub.metrics.statistics import Statistic
 
 
 def merge_into_sets(model: Resampled, first: Sequence[int], second: Sequence[int]) -> Resampled:
@@ -53,8 +53,8 @@ def _average_present(gaps: np.ndarray) -> np.ndarray:
     return divide(np.where(present, gaps, 0).sum(axis=-1), present.sum(axis=-1))
 
 
-OPPORTUNITY_METRICS = {
-    "eopp0": Metric("Eopp0", specificities, average_gaps, "gap"),
-    "eopp1": Metric("Eopp1", recalls, average_gaps, "gap"),
-    "eodd": Metric("Eodd", odds, average_odds_gaps, "gap"),
+OPPORTUNITY_STATISTICS = {
+    "eopp0": Statistic(specificities, average_gaps, "gap"),
+    "eopp1": Statistic(recalls, average_gaps, "gap"),
+    "eodd": Statistic(odds, average_odds_gaps, "gap"),
 }

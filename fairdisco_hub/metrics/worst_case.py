@@ -12,7 +12,7 @@ from scipy.special import expit, logit, ndtri, stdtrit
 
 from fairdisco_hub.metrics.counts import divide
 from fairdisco_hub.metrics.intervals import TAIL, Difference, Interval
-from fairdisco_hub.metrics.scores import auc
+from fairdisco_hub.metrics.scores import score_class_auc
 
 FEWEST_CASES = 30
 SMALLEST_P = 1e-6
@@ -85,7 +85,7 @@ class Strata:
 
 
 def _measure_area(positive: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
-    scored = auc(np.where(positive, 0, 1), scores[:, None], only=0)
+    scored = score_class_auc(positive, scores)
     return scored.value, scored.influence @ np.ones(1)
 
 
@@ -196,45 +196,56 @@ def worst_case_difference(
     """
     if not strata.rows:
         return None
-    (a_runs, a_shares), (b_runs, b_shares) = (_average_runs(strata, runs) for runs in (a_scores, b_scores))
-    shares = np.concatenate([a_shares, b_shares])
-    covariance, patients = shares @ shares.T, strata.count_patients()
-    variances = np.maximum(covariance.diagonal()[:, None] + covariance.diagonal() - 2 * covariance, 0)
-    fewer = np.tile(np.minimum.outer(patients, patients), (2, 2))
-    errors = np.sqrt(variances * fewer / (fewer - 1))
-    a, b = slice(len(patients)), slice(len(patients), None)
-    unseen = [
-        _Areas(strata, scores, runs.mean(axis=0), covariance.diagonal()[side]).estimate_unseen_variances()
-        for scores, runs, side in ((a_scores, a_runs, a), (b_scores, b_runs, b))
-    ]
-    shared = np.nan_to_num(divide(covariance**2, np.outer(covariance.diagonal(), covariance.diagonal())))
-    downward = np.sqrt(errors**2 + np.concatenate(unseen)[:, None] * np.maximum(1 - shared, 0))
-    worst = [runs.min(axis=1) for runs in (a_runs, b_runs)]
-    seeds = [(len(one) - 1, one.std(ddof=1) / np.sqrt(len(one))) for one in worst if len(one) > 1]
-    value = float(worst[1].mean() - worst[0].mean())
-
-    def bound_gain(old_runs: np.ndarray, new_runs: np.ndarray, old: slice, new: slice, tail: float) -> float:
-        before, after = old_runs.mean(axis=0), new_runs.mean(axis=0)
-        after = after - after.min() + new_runs.min(axis=1).mean()
-        contenders = _find_contenders(before, errors[old, old])
-        reach = -stdtrit(patients - 1, tail / contenders.sum())
-        from_rows = np.maximum.outer(reach, reach) * downward[new, old]
-        from_seeds = sum((stdtrit(freedom, tail) * error) ** 2 for freedom, error in seeds)
-        bounds = after[:, None] - before - np.sqrt(from_rows**2 + from_seeds)
-        return float(bounds[:, contenders].max(axis=1).min())
-
-    rise, fall = (a_runs, b_runs, a, b), (b_runs, a_runs, b, a)
-    # The p-value lies between these, and starts on the side of 0.05 that the interval is on.
+    pair = _PairedAreas(strata, a_scores, b_scores)
+    a, b, value = 0, 1, float(pair.worst[1].mean() - pair.worst[0].mean())
+    worse, better = (a, b) if value > 0 else (b, a)
+    # Bisection starts at the interval's own level, so that the two always agree.
     rejected, accepted, level = 1.0, SMALLEST_P, 2 * TAIL
     for _ in range(16):
-        if bound_gain(*(rise if value > 0 else fall), level / 2) > 1e-12:
+        if pair.bound_gain(worse, better, level / 2) > 1e-12:
             rejected = level
         else:
             accepted = level
         level = float(np.sqrt(rejected * accepted))
     p_value = 1.0 if rejected == 1 else accepted
-    low, high = bound_gain(*rise, TAIL), -bound_gain(*fall, TAIL)
+    low, high = pair.bound_gain(a, b, TAIL), -pair.bound_gain(b, a, TAIL)
     return Difference(value, max(min(low, value), -1.0), min(max(high, value), 1.0), p_value)
+
+
+class _PairedAreas:
+    """Two models' areas on the same rows, with the standard error of the difference between any two."""
+
+    def __init__(self, strata: Strata, *models: Sequence[np.ndarray]) -> None:
+        by_run, shares = zip(*(_average_runs(strata, runs) for runs in models), strict=True)
+        self.worst = [areas.min(axis=1) for areas in by_run]
+        self._areas = [areas.mean(axis=0) for areas in by_run]
+        self._patients = strata.count_patients()
+        stacked = np.concatenate(shares)
+        covariance = stacked @ stacked.T
+        own = covariance.diagonal()
+        fewer = np.tile(np.minimum.outer(self._patients, self._patients), (2, 2))
+        variances = np.maximum(own[:, None] + own - 2 * covariance, 0) * fewer / (fewer - 1)
+        sides = zip(models, self._areas, np.split(own, 2), strict=True)
+        unseen = np.concatenate([_Areas(strata, *side).estimate_unseen_variances() for side in sides])
+        unshared = np.maximum(1 - np.nan_to_num(divide(covariance**2, np.outer(own, own))), 0)
+        by_model = 2, len(strata.rows), 2, len(strata.rows)
+        self._errors = np.sqrt(variances).reshape(by_model)
+        self._downward_errors = np.sqrt(variances + unseen[:, None] * unshared).reshape(by_model)
+
+    def bound_gain(self, old: int, new: int, tail: float) -> float:
+        """Return the lower bound on the `new` model's worst case less the `old` one's."""
+        before = self._areas[old]
+        after = self._areas[new] - self._areas[new].min() + self.worst[new].mean()
+        contenders = _find_contenders(before, self._errors[old, :, old])
+        reach = -stdtrit(self._patients - 1, tail / contenders.sum())
+        from_rows = (np.maximum.outer(reach, reach) * self._downward_errors[new, :, old]) ** 2
+        from_seeds = sum(
+            stdtrit(len(runs) - 1, tail) ** 2 * runs.var(ddof=1) / len(runs)
+            for runs in self.worst
+            if len(runs) > 1
+        )
+        bounds = after[:, None] - before - np.sqrt(from_rows + from_seeds)
+        return float(bounds[:, contenders].max(axis=1).min())
 
 
 def _average_runs(strata: Strata, runs: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

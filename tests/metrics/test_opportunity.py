@@ -6,12 +6,12 @@ from sklearn.metrics import multilabel_confusion_matrix
 
 from fairdisco_hub.metrics.counts import tally
 from fairdisco_hub.metrics.intervals import Measured, difference
-from fairdisco_hub.metrics.opportunity import OPPORTUNITY_METRICS, merge_into_sets
+from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, merge_into_sets
 from fairdisco_hub.metrics.resampling import resample
 
 
 def measure(counts):
-    return [float(OPPORTUNITY_METRICS[name](counts)) for name in ("eopp0", "eopp1", "eodd")]
+    return [float(OPPORTUNITY_STATISTICS[name](counts)) for name in ("eopp0", "eopp1", "eodd")]
 
 
 @settings(max_examples=20, deadline=None)
@@ -45,7 +45,7 @@ def test_an_empty_set_gives_no_value_and_three_groups_are_refused():
         measure(tally(labels, labels, np.zeros(4, int), (3, 2)))
 
 
-@pytest.mark.parametrize("metric", OPPORTUNITY_METRICS.values(), ids=list(OPPORTUNITY_METRICS))
+@pytest.mark.parametrize("metric", OPPORTUNITY_STATISTICS.values(), ids=list(OPPORTUNITY_STATISTICS))
 def test_intervals_reach_zero_only_where_the_sets_are_alike(metric):
     rows = np.arange(800)
     labels, groups, place = rows % 2, rows // 200, rows // 2 % 100
