@@ -15,11 +15,17 @@ from scipy.special import ndtr, ndtri
 
 from fairdisco_hub.metrics.clinic import bound_rate, compute_predictive_values
 from fairdisco_hub.metrics.counts import recalls
-from fairdisco_hub.metrics.intervals import LEVEL, Measured, difference, effective_sizes, wilson
+from fairdisco_hub.metrics.intervals import (
+    LEVEL,
+    Simulation,
+    estimate_difference,
+    estimate_effective_sizes,
+    wilson,
+)
 from fairdisco_hub.metrics.mix import compare_within_diagnoses
 from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, merge_into_sets
 from fairdisco_hub.metrics.resampling import Resampled, resample
-from fairdisco_hub.metrics.sensitivity import equal_sensitivity_p
+from fairdisco_hub.metrics.sensitivity import run_equal_sensitivity_test
 from fairdisco_hub.metrics.statistics import of_class
 from fairdisco_hub.metrics.worst_case import Strata, worst_case_auc, worst_case_difference
 
@@ -180,7 +186,7 @@ def print_alarms(mixes: dict[str, Mix], repeats: int, pooled_repeats: int, seed:
             found, groups, kinds, patients = draw_cases(mix, random)
             adjusted.append(compare_within_diagnoses(found, groups, kinds, patients).p_value < LEVEL)
             if repeat < pooled_repeats:
-                pooled.append(equal_sensitivity_p(found, groups, patients) < LEVEL)
+                pooled.append(run_equal_sensitivity_test(found, groups, patients) < LEVEL)
         print_row(title, f"{repeats:,}", percent(np.mean(adjusted)), f"{100 * np.mean(pooled):.0f}")
 
 
@@ -256,7 +262,7 @@ def measure_rates(
     """Return each cell's share of right rows and its effective size, as an audit does for its groups."""
     (run,) = resample(np.ones_like(cells), [right.astype(int)], cells, (cells.max() + 1, 2), patients)
     read = of_class(1, recalls)
-    return read(run.counts).values[0], effective_sizes(read, run)[0]
+    return read(run.counts).values[0], estimate_effective_sizes(read, run)[0]
 
 
 def print_predictive_values(repeats: int, seed: int) -> None:
@@ -322,8 +328,8 @@ def print_opportunities(repeats: int, seed: int) -> None:
             )
             covered = []
             for statistic, truth in zip(OPPORTUNITY_STATISTICS.values(), truths, strict=True):
-                measured = [Measured(statistic, [run]) for run in runs]
-                one = difference(*measured) if before else measured[0].interval
+                measured = [Simulation(statistic, [run]) for run in runs]
+                one = estimate_difference(*measured) if before else measured[0].interval
                 covered.append(covers(one.low, truth, one.high))
             found.append(covered)
         row = name, "; ".join(gaps), f"{len(found):,}", f"{truths[1]:.2f}"

@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from fairdisco_hub.metrics.counts import divide
-from fairdisco_hub.metrics.intervals import tail_share
-from fairdisco_hub.metrics.resampling import joint_codes, shuffled
+from fairdisco_hub.metrics.intervals import count_tail_share
+from fairdisco_hub.metrics.resampling import encode_jointly, shuffle_table
 
 _ROW_SHUFFLES, _PATIENT_SHUFFLES = 1_999, 999
 _EXACT_FLOOR = 1e-12
@@ -72,10 +72,10 @@ def compare_within_diagnoses(
     codes, groups = np.unique(groups[known], return_inverse=True)
     if len(codes) < 2:
         return AdjustedTest(1.0, _EXACT_FLOOR, None, ())
-    found, kinds = found[known].astype(bool), joint_codes([diagnoses[known].astype(np.int64)])
+    found, kinds = found[known].astype(bool), encode_jointly([diagnoses[known].astype(np.int64)])
     hits, cases = (_cross(kinds, groups, weights) for weights in (found, None))
     # A patient who appears in two groups is two patients here.
-    units = np.arange(len(found)) if patients is None else joint_codes([patients[known], groups])
+    units = np.arange(len(found)) if patients is None else encode_jointly([patients[known], groups])
     profiles = _profile_patients(found, groups, kinds, units)
     independent = units.max() + 1 == len(units)
     excess = (hits - cases * hits.sum(axis=1, keepdims=True) / cases.sum(axis=1, keepdims=True)).sum(axis=0)
@@ -86,7 +86,7 @@ def compare_within_diagnoses(
         shuffles = _ROW_SHUFFLES if independent else _PATIENT_SHUFFLES
         scores = _score_shuffles(profiles, shuffles)
         largest = np.abs(scores).max(axis=1)
-        p_value = float(tail_share(largest[:, 1:] >= largest[:, :1] - _ROUNDING).max())
+        p_value = float(count_tail_share(largest[:, 1:] >= largest[:, :1] - _ROUNDING).max())
         floor, observed = 1 / (shuffles + 1), scores[..., 0].mean(axis=0)
         if independent and p_value <= floor:
             # Beyond the reach of the shuffles, Bonferroni's bound says more.
@@ -212,7 +212,7 @@ def _sum_by_group(
     for start in range(0, shuffles, step):
         draws = min(step, shuffles - start)
         if by_cell:
-            sums.append(np.tensordot(flat, shuffled(members, draws, random), axes=1))
+            sums.append(np.tensordot(flat, shuffle_table(members, draws, random), axes=1))
         else:
             sums.append((_deal_patients(members, draws, random) @ flat.T).reshape(draws, -1, len(flat)).T)
     return np.concatenate(sums, axis=-1).reshape(*moments.shape[:-1], members.shape[1], -1)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import multilabel_confusion_matrix
 
 from fairdisco_hub.metrics.counts import tally
-from fairdisco_hub.metrics.intervals import Measured, difference
+from fairdisco_hub.metrics.intervals import Simulation, estimate_difference
 from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, merge_into_sets
 from fairdisco_hub.metrics.resampling import resample
 
@@ -51,8 +51,8 @@ def test_intervals_reach_zero_only_where_the_sets_are_alike(metric):
     labels, groups, place = rows % 2, rows // 200, rows // 2 % 100
     said = [np.where(place < np.where(groups < 2, 90, darker), labels, 1 - labels) for darker in (88, 60)]
     runs = resample(labels, said, groups, (4, 2))
-    alike, apart = (Measured(metric, [merge_into_sets(run, [0, 1], [2, 3])]) for run in runs)
+    alike, apart = (Simulation(metric, [merge_into_sets(run, [0, 1], [2, 3])]) for run in runs)
     assert alike.interval[:2] == pytest.approx((0.02, 0))
     assert 0.2 < apart.interval.low < 0.3 < apart.interval.high < 0.4
-    change = difference(alike, apart)
+    change = estimate_difference(alike, apart)
     assert 0 < change.low < change.value == pytest.approx(0.28)
