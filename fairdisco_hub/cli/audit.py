@@ -57,6 +57,7 @@ class AuditFlags(TypedDict, total=False):
     group_scale: Annotated[
         str | None, make_table_option("The groups' scale: fitzpatrick, monk, milk10k or categories.")
     ]
+    diagnosis_column: options.DiagnosisColumn
     patient_column: options.PatientColumn
     id_column: Annotated[str | None, make_table_option("The column that names each image.")]
     count_column: Annotated[

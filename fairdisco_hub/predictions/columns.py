@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions.predictions import UNITS
 from fairdisco_hub.tables import Table, header_key
@@ -22,6 +23,7 @@ from fairdisco_hub.tables.columns import (
     SOURCE_ALIASES,
     TRUTH_ALIASES,
 )
+from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES, holds_diagnoses, name_diagnoses
 
 _GROUPS = (*GROUP_ALIASES, "groups")
 WEIGHT = re.compile(r"\w*weights?|w|wt|ipw")
@@ -30,7 +32,7 @@ NO_COLUMN = "none"
 
 USUAL_HEADERS = (*TRUTH_ALIASES, *PREDICTION_ALIASES, *_GROUPS, *ROW_ID_ALIASES)
 _OTHER_HEADERS = (*OTHER_SCALE_ALIASES, *LIKELY_ID_ALIASES, *SOURCE_ALIASES, *LINK_ALIASES, *PATIENT_ALIASES)
-KNOWN_KEYS = frozenset(map(header_key, (*USUAL_HEADERS, *_OTHER_HEADERS, *UNITS)))
+KNOWN_KEYS = frozenset(map(header_key, (*USUAL_HEADERS, *_OTHER_HEADERS, *UNITS, *DIAGNOSIS_ALIASES)))
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,12 @@ class TableOptions:
     where: Mapping[str, Any] = field(default_factory=dict)
     encoding: str | None = None
     count: str | None = None
+    diagnosis: str | None = None
 
     @property
     def columns(self) -> list[str]:
         named = (self.label, self.prediction, *self.groups, self.patient, self.id, *self.scores, *self.where)
-        return [name for name in (*named, self.count) if name]
+        return [name for name in (*named, self.count, self.diagnosis) if name and name != NO_COLUMN]
 
 
 def find_named(table: Table, role: str, given: str, flag: str | None = None) -> str:
@@ -70,6 +73,30 @@ def find_role_column(
     others = {header_key(name) for name in taken if name}
     free = [column for column in table.matching(aliases) if header_key(column) not in others]
     return table.find(role, free, flag=f"--{role}-column", required=False)
+
+
+def find_label_column(table: Table, options: TableOptions) -> str | None:
+    """Find the true classes. A column of diagnoses serves only where there is no other."""
+    taken = [options.prediction, *options.groups, *options.scores]
+    for also in ([options.diagnosis, *DIAGNOSIS_ALIASES], []):
+        if found := find_role_column(table, "label", TRUTH_ALIASES, options.label, [*taken, *also]):
+            return found
+    return find_first(table.without(list(filter(None, taken))), ["dx", "diagnostic"])
+
+
+def find_diagnosis_column(table: Table, options: TableOptions, used: Sequence[str]) -> str | None:
+    if options.diagnosis:
+        return None if options.diagnosis == NO_COLUMN else find_named(table, "diagnosis", options.diagnosis)
+    free = [one for one in table.list_by_alias(DIAGNOSIS_ALIASES) if one not in used]
+    return next((one for one in free if holds_diagnoses(table.text(one))), None)
+
+
+def read_diagnoses(table: Table, column: str) -> pd.Series:
+    text = table.text(column)
+    table.check_count(text.nunique() // 20, text.nunique(), column, limits.CLASSES, "diagnoses")
+    names = name_diagnoses(text)
+    table.check_count(names.nunique(), names.nunique(), column, limits.CLASSES, "diagnoses")
+    return names
 
 
 def explain_lack(table: Table, role: str, remedy: str = "") -> FairDiscoError:

@@ -17,6 +17,8 @@ from fairdisco_hub.predictions.score_columns import ScoreColumns, decode_one_hot
 from fairdisco_hub.tables import header_key, label_key, read_table
 
 _SCORES = ("probabilities", "logits")
+_HEADERS = {name + "s": name for name in ("label", "prediction", "id", "patient", "lesion", "source")}
+_HEADERS["diagnoses"] = "diagnosis"
 _TELLING_NAME = re.compile(
     "^(fitzpatrick|fst|skintype|skintoneclass)$|monk|site|hospital|clinic(?!al)|cent(er|re)|^age"
 )
@@ -124,9 +126,8 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
         sizes = listing(f"{name} {length:,}" for name, length in lengths.items())
         raise FairDiscoError(f"The arrays differ in length: {sizes}. Give one value for each row.")
 
-    frame = pd.DataFrame(
-        {name.removesuffix("s"): values for name, values in columns.items()} | group_columns, dtype=object
-    )
+    headed_columns = {_HEADERS[name]: values for name, values in columns.items()}
+    frame = pd.DataFrame(headed_columns | group_columns, dtype=object)
     # A row that lacks everything is an error here, not an empty line to skip.
     frame["label"] = frame["label"].where(frame["label"].notna(), "")
     scores = None
@@ -147,6 +148,7 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
         positive=options.positive,
         threshold=options.threshold,
         scale=options.scale,
+        diagnosis="diagnosis" if "diagnoses" in columns else options.diagnosis,
     )
     (read,) = guess_predictions(read_table(frame), options, scores)
     origin = f"Read {len(read):,} of {len(frame):,} rows from the arrays {listing(lengths)}."

@@ -39,7 +39,7 @@ from fairdisco_hub.predictions.score_columns import (
     with_scores,
 )
 from fairdisco_hub.tables import BLANKS, Table, header_key, label_key, read_groups, read_table
-from fairdisco_hub.tables.columns import PREDICTION_ALIASES, SOURCE_ALIASES, TRUTH_ALIASES
+from fairdisco_hub.tables.columns import PREDICTION_ALIASES, SOURCE_ALIASES
 
 PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -67,7 +67,7 @@ def guess_predictions(
 def read_other_columns(
     read: Predictions, table: Table, options: TableOptions, roles: Roles, hidden: Sequence[str] = ()
 ) -> list[Predictions]:
-    """Add the patients, ids, sources and counts, and set the seeds apart. `hidden` columns play no role."""
+    """Add all but the classes and groups, and set the seeds apart. `hidden` columns play no role."""
     all_columns, table = table.columns, table.without(hidden)
     patient, unit = columns.find_unit_column(table, options)
     if patient:
@@ -79,6 +79,11 @@ def read_other_columns(
         read, roles["ids"] = read.with_columns(id=ids), [identifier]
     if source := columns.find_first(table, SOURCE_ALIASES):
         read, roles["sources"] = read.with_columns(source=table.text(source)), [source]
+    # A column that gives the classes is no finer than they are, and one that gives the groups is no mix.
+    if diagnosis := columns.find_diagnosis_column(table, options, list(chain(*roles.values()))):
+        read, roles["diagnoses"] = read.with_diagnoses(columns.read_diagnoses(table, diagnosis)), [diagnosis]
+    elif options.diagnosis:
+        read = read.with_diagnoses(None)
     if count := find_count_column(table, read, options, list(chain(*roles.values()))):
         read, roles["counts"] = read.with_columns(count=read_counts(table, count, len(read.classes))), [count]
 
@@ -121,9 +126,7 @@ def guess_classes(
 ) -> tuple[Predictions, Table, Roles]:
     """Read the predictions without their groups. Also give the labelled rows, and the columns' roles."""
     others = [*options.groups, *options.scores]
-    label = columns.find_role_column(
-        table, "label", TRUTH_ALIASES, options.label, [options.prediction, *others]
-    )
+    label = columns.find_label_column(table, options)
     prediction = columns.find_role_column(
         table, "prediction", PREDICTION_ALIASES, options.prediction, [label, *others]
     )

@@ -45,6 +45,7 @@ PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
 _LEADING_COLUMNS = ("id", "label", "group", "prediction")
 _SCALE, _ATTRIBUTE, _GROUP_NAME = "group_scale", "group_attribute", "group_name"
 _POSITIVE, _THRESHOLD = "positive_class", "decision_threshold"
+_OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis")
 STATED_COLUMNS = (_SCALE, _ATTRIBUTE, _GROUP_NAME, _POSITIVE, _THRESHOLD)
 """In these a table of ours states what a reader would otherwise have to guess."""
 
@@ -60,7 +61,7 @@ def from_probabilities(
     positive: str | None = None,
     threshold: float | None = None,
 ) -> Predictions:
-    """Decide a dataset's `rows`, which have label, group and perhaps one of `UNITS`.
+    """Decide a dataset's `rows`, which have label, group and perhaps diagnosis and one of `UNITS`.
 
     `probabilities` is [rows, classes].
     """
@@ -80,6 +81,7 @@ def from_probabilities(
     read = with_probabilities(read.with_notes(*describe_sums(probabilities)), probabilities, threshold)
     if unit := next((unit for unit in UNITS if unit in rows), None):
         read = replace(read.with_columns(patient=rows[unit]), unit=unit)
+    read = read.with_diagnoses(rows.get("diagnosis"))
     return read.with_grouping(_state_groups(rows["group"], scale, attribute, group_names or {}))
 
 
@@ -117,7 +119,7 @@ def write_predictions(
     rows = rows.reset_index(drop=True).assign(prediction=np.array(classes, object)[read.prediction])
     # Every digit is kept: rounding would tie confident rows and change the AUC.
     numbers = pd.DataFrame(probabilities, columns=[PROBABILITY_PREFIX + name for name in classes])
-    table = pd.concat([rows.filter(_LEADING_COLUMNS), numbers, rows.filter([*UNITS, "source"])], axis=1)
+    table = pd.concat([rows.filter(_LEADING_COLUMNS), numbers, rows.filter(_OPTIONAL_COLUMNS)], axis=1)
     names = read.group_names
     stated = {
         _SCALE: read.scale,
@@ -128,7 +130,7 @@ def write_predictions(
     }
     table = table.assign(**{name: value for name, value in stated.items() if value is not None})
     for name, column in () if extra is None else extra.reset_index(drop=True).items():
-        taken = map(header_key, (*table.columns, *_LEADING_COLUMNS, *STATED_COLUMNS, *UNITS, "source"))
+        taken = map(header_key, (*table.columns, *_LEADING_COLUMNS, *STATED_COLUMNS, *_OPTIONAL_COLUMNS))
         clashes = header_key(name) in taken or str(name).startswith(PROBABILITY_PREFIX)
         table[f"data_{name}" if clashes else str(name)] = column
     text = table.select_dtypes(exclude="number").columns
@@ -148,14 +150,17 @@ def read_own_table(table: Table, options: TableOptions, record: Record | None) -
     read, table, roles = _read_classes(table, options)
     roles["groups"] = find_group_columns(table, options) if options.groups else ["group"]
     read = read.with_grouping(_read_groups(table, roles["groups"], options.scale, record))
+    # A `diagnosis` further right was kept from the dataset or added by hand, and may hold anything.
+    written = table.columns[: table.columns.index(_SCALE)] if _SCALE in table.columns else []
     options = replace(
         options,
         id=options.id or ("id" if "id" in table.columns else None),
         patient=options.patient or next((unit for unit in UNITS if unit in table.columns), NO_COLUMN),
+        diagnosis=options.diagnosis or ("diagnosis" if "diagnosis" in written else None),
     )
     # Someone may have joined several of our tables, and marked each with its seed or its model.
     joined = "id" not in table.columns or has_repeats(table.text("id"))
-    in_use = set(map(header_key, (*options.columns, "source")))
+    in_use = set(map(header_key, (*options.columns, "source", "diagnosis")))
     kept = [
         one
         for one in table.columns

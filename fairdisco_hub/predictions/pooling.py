@@ -114,12 +114,17 @@ def group_by_seed(
 
 
 def pool(name: str, folds: Sequence[Predictions]) -> Predictions:
-    """Put the folds end to end. Scores and columns are kept only if every fold has them."""
+    """Put the folds end to end. Scores, and columns but diagnoses, are kept only if every fold has them."""
     if len(scales := {fold.scale for fold in folds}) > 1:
         raise FairDiscoError(
             f"The groups in {name} are on different scales: {listing(sorted(scales))}. "
             "Give one dataset's runs."
         )
+    if any("diagnosis" in fold.columns for fold in folds):
+        folds = [
+            fold.with_columns(diagnosis=fold.columns.get("diagnosis", pd.Series([""] * len(fold))))
+            for fold in folds
+        ]
     classes = list(dict.fromkeys(label for fold in folds for label in fold.classes))
     groups = sort_naturally({group for fold in folds for group in fold.groups})
     scores = [one.probabilities for one in folds if one.probabilities is not None and one.classes == classes]

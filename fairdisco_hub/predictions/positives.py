@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_expit, logsumexp
 
 from fairdisco_hub.errors import FairDiscoError, listing
@@ -12,6 +13,7 @@ from fairdisco_hub.metrics.scores import compute_log_odds
 from fairdisco_hub.predictions.predictions import Predictions, Ranks, choose_positive, recode, sort_naturally
 from fairdisco_hub.predictions.score_columns import sums_to_one, with_probabilities
 from fairdisco_hub.tables import label_key
+from fairdisco_hub.tables.diagnoses import name_diagnoses
 
 
 def as_positive(given: Any) -> Any:
@@ -77,6 +79,10 @@ def _rename(read: Predictions, new: Mapping[str, str], members: list[str]) -> Pr
     positive = new[members[0]]
     names = [new.get(name, name) for name in read.classes]
     classes = [*dict.fromkeys(name for name in names if name != positive), positive]
+    if "diagnosis" not in read.columns:
+        read = read.with_diagnoses(
+            name_diagnoses(pd.Series(read.classes)).take(read.label).reset_index(drop=True)
+        )
     return replace(
         read.without_scores(read.why_no_probabilities),
         classes=classes,

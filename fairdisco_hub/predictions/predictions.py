@@ -42,8 +42,9 @@ class Predictions:
     group: np.ndarray
     """-1 where it is unknown."""
     columns: Mapping[str, pd.Series] = field(default_factory=dict)
-    """Whatever else is known of each row: `id`, `patient`, `source`, the prediction's `confidence`, and
-    under `name_score_column` one class's probability where the others' are lacking."""
+    """Whatever else is known of each row: `id`, `patient`, `lesion`, `source`, `diagnosis` ("" where it is
+    unknown), the prediction's `confidence`, and under `name_score_column` one class's probability where the
+    others' are lacking."""
     probabilities: np.ndarray | None = None
     """[rows, classes]. Where there is no `confidence`, they only rank the rows."""
     ranks: Ranks | None = None
@@ -148,6 +149,11 @@ class Predictions:
         """Add or replace columns. None removes one."""
         kept = {name: one for name, one in {**self.columns, **columns}.items() if one is not None}
         return replace(self, columns={name: pd.Series(one, copy=False) for name, one in kept.items()})
+
+    def with_diagnoses(self, names: pd.Series | None) -> "Predictions":
+        """Add each row's diagnosis, as `name_diagnoses` gives it. If none is known, there is no column."""
+        known = None if names is None else names.fillna("")
+        return self.with_columns(diagnosis=known if known is not None and (known != "").any() else None)
 
     def without_scores(self, why: str) -> "Predictions":
         bare = self.with_columns(confidence=None)

@@ -29,6 +29,7 @@ def audit(
     classes: Sequence[Any] | None = None,
     patients: Any = None,
     sources: Any = None,
+    diagnoses: Any = None,
     ids: Any = None,
     merge_skin_types: bool = False,
     positive: object = None,
@@ -40,6 +41,7 @@ def audit(
     score_column: str | Sequence[str] | None = None,
     group_column: str | Sequence[str] | None = None,
     group_scale: str | None = None,
+    diagnosis_column: str | None = None,
     patient_column: str | None = None,
     id_column: str | None = None,
     count_column: str | None = None,
@@ -61,6 +63,7 @@ def audit(
         classes: The class of each number and of each column of probabilities. Sorted by default.
         patients: With these, patients are resampled in place of rows.
         sources: Where each image came from, for the page's plot by source.
+        diagnoses: Each row's disease, by which misses and false alarms are counted too.
         ids: For pairing rows when the report is passed to `compare`.
         merge_skin_types: Audit the scale's bands, which for skin types are 1-2, 3-4 and 5-6.
         positive: The class for sensitivity and specificity; malignant by default, where there is one.
@@ -77,6 +80,7 @@ def audit(
     options = _gather_options(locals())
     arrays = {"labels": labels, "predictions": predictions, "groups": groups, "ids": ids}
     arrays |= {"probabilities": probabilities, "logits": logits, "patients": patients, "sources": sources}
+    arrays |= {"diagnoses": diagnoses}
     if table is None:
         options, notes = with_threshold(options, threshold)
         read = from_arrays(arrays, options).with_notes(*notes)
@@ -110,6 +114,7 @@ def compare(
     score_column: str | Sequence[str] | None = None,
     group_column: str | Sequence[str] | None = None,
     group_scale: str | None = None,
+    diagnosis_column: str | None = None,
     patient_column: str | None = None,
     id_column: str | None = None,
     count_column: str | None = None,
@@ -160,6 +165,7 @@ def _gather_options(given: Mapping[str, Any]) -> TableOptions:
         scale=given["group_scale"],
         where=_as_choice_of_rows(given["where"]),
         encoding=given["encoding"],
+        diagnosis=given["diagnosis_column"],
         count=given["count_column"],
     )
 

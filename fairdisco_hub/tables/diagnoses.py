@@ -6,7 +6,9 @@ from functools import lru_cache
 
 import pandas as pd
 
+from fairdisco_hub import limits
 from fairdisco_hub.tables.spellings import header_words, is_unknown_group, label_key, tidy_label
+from fairdisco_hub.tables.table import map_values
 
 MELANOMA = "melanoma"
 BASAL_CELL_CARCINOMA = "basal cell carcinoma"
@@ -89,7 +91,17 @@ def name_diagnoses(values: pd.Series) -> pd.Series:
         tidy = tidy_label(text)
         if not is_unknown_group(tidy, of_skin=True):
             names[text] = find_kind(text) or spelling.setdefault(label_key(tidy), tidy)
-    return pd.Series([names.get(text, "") for text in values.tolist()], index=values.index, dtype=str)
+    return map_values(values, names).fillna("").astype(str)
+
+
+def holds_diagnoses(text: pd.Series) -> bool:
+    """Tell names of diseases from yes and no, from codes, and from free text, which no record may publish."""
+    if text.nunique() > 20 * limits.CLASSES:
+        return False
+    counts = name_diagnoses(text).value_counts().drop("", errors="ignore")
+    if counts.index.str.fullmatch(r"[\W\d]+|yes|no|y|n|true|false").all() or len(counts) > limits.CLASSES:
+        return False
+    return 2 * (counts.drop(list(KINDS), errors="ignore") == 1).sum() < counts.sum()
 
 
 def sort_diagnoses(names: Iterable[str]) -> list[str]:
