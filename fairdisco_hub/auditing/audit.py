@@ -38,7 +38,12 @@ def audit_scored(
 
 
 def audit_predictions(
-    read: Predictions, *, min_group_size: int | None = None, detect_gap: float | None = None
+    read: Predictions,
+    *,
+    min_group_size: int | None = None,
+    detect_gap: float | None = None,
+    prevalence: float | None = None,
+    min_sensitivity: float | None = None,
 ) -> Audit:
     """Measure and word an audit. `detect_gap` is the gap in sensitivity to give the cases needed for."""
     detect_gap = DEFAULT_GAP if detect_gap is None else detect_gap

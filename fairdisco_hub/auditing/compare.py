@@ -243,7 +243,7 @@ def _put_in_order(first: Predictions, other: Predictions) -> Predictions:
     return other
 
 
-def compare_pair(pair: Pair) -> Comparison:
+def compare_pair(pair: Pair, prevalence: float | None = None) -> Comparison:
     """Compare the models in every metric and every group, and word the result."""
     shared, between = pair.shared, pair.between_groups
     metrics = {name: pair.compare(name) for name in list_metrics(shared)}

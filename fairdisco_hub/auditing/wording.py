@@ -1,6 +1,9 @@
 """Figures as words."""
 
+import math
+
 from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate
+from fairdisco_hub.tables.groups import Banding
 
 
 def format_interval(figure: Estimate | Change | None, sign: str = "") -> str:
@@ -9,12 +12,17 @@ def format_interval(figure: Estimate | Change | None, sign: str = "") -> str:
     return f"{figure.value:{sign}.3f} [{figure.low:{sign}.3f}, {figure.high:{sign}.3f}]"
 
 
-def format_p_number(p_value: float | None) -> str:
-    return "n/a" if p_value is None else f"{p_value:.3f}" if p_value >= 0.0005 else "< 0.001"
+def format_p_number(p_value: float | None, floor: float | None = None) -> str:
+    """Write a p-value. One at the `floor` of its simulation stands for that or less."""
+    if p_value is None:
+        return "n/a"
+    least = max(floor or 0, 0.001)
+    return f"< {math.ceil(least * 1000 - 1e-6) / 1000:.3f}" if p_value <= least + 1e-12 else f"{p_value:.3f}"
 
 
-def format_p(p_value: float) -> str:
-    return f"p = {p_value:.3f}" if p_value >= 0.0005 else "p < 0.001"
+def format_p(p_value: float, floor: float | None = None) -> str:
+    number = format_p_number(p_value, floor)
+    return f"p {number}" if number.startswith("<") else f"p = {number}"
 
 
 def format_percent(share: float) -> str:
@@ -59,3 +67,14 @@ def title_group(measured: Audit | Comparison, key: str) -> str:
 def phrase_group(measured: Audit | Comparison, key: str) -> str:
     """Name a group in a sentence: "skin type 5", "Site North"."""
     return f"{measured.attribute} {title_group(measured, key)}"
+
+
+def find_banding(measured: Audit | Comparison) -> Banding:
+    """Find what names the keys of `bands`, in a diagnosis, a gate or a comparison."""
+    titles = {key: title_group(measured, key) for key in measured.groups}
+    return Banding(measured.scale or "categories", measured.attribute, titles)
+
+
+def phrase_band(banding: Banding, band: str) -> str:
+    """Name a band in a sentence: "types 5-6", "Site North"."""
+    return banding.short(band) if band in banding.bands else banding.in_words(band)

@@ -21,6 +21,8 @@ class Chance(Strict):
     p_value: float
     floor: float | None = None
     """The one-sided limit that goes with `p_value`: equal treatment scores this or more 95% of the time."""
+    p_floor: float | None = None
+    """The smallest p-value that the permutations can give, here and in the audit's `gap_p_value`."""
 
 
 class Estimate(Strict):
@@ -36,6 +38,10 @@ class Estimate(Strict):
     """For DPM: what a classifier with no errors scores, since prevalence differs between groups."""
     p_value: float | None = None
     """For the sensitivity gap: the test that all groups have the same sensitivity."""
+    adjusted_p_value: float | None = None
+    """For the sensitivity gap: the same test within each diagnosis."""
+    stratum: str | None = None
+    """For the worst-case AUC: the band or diagnosis in which it is lowest, as a sentence would name it."""
 
     @classmethod
     def of(cls, value: float, low: float, high: float) -> "Estimate":
@@ -65,6 +71,47 @@ class Misses(Cases):
     specificity: Estimate
 
 
+class Subset(Strict):
+    """Some of the rows. The intervals are Clopper and Pearson's, widened where patients repeat."""
+
+    cases: Cases
+    sensitivity: Estimate
+    specificity: Estimate
+
+
+class Diagnosis(Subset):
+    """The rows of one diagnosis. Their class says which of them are positive."""
+
+    bands: dict[str, Subset] = {}
+    """Those that have a positive case of it. Where the scale has no bands, each group is one."""
+
+
+class CancersAlone(Subset):
+    """All rows but the positive ones that are precancerous."""
+
+    positive_auc: Estimate
+
+
+class Bound(Strict):
+    positives: int
+    missed: int
+    low: float | None
+    """The lower end of the sensitivity's exact 95% interval. None where there is no positive case."""
+    passed: bool
+
+
+class Gate(Strict):
+    """Whether sensitivity is shown to reach a minimum, overall and in every band."""
+
+    min_sensitivity: float
+    passed: bool
+    overall: Bound
+    bands: dict[str, Bound]
+    """All that the scale has, with rows or without. Where it has no bands, each group is one."""
+    contaminated: bool = False
+    """The model trained on some of these rows, so it does not pass, whatever the bounds."""
+
+
 class Power(Strict):
     """What it takes to find a gap in sensitivity four times in five."""
 
@@ -90,13 +137,16 @@ class Group(Strict):
     cases: Cases | None = None
     positive_auc: Estimate | None = None
     """These four are for the audit's `positive` class, where it has one."""
+    expected_sensitivity: float | None = None
+    """What the group's mix of diagnoses predicts, from each one's sensitivity over all groups."""
     calibration_error: Estimate | None = None
     title: str | None = None
     """The group's name on pages, where that is not its key."""
 
 
 class Audit(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """2 adds what concerns diagnoses, the prevalence and the gate."""
     n: int
     unknown_group: int = 0
     """Rows that count toward the overall figures and toward no group."""
@@ -118,6 +168,15 @@ class Audit(Strict):
     gap_p_value: float | None = None
     """One test of equal treatment that allows for looking at all three ratios."""
     groups: dict[str, Group]
+    diagnoses: dict[str, Diagnosis] = {}
+    """Melanoma first. Empty where none were recorded, or no class is the positive one."""
+    unmatched_groups: list[str] = []
+    """Those whose cases share no diagnosis with another group's, so the adjusted test says nothing of them."""
+    without_precancerous: CancersAlone | None = None
+    """None unless some positive cases are precancerous."""
+    prevalence: float | None = None
+    """The user's, at which `ppv` and `npv` hold. It is never the test set's."""
+    gate: Gate | None = None
     left_out: dict[str, list[str]] = {}
     """By class, the groups that have no row of it. Figures built on recall skip those cells."""
     absent_classes: list[str] = []
@@ -140,6 +199,8 @@ class Change(Strict):
     low: float | None = None
     high: float | None = None
     p_value: float | None = None
+    p_floor: float | None = None
+    """The smallest p-value that the simulation can give. None where the test is exact."""
     reason: str | None = None
     perfect: float | None = None
     """For DPM: what a classifier with no errors scores."""
@@ -152,6 +213,18 @@ class PairedMisses(Strict):
     a: float
     b: float
     both: float
+
+
+class SubsetChange(Strict):
+    n: int
+    missed: PairedMisses
+    sensitivity: Change
+    specificity: Change
+
+
+class DiagnosisChange(SubsetChange):
+    bands: dict[str, PairedMisses] = {}
+    """Those that have a positive case of it. Where the scale has no bands, each group is one."""
 
 
 class GroupChange(Strict):
@@ -172,7 +245,7 @@ class Side(Strict):
 
 
 class Comparison(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     n: int
     patients: int | None = None
     unit: str = "patient"
@@ -186,6 +259,12 @@ class Comparison(Strict):
     min_group_size: int | None = None
     metrics: dict[str, Change]
     groups: dict[str, GroupChange]
+    bands: dict[str, SubsetChange] = {}
+    """Those that join several groups. Like the next two, it is filled only where there is a positive class."""
+    ungrouped: SubsetChange | None = None
+    """The rows of unknown group, where others have one."""
+    diagnoses: dict[str, DiagnosisChange] = {}
+    prevalence: float | None = None
     levelling_down: dict[str, Literal["a", "b"]] = {}
     """By ratio, the model whose better score comes from a worse best group, with no gain for the worst."""
     findings: list[str] = []
