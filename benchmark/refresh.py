@@ -18,6 +18,7 @@ from fairdisco_hub.reports.boards.links import Links
 from fairdisco_hub.reports.boards.text import write_markdown
 from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE
 from fairdisco_hub.reports.table import escape_markdown, format_markdown
+from fairdisco_hub.tables.diagnoses import MELANOMA
 
 README_START, README_END = "<!-- benchmark/refresh.py writes from here -->", "<!-- to here -->"
 README_ROWS = 5
@@ -60,11 +61,12 @@ def fill_readme(readme: str, first: Board, view: Across | None) -> str:
     _, end, after = rest.partition(README_END)
     if not end:
         raise FairDiscoError(f"README.md lacks {README_START} or {README_END}. Put them back.")
-    keys = ["missed", "specificity", *(f"sensitivity-{band}" for band in first.bands)]
+    keys = ["missed", f"missed-{MELANOMA}", "specificity", *(f"sensitivity-{band}" for band in first.bands)]
     tables = {f"{first.title}. {' '.join(first.caveats)}": lay_out_board(first, Links()).tabulate(keys)}
     if view:
         name, title = next(iter(view.metrics.items()))
-        tables[f"{title} across datasets:"] = lay_out_across(view, Links()).tabulate_views(name)
+        caption = " ".join([f"{title} across datasets.", *view.precancerous.values()])
+        tables[caption] = lay_out_across(view, Links()).tabulate_views(name)
     parts = []
     for caption, table in tables.items():
         head = replace(table, rows=table.rows[:README_ROWS]).restyle(digits=2, spread=None)

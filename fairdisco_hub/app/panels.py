@@ -95,11 +95,11 @@ def show_audit(upload: Upload | None, merge_skin_types: bool, given: dict[str, s
         options["classes"] = [name.strip() for name in given["classes"].split(",")]
     if "where" in given:
         options["where"] = parse_where(given["where"].split(","))
-    if "threshold" in given:
-        # Any other text would be taken for a model's folder on the server.
-        if not re.fullmatch(r"-?\d*[.,]?\d+", given["threshold"]):
-            raise FairDiscoError("The threshold must be a number, such as 0.3.")
-        options["threshold"] = float(given["threshold"].replace(",", "."))
+    for name in given.keys() & {"threshold", "prevalence"}:
+        # Any other threshold would be taken for a model's folder on the server.
+        if not re.fullmatch(r"-?\d*[.,]?\d+", given[name]):
+            raise FairDiscoError(f"The {name} must be a number, such as 0.3.")
+        options[name] = float(given[name].replace(",", "."))
     # The readers take a path, so the table is on disk for as long as it takes to read it.
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, upload.name)).write_bytes(upload.contents)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic_core import to_jsonable_python
 
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
@@ -59,16 +60,7 @@ def benchmark(
         **flags,
     )
     if json:
-        print_json(
-            [
-                vars(result)
-                | {
-                    "path": result.path and str(result.path),
-                    "record": result.record and result.record.model_dump(mode="json"),
-                }
-                for result in results
-            ]
-        )
+        print_json(to_jsonable_python(results))
     else:
         print(summarise_benchmark(results, out))
     if any(result.error for result in results):

@@ -11,9 +11,17 @@ from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Overlap, Probe, Record
 from fairdisco_hub.reports.api import audit
+from fairdisco_hub.reports.caveats import describe_precancerous
 from fairdisco_hub.reports.pages import fraction
-from fairdisco_hub.reports.sections import list_misses, tabulate_operating_point
-from fairdisco_hub.reports.table import Cell, Count, Quantity, ReportTable, format_text
+from fairdisco_hub.reports.sections import (
+    WITHOUT_PRECANCEROUS,
+    count_missed,
+    find_missable,
+    list_misses,
+    list_telling_misses,
+    tabulate_operating_point,
+)
+from fairdisco_hub.reports.table import Cell, Quantity, ReportTable, format_text
 from fairdisco_hub.scoring.benchmark import BenchmarkResult
 from fairdisco_hub.scoring.unseen import describe_seen
 
@@ -53,9 +61,13 @@ def _list_figures(record: Record) -> dict[str, Cell]:
     audit, probe = record.audit, record.probe or Probe()
     misses = {f"Missed {name_cases(str(audit.positive))}": audit.cases}
     misses |= {f"  in {phrase_group(audit, key)}": group.cases for key, group in audit.groups.items()}
+    misses |= {f"  {name}": kind.cases for name, kind in find_missable(audit).items()}
+    if audit.without_precancerous:
+        misses[f"  {WITHOUT_PRECANCEROUS}"] = audit.without_precancerous.cases
+    shown = [name for name in audit.metrics if not METRICS[name].needs_prevalence]
     return {
-        **{title: Count(cases.missed, cases.positives) for title, cases in misses.items() if cases},
-        **{METRICS[name].title: Quantity.of(estimate) for name, estimate in audit.metrics.items()},
+        **{title: count_missed(cases) for title, cases in misses.items() if cases},
+        **{METRICS[name].title: Quantity.of(audit.metrics[name]) for name in shown},
         f"Skin type read from the features (chance {fraction(probe.chance)})": Quantity(probe.linear),
     }
 
@@ -69,6 +81,7 @@ def summarise_benchmark(results: Sequence[BenchmarkResult], out: Path) -> str:
 def _list_scores(record: Record) -> dict[str, Cell]:
     audit = record.audit
     cells = list_misses(audit.cases, audit.metrics, audit.positive) if audit.cases else {}
+    cells |= list_telling_misses(audit)
     cells |= {METRICS[name].title: Quantity.of(audit.metrics[name]) for name in _BESIDE_THE_MISSES}
     return cells | {"Tested": audit.n, "Trained on": _describe_overlap(record.overlap)}
 
@@ -95,6 +108,7 @@ def _qualify_benchmark(results: Sequence[BenchmarkResult], out: Path) -> Iterato
             threshold = thresholds.pop() if len(thresholds) == 1 else "the model's own threshold"
             rule = f"its probability reaches {threshold}"
         yield f"Misses and false alarms are for {' or '.join(positives)}, which is predicted when {rule}."
+    yield from dict.fromkeys(line for record in records for line in describe_precancerous(record.audit))
     if records:
         yield from list_data_caveats(records[0].data)
         if len(results) == 1:

@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,14 @@ from pydantic import BaseModel
 
 from fairdisco_hub.auditing.findings import list_data_caveats, list_leading_findings
 from fairdisco_hub.auditing.verdicts import list_leading_verdicts
-from fairdisco_hub.auditing.wording import capitalise, name_cases, phrase_group, title_group
+from fairdisco_hub.auditing.wording import (
+    capitalise,
+    find_banding,
+    format_count,
+    name_cases,
+    phrase_group,
+    title_group,
+)
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import PAGE_MARK, check_output, slug, write_file
 from fairdisco_hub.metrics.intervals import LEVEL
@@ -28,13 +35,23 @@ from fairdisco_hub.records.audit import (
     GroupChange,
     PairedMisses,
     Side,
+    SubsetChange,
 )
 from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks, is_contaminated
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.reports import caveats
 from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, frame_page, render
 from fairdisco_hub.reports.plots import Plot, plot_audit, plot_comparison
-from fairdisco_hub.reports.sections import explain_metrics, explain_undefined, split_ratios, tabulate_audit
+from fairdisco_hub.reports.sections import (
+    explain_metrics,
+    explain_undefined,
+    list_predictive_values,
+    split_ratios,
+    tabulate_audit,
+    tabulate_by_band,
+    title_by_group,
+    title_corner,
+)
 from fairdisco_hub.reports.table import (
     LATEX_MARK,
     Cell,
@@ -53,7 +70,7 @@ if TYPE_CHECKING:
 _MARKS = {
     ".html": PAGE_MARK,
     ".htm": PAGE_MARK,
-    ".json": rb'\A\{\s*"format":\s*1,\s*"n":\s*\d+,\s*"(unknown_group|patients)":',
+    ".json": rb'\A\{\s*"format":\s*[12],\s*"n":\s*\d+,\s*"(unknown_group|patients)":',
     ".tex": LATEX_MARK,
     ".csv": rb"\Ametric,(a,b,)?value,low,high,p_value,",
 } | dict.fromkeys((".png", ".svg", ".pdf"), PLOT_MARK)
@@ -63,6 +80,9 @@ _NO_VERDICT = (
     "These figures cannot say which model is better, whatever their p-values. "
     "Score both with `fairdisco benchmark`, which leaves out the images that a model trained on."
 )
+
+Framer = Callable[[Any], pd.DataFrame]
+Row = tuple[str, dict[str, Cell]]
 
 
 class Outline(NamedTuple):
@@ -121,7 +141,10 @@ class BaseReport(ABC):
             {label: replace(one, title=" ".join([*self.leaks, one.title])) for label, one in tables.items()}
         )
 
-    def _add_leaks(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def _pick_frame(self, frames: Mapping[str, Framer], name: str, figures: BaseModel) -> pd.DataFrame:
+        if name not in frames:
+            raise unknown("table", name, frames)
+        frame = frames[name](figures)
         return frame.assign(caveat=spreadsheet_text(" ".join(self.leaks))) if self.leaks else frame
 
     def save(self, path: str | os.PathLike[str], plot: str = "overview") -> Path:
@@ -196,22 +219,17 @@ class Report(BaseReport):
         return self.audit.model_dump(mode="json")
 
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
-        """Give a row for each of the "metrics", the "groups", or the "classes" in each group."""
-        frames = {"metrics": _frame_estimates, "groups": _frame_groups, "classes": _frame_classes}
-        if table not in frames:
-            raise unknown("table", table, frames)
-        return self._add_leaks(frames[table](self.audit))
+        """Give a row for each of the "metrics", the "groups", the "diagnoses", or a group's "classes"."""
+        frames = {"metrics": _frame_estimates, **_SHARED_FRAMES, "classes": _frame_classes}
+        return self._pick_frame(frames, table, self.audit)
 
     def _draw_plots(self) -> dict[str, Plot]:
         return plot_audit(self.audit, self._coded)
 
     def _tabulate_for_paper(self) -> dict[str, ReportTable]:
         outline, records = self._write_outline(), self._coded.records
-        about = [
-            *outline.summary,
-            *_describe_split(records),
-            caveats.describe_settings({"the model": records}),
-        ]
+        settings = caveats.describe_settings({"the model": records})
+        about = [*outline.summary, *_describe_split(records), settings]
         return {
             slug(f"{table.title} {outline.title}"): replace(
                 table,
@@ -233,7 +251,7 @@ class Report(BaseReport):
             notes=audit.notes,
             leading=sections.leading,
             findings=[sentence for sentence in audit.findings if sentence not in (*self.leaks, *first)],
-            sections=sections.further,
+            sections=[*sections.by_diagnosis, *sections.further],
             origin=[read.origin] if read.origin else [],
         )
 
@@ -276,11 +294,9 @@ class ComparisonReport(BaseReport):
         return self.comparison.model_dump(mode="json")
 
     def to_frame(self, table: str = "metrics") -> pd.DataFrame:
-        """Give a row for each of the "metrics" or each of the "groups". A value is B minus A."""
-        frames = {"metrics": _frame_changes, "groups": _frame_groups}
-        if table not in frames:
-            raise unknown("table", table, frames)
-        return self._add_leaks(frames[table](self.comparison))
+        """Give a row for each of the "metrics", the "groups" or the "diagnoses". A value is B minus A."""
+        frames = {"metrics": _frame_changes, **_SHARED_FRAMES}
+        return self._pick_frame(frames, table, self.comparison)
 
     def _draw_plots(self) -> dict[str, Plot]:
         return plot_comparison(self.comparison, self._a, self._b)
@@ -297,6 +313,11 @@ class ComparisonReport(BaseReport):
                 rows += [
                     (f"{title}, {phrase_group(comparison, key)}", _list_change(getattr(group, name), better))
                     for key, group in comparison.groups.items()
+                ]
+                rows += [
+                    (f"{title}, {key}", _list_change(kind.sensitivity, better))
+                    for key, kind in comparison.diagnoses.items()
+                    if kind.missed.positives
                 ]
         notes = [
             *(line if line.endswith(".") else f"{line}." for line in outline.summary),
@@ -320,17 +341,18 @@ class ComparisonReport(BaseReport):
             for name in GroupChange.model_fields
             if name in comparison.metrics and name != "sensitivity"
         ]
-        if comparison.positive:
-            leading = _tabulate_paired_misses(comparison)
-        else:
-            leading = by_group.pop(0)
-            extent += " To compare missed cases, name the class that matters with --positive."
-        ratios, others = split_ratios(comparison.metrics)
+        ratios, others = split_ratios(comparison)
         sections = [
             _tabulate_changes(comparison, "Ratios between groups", ratios),
             replace(_tabulate_changes(comparison, "Other metrics", others), explained_in_text=False),
-            *by_group,
         ]
+        if comparison.positive:
+            leading = [*_tabulate_paired_misses(comparison)]
+            leading.append(_tabulate_changes(comparison, *list_predictive_values(comparison)))
+            sections = [*_tabulate_paired_diagnoses(comparison), *sections, *by_group]
+        else:
+            leading, sections = by_group[:1], [*sections, *by_group[1:]]
+            extent += " To compare missed cases, name the class that matters with --positive."
         return Outline(
             title="Comparison of two models" + (f" on {data}" if (data := a.data or b.data) else ""),
             summary=[
@@ -340,7 +362,7 @@ class ComparisonReport(BaseReport):
             ],
             headline=first,
             notes=comparison.notes,
-            leading=[leading] if leading.rows else [],
+            leading=[table for table in leading if table.rows],
             findings=[sentence for sentence in comparison.findings if sentence not in (*self.leaks, *first)],
             sections=[table for table in sections if table.rows],
             origin=[f"{letter}: {read.origin}" for letter, read in (("A", a), ("B", b)) if read.origin],
@@ -351,6 +373,8 @@ def _describe_extent(measured: Audit | Comparison, rows: str) -> str:
     """Say how large the test set is, and what its groups are."""
     units = f" from {measured.patients:,} {measured.unit}s" if measured.patients else ""
     classes = "1 class" if len(measured.classes) == 1 else f"{len(measured.classes)} classes"
+    if not measured.groups:
+        return f"{measured.n:,} {rows}{units}, in {classes} and no groups."
     groups = "1 group" if len(measured.groups) == 1 else f"{len(measured.groups)} groups"
     direction = SCALES[measured.scale or "categories"].direction
     text = f"{measured.n:,} {rows}{units}, in {classes} and {groups} by {measured.attribute}."
@@ -387,37 +411,64 @@ def _list_change(change: Change, better: str = "neither") -> dict[str, Cell]:
         "A": Quantity(change.a, bold=real and not b_is_better),
         "B": Quantity(change.b, bold=real and b_is_better),
         "B minus A": Quantity.of(change, signed=True),
-        "p": PValue(change.p_value),
+        "p": PValue(change.p_value, change.p_floor),
     }
 
 
-def _tabulate_paired_misses(comparison: Comparison) -> ReportTable:
-    def list_cells(missed: PairedMisses | None, change: Change | None) -> list[Cell]:
-        if missed is None or change is None or not missed.positives:
-            return [Count(0, 0), Count(0, 0), *_list_change(Change()).values()]
-        counts = Count(missed.a, missed.positives), Count(missed.b, missed.positives)
-        return [*counts, *_list_change(change).values()]
+def _list_paired_misses(missed: PairedMisses | None, change: Change | None) -> dict[str, Cell]:
+    positives, a, b = (missed.positives, missed.a, missed.b) if missed else (0, 0, 0)
+    rates = _list_change(change if change and positives else Change()).values()
+    titles = ("A missed", "B missed", "A's sensitivity", "B's", "B minus A", "p")
+    return dict(zip(titles, [Count(a, positives), Count(b, positives), *rates], strict=True))
 
-    rows: list[list[Cell]] = [
-        [title_group(comparison, key), *list_cells(group.missed, group.sensitivity)]
-        for key, group in comparison.groups.items()
-    ]
-    rows.append(["(all)", *list_cells(comparison.missed, comparison.metrics["sensitivity"])])
-    cases = name_cases(str(comparison.positive))
-    return ReportTable(
-        f"Missed {cases} by {comparison.attribute}",
-        [
-            capitalise(comparison.attribute),
-            "A missed",
-            "B missed",
-            "A's sensitivity",
-            "B's",
-            "B minus A",
-            "p",
-        ],
-        rows,
-        f"Sensitivity is the share of {cases} found. Each p is a two-sided paired test.",
+
+def _tabulate_paired_misses(comparison: Comparison) -> Iterator[ReportTable]:
+    """Give the misses by group, by band where bands join groups, and by diagnosis."""
+
+    def list_rows(parts: Iterable[tuple[str, GroupChange | SubsetChange | None]]) -> list[Row]:
+        return [(name, _list_paired_misses(one.missed, one.sensitivity)) for name, one in parts if one]
+
+    title, banding = f"Missed {name_cases(str(comparison.positive))}", find_banding(comparison)
+    groups = [(title_group(comparison, key), group) for key, group in comparison.groups.items()]
+    rows = list_rows([*groups, ("(unknown)", comparison.ungrouped)])
+    rows.append(("(all)", _list_paired_misses(comparison.missed, comparison.metrics["sensitivity"])))
+    note = "Sensitivity is the share of them found. Each p is a two-sided paired test."
+    yield ReportTable.from_rows(title_by_group(title, comparison), title_corner(comparison), rows, note=note)
+    rows = list_rows((name, kind) for name, kind in comparison.diagnoses.items() if kind.missed.positives)
+    if rows and (rest := _count_undiagnosed(comparison)):
+        rows.append(("(unknown)", _list_paired_misses(rest, None)))
+    yield ReportTable.from_rows(f"{title} by diagnosis", "Diagnosis", rows)
+    rows = list_rows((banding.heading(band), part) for band, part in comparison.bands.items())
+    yield ReportTable.from_rows(f"{title} in bands", title_corner(comparison), rows)
+
+
+def _count_undiagnosed(comparison: Comparison) -> PairedMisses | None:
+    kinds = [kind.missed for kind in comparison.diagnoses.values()]
+    rest = {name: total - sum(getattr(one, name) for one in kinds) for name, total in comparison.missed or ()}
+    return (
+        PairedMisses(**{name: round(abs(one), 6) for name, one in rest.items()})
+        if rest.get("positives")
+        else None
     )
+
+
+def _tabulate_paired_diagnoses(comparison: Comparison) -> Iterator[ReportTable]:
+    """Give each diagnosis's misses by band, and its false alarms."""
+    cells = {
+        name: {
+            band: f"A {format_count(one.a)}, B {format_count(one.b)} of {one.positives:,}"
+            for band, one in kind.bands.items()
+        }
+        for name, kind in comparison.diagnoses.items()
+        if kind.missed.positives
+    }
+    yield tabulate_by_band(comparison, "Missed cases", cells)
+    rows: list[Row] = [
+        (name, {"Rows": others, **_list_change(kind.specificity)})
+        for name, kind in comparison.diagnoses.items()
+        if (others := kind.n - kind.missed.positives)
+    ]
+    yield ReportTable.from_rows("Specificity by diagnosis", "Diagnosis", rows)
 
 
 def _tabulate_changes(comparison: Comparison, title: str, names: list[str]) -> ReportTable:
@@ -442,6 +493,9 @@ def _tabulate_group_changes(comparison: Comparison, name: str) -> ReportTable:
         (title_group(comparison, key), {"Rows": comparison.groups[key].n, **_list_change(change)})
         for key, change in changes.items()
     ]
+    if ungrouped := comparison.n - sum(group.n for group in comparison.groups.values()):
+        change = getattr(comparison.ungrouped, name, None)
+        rows.append(("(unknown)", {"Rows": ungrouped, **(_list_change(change) if change else {})}))
     reasons = sorted({change.reason for change in measured if change.reason})
     return ReportTable.from_rows(
         f"{METRICS[name].title} by {comparison.attribute}",
@@ -475,6 +529,14 @@ def _frame_groups(measured: Audit | Comparison) -> pd.DataFrame:
     return pd.DataFrame(rows, index=pd.Index(measured.groups, name="group"))
 
 
+def _frame_diagnoses(measured: Audit | Comparison) -> pd.DataFrame:
+    rows = [_flatten(dict(kind)) for kind in measured.diagnoses.values()]
+    return pd.DataFrame(rows, index=pd.Index(measured.diagnoses, name="diagnosis"))
+
+
+_SHARED_FRAMES: dict[str, Framer] = {"groups": _frame_groups, "diagnoses": _frame_diagnoses}
+
+
 def _frame_classes(audit: Audit) -> pd.DataFrame:
     cells = [
         {"class": label, "group": name, "n": group.support[label]}
@@ -496,6 +558,8 @@ def _flatten(fields: dict[str, Any]) -> dict[str, Any]:
     for name, item in fields.items():
         if isinstance(item, int):
             counts[name] = item
+        elif isinstance(item, float):
+            figures[name] = item
         elif isinstance(item, Cases):
             counts |= dict(item)
         elif isinstance(item, PairedMisses):

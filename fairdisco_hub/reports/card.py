@@ -19,8 +19,10 @@ from fairdisco_hub.records.model import Lineage, hub_origin
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import DatasetResult, Record
 from fairdisco_hub.reports import caveats, sections
+from fairdisco_hub.reports.labels import fit_row, wrap_label, wrap_labels
 from fairdisco_hub.reports.pages import COLOURS, render, start_plot, svg
-from fairdisco_hub.reports.plots import shorten, shorten_distinctly
+from fairdisco_hub.reports.plots import UNIT, draw_intervals
+from fairdisco_hub.reports.table import ReportTable
 from fairdisco_hub.tables import SCALES
 
 HUB_TAG = "fairdisco"
@@ -114,8 +116,17 @@ def generate_card_files(
     command = record.training.command if record and record.training else ""
     shown_licence = licence or about.terms.kept
     warnings = [*(caveat for test in own for caveat in test.caveats), *_list_warnings(record, about)]
+    said: set[str] = set()
+
+    def explain_once(table: ReportTable) -> list[str]:
+        """Give the lines under a table, less the definitions that stand under an earlier one."""
+        lines = [line for line in table.explanation.split("\n") if line not in said]
+        said.update(lines)
+        return lines
+
     text = render(
         "card.md",
+        explain_once=explain_once,
         sections=sections,
         is_external=caveats.is_external,
         scales=SCALES,
@@ -200,6 +211,14 @@ def _list_results(test: Evidence) -> Iterator[EvalResult]:
     for key, group in audit.groups.items():
         where = _join_lines(phrase_group(audit, key))
         figures += [(name, where, getattr(group, name)) for name in ("sensitivity", "accuracy")]
+    figures += [
+        ("sensitivity", _join_lines(name), kind.sensitivity) for name, kind in audit.diagnoses.items()
+    ]
+    if rest := audit.without_precancerous:
+        figures += [
+            (name, sections.WITHOUT_PRECANCEROUS, getattr(rest, name))
+            for name in ("sensitivity", "positive_auc")
+        ]
     for name, config, estimate in figures:
         if estimate and estimate.value is not None:
             yield EvalResult(
@@ -220,12 +239,15 @@ def _list_panels(audit: Audit) -> dict[str, list[tuple[str, Estimate]]]:
     for name in ("sensitivity", "specificity") if audit.positive else ("balanced_accuracy",):
         rows = [(title_group(audit, key), getattr(group, name)) for key, group in audit.groups.items()]
         cases = f" for {name_cases(str(audit.positive))}," if name == "sensitivity" else ""
-        panels[f"{METRICS[name].title}{cases} by {audit.attribute}"] = [
+        panels[sections.title_by_group(f"{METRICS[name].title}{cases}", audit).removesuffix(",")] = [
             ("All", audit.metrics.get(name, Estimate())),
             *rows,
         ]
-    ratios = [(METRICS[name].title, audit.metrics[name]) for name in sections.split_ratios(audit.metrics)[0]]
-    return panels | {"Ratios; grey is what equal treatment scores": ratios}
+    kinds = list(sections.find_missable(audit).items())[:_MOST_CLASSES_NAMED]
+    panels["Sensitivity by diagnosis"] = [(name, kind.sensitivity) for name, kind in kinds]
+    ratios = [(METRICS[name].title, audit.metrics[name]) for name in sections.split_ratios(audit)[0]]
+    panels["Ratios; grey is what equal treatment scores"] = ratios
+    return panels
 
 
 def _plot_results(tests: list[Evidence]) -> str:
@@ -234,24 +256,16 @@ def _plot_results(tests: list[Evidence]) -> str:
         (f"{test.result.data.name}: {title}" if len(tests) > 1 else title, rows, colour)
         for test in tests
         for (title, rows), colour in zip(_list_panels(test.result.audit).items(), COLOURS, strict=False)
+        if rows
     ]
     said = dict.fromkeys(sentence for test in tests for sentence in (*test.leaks, *test.caveats))
     footnotes = [line for text in ("Lines are 95% intervals.", *said) for line in textwrap.wrap(text, 100)]
-    heights = [len(rows) + 1 for _, rows, _ in panels]
-    with start_plot(6.4, 0.2 * sum(heights) + 0.5 * len(panels) + 0.16 * len(footnotes)) as figure:
-        column = figure.subplots(len(panels), height_ratios=heights)
-        for axes, (title, rows, colour) in zip(column, panels, strict=True):
-            for place, (_, estimate) in enumerate(rows):
-                if chance := estimate.chance:
-                    ends = (chance.low, chance.high) if chance.floor is None else (chance.floor, 1)
-                    axes.hlines(place, *ends, color="#d0d5da", linewidth=9)
-                if estimate.value is None:
-                    axes.text(0.01, place, "undefined", va="center", color="#57616b")
-                else:
-                    axes.plot([estimate.low, estimate.high], [place, place], color=colour)
-                    axes.plot(estimate.value, place, "o", color=colour, clip_on=False)
-            axes.set_yticks(range(len(rows)), shorten_distinctly([name for name, _ in rows], 30))
-            axes.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6))
-            axes.set_title(shorten(title, 70), loc="left", fontsize=9, fontweight="bold")
+    labels = [wrap_labels((name for name, _ in rows), 30) for _, rows, _ in panels]
+    heights = [0.85 * fit_row(names) * (len(names) + 1) for names in labels]
+    with start_plot(6.4, sum(heights) + 0.55 * len(panels) + 0.16 * len(footnotes)) as figure:
+        column = figure.subplots(len(panels), height_ratios=heights, squeeze=False).flat
+        for axes, (title, rows, colour), names in zip(column, panels, labels, strict=True):
+            draw_intervals(axes, names, [estimate for _, estimate in rows], colour, xlim=UNIT)
+            axes.set_title(wrap_label(title, 52), loc="left", fontsize=9, fontweight="bold")
         figure.supxlabel("\n".join(footnotes), x=0.01, ha="left", fontsize=8)
         return svg(figure, PLOT_TITLE)

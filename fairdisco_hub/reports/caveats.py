@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from fairdisco_hub.auditing.findings import SMALL_CELL, list_data_caveats
+from fairdisco_hub.auditing.wording import name_cases
+from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.identity import is_unseen_namesake
 from fairdisco_hub.records.later_tests import LaterTest
 from fairdisco_hub.records.leaks import (
@@ -14,13 +16,38 @@ from fairdisco_hub.records.leaks import (
 )
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.records.settings import Settings
-from fairdisco_hub.tables import band_of
+from fairdisco_hub.tables import SCALES, band_of
 
 # A table's rows and the rest of its caption already name these.
 _SAID_ELSEWHERE = {"method", "recipe", "seed", "protocol", "fold", "split"}
 
 SYNTHETIC = "Synthetic data: these figures say nothing about real skin."
 NEEDS_GROUP = "It needs each image's skin type as an input at inference."
+
+
+def explain_group_titles(scale: str | None) -> str:
+    """Say what the short names of a scale's groups stand for. Plain categories need nothing."""
+    if scale == "fitzpatrick":
+        return "T1 to T6 are Fitzpatrick skin types, from 1, the lightest, to 6, the darkest."
+    return SCALES[scale].direction if scale in SCALES else ""
+
+
+def describe_precancerous(audit: Audit, where: str = "") -> list[str]:
+    """Say how many of the positive cases are no cancers yet, where any are."""
+    if not (audit.cases and (rest := audit.without_precancerous)):
+        return []
+    count, cases = audit.cases.positives - rest.cases.positives, name_cases(str(audit.positive))
+    kind = "is an actinic keratosis, which is" if count == 1 else "are actinic keratoses, which are"
+    return [
+        f"Of the {audit.cases.positives:,} {cases}{where and f' in {where}'}, {count:,} {kind} precancerous."
+    ]
+
+
+def has_many_precancerous(audit: Audit | None) -> bool:
+    """Say whether they weigh so much that even a table with little room gives the figure without them."""
+    if not (audit and audit.cases and audit.without_precancerous):
+        return False
+    return audit.without_precancerous.cases.positives <= 0.8 * audit.cases.positives
 
 
 def is_external(test: LaterTest) -> bool:

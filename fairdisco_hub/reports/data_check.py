@@ -1,6 +1,7 @@
 """A dataset's summary is shown to people as text and as one self-contained page, which say the same."""
 
 import textwrap
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,16 @@ from fairdisco_hub.auditing.findings import SMALL_CELL
 from fairdisco_hub.errors import listing
 from fairdisco_hub.records.data import COPIES, CellCounts, DuplicateSearch, JointSummary, Summary
 from fairdisco_hub.reports import pages
+from fairdisco_hub.reports.caveats import explain_group_titles
+from fairdisco_hub.reports.labels import fit_row, measure_labels, wrap_labels
 from fairdisco_hub.reports.table import ReportTable, format_text
-from fairdisco_hub.tables import SCALES, shown_group
+from fairdisco_hub.tables import shown_group
 
 _PLOTTED_CLASSES = 12
 _TABLED_CLASSES = 12
+_TABLED_DIAGNOSES = 20
 _LISTED_FILES = 20
-_COLUMNS_ABREAST = 8
+_COLUMNS_ABREAST = 9
 _HEADER_WIDTH = 56
 _SPLIT_TITLES = {"train": "Training split", "validation": "Validation split", "test": "Test split"}
 
@@ -75,16 +79,9 @@ def _describe_all(summary: Summary | JointSummary) -> list[DataReport]:
         Topic("Together", [*summary.notes, *together]),
         Topic("Duplicates", _describe_search(summary.duplicates, several=True)),
     ]
-    whole = DataReport(
-        f"{summary.name}: {sum(one.usable_rows for one in summary.datasets):,} rows in use.",
-        _drop_empty(leading),
-        [],
-        [],
-    )
-    return [
-        whole,
-        *(_describe_dataset(one, searched=summary.duplicates is not None) for one in summary.datasets),
-    ]
+    headline = f"{summary.name}: {sum(one.usable_rows for one in summary.datasets):,} rows in use."
+    parts = [_describe_dataset(one, searched=summary.duplicates is not None) for one in summary.datasets]
+    return [DataReport(headline, _drop_empty(leading), [], []), *parts]
 
 
 def _drop_empty(topics: list[Topic]) -> list[Topic]:
@@ -99,7 +96,7 @@ def _describe_dataset(summary: Summary, *, searched: bool) -> DataReport:
     )
     stops = [line for obstacle in summary.obstacles for line in obstacle.splitlines()]
     skipped = [] if stops else [f"{name}: {fault}" for name, fault in summary.unreadable.items()]
-    scale = [SCALES[summary.scale].direction] if summary.scale in ("monk", "milk10k") else []
+    scale = [explain_group_titles(summary.scale)] if summary.groups and summary.scale != "categories" else []
     leading = [
         Topic("Training would not start", _shorten(stops), warns=True),
         Topic("How the table was read", [summary.read_as] if summary.read_as else []),
@@ -108,13 +105,8 @@ def _describe_dataset(summary: Summary, *, searched: bool) -> DataReport:
         Topic("Notes", [*summary.notes, *scale]),
         Topic("Unreadable images, skipped", _shorten(skipped), warns=True),
     ]
-    return DataReport(
-        headline,
-        _drop_empty(leading),
-        _tabulate_counts(summary),
-        _drop_empty(_describe_rest(summary, searched)),
-        summary,
-    )
+    closing = _drop_empty(_describe_rest(summary, searched))
+    return DataReport(headline, _drop_empty(leading), _tabulate_counts(summary), closing, summary)
 
 
 def _shorten(lines: list[str]) -> list[str]:
@@ -167,21 +159,17 @@ def _describe_rest(summary: Summary, searched: bool) -> list[Topic]:
     ]
 
 
-def _arrange_counts(summary: Summary, cells: CellCounts) -> pd.DataFrame:
-    """Put classes down and groups across, each group as its scale shows it."""
+def _arrange_counts(summary: Summary, cells: CellCounts, labels: list[str] | None = None) -> pd.DataFrame:
+    """Put classes, or else `labels`, down and groups across, each group as its scale shows it."""
     present = {group for groups in cells.values() for group in groups}
     groups = [] if present == {"unknown"} else summary.groups
-    labels = [label for label in summary.classes if label in cells or len(summary.classes) <= _TABLED_CLASSES]
-    labels += [label for label in cells if label not in labels]
+    if labels is None:
+        labels = [one for one in summary.classes if one in cells or len(summary.classes) <= _TABLED_CLASSES]
+        labels += [label for label in cells if label not in labels]
     names = {group: shown_group(group, summary.scale, summary.group_names) for group in groups}
     columns = [*groups, *(present - set(groups))]
-    return (
-        pd.DataFrame(cells)
-        .T.reindex(index=labels, columns=columns)
-        .fillna(0)
-        .astype(int)
-        .rename(columns=names)
-    )
+    grid = pd.DataFrame(cells).T.reindex(index=labels, columns=columns)
+    return grid.fillna(0).astype(int).rename(columns=names)
 
 
 def _tabulate_counts(summary: Summary) -> list[list[ReportTable]]:
@@ -191,18 +179,31 @@ def _tabulate_counts(summary: Summary) -> list[list[ReportTable]]:
         tables["Rows in use"] = summary.usable
     fates = {_SPLIT_TITLES[split]: cells for split, cells in summary.splits.items()}
     fates |= {f"Left out: {reason}": cells for reason, cells in summary.left_out.items()}
-    if len(summary.classes) <= _TABLED_CLASSES:
-        return [
-            _cut_into_blocks(title, _arrange_counts(summary, cells))
-            for title, cells in (tables | fates).items()
-        ]
-    # With many classes, the largest stand for them, and the splits go by group alone.
-    grids = {title: _lump_small_classes(_arrange_counts(summary, cells)) for title, cells in tables.items()}
-    by_fate = pd.DataFrame({fate: _arrange_counts(summary, cells).sum() for fate, cells in fates.items()}).T
-    order = [shown_group(group, summary.scale, summary.group_names) for group in summary.groups]
-    order += [column for column in by_fate if column not in order]
-    grids["Splits, and rows left out"] = by_fate.reindex(columns=order).fillna(0).astype(int)
-    return [_cut_into_blocks(title, grid) for title, grid in grids.items()]
+    grids = {title: _arrange_counts(summary, cells) for title, cells in tables.items()}
+    parts = {title: _arrange_counts(summary, cells) for title, cells in fates.items()}
+    if len(summary.classes) > _TABLED_CLASSES:
+        # With many classes, the largest stand for them, and the splits go by group alone.
+        grids = {title: _lump_small_classes(grid) for title, grid in grids.items()}
+        by_fate = pd.DataFrame({fate: grid.sum() for fate, grid in parts.items()}).T
+        order = [shown_group(group, summary.scale, summary.group_names) for group in summary.groups]
+        order += [column for column in by_fate if column not in order]
+        parts = {"Splits, and rows left out": by_fate.reindex(columns=order).fillna(0).astype(int)}
+    return [
+        *starmap(_cut_into_blocks, grids.items()),
+        *([_tabulate_diagnoses(summary)] if summary.diagnoses else []),
+        *starmap(_cut_into_blocks, parts.items()),
+    ]
+
+
+def _tabulate_diagnoses(summary: Summary) -> list[ReportTable]:
+    names = list(summary.diagnoses)
+    grid = _arrange_counts(summary, summary.diagnoses, names)
+    tested = pd.Series({name: sum(summary.test_diagnoses.get(name, {}).values()) for name in names})
+    if len(names) > _TABLED_DIAGNOSES:
+        rest = f"The other {len(names) - _TABLED_DIAGNOSES + 1:,} diagnoses"
+        lumped = dict.fromkeys(names[_TABLED_DIAGNOSES - 1 :], rest)
+        grid, tested = (one.rename(index=lumped).groupby(level=0, sort=False).sum() for one in (grid, tested))
+    return _cut_into_blocks("Rows in use, by diagnosis", grid, tested if "test" in summary.splits else None)
 
 
 def _lump_small_classes(grid: pd.DataFrame) -> pd.DataFrame:
@@ -213,9 +214,11 @@ def _lump_small_classes(grid: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def _cut_into_blocks(title: str, grid: pd.DataFrame) -> list[ReportTable]:
+def _cut_into_blocks(title: str, grid: pd.DataFrame, tested: pd.Series | None = None) -> list[ReportTable]:
     if len(grid.columns) > 1:
         grid.insert(len(grid.columns), "Total", grid.sum(axis="columns"), allow_duplicates=True)
+    if tested is not None:
+        grid.insert(len(grid.columns), "Test", tested, allow_duplicates=True)
     grid.loc["Total"] = grid.sum().to_numpy()
     abreast = min(_COLUMNS_ABREAST, max(2, _HEADER_WIDTH // max(map(len, grid.columns))))
     blocks = (grid.iloc[:, start : start + abreast] for start in range(0, len(grid.columns), abreast))
@@ -239,18 +242,18 @@ def _plot_summary(summary: Summary) -> dict[str, str]:
 
 def _keep_largest_classes(grid: pd.DataFrame, most: int) -> pd.DataFrame:
     kept = grid.index.isin(grid.sum(axis="columns").nlargest(most).index)
-    return grid[kept].rename(index=_fold_name, columns=_fold_name)
-
-
-def _fold_name(name: str) -> str:
-    """Fold a name onto two lines. A longer one loses its middle, since like names often differ at the end."""
-    return textwrap.fill(name if len(name) <= 40 else f"{name[:24]}…{name[-15:]}", 26)
+    shown = grid[kept]
+    return shown.set_axis(wrap_labels(shown.index, 24)).set_axis(
+        wrap_labels(shown.columns, 24), axis="columns"
+    )
 
 
 def _plot_class_shares(grid: pd.DataFrame) -> str:
-    totals = grid.sum().rename(_fold_name)
     shown = _keep_largest_classes(grid, len(pages.COLOURS))
-    with pages.start_plot(4.4, 1.3 + 0.3 * len(grid.columns) + 0.1 * len(shown)) as figure:
+    totals = grid.sum().set_axis(shown.columns)
+    height = 1.3 + (0.06 + fit_row(shown.columns)) * len(totals) + fit_row(shown.index) * len(shown) / 2
+    abreast = 3 if len(shown) <= 3 and measure_labels(shown.index)[0] <= 14 else 2
+    with pages.start_plot(4.4, height) as figure:
         axes = figure.subplots()
         places, left = np.arange(len(grid.columns)), np.zeros(len(grid.columns))
         bars = []
@@ -262,7 +265,7 @@ def _plot_class_shares(grid: pd.DataFrame) -> str:
         axes.set_yticks(places, [f"{group} ({total:,})" for group, total in totals.items()])
         axes.set(xlim=(0, 1), xlabel=f"Share of the group{rest}")
         axes.invert_yaxis()
-        figure.legend(bars, list(shown.index), loc="outside upper center", ncols=3 if len(shown) <= 3 else 2)
+        figure.legend(bars, list(shown.index), loc="outside upper center", ncols=abreast)
         return pages.svg(figure)
 
 
@@ -270,7 +273,10 @@ def _plot_cell_sizes(grid: pd.DataFrame) -> str:
     from matplotlib.colors import ListedColormap
 
     shown = _keep_largest_classes(grid, _PLOTTED_CLASSES).loc[:, (grid.sum() > 0).to_numpy()]
-    with pages.start_plot(max(4.4, 1.5 + 0.4 * len(shown.columns)), 0.9 + 0.36 * len(shown)) as figure:
+    long = (longest := measure_labels(shown.columns)[0]) > 6
+    width = max(4.4, 1.9 + max(0.4, fit_row(shown.columns)) * len(shown.columns))
+    height = 0.9 + max(0.36, fit_row(shown.index)) * len(shown) + (0.07 * longest if long else 0)
+    with pages.start_plot(width, height) as figure:
         axes = figure.subplots()
         colours = ListedColormap(["#e3eef6", "#f7cf78"])
         axes.pcolormesh(
@@ -278,7 +284,6 @@ def _plot_cell_sizes(grid: pd.DataFrame) -> str:
         )
         for (row, column), count in np.ndenumerate(shown.to_numpy()):
             axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center")
-        long = shown.columns.str.len().max() > 6
         axes.set_xticks(np.arange(len(shown.columns)) + 0.5, shown.columns, rotation=90 if long else 0)
         axes.set_yticks(np.arange(len(shown)) + 0.5, shown.index)
         axes.set_xlabel(f"The {len(shown)} largest of {len(grid)} classes" if len(shown) < len(grid) else "")

@@ -1,4 +1,4 @@
-"""Matplotlib's figure in the house style. It is slow to import, so only `pages.new_figure` does."""
+"""Matplotlib's figure in the house style. It is slow to import, so only the functions that draw do."""
 
 import io
 import warnings

@@ -14,8 +14,13 @@ from fairdisco_hub.reports.table import escape_markdown, format_cell, format_mar
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800")
+    from fairdisco_hub.reports.house_figure import HouseFigure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and two of Tol's for ten Monk tones.
+COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800"),
+    *("#332288", "#882255"),
+)
 _MAKER = "fairdisco-hub report"
 PLOT_MARK = _MAKER.encode()
 
@@ -50,7 +55,7 @@ def frame_page(page: str) -> str:
 
 
 @contextmanager
-def start_plot(width: float, height: float) -> Iterator["Figure"]:
+def start_plot(width: float, height: float) -> Iterator["HouseFigure"]:
     """Start a plot in the house style, without pyplot's global state. Any script draws without warnings."""
     from matplotlib.rcsetup import cycler
 

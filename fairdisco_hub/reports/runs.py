@@ -1,6 +1,5 @@
 """A notebook gets a finished run as its record, with its tables, its plot and its page."""
 
-import io
 import os
 import textwrap
 from pathlib import Path
@@ -46,12 +45,8 @@ class RunReport(Record):
     def predictions(self) -> pd.DataFrame:
         """A row for each test image."""
         table = read_table(self.folder / "predictions.csv")
-        return pd.DataFrame(
-            {
-                name: table.numbers(name) if name.startswith("prob_") else table.text(name)
-                for name in table.columns
-            }
-        )
+        readers = {name: table.numbers if name.startswith("prob_") else table.text for name in table.columns}
+        return pd.DataFrame({name: read(name) for name, read in readers.items()})
 
     def report(self) -> Report:
         """Audit the test split. The report has its own tables and plots."""
@@ -108,7 +103,6 @@ def draw_history(history: pd.DataFrame, kept_epoch: int) -> tuple["Figure", byte
             name for name in history if name.endswith(WATCHED_METRICS) and "loss" not in name
         ],
     }
-    picture = io.BytesIO()
     with start_plot(10, 4.2) as figure:
         for axes, (title, names) in zip(figure.subplots(1, 2), panels.items(), strict=True):
             for name in names:
@@ -117,5 +111,4 @@ def draw_history(history: pd.DataFrame, kept_epoch: int) -> tuple["Figure", byte
             axes.set(title=title, xlabel="epoch")
             axes.locator_params(axis="x", integer=True, min_n_ticks=1)
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
-        figure.savefig(picture, format="png")
-    return figure, picture.getvalue()
+    return figure, figure._repr_png_()

@@ -3,30 +3,52 @@
 A column added here, or a table added to `tabulate_audit`, appears in each of them.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairdisco_hub.auditing.findings import count_cases_without_group
-from fairdisco_hub.auditing.wording import capitalise, format_percent, name_cases, phrase_group, title_group
+from fairdisco_hub.auditing.findings import count_cases_without_diagnosis, count_cases_without_group
+from fairdisco_hub.auditing.wording import (
+    capitalise,
+    find_banding,
+    format_p,
+    format_percent,
+    name_cases,
+    phrase_group,
+    title_group,
+)
 from fairdisco_hub.errors import listing
 from fairdisco_hub.metrics.intervals import wilson
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
-from fairdisco_hub.records.audit import Audit, Cases, Chance, Change, Estimate, Group
+from fairdisco_hub.records.audit import Audit, Cases, Chance, Change, Comparison, Diagnosis, Estimate, Group
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Probe
-from fairdisco_hub.reports.caveats import SYNTHETIC
+from fairdisco_hub.reports.caveats import SYNTHETIC, describe_precancerous, explain_group_titles
 from fairdisco_hub.reports.table import Cell, Count, PValue, Quantity, ReportTable
 from fairdisco_hub.tables import shown_group
+from fairdisco_hub.tables.diagnoses import MELANOMA
 
 MISS_METRICS = ("sensitivity", "specificity", "positive_auc")
 """The metrics that stand beside the counts of misses, and so in no other table."""
+WITHOUT_PRECANCEROUS = "without actinic keratoses"
+MISSED_MELANOMAS = "Missed melanomas"
+_EXPECTED = "Its mix predicts"
+_MOST_ROWS_OPEN = 12
+_MOST_COLUMNS = 6
+_EQUAL_TREATMENT = (
+    "Equal treatment is what a model that treats all groups alike scores here 19 times in 20, and p "
+    "is how often it scores as low as this one. A ratio in that range rules no gap out."
+)
 
 
 class Sections(NamedTuple):
     leading: list[ReportTable]
     """Who is missed; or, with no positive class, who is served worst."""
+    by_diagnosis: list[ReportTable]
+    """Each diagnosis's misses by band, and its false alarms."""
     further: list[ReportTable]
 
 
@@ -35,10 +57,41 @@ def tabulate_audit(audit: Audit, spread: Mapping[str, float] | None = None) -> S
     overall = [_tabulate_ratios(audit, spread or {}), _tabulate_other_metrics(audit, spread or {})]
     accuracy, classes = _tabulate_accuracy(audit), _tabulate_classes(audit)
     if audit.positive:
-        leading, further = [_tabulate_misses(audit)], [*overall, accuracy, classes]
+        leading = [_tabulate_gate(audit), tabulate_misses(audit), _tabulate_diagnoses(audit)]
+        leading.append(_tabulate_predictive_values(audit))
+        by_diagnosis = [_tabulate_diagnoses_by_band(audit), _tabulate_false_alarms(audit)]
+        parts = leading, by_diagnosis, [*overall, *([accuracy] if audit.groups else []), classes]
     else:
-        leading, further = [accuracy], [*overall, classes]
-    return Sections([table for table in leading if table.rows], [table for table in further if table.rows])
+        parts = [accuracy], [], [*overall, classes]
+    return Sections(*([table for table in part if table.rows] for part in parts))
+
+
+def title_by_group(title: str, measured: Audit | Comparison) -> str:
+    return f"{title} by {measured.attribute}" if measured.groups else title
+
+
+def title_corner(measured: Audit | Comparison) -> str:
+    """Title the column that names the groups."""
+    return capitalise(measured.attribute) if measured.groups else ""
+
+
+def find_missable(audit: Audit) -> dict[str, Diagnosis]:
+    """Find the diagnoses that have a positive case, melanoma first."""
+    return {name: kind for name, kind in audit.diagnoses.items() if kind.cases.positives}
+
+
+def count_missed(cases: Cases) -> Count:
+    return Count(cases.missed, cases.positives)
+
+
+def list_telling_misses(audit: Audit) -> dict[str, Cell]:
+    """Give the counts that one total of misses would hide, for a table with a row for each model."""
+    cells: dict[str, Cell] = {}
+    if melanoma := find_missable(audit).get(MELANOMA):
+        cells[MISSED_MELANOMAS] = count_missed(melanoma.cases)
+    if rest := audit.without_precancerous:
+        cells[f"Missed, {WITHOUT_PRECANCEROUS}"] = count_missed(rest.cases)
+    return cells
 
 
 def name_metric(name: str, positive: str | None) -> str:
@@ -48,10 +101,25 @@ def name_metric(name: str, positive: str | None) -> str:
     return "Malignancy AUC" if positive == "malignant" else f"AUC for {positive}"
 
 
-def split_ratios(names: Container[str]) -> tuple[list[str], list[str]]:
-    """Part metrics into the ratios between groups and the others. A record may hold one that we lack."""
-    known = [name for name in METRICS if name in names]
+def split_ratios(measured: Audit | Comparison) -> tuple[list[str], list[str]]:
+    """Part metrics into the ratios between groups and the others. A record may hold one that we lack.
+
+    Predictive values are in neither, and with no groups nor is what is undefined for lack of them.
+    """
+    known = [name for name, one in METRICS.items() if name in measured.metrics and not one.needs_prevalence]
+    if not measured.groups:
+        known = [
+            name for name in known if name in Group.model_fields or measured.metrics[name].value is not None
+        ]
     return [name for name in known if name in RATIOS], [name for name in known if name not in RATIOS]
+
+
+def list_predictive_values(measured: Audit | Comparison) -> tuple[str, list[str]]:
+    """Title the metrics that hold at the user's prevalence, and name them. Without one there are none."""
+    if measured.prevalence is None:
+        return "", []
+    names = [name for name, metric in METRICS.items() if metric.needs_prevalence and name in measured.metrics]
+    return f"Predictive values at a prevalence of {100 * measured.prevalence:g}%", names
 
 
 def explain_metrics(names: Iterable[str]) -> dict[str, str]:
@@ -59,44 +127,144 @@ def explain_metrics(names: Iterable[str]) -> dict[str, str]:
 
 
 def explain_undefined(metrics: Mapping[str, Estimate | Change], names: Iterable[str]) -> list[str]:
+    titles = defaultdict(list)
+    for name in names:
+        titles[metrics[name].reason].append(METRICS[name].title)
     return [
-        f"{METRICS[name].title} is n/a: {metrics[name].reason}." for name in names if metrics[name].reason
+        f"{listing(some, len(some))} {'is' if len(some) == 1 else 'are'} n/a: {reason}."
+        for reason, some in titles.items()
+        if reason
     ]
 
 
 def list_misses(cases: Cases, estimates: Mapping[str, Any], positive: str | None) -> dict[str, Cell]:
     """Give one row of any table of misses, by the titles of its columns."""
-    counts = {
-        "sensitivity": {"Missed": Count(cases.missed, cases.positives)},
-        "specificity": {"False alarms": Count(cases.false_alarms, cases.negatives)},
+    is_group = "expected_sensitivity" in estimates
+    return {
+        "Missed": count_missed(cases),
+        "Sensitivity": Quantity.of(estimates.get("sensitivity")),
+        **({_EXPECTED: Quantity(estimates["expected_sensitivity"])} if is_group else {}),
+        "False alarms": Count(cases.false_alarms, cases.negatives),
+        "Specificity": Quantity.of(estimates.get("specificity")),
+        name_metric("positive_auc", positive): Quantity.of(estimates.get("positive_auc")),
     }
-    cells: dict[str, Cell] = {}
-    for name in MISS_METRICS:
-        cells |= counts.get(name, {})
-        cells[name_metric(name, positive)] = Quantity.of(estimates.get(name))
-    return cells
 
 
-def _tabulate_misses(audit: Audit) -> ReportTable:
+def tabulate_misses(audit: Audit) -> ReportTable:
     rows: list[tuple[str, Cases | None, Mapping[str, Any]]]
     rows = [(title_group(audit, key), group.cases, dict(group)) for key, group in audit.groups.items()]
     if untyped := count_cases_without_group(audit):
         rows.append(("(unknown)", untyped, _estimate_rates(untyped, clustered=bool(audit.patients))))
     rows.append(("(all)", audit.cases, audit.metrics))
+    if rest := audit.without_precancerous:
+        rows.append((f"(all, {WITHOUT_PRECANCEROUS})", rest.cases, dict(rest)))
+    return ReportTable.from_rows(
+        title_by_group(f"Missed {name_cases(str(audit.positive))}", audit),
+        title_corner(audit),
+        [(name, list_misses(counts, rates, audit.positive)) for name, counts, rates in rows if counts],
+        note="\n".join(_explain_misses(audit)),
+    ).drop_empty_columns()
+
+
+def _explain_misses(audit: Audit) -> Iterator[str]:
+    """Give the note's lines. A card says each only once, so a line has either definitions or figures."""
     cases = name_cases(str(audit.positive))
-    note = f"Sensitivity is the share of {cases} found, and specificity the share of others not flagged."
+    terms = f"Sensitivity is the share of {cases} found, and specificity the share of others not flagged."
     if audit.metrics.get("positive_auc", Estimate()).value is not None:
         title = name_metric("positive_auc", audit.positive)
-        note += f" {title} is how well the score ranks them at any threshold; 0.5 is a guess."
-    if (gap := Quantity.of(audit.metrics.get("sensitivity_gap"))).value is not None:
-        note += f" The highest group's sensitivity less the lowest's is {gap.format_value()}"
-        note += gap.format_interval(" ({} to {})") + "."
-    return ReportTable.from_rows(
-        f"Missed {cases} by {audit.attribute}",
-        capitalise(audit.attribute),
-        [(name, list_misses(counts, rates, audit.positive)) for name, counts, rates in rows if counts],
-        note=note,
-    ).drop_empty_columns()
+        terms += f" {title} is how well the score ranks them at any threshold; 0.5 is a guess."
+    yield terms
+    if any(group.expected_sensitivity is not None for group in audit.groups.values()):
+        yield f"“{_EXPECTED}” is the sensitivity if each diagnosis were found as often as in all groups."
+    if (gap := audit.metrics.get("sensitivity_gap", Estimate())).value is not None:
+        size = Quantity.of(gap)
+        text = f"The highest group's sensitivity less the lowest's is {size.format_value()}"
+        text += size.format_interval(" ({} to {})") + "."
+        if gap.p_value is not None and gap.adjusted_p_value is not None:
+            text += f" The test of no gap gives {format_p(gap.p_value)} over all cases, and "
+            text += f"{format_p(gap.adjusted_p_value)} within each diagnosis."
+        yield text
+
+
+def _list_diagnoses(audit: Audit) -> Iterator[tuple[str, Cases, Mapping[str, Any]]]:
+    for name, kind in audit.diagnoses.items():
+        yield name, kind.cases, dict(kind)
+    if audit.diagnoses and (rest := count_cases_without_diagnosis(audit)):
+        yield "(unknown)", rest, _estimate_rates(rest, clustered=bool(audit.patients))
+
+
+def _tabulate_diagnoses(audit: Audit) -> ReportTable:
+    rows: list[list[Cell]] = [
+        [name, count_missed(cases), Quantity.of(rates["sensitivity"])]
+        for name, cases, rates in _list_diagnoses(audit)
+        if cases.positives
+    ]
+    title, header = (
+        f"Missed {name_cases(str(audit.positive))} by diagnosis",
+        ["Diagnosis", "Missed", "Sensitivity"],
+    )
+    return ReportTable(title, header, rows, " ".join(describe_precancerous(audit)))
+
+
+def _tabulate_false_alarms(audit: Audit) -> ReportTable:
+    rows: list[list[Cell]] = [
+        [name, Count(cases.false_alarms, cases.negatives), Quantity.of(rates["specificity"])]
+        for name, cases, rates in _list_diagnoses(audit)
+        if cases.negatives
+    ]
+    header = ["Diagnosis", "False alarms", "Specificity"]
+    return ReportTable("False alarms by diagnosis", header, rows, folded=len(rows) > _MOST_ROWS_OPEN)
+
+
+def tabulate_by_band(
+    measured: Audit | Comparison, title: str, cells: Mapping[str, Mapping[str, Cell]], note: str = ""
+) -> ReportTable:
+    """Set cells, given by diagnosis and then by band, with a row for each band that has any."""
+    banding = find_banding(measured)
+    bands = dict.fromkeys([*banding.bands, *map(banding.band_of, measured.groups)])
+    shown = {name: by_band for name, by_band in list(cells.items())[:_MOST_COLUMNS] if by_band}
+    rows = [
+        [banding.heading(band), *(by_band.get(band, Count(0, 0)) for by_band in shown.values())]
+        for band in bands
+        if any(band in by_band for by_band in shown.values())
+    ]
+    if len(cells) > _MOST_COLUMNS:
+        note += f" These are the first {_MOST_COLUMNS} of {len(cells)} diagnoses; the JSON has all."
+    header = [title_corner(measured), *map(capitalise, shown)]
+    return ReportTable(f"{title} by diagnosis and {measured.attribute}", header, rows, note.strip())
+
+
+def _tabulate_diagnoses_by_band(audit: Audit) -> ReportTable:
+    cells = {
+        name: {band: count_missed(part.cases) for band, part in kind.bands.items()}
+        for name, kind in find_missable(audit).items()
+    }
+    return tabulate_by_band(audit, "Missed cases", cells)
+
+
+def _tabulate_gate(audit: Audit) -> ReportTable:
+    if (gate := audit.gate) is None:
+        return ReportTable("", [], [])
+    banding = find_banding(audit)
+    bounds = [
+        *((banding.heading(band), bound) for band, bound in gate.bands.items()),
+        ("(all)", gate.overall),
+    ]
+    return ReportTable(
+        f"A minimum sensitivity of {gate.min_sensitivity:g}: {'met' if gate.passed else 'not met'}",
+        [title_corner(audit), "Missed", "Lower bound", "Reaches it"],
+        [
+            [name, Count(one.missed, one.positives), Quantity(one.low), "yes" if one.passed else "no"]
+            for name, one in bounds
+        ],
+        "The bound is the lower end of the sensitivity's exact 95% interval. Every row must reach it."
+        + (" The model trained on some of these rows, so it cannot pass." if gate.contaminated else ""),
+    )
+
+
+def _tabulate_predictive_values(audit: Audit) -> ReportTable:
+    title, names = list_predictive_values(audit)
+    return _tabulate_metrics(audit, title, names, {})
 
 
 def _estimate_rates(cases: Cases, *, clustered: bool) -> dict[str, Estimate]:
@@ -113,20 +281,15 @@ def _estimate_rates(cases: Cases, *, clustered: bool) -> dict[str, Estimate]:
 
 
 def _tabulate_ratios(audit: Audit, spread: Mapping[str, float]) -> ReportTable:
-    names, _ = split_ratios(audit.metrics)
+    names, _ = split_ratios(audit)
     rows: list[list[Cell]] = []
     for name in names:
         ratio = audit.metrics[name]
         value = Quantity.of(ratio, spread=spread.get(name), remark=_qualify_ratio(audit, name))
-        p_value = PValue(ratio.chance.p_value if ratio.chance else None)
+        p_value = PValue(ratio.chance.p_value, ratio.chance.p_floor) if ratio.chance else PValue()
         rows.append([METRICS[name].title, value, _show_equal_treatment(ratio.chance), p_value])
-    notes = explain_undefined(audit.metrics, names)
-    if any(audit.metrics[name].chance for name in names):
-        notes.insert(
-            0,
-            "Equal treatment is what a model that treats all groups alike scores here 19 times in 20, and p "
-            "is how often it scores as low as this one. A ratio in that range rules no gap out.",
-        )
+    notes = [_EQUAL_TREATMENT] if any(audit.metrics[name].chance for name in names) else []
+    notes += explain_undefined(audit.metrics, names)
     header = ["Ratio", "Value", "Equal treatment", "p (one-sided)"]
     table = ReportTable("Ratios between groups", header, rows, "\n".join(notes), explain_metrics(names))
     return table.drop_empty_columns()
@@ -146,17 +309,23 @@ def _show_equal_treatment(chance: Chance | None) -> Cell:
     return Quantity(chance.floor, remark="or more") if chance else Quantity()
 
 
+def _tabulate_metrics(audit: Audit, title: str, names: list[str], spread: Mapping[str, float]) -> ReportTable:
+    rows: list[list[Cell]] = []
+    for name in names:
+        estimate = audit.metrics[name]
+        remark = f"in {estimate.stratum}" if estimate.stratum else ""
+        rows.append([METRICS[name].title, Quantity.of(estimate, spread=spread.get(name), remark=remark)])
+    note = "\n".join(explain_undefined(audit.metrics, names))
+    return ReportTable(title, ["Metric", "Value"], rows, note, explain_metrics(names))
+
+
 def _tabulate_other_metrics(audit: Audit, spread: Mapping[str, float]) -> ReportTable:
-    _, others = split_ratios(audit.metrics)
-    names = [name for name in others if name not in MISS_METRICS]
-    return ReportTable(
-        "Other metrics",
-        ["Metric", "Value"],
-        [[METRICS[name].title, Quantity.of(audit.metrics[name], spread=spread.get(name))] for name in names],
-        "\n".join(explain_undefined(audit.metrics, others)),
-        explain_metrics(names),
-        explained_in_text=False,
+    _, others = split_ratios(audit)
+    table = _tabulate_metrics(
+        audit, "Other metrics", [one for one in others if one not in MISS_METRICS], spread
     )
+    # The table of misses has no room for why one of its own is undefined.
+    return replace(table, note="\n".join(explain_undefined(audit.metrics, others)), explained_in_text=False)
 
 
 def _tabulate_accuracy(audit: Audit) -> ReportTable:
@@ -166,15 +335,15 @@ def _tabulate_accuracy(audit: Audit) -> ReportTable:
         return {"Rows": n, **{METRICS[name].title: Quantity.of(estimates.get(name)) for name in names}}
 
     rows = [(title_group(audit, key), list_cells(one.n, dict(one))) for key, one in audit.groups.items()]
+    if audit.groups and audit.unknown_group:
+        rows.append(("(unknown)", {"Rows": audit.unknown_group}))
     rows.append(("(all)", list_cells(audit.n, audit.metrics)))
     title, note = "Accuracy", "Plain accuracy also depends on each group's mix of classes."
     if audit.metrics.get("calibration_error", Estimate()).value is not None:
         title += " and calibration"
         note += " Noise alone raises a small group's calibration error, so read its interval."
-    table = ReportTable.from_rows(
-        f"{title} by {audit.attribute}", capitalise(audit.attribute), rows, note=note
-    )
-    return table.drop_empty_columns()
+    title, note = title_by_group(title, audit), note if audit.groups else ""
+    return ReportTable.from_rows(title, title_corner(audit), rows, note=note).drop_empty_columns()
 
 
 def _tabulate_classes(audit: Audit) -> ReportTable:
@@ -236,6 +405,9 @@ def tabulate_operating_point(point: OperatingPoint) -> ReportTable:
         for key, found in data.groups.items():
             rows[f"{where}{shown_group(key, data.scale)}, at the threshold"] = found
     notes = ["The threshold was fitted to these images, so new ones may fare worse."]
+    notes += filter(
+        None, dict.fromkeys(explain_group_titles(data.scale) for data in point.chosen_on if data.groups)
+    )
     if any(data.synthetic for data in point.chosen_on):
         notes.append(SYNTHETIC)
     return ReportTable.from_rows(

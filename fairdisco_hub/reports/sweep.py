@@ -1,13 +1,11 @@
 """A sweep ends with its tables in three formats, its plots and its leaderboard."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import pandas as pd
 
 from fairdisco_hub.auditing.boards import Board, Leaders, Values, read_boards
 from fairdisco_hub.files import check_output, write_file
@@ -15,9 +13,18 @@ from fairdisco_hub.metrics.registry import METRICS, RATIOS
 from fairdisco_hub.records.settings import PlannedRun
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.build import check_site, write_site
-from fairdisco_hub.reports.boards.findings import quantify
-from fairdisco_hub.reports.caveats import describe_settings
+from fairdisco_hub.reports.boards.findings import (
+    count_missed_cancers,
+    count_missed_kind,
+    find_diagnosed_audit,
+    list_kinds,
+    quantify,
+)
+from fairdisco_hub.reports.caveats import describe_precancerous, describe_settings, explain_group_titles
+from fairdisco_hub.reports.labels import fit_row, wrap_labels
 from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, start_plot
+from fairdisco_hub.reports.plots import draw_intervals, split_ends
+from fairdisco_hub.reports.sections import MISSED_MELANOMAS, WITHOUT_PRECANCEROUS
 from fairdisco_hub.reports.table import (
     LATEX_MARK,
     Cell,
@@ -28,6 +35,7 @@ from fairdisco_hub.reports.table import (
     format_latex,
     format_markdown,
 )
+from fairdisco_hub.tables.diagnoses import MELANOMA
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +52,7 @@ _FORMS = ("png", "pdf", "svg")
 _PLOT_MARK = rb"Software\x00Matplotlib|" + PLOT_MARK
 _BOLD = "Bold marks an entry that beats every other in a paired test at 5%"
 
-Columns = dict[str, dict[str, Quantity]]
+Columns = dict[str, Mapping[str, Cell]]
 """Each column's cells by entry, under its title."""
 
 
@@ -74,9 +82,10 @@ def write_report(runs: list[PlannedRun], out: Path, left_out: Collection[Path] =
     for board in in_suite_order:
         for leak in board.leaks:
             log.warning("%s: %s", board.title, leak)
-        plots = {board.slug: _plot_entries(board)}
+        plots = {board.slug: _plot(board, {entry.name: entry.marked_name for entry in board.entries})}
         for setting, line in _find_lines(runs).items():
-            plots[f"{board.slug}-{setting}"] = _plot_setting(board, setting, line)
+            labels = {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}
+            plots[f"{board.slug}-{setting}"] = _plot(board, labels, setting)
         for name, figure in plots.items():
             files |= {f"plots/{name}.{form}": encode_plot(figure, form) for form in _FORMS}
     for name in files:
@@ -93,6 +102,9 @@ def format_tables(boards: list[Board], notes: list[str]) -> dict[str, str]:
     for board in boards:
         leaders, said = Leaders(board), " ".join([*_list_notes(board), *notes])
         misses, by_band = _list_miss_columns(board, leaders) if board.positive else ({}, {})
+        by_kind = _list_diagnosis_columns(board)
+        if MISSED_MELANOMAS in by_kind:
+            misses[MISSED_MELANOMAS] = by_kind[MISSED_MELANOMAS]
         if misses:
             note = (
                 f"{said} Each {board.banding.unit}'s column is its sensitivity, and the gap is the highest "
@@ -100,14 +112,21 @@ def format_tables(boards: list[Board], notes: list[str]) -> dict[str, str]:
             )
             title = f"{board.title}: sensitivity for {board.positive}"
             tables[f"{board.slug}-misses"] = _tabulate(board, title, misses | by_band, note)
-        columns, printed = _list_paper_columns(board, leaders), _find_paper_table(board)
-        note = f"{said} {_BOLD}; DPM and Macro AUC are never marked."
-        if printed:
-            note += f" Rows marked paper are its {printed.title}, on {printed.dataset}. {paper.REPORTED}"
-        tables[board.slug] = _tabulate(board, board.title, columns, note, printed)
-        # In the CSV a board's two tables share their rows.
+        if audit := find_diagnosed_audit(board):
+            note, title = (
+                " ".join([said, *describe_precancerous(audit)]),
+                f"{board.title}: misses by diagnosis",
+            )
+            tables[f"{board.slug}-diagnoses"] = _tabulate(board, title, by_kind, note)
+        columns, reported = _list_paper_columns(board, leaders), _find_paper_table(board)
+        note = f"{said} {explain_group_titles(board.data.scale)}".strip()
+        note += f" {_BOLD}; DPM and Macro AUC are never marked."
+        if reported:
+            note += f" Rows marked paper are its {reported.title}, on {reported.dataset}. {paper.REPORTED}"
+        tables[board.slug] = _tabulate(board, board.title, columns, note, reported)
+        # In the CSV a board's tables share their rows.
         misses |= {f"Sensitivity {title}": cells for title, cells in by_band.items()}
-        both = _tabulate(board, "", misses | columns, "", printed)
+        both = _tabulate(board, "", misses | by_kind | columns, "", reported)
         rows = [[board.title, *row, note] for row in both.rows]
         for_csv.append(ReportTable("", ["Table", *both.header, "Note"], rows))
     markdown = (
@@ -138,14 +157,14 @@ def _list_notes(board: Board) -> list[str]:
 
 
 def _tabulate(
-    board: Board, title: str, columns: Columns, note: str, printed: paper.PaperTable | None = None
+    board: Board, title: str, columns: Columns, note: str, reported: paper.PaperTable | None = None
 ) -> ReportTable:
     """Give each entry a row, followed by the paper's where that has one."""
     rows: list[list[Cell]] = []
     for entry in board.entries:
         rows.append([entry.marked_name, "ours", *(cells[entry.name] for cells in columns.values())])
-        if printed and entry.name in printed.rows:
-            theirs = paper.title_cells(printed.rows[entry.name])
+        if reported and entry.name in reported.printed:
+            theirs = reported.list_cells(entry.name)
             rows.append([entry.name, "paper", *(theirs.get(heading, "") for heading in columns)])
     return ReportTable(title, ["Method", "Source", *columns], rows, note)
 
@@ -154,7 +173,7 @@ def _find_paper_table(board: Board) -> paper.PaperTable | None:
     groups = list(map(board.banding.group_title, board.groups))
     for table in paper.TABLES:
         same_test = table.protocol == board.protocol and [f"T{group}" for group in table.groups] == groups
-        if same_test and any(entry.name in table.rows for entry in board.entries):
+        if same_test and any(entry.name in table.printed for entry in board.entries):
             return table
     return None
 
@@ -181,7 +200,7 @@ def _list_metric_columns(board: Board, leaders: Leaders, names: Iterable[str]) -
 def _list_miss_columns(board: Board, leaders: Leaders) -> tuple[Columns, Columns]:
     """Give the overall columns, and each band's sensitivity."""
     audits = {entry.name: entry.band_audit for entry in board.entries if entry.band_audit}
-    by_band = {
+    by_band: Columns = {
         _title_group(board.banding.heading(band)): _mark_leader(
             {name: Quantity.of(audit.groups[band].sensitivity) for name, audit in audits.items()},
             partial(leaders.band_sensitivity, band),
@@ -189,6 +208,21 @@ def _list_miss_columns(board: Board, leaders: Leaders) -> tuple[Columns, Columns
         for band in board.bands
     }
     return _list_metric_columns(board, leaders, ("sensitivity", "specificity", "sensitivity_gap")), by_band
+
+
+def _list_diagnosis_columns(board: Board) -> Columns:
+    if not (audit := find_diagnosed_audit(board)):
+        return {}
+    columns: Columns = {}
+    for kind in list_kinds(board):
+        title = MISSED_MELANOMAS if kind == MELANOMA else f"Missed, {kind}"
+        columns[title] = {entry.name: count_missed_kind(entry, kind) for entry in board.entries}
+    if audit.without_precancerous:
+        columns[f"Missed, {WITHOUT_PRECANCEROUS}"] = {
+            one.name: count_missed_cancers(one) for one in board.entries
+        }
+    worst = {entry.name: quantify(entry, "worst_case_auc") for entry in board.entries}
+    return columns | {METRICS["worst_case_auc"].title: worst}
 
 
 def _list_paper_columns(board: Board, leaders: Leaders) -> Columns:
@@ -212,38 +246,25 @@ def _find_lines(runs: list[PlannedRun]) -> dict[str, dict[str, float]]:
     return {setting: line for setting, line in longest.items() if len(line) > 1}
 
 
-def _plot(board: Board, labels: dict[str, str], title: str, *, joined: bool) -> "Figure":
-    """Plot sensitivity and the paper's metrics for the entries named in `labels`, with 95% intervals."""
+def _plot(board: Board, labels: dict[str, str], setting: str = "") -> "Figure":
+    """Plot the main metrics of the entries in `labels`, joined by a line where they differ in a setting."""
     entries = {entry.name: entry for entry in board.entries}
     shown = [name for name in labels if name in entries]
+    places, ticks = range(len(shown)), wrap_labels((labels[name] for name in shown), 36)
     metrics = [*(("sensitivity", "sensitivity_gap") if board.positive else ()), "accuracy", *RATIOS]
-    with start_plot(3 + 2 * len(metrics), 3.6 if joined else 1.8 + 0.28 * len(shown)) as figure:
-        for axes, metric in zip(figure.subplots(1, len(metrics), sharey=not joined), metrics, strict=True):
+    with start_plot(
+        3 + 2 * len(metrics), 3.6 if setting else 1.8 + (0.04 + fit_row(ticks)) * len(shown)
+    ) as figure:
+        for axes, metric in zip(figure.subplots(1, len(metrics), sharey=not setting), metrics, strict=True):
             estimates = [quantify(entries[name], metric) for name in shown]
-            value, low, high = (
-                pd.Series([getattr(estimate, end) for estimate in estimates], dtype=float)
-                for end in ("value", "low", "high")
-            )
-            places, ticks = range(len(shown)), [labels[name] for name in shown]
-            if joined:
+            if setting:
+                value, low, high = split_ends(estimates)
                 axes.plot(places, value, marker="o")
                 axes.fill_between(places, low, high, alpha=0.15)
-                axes.set(xticks=places, xticklabels=ticks, xlabel=title)
+                axes.set(xticks=places, xticklabels=ticks, xlabel=setting)
             else:
-                axes.hlines(places, low, high)
-                axes.plot(value, places, "o")
-                axes.set(yticks=places, yticklabels=ticks, ylim=(len(shown) - 0.5, -0.5))
+                draw_intervals(axes, ticks, estimates)
             axes.set_title(METRICS[metric].title)
         figure.suptitle("\n".join([*board.leaks, f"{board.title}, with 95% intervals"]), wrap=True)
         figure.supxlabel(" ".join(board.caveats), fontsize=8, wrap=True)
     return figure
-
-
-def _plot_entries(board: Board) -> "Figure":
-    return _plot(board, {entry.name: entry.marked_name for entry in board.entries}, "", joined=False)
-
-
-def _plot_setting(board: Board, setting: str, line: dict[str, float]) -> "Figure":
-    return _plot(
-        board, {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}, setting, joined=True
-    )

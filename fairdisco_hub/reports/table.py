@@ -66,9 +66,11 @@ class Count:
 @dataclass(frozen=True)
 class PValue:
     value: float | None = None
+    floor: float | None = None
+    """The smallest that its simulation can give."""
 
     def __str__(self) -> str:
-        return format_p_number(self.value)
+        return format_p_number(self.value, self.floor)
 
 
 Cell = str | int | Quantity | Count | PValue
@@ -111,11 +113,11 @@ class ReportTable:
         return self.folded and len(self.rows) > 72
 
     def drop_empty_columns(self) -> Self:
-        """Drop each column of nothing but n/a, such as AUC for predictions with no scores."""
+        """Drop each column of nothing but n/a and blanks, such as AUC for predictions with no scores."""
         kept = [
             place
             for place, column in enumerate(zip(*self.rows, strict=True))
-            if any(isinstance(cell, str | int) or cell.value is not None for cell in column)
+            if any(cell != "" if isinstance(cell, str | int) else cell.value is not None for cell in column)
         ]
         rows = [[row[place] for place in kept] for row in self.rows]
         return replace(self, header=[self.header[place] for place in kept], rows=rows)

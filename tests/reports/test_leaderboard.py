@@ -175,14 +175,15 @@ def test_a_refused_site_writes_nothing(site, cli, tmp_path):
 def test_the_papers_pqd_follows_from_its_accuracies():
     """A check on our copying: PQD is the lowest accuracy over the highest. One row is printed otherwise."""
     rows = [
-        (table, method, {key: cell.value for key, cell in row.items()})
+        (table, method, {key: cell.value for key, cell in table.list_cells(method).items()})
         for table in paper.TABLES
-        for method, row in table.rows.items()
+        for method in table.printed
     ]
     unlike = [
         (table.title, method)
         for table, method, row in rows
-        if abs(min(map(row.get, table.groups)) / max(map(row.get, table.groups)) - row["pqd"]) > 5e-4
+        if (rates := [row[f"T{group}"] for group in table.groups])
+        and abs(min(rates) / max(rates) - row["PQD"]) > 5e-4
     ]
     assert len(rows) == 31 and unlike == [("Table 3, A", "fairdisco-no-contrast")]
 

@@ -7,13 +7,16 @@ from functools import partial
 from fairdisco_hub.auditing.across import CrossDatasetEntry, find_cross_dataset_entries, find_lowest
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.findings import find_most_missed, summarise_misses
+from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.leaks import attribute_sentences
-from fairdisco_hub.reports.boards.findings import find_lowest_sensitivity
+from fairdisco_hub.reports.boards.findings import find_lowest_sensitivity, quantify_without_precancerous
 from fairdisco_hub.reports.boards.glossary import FLAG_MEANINGS, explain_method, explain_metric
 from fairdisco_hub.reports.boards.links import Links, locate_page
 from fairdisco_hub.reports.boards.sheet import Column, Sheet, SheetCell, SheetRow
-from fairdisco_hub.reports.sections import name_metric
-from fairdisco_hub.reports.table import Count, Quantity
+from fairdisco_hub.reports.caveats import describe_precancerous, has_many_precancerous
+from fairdisco_hub.reports.sections import WITHOUT_PRECANCEROUS, count_missed, find_missable, name_metric
+from fairdisco_hub.reports.table import Quantity
+from fairdisco_hub.tables.diagnoses import MELANOMA
 
 _COMPARED = ("positive_auc", "sensitivity", "balanced_accuracy")
 """These depend least on a test set's mix of classes."""
@@ -37,15 +40,22 @@ class Across:
         return sorted({dataset for traveller in self.travellers for dataset in traveller.trials})
 
     @property
-    def boards(self) -> list[Board]:
-        return list({t.board.slug: t.board for one in self.travellers for t in one.trials.values()}.values())
-
-    @property
     def caveats(self) -> list[str]:
         """They are those of each dataset's largest test set."""
         trials = [trial for one in self.travellers for trial in one.trials.values()]
         largest = {trial.dataset: trial.board for trial in sorted(trials, key=lambda trial: trial.board.n)}
-        return list(dict.fromkeys(caveat for name in self.datasets for caveat in largest[name].caveats))
+        caveats = (caveat for name in self.datasets for caveat in largest[name].caveats)
+        return [*dict.fromkeys(caveats), *self.precancerous.values()]
+
+    @property
+    def precancerous(self) -> dict[str, str]:
+        """A sentence on the largest test set of each dataset where many positive cases are precancerous."""
+        trials = [trial for one in self.travellers for trial in one.trials.values()]
+        return {
+            trial.dataset: " ".join(describe_precancerous(audit, trial.dataset))
+            for trial in sorted(trials, key=lambda trial: trial.board.n)
+            if (audit := trial.entry.band_audit) and has_many_precancerous(audit)
+        }
 
     @property
     def leaks(self) -> list[str]:
@@ -76,7 +86,12 @@ def look_across(boards: list[Board]) -> Across | None:
     if not metrics:
         return None
     first = next(iter(metrics))
-    found.sort(key=lambda one: (-len(one.trials), -_find_floor(one, first), one.home.entry.name))
+
+    def find_floor(traveller: CrossDatasetEntry) -> float:
+        trial = find_lowest(list(traveller.trials.values()), first)
+        return (trial and trial.figure(first).value) or 0
+
+    found.sort(key=lambda one: (-len(one.trials), -find_floor(one), one.home.entry.name))
     return Across(found, metrics)
 
 
@@ -114,11 +129,6 @@ def describe_across(view: Across) -> Iterator[str]:
 
 def _lower_first(title: str) -> str:
     return title if title.startswith("AUC") else title[0].lower() + title[1:]
-
-
-def _find_floor(traveller: CrossDatasetEntry, name: str) -> float:
-    trial = find_lowest(list(traveller.trials.values()), name)
-    return (trial and trial.figure(name).value) or 0
 
 
 def lay_out_across(view: Across, links: Links) -> Sheet[CrossDatasetEntry]:
@@ -160,6 +170,10 @@ def _list_columns(view: Across, name: str) -> Iterator[Column[CrossDatasetEntry]
         trial = find_lowest(one.external, name)
         return SheetCell(Quantity.of(one.drop(name, trial) if trial else None))
 
+    def fill_cancers(dataset: str, one: CrossDatasetEntry) -> SheetCell:
+        trial = one.trials.get(dataset)
+        return SheetCell(quantify_without_precancerous(trial.entry, name) if trial else "not tested")
+
     metric = view.metrics[name]
     for key, title, meaning, fill in (
         ("own", "Own data", _OWN, fill_own),
@@ -179,6 +193,18 @@ def _list_columns(view: Across, name: str) -> Iterator[Column[CrossDatasetEntry]
             term=None if place else metric,
             full_title=f"{metric}: {dataset}",
         )
+        if METRICS[name].needs_positive and (said := view.precancerous.get(dataset)):
+            title, fill = f"{dataset}, {WITHOUT_PRECANCEROUS}", partial(fill_cancers, dataset)
+            meaning = f"{said} This leaves them out."
+            yield Column(
+                f"{name}-cancers-{dataset}",
+                title,
+                meaning,
+                [name],
+                fill,
+                title,
+                full_title=f"{metric}: {title}",
+            )
 
 
 def _fill_dataset(name: str, dataset: str, traveller: CrossDatasetEntry) -> SheetCell:
@@ -188,7 +214,9 @@ def _fill_dataset(name: str, dataset: str, traveller: CrossDatasetEntry) -> Shee
     side = "own" if traveller.is_own(trial) else "external"
     notes = [f"{side}, {board.n:,} images" if traveller.trained_on else f"{board.n:,} images"]
     if name == "sensitivity" and audit and audit.cases:
-        notes.append(f"missed {Count(audit.cases.missed, audit.cases.positives)}")
+        notes.append(f"missed {count_missed(audit.cases)}")
+        if melanoma := find_missable(audit).get(MELANOMA):
+            notes.append(f"and {count_missed(melanoma.cases)} melanomas")
         if bands := ", ".join(map(board.banding.short, find_most_missed(audit))):
             notes.append(f"{find_lowest_sensitivity(trial.entry):.2f} in {bands}")
         if (specificity := audit.metrics["specificity"].value) is not None:

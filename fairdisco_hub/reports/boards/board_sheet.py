@@ -8,15 +8,33 @@ from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.findings import find_most_missed
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
 from fairdisco_hub.records.audit import Audit
-from fairdisco_hub.reports.boards.findings import find_lowest_sensitivity, quantify
+from fairdisco_hub.reports.boards.findings import (
+    count_missed_cancers,
+    count_missed_kind,
+    find_diagnosed_audit,
+    find_lowest_sensitivity,
+    list_kinds,
+    quantify,
+    quantify_without_precancerous,
+)
 from fairdisco_hub.reports.boards.glossary import explain_method, explain_metric
 from fairdisco_hub.reports.boards.links import Links, locate_page
 from fairdisco_hub.reports.boards.scatter import letter_place
 from fairdisco_hub.reports.boards.sheet import Column, Sheet, SheetCell, SheetRow
+from fairdisco_hub.reports.caveats import describe_precancerous, explain_group_titles, has_many_precancerous
 from fairdisco_hub.reports.pages import fraction
-from fairdisco_hub.reports.sections import MISS_METRICS, name_metric
-from fairdisco_hub.reports.table import Count, Quantity
+from fairdisco_hub.reports.sections import (
+    MISS_METRICS,
+    MISSED_MELANOMAS,
+    WITHOUT_PRECANCEROUS,
+    count_missed,
+    name_metric,
+)
+from fairdisco_hub.reports.table import Quantity
+from fairdisco_hub.tables.diagnoses import MELANOMA
 
+LEADING_MISSES = ("missed", f"missed-{MELANOMA}", "missed_cancers")
+"""The keys of the counts that even a narrow table has."""
 _SCORE = (
     "The balanced accuracy in the band where it is lowest, so that no model can win by being equally bad "
     "for everyone."
@@ -36,6 +54,9 @@ def lay_out_board(board: Board, links: Links, most_groups: int | None = None) ->
     if board.has_scores:
         views["positive_auc"] = name_metric("positive_auc", board.positive)
     columns = list(_list_miss_columns(board, list(views), bands)) if board.positive else []
+    if kinds := list_kinds(board)[:most_groups]:
+        views["diagnoses"] = "Missed, by diagnosis"
+        columns[1:1] = _list_diagnosis_columns(board, kinds)
     views |= {"accuracy": "Accuracy", "ratios": "Gaps and ratios"}
     if groups:
         views["groups"] = f"Accuracy by {board.banding.attribute}"
@@ -72,10 +93,14 @@ def _describe_entry(board: Board, entry: Entry) -> str:
 
 
 def _define_column(board: Board, name: str, views: list[str]) -> Column[Entry]:
+    def fill(entry: Entry) -> SheetCell:
+        estimate = entry.band_audit.metrics.get(name) if entry.band_audit else None
+        return SheetCell(
+            quantify(entry, name), [f"in {estimate.stratum}"] if estimate and estimate.stratum else []
+        )
+
     title, ascending = name_metric(name, board.positive), METRICS[name].better == "lower"
-    return Column(
-        name, title, explain_metric(name), views, lambda one: SheetCell(quantify(one, name)), title, ascending
-    )
+    return Column(name, title, explain_metric(name), views, fill, title, ascending)
 
 
 def _list_miss_columns(board: Board, views: list[str], bands: list[str]) -> Iterator[Column[Entry]]:
@@ -85,12 +110,12 @@ def _list_miss_columns(board: Board, views: list[str], bands: list[str]) -> Iter
 
     def fill_missed(entry: Entry) -> SheetCell:
         cases = get_audit(entry).cases
-        return SheetCell(Count(cases.missed, cases.positives) if cases else Quantity())
+        return SheetCell(count_missed(cases) if cases else Quantity())
 
     def fill_band(name: str, band: str, entry: Entry) -> SheetCell:
         group, notes = get_audit(entry).groups[band], []
         if group.cases and name == "sensitivity":
-            notes.append(f"missed {Count(group.cases.missed, group.cases.positives)}")
+            notes.append(f"missed {count_missed(group.cases)}")
         if group.cases and name == "specificity":
             notes.append(f"{group.cases.false_alarms:,} of {group.cases.negatives:,} false")
         worst = name == "sensitivity" and band in find_most_missed(get_audit(entry))
@@ -103,7 +128,7 @@ def _list_miss_columns(board: Board, views: list[str], bands: list[str]) -> Iter
         return SheetCell(worst or alike, [fraction(lowest)], marked=bool(worst), order=lowest)
 
     rates, meaning = views[:2], "The positive cases that the model called something else."
-    yield Column("missed", "Missed", meaning, rates, fill_missed, "Missed", ascending=True)
+    yield Column("missed", "Missed", meaning, [*rates, "diagnoses"], fill_missed, "Missed", ascending=True)
     for name in views:
         yield _define_column(board, name, rates if name in rates else [name])
     for name in views:
@@ -114,6 +139,33 @@ def _list_miss_columns(board: Board, views: list[str], bands: list[str]) -> Iter
             )
     meaning = f"The {board.banding.unit} with the lowest sensitivity. {board.banding.explanation}"
     yield Column("most_missed", "Most missed", meaning, views, fill_most_missed, "Most missed")
+
+
+def _list_diagnosis_columns(board: Board, kinds: list[str]) -> Iterator[Column[Entry]]:
+    """Give the misses of each kind, and the figures without actinic keratoses."""
+
+    def fill_kind(kind: str, entry: Entry) -> SheetCell:
+        return SheetCell(count_missed_kind(entry, kind))
+
+    def fill_cancers(entry: Entry) -> SheetCell:
+        return SheetCell(count_missed_cancers(entry))
+
+    def fill_auc(entry: Entry) -> SheetCell:
+        return SheetCell(quantify_without_precancerous(entry, "positive_auc"))
+
+    own, also_first = ["diagnoses"], ["sensitivity", "diagnoses"]
+    meaning = "The same for one diagnosis. It is n/a for a record that has no diagnoses."
+    for kind in kinds:
+        title, views = (MISSED_MELANOMAS, also_first) if kind == MELANOMA else (f"Missed, {kind}", own)
+        term = title if kind == kinds[0] else None
+        yield Column(f"missed-{kind}", title, meaning, views, partial(fill_kind, kind), term, ascending=True)
+    if (audit := find_diagnosed_audit(board)) and (said := describe_precancerous(audit)):
+        many, meaning = has_many_precancerous(audit), f"{said[0]} This leaves them out."
+        title, views = f"Missed, {WITHOUT_PRECANCEROUS}", also_first if many else own
+        yield Column("missed_cancers", title, meaning, views, fill_cancers, title, ascending=True)
+        if board.has_scores:
+            title = f"{name_metric('positive_auc', board.positive)}, {WITHOUT_PRECANCEROUS}"
+            yield Column("auc_cancers", title, meaning, ["positive_auc"], fill_auc, title)
 
 
 def _list_other_columns(board: Board, views: list[str], groups: list[str]) -> Iterator[Column[Entry]]:
@@ -134,12 +186,18 @@ def _list_other_columns(board: Board, views: list[str], groups: list[str]) -> It
 
     yield Column("score", "Ranking score", _SCORE, views, fill_score, "Ranking score")
     for name, metric in METRICS.items():
-        if name not in MISS_METRICS and (board.positive or not metric.needs_positive):
+        if name in MISS_METRICS or metric.needs_prevalence or (metric.needs_positive and not board.positive):
+            continue
+        if name == "worst_case_auc" and "diagnoses" in views:
+            view = "diagnoses"
+        else:
             view = "ratios" if name in RATIOS or metric.better == "lower" else "accuracy"
-            yield _define_column(board, name, [view])
+        yield _define_column(board, name, [view])
+    meaning = f"{explain_metric('accuracy')} {explain_group_titles(board.data.scale)}".strip()
     for group in groups:
-        title, meaning = f"Accuracy, {board.banding.group_title(group)}", explain_metric("accuracy")
-        yield Column(f"accuracy-{group}", title, meaning, ["groups"], partial(fill_group, group))
+        title = f"Accuracy, {board.banding.group_title(group)}"
+        term = f"Accuracy by {board.banding.attribute}" if group == groups[0] else None
+        yield Column(f"accuracy-{group}", title, meaning, ["groups"], partial(fill_group, group), term)
     yield Column("probe", "Probe", _PROBE, ["ratios"], fill_probe, "Probe", ascending=True)
     yield Column("size", "Size", "The parameters used at inference.", ["accuracy"], fill_size, "Size", True)
     meaning = "How many times the training was repeated."

@@ -92,7 +92,7 @@ def _render_site(boards: list[Board], links: Links) -> dict[str, str]:
         explain_protocol=glossary.explain_protocol,
         locate_page=locate_page,
         scatter=scatter,
-        paper_tables=map(paper.tabulate, paper.TABLES),
+        paper_tables=[table.tabulate() for table in paper.TABLES],
     )
     return pages | {MARKDOWN: write_markdown(boards, view), CSV: write_csv(boards), INDEX: index}
 
@@ -121,30 +121,25 @@ def _render_entry(board: Board, entry: Entry, view: Across | None, links: Links)
 
 
 def _tabulate_entry(board: Board, entry: Entry) -> list[ReportTable]:
-    leading, further = sections.tabulate_audit(entry.audit, entry.spread)
+    leading, by_diagnosis, further = sections.tabulate_audit(entry.audit, entry.spread)
     if entry.band_audit and board.groups != board.bands:
         about = f"{board.banding.explanation} The board's sensitivity gap is between these."
-        by_band = [
-            replace(table, title=f"{table.title}, in bands", note=f"{about} {table.note}")
-            for table in sections.tabulate_audit(entry.band_audit).leading
-        ]
-        leading = [*by_band, *leading]
-    return [*leading, *further, *sections.tabulate_probe(entry.probe, board.banding.attribute)]
+        table = sections.tabulate_misses(entry.band_audit)
+        by_band = replace(table, title=f"{table.title}, in bands", note=f"{about} {table.note}")
+        # The single groups follow the diagnoses.
+        leading = [by_band, *leading[1:], *leading[:1]]
+    return [*leading, *by_diagnosis, *further, *sections.tabulate_probe(entry.probe, board.banding.attribute)]
 
 
 def _label(board: Board, family: list[Board]) -> str:
     """Label a board with as little as tells it from its dataset's others."""
 
     def name_briefly(one: Board) -> str:
-        protocol = (
-            [] if one.protocol == "in-domain" and one.folds else [glossary.label_protocol(one.protocol)]
-        )
+        usual = one.protocol == "in-domain" and one.folds
+        protocol = [] if usual else [glossary.label_protocol(one.protocol)]
         several = len({len(other.data.classes) for other in family if other.protocol == one.protocol}) > 1
         return ", ".join([*([f"{len(one.data.classes)} classes"] if several else []), *protocol, *one.part])
 
-    alike = sum(name_briefly(other) == name_briefly(board) for other in family)
-    return (
-        name_briefly(board)
-        if alike == 1
-        else f"{name_briefly(board)}, test set {board.identity[:SHOWN_DIGITS]}"
-    )
+    label = name_briefly(board)
+    alike = sum(name_briefly(other) == label for other in family)
+    return label if alike == 1 else f"{label}, test set {board.identity[:SHOWN_DIGITS]}"

@@ -7,7 +7,7 @@ from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.findings import find_most_missed
 from fairdisco_hub.metrics.registry import METRICS
-from fairdisco_hub.records.audit import Estimate
+from fairdisco_hub.records.audit import Estimate, Subset
 from fairdisco_hub.reports.boards.across import Across
 from fairdisco_hub.reports.boards.findings import describe_board
 from fairdisco_hub.reports.sections import MISS_METRICS
@@ -69,15 +69,31 @@ def _flatten_entry(entry: Entry) -> Fields:
     if audit := entry.band_audit:
         fields |= dict(audit.cases or {})
         for name, estimate in audit.metrics.items():
-            fields |= _flatten_estimate(name, estimate)
+            if not METRICS[name].needs_prevalence:
+                fields |= _flatten_estimate(name, estimate)
         fields["sensitivity_gap_p_value"] = audit.metrics["sensitivity_gap"].p_value
+        fields["sensitivity_gap_adjusted_p_value"] = audit.metrics["sensitivity_gap"].adjusted_p_value
         fields["most_missed"] = ", ".join(find_most_missed(audit))
         for band, group in audit.groups.items():
             fields |= {f"{name}_band_{band}": count for name, count in group.cases or ()}
             for name in MISS_METRICS:
                 fields |= _flatten_estimate(f"{name}_band_{band}", getattr(group, name) or Estimate())
+            fields[f"expected_sensitivity_band_{band}"] = group.expected_sensitivity
+        for name, kind in audit.diagnoses.items():
+            fields |= _flatten_subset(f"diagnosis_{name.replace(' ', '_')}", kind)
+        if rest := audit.without_precancerous:
+            fields |= _flatten_subset("without_precancerous", rest)
     if (overlap := entry.overlap) and (overlap.images or overlap.left_out):
         fields |= {"overlap": overlap.images, "overlap_left_out": overlap.left_out}
+    return fields
+
+
+def _flatten_subset(suffix: str, subset: Subset) -> Fields:
+    """Give the counts, and the figures that these rows define."""
+    fields: Fields = {f"{name}_{suffix}": count for name, count in subset.cases}
+    for name, figure in subset:
+        if isinstance(figure, Estimate) and figure.value is not None:
+            fields |= _flatten_estimate(f"{name}_{suffix}", figure)
     return fields
 
 
@@ -91,6 +107,11 @@ def _flatten_traveller(traveller: CrossDatasetEntry, metrics: list[str]) -> Fiel
             "external": (elsewhere.figure(name) if elsewhere else Estimate()).model_dump(),
             "drop": (traveller.drop(name, elsewhere) if elsewhere else Estimate()).model_dump(),
             "datasets": {key: trial.figure(name).model_dump() for key, trial in traveller.trials.items()},
+            "without_precancerous": {
+                key: figure.model_dump()
+                for key, trial in traveller.trials.items()
+                if (figure := getattr(trial.entry.audit.without_precancerous, name, None))
+            },
         }
     return fields
 

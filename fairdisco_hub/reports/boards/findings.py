@@ -17,7 +17,9 @@ from fairdisco_hub.auditing.findings import (
 )
 from fairdisco_hub.auditing.wording import format_percent
 from fairdisco_hub.metrics.registry import METRICS
-from fairdisco_hub.reports.table import Quantity
+from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.reports.sections import count_missed, find_missable
+from fairdisco_hub.reports.table import Count, Quantity
 
 
 def quantify(entry: Entry, name: str) -> Quantity:
@@ -26,6 +28,33 @@ def quantify(entry: Entry, name: str) -> Quantity:
     # An entry's spread is of the gap between single groups.
     spread = None if name == "sensitivity_gap" else entry.spread.get(name)
     return Quantity.of(audit.metrics.get(name) if audit else None, spread=spread)
+
+
+def find_diagnosed_audit(board: Board) -> Audit | None:
+    """Find an entry's audit that has the test set's diagnoses. An old record on the same board has none."""
+    return next(
+        (one.band_audit for one in board.entries if one.band_audit and one.band_audit.diagnoses), None
+    )
+
+
+def list_kinds(board: Board) -> list[str]:
+    """List the diagnoses of the test set's positive cases, melanoma first."""
+    return list(find_missable(audit)) if (audit := find_diagnosed_audit(board)) else []
+
+
+def count_missed_kind(entry: Entry, kind: str) -> Count | Quantity:
+    found = entry.band_audit.diagnoses.get(kind) if entry.band_audit else None
+    return count_missed(found.cases) if found else Quantity()
+
+
+def count_missed_cancers(entry: Entry) -> Count | Quantity:
+    """Count the misses without the actinic keratoses."""
+    rest = entry.band_audit and entry.band_audit.without_precancerous
+    return count_missed(rest.cases) if rest else Quantity()
+
+
+def quantify_without_precancerous(entry: Entry, name: str) -> Quantity:
+    return Quantity.of(getattr(entry.band_audit and entry.band_audit.without_precancerous, name, None))
 
 
 def find_lowest_sensitivity(entry: Entry) -> float | None:

@@ -22,7 +22,7 @@ _ON_A_BOARD = {
     "dpm": "It is below 1 even for a model with no errors.",
     "eom": "Small groups pull it well below 1 by chance alone.",
 }
-_TRAINED_TYPES = {"a": "1-2", "b": "3-4", "c": "5-6"}
+_TRAINED_TYPES = {"out-domain-a": "1-2", "out-domain-b": "3-4", "out-domain-c": "5-6"}
 
 
 def explain_metric(name: str) -> str:
@@ -39,19 +39,17 @@ def explain_method(record: Record) -> str:
 def label_protocol(protocol: str) -> str:
     if protocol == "all":
         return "all rows"
-    if "out-domain" in protocol and protocol[-1] in _TRAINED_TYPES:
+    if types := _TRAINED_TYPES.get(protocol.removeprefix("paper-")):
         authors = "paper's, " if protocol.startswith("paper") else ""
-        return f"{authors}trained on types {_TRAINED_TYPES[protocol[-1]]}"
+        return f"{authors}trained on types {types}"
     return protocol
 
 
 def explain_protocol(protocol: str, folds: list[int]) -> str:
     if protocol == "all":
         return "Protocol all: every row is a test row, as for a clinic that the models did not learn from."
-    if "out-domain" in protocol and protocol[-1] in _TRAINED_TYPES:
-        how = (
-            f"the models learn from skin types {_TRAINED_TYPES[protocol[-1]]}, and are tested on the others."
-        )
+    if types := _TRAINED_TYPES.get(protocol.removeprefix("paper-")):
+        how = f"the models learn from skin types {types}, and are tested on the others."
     else:
         how = "the test images are a part of the dataset that is kept out of training."
     if len(folds) > 1:

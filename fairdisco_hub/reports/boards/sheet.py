@@ -91,9 +91,8 @@ class Sheet(Generic[Subject]):
 
     @property
     def flags(self) -> dict[str, str]:
-        return {
-            flag: FLAG_MEANINGS[flag] for flag in FLAG_MEANINGS if any(flag in row.flags for row in self.rows)
-        }
+        present = {flag for row in self.rows for flag in row.flags}
+        return {flag: meaning for flag, meaning in FLAG_MEANINGS.items() if flag in present}
 
     @property
     def filters(self) -> list[str]:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.across import Across, describe_across, lay_out_across
-from fairdisco_hub.reports.boards.board_sheet import lay_out_board
-from fairdisco_hub.reports.boards.findings import describe_board
+from fairdisco_hub.reports.boards.board_sheet import LEADING_MISSES, lay_out_board
+from fairdisco_hub.reports.boards.findings import describe_board, list_kinds
 from fairdisco_hub.reports.boards.glossary import explain_metric, explain_protocol
 from fairdisco_hub.reports.boards.links import Links
+from fairdisco_hub.reports.caveats import explain_group_titles
 from fairdisco_hub.reports.sections import MISS_METRICS, name_metric
 from fairdisco_hub.reports.table import ReportTable, escape_markdown, format_markdown, format_text
 
@@ -25,7 +26,7 @@ def summarise_boards(boards: list[Board], view: Across | None) -> str:
     parts: list[str | ReportTable] = []
     for board in boards:
         lines = dict.fromkeys([*board.leaks, board.title, *board.caveats, *describe_board(board)])
-        keys = ["missed", "sensitivity", "specificity"] if board.positive else ["accuracy", "eom"]
+        keys = [*LEADING_MISSES, "sensitivity", "specificity"] if board.positive else ["accuracy", "eom"]
         table = lay_out_board(board, Links()).tabulate([*keys, "score"])
         parts += ["\n".join(lines), table.restyle(low=None, spread=None)]
     if view:
@@ -34,7 +35,9 @@ def summarise_boards(boards: list[Board], view: Across | None) -> str:
 
 
 def write_markdown(boards: list[Board], view: Across | None) -> str:
-    terms = (f"{name_metric(name, None)}: {explain_metric(name)}" for name in MISS_METRICS)
+    terms = (
+        f"{name_metric(name, None)}: {explain_metric(name)}" for name in (*MISS_METRICS, "worst_case_auc")
+    )
     parts = ["# Leaderboard", _ORDER, _list_bullets(terms)]
     if view:
         parts += ["## Across datasets", _list_bullets(describe_across(view))]
@@ -46,7 +49,7 @@ def write_markdown(boards: list[Board], view: Across | None) -> str:
     for board in boards:
         parts += _write_section(board)
     parts.append("## The paper's figures")
-    for table in map(paper.tabulate, paper.TABLES):
+    for table in map(paper.PaperTable.tabulate, paper.TABLES):
         parts += [f"### {table.title}", escape_markdown(table.note), format_markdown(table)]
     return "\n\n".join([*parts, "Research software, not a medical device.\n"])
 
@@ -63,5 +66,9 @@ def _write_section(board: Board) -> Iterator[str]:
     yield _list_bullets(describe_board(board))
     if board.positive:
         yield format_markdown(sheet.tabulate_views(*MISS_METRICS).restyle(digits=2, spread=None))
+    if list_kinds(board):
+        yield format_markdown(sheet.tabulate_views("diagnoses").restyle(digits=2, spread=None))
     yield format_markdown(sheet.tabulate_views("accuracy"))
     yield format_markdown(sheet.tabulate_views("ratios", "groups").restyle(low=None))
+    if titles := explain_group_titles(board.data.scale):
+        yield escape_markdown(titles)
