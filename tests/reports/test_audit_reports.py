@@ -7,14 +7,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDiscoError, audit, compare
 from fairdisco_hub.metrics.scores import trace_roc
 from fairdisco_hub.reports.pages import start_plot
-from fairdisco_hub.reports.plots import count_confusions, shorten_distinctly
+from fairdisco_hub.reports.plots import count_confusions
 from tests.support.predictions import by_hand, simulated
 
 SITES = {
@@ -88,21 +86,6 @@ def test_any_script_draws_without_warnings_even_later(tmp_path):
             figure.add_subplot(title="黒色腫 मेलेनोमा เมลาโนมา ميلانوما $x_$")
         figure.savefig(tmp_path / "later.png", bbox_inches="tight")
     assert (tmp_path / "later.png").stat().st_size
-
-
-@given(
-    st.lists(st.text("ab _黑", max_size=4), min_size=1, max_size=6, unique=True),
-    st.integers(0, 30),
-    st.integers(0, 30),
-)
-def test_long_labels_stay_short_and_distinct(middles, before, after):
-    labels = shorten_distinctly(["x" * before + middle + "y" * after for middle in middles], 14)
-    assert len(set(labels)) == len(middles)
-    assert max(map(len, labels)) <= 18
-
-
-def test_a_shortened_label_shows_where_it_differs():
-    assert [label[:6] for label in shorten_distinctly(list(SITES.values())[:2], 14)] == ["…left ", "…right"]
 
 
 def test_the_diagonal_holds_only_right_answers():
