@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri
 
 from fairdisco_hub.metrics.clinic import bound_rate, compute_predictive_values
 from fairdisco_hub.metrics.counts import recalls
+from fairdisco_hub.metrics.counts import Counts
 from fairdisco_hub.metrics.intervals import (
     LEVEL,
     Simulation,
@@ -23,7 +24,8 @@ from fairdisco_hub.metrics.intervals import (
     wilson,
 )
 from fairdisco_hub.metrics.mix import compare_within_diagnoses
-from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, merge_into_sets
+from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, between_sets
+from fairdisco_hub.metrics.statistics import Statistic
 from fairdisco_hub.metrics.resampling import Resampled, resample
 from fairdisco_hub.metrics.sensitivity import run_equal_sensitivity_test
 from fairdisco_hub.metrics.statistics import of_class
@@ -300,15 +302,14 @@ def print_kinds(repeats: int, seed: int) -> None:
         )
 
 
-def halve(run: Resampled) -> Resampled:
+def halve(statistic: Statistic, counts: Counts) -> Statistic:
     """Set the lighter half of the groups against the darker."""
-    count = len(run.counts.actual) - 1
-    return merge_into_sets(run, range(count // 2), range(count // 2, count))
+    count = len(counts.actual) - 1
+    return between_sets(statistic, range(count // 2), range(count // 2, count))
 
 
 def compute_true_opportunities(model: Model) -> np.ndarray:
-    counts = halve(Resampled(model.truth, model.truth, False)).counts
-    return np.array([statistic(counts) for statistic in OPPORTUNITY_STATISTICS.values()])
+    return np.array([halve(one, model.truth)(model.truth) for one in OPPORTUNITY_STATISTICS.values()])
 
 
 def print_opportunities(repeats: int, seed: int) -> None:
@@ -323,12 +324,10 @@ def print_opportunities(repeats: int, seed: int) -> None:
         for _ in range(max(repeats // (15 if name == "114 classes" else 4 if before else 1), 4)):
             sample = Sample(TEST_SETS[name], random)
             said = [sample.predict(model) for model in models]
-            runs = list(
-                map(halve, resample(sample.labels, said, sample.groups, sample.shape, sample.patients))
-            )
+            runs = resample(sample.labels, said, sample.groups, sample.shape, sample.patients)
             covered = []
             for statistic, truth in zip(OPPORTUNITY_STATISTICS.values(), truths, strict=True):
-                measured = [Simulation(statistic, [run]) for run in runs]
+                measured = [Simulation(halve(statistic, run.counts), [run]) for run in runs]
                 one = estimate_difference(*measured) if before else measured[0].interval
                 covered.append(covers(one.low, truth, one.high))
             found.append(covered)

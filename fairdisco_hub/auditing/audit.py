@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairdisco_hub.auditing.diagnoses import add_diagnoses
 from fairdisco_hub.auditing.findings import list_findings
+from fairdisco_hub.auditing.gate import apply_gate
 from fairdisco_hub.auditing.misses import MissCounter, resample_together, why_no_gap, why_no_rate
-from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.metrics import counts as table
 from fairdisco_hub.metrics.intervals import (
     Simulation,
@@ -45,15 +47,32 @@ def audit_predictions(
     prevalence: float | None = None,
     min_sensitivity: float | None = None,
 ) -> Audit:
-    """Measure and word an audit. `detect_gap` is the gap in sensitivity to give the cases needed for."""
+    """Measure and word an audit.
+
+    `detect_gap` is the gap in sensitivity to give the cases needed for, `prevalence` the share of positive
+    cases at which to give the predictive values, and `min_sensitivity` what the gate asks for.
+    """
+    check_share("--prevalence", prevalence, "0.02 for 2%", read)
+    check_share("--min-sensitivity", min_sensitivity, "0.9 for 90%", read)
     detect_gap = DEFAULT_GAP if detect_gap is None else detect_gap
     if not (isinstance(detect_gap, int | float) and 0.001 <= detect_gap <= 1):
         raise FairDiscoError(
             f"--detect-gap must be a fraction from 0.001 to 1, such as 0.1; it is {detect_gap!r}."
         )
-    audit = measure(read, min_group_size=min_group_size, detect_gap=detect_gap)
+    audit = measure(read, min_group_size=min_group_size, detect_gap=detect_gap, prevalence=prevalence)
+    audit.gate = None if min_sensitivity is None else apply_gate(read, min_sensitivity)
     audit.findings = list_findings(audit, read)
     return audit
+
+
+def check_share(flag: str, share: float | None, example: str, read: Predictions) -> None:
+    """Refuse an option on the positive class that is no fraction, or that has no such class."""
+    if share is None:
+        return
+    if not (isinstance(share, Real) and 0 < share < 1):
+        raise FairDiscoError(f"{flag} must be above 0 and below 1, such as {example}; it is {share!r}.")
+    if read.positive_class is None:
+        raise FairDiscoError(f"{flag} is for one class. Name one of {listing(read.classes)} with --positive.")
 
 
 def measure(
@@ -62,6 +81,7 @@ def measure(
     *,
     min_group_size: int | None = None,
     detect_gap: float = DEFAULT_GAP,
+    prevalence: float | None = None,
 ) -> Audit:
     """Measure every group, and the metrics `names`, or all that apply. The audit has no findings yet."""
     compared, (model,) = without_small_groups(read, min_group_size), resample_together([read])
@@ -84,10 +104,11 @@ def measure(
         },
         absent_classes=[read.classes[code] for code in np.flatnonzero(~actual.any(axis=0))],
         min_group_size=min_group_size,
+        prevalence=None if prevalence is None else float(prevalence),
         notes=list(read.notes),
     )
     if read.positive_class is not None:
-        audit = with_misses(audit, read, model, detect_gap)
+        audit = add_diagnoses(_add_misses(audit, read, model, detect_gap), read)
     names = list_metrics(read) if names is None else list(names)
     others = _estimate([name for name in names if name not in audit.metrics], read, compared, model)
     audit.metrics = {name: (audit.metrics | others)[name] for name in names}
@@ -95,9 +116,20 @@ def measure(
     return audit
 
 
-def with_misses(
-    audit: Audit, read: Predictions, model: Resampled | None = None, detect_gap: float = DEFAULT_GAP
-) -> Audit:
+def complete_audit(stored: Audit, read: Predictions) -> Audit:
+    """Add to a stored audit what its rows can tell and it lacks, having been made by an earlier release."""
+    audit, (model,) = stored, resample_together([read])
+    if read.positive is not None:
+        if audit.positive != read.positive or not audit.metrics.get("positive_auc", Estimate()).value:
+            audit = _add_misses(audit, read, model, DEFAULT_GAP)
+        knows_less = "diagnosis" in read.columns and not audit.diagnoses
+        if audit is not stored or knows_less or "worst_case_auc" not in audit.metrics:
+            audit = add_diagnoses(audit, read)
+    lacking = [name for name in list_metrics(read) if name not in audit.metrics]
+    return audit.model_copy(update={"metrics": audit.metrics | _estimate(lacking, read, read, model)})
+
+
+def _add_misses(audit: Audit, read: Predictions, model: Resampled, detect_gap: float) -> Audit:
     """Add to an audit all that concerns the positive class of `read`, overall and in each group."""
     counter, groups = MissCounter(read, model, audit.min_group_size), dict(audit.groups)
     for code, name in enumerate(read.groups):
@@ -110,11 +142,12 @@ def with_misses(
                     "positive_auc": counter.estimate_auc(code),
                 }
             )
+    predictive = counter.estimate_predictive_values(audit.prevalence) if audit.prevalence else {}
     return audit.model_copy(
         update={
             "positive": read.positive_class,
             "cases": counter.count_cases(),
-            "metrics": audit.metrics | counter.estimate_metrics(),
+            "metrics": audit.metrics | counter.estimate_metrics() | predictive,
             "groups": groups,
             "power": counter.estimate_power(detect_gap),
         }
@@ -148,12 +181,11 @@ def apply_metric(name: str, read: Predictions) -> Statistic | Scored | str:
         too_few = not sizes.all() and np.count_nonzero(sizes) < 2
         return "too few groups reach the minimum size" if too_few else reason
     # From the other classes alone these could read as perfect, with nothing known of missed cases.
-    if (
-        read.positive_class
-        and name in ("eom", "equalized_odds_gap")
-        and np.count_nonzero(actual[:, read.positive_code]) == 1
-    ):
-        return why_no_gap(read, None)
+    if read.positive_class and name in ("eom", "equalized_odds_gap", "eopp1", "eodd"):
+        if np.count_nonzero(actual[:, read.positive_code]) == 1:
+            return why_no_gap(read, None)
+        if np.count_nonzero(found.rates(read.counts).trials[read.positive_code]) == 1:
+            return f"types 1-3 and 4-6 do not both have a row of {read.positive_class!r}"
     return "its rates are 0/0" if np.isnan(found(read.counts)) else found
 
 

@@ -4,31 +4,52 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fairdisco_hub.auditing.audit import apply_metric, list_metrics, score_perfect_dpm, without_small_groups
+from fairdisco_hub.auditing.audit import (
+    apply_metric,
+    check_share,
+    list_metrics,
+    score_perfect_dpm,
+    without_small_groups,
+)
+from fairdisco_hub.auditing.diagnoses import encode_diagnoses, find_strata
 from fairdisco_hub.auditing.misses import (
     RATES,
+    UNANSWERED,
     find_groups_in_gap,
     find_patients,
     resample_together,
     why_no_gap,
     why_one_sided,
 )
+from fairdisco_hub.auditing.subsets import join_into_bands
 from fairdisco_hub.auditing.verdicts import list_verdicts
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.metrics.clinic import define_predictive_value
 from fairdisco_hub.metrics.counts import Rates, accuracies, recalls
 from fairdisco_hub.metrics.intervals import LEVEL, Difference, Simulation, estimate_difference
 from fairdisco_hub.metrics.registry import METRICS, list_statistics
-from fairdisco_hub.metrics.resampling import Resampled
+from fairdisco_hub.metrics.resampling import DRAWS, Resampled, encode_jointly
 from fairdisco_hub.metrics.scores import Scored, estimate_score_difference, score_class_auc
 from fairdisco_hub.metrics.sensitivity import estimate_paired_difference, run_mcnemar_test
 from fairdisco_hub.metrics.statistics import Statistic, levels_down, of_class, within
+from fairdisco_hub.metrics.worst_case import worst_case_difference
 from fairdisco_hub.predictions.predictions import Predictions, choose_positive
-from fairdisco_hub.records.audit import Change, Comparison, GroupChange, PairedMisses, Side, round_outward
+from fairdisco_hub.records.audit import (
+    Change,
+    Comparison,
+    DiagnosisChange,
+    GroupChange,
+    PairedMisses,
+    Side,
+    SubsetChange,
+    round_outward,
+)
 from fairdisco_hub.tables import label_key, map_values
 
 log = logging.getLogger(__name__)
@@ -68,7 +89,17 @@ class Pair:
         a, b = ([without_small_groups(run, self.min_group_size) for run in side] for side in (self.a, self.b))
         return self if a[0] is self.shared else Pair(a, b)
 
-    def compare(self, name: str) -> Change:
+    @cached_property
+    def diagnoses(self) -> tuple[list[str], np.ndarray]:
+        """The names and each row's code, from the first run that has any."""
+        return encode_diagnoses(next((run for run in self.runs if "diagnosis" in run.columns), self.shared))
+
+    def regroup(self, names: list[str], codes: np.ndarray) -> "Pair":
+        """Take other subsets of the rows as the groups."""
+        a, b = ([replace(run, groups=names, group=codes) for run in side] for side in (self.a, self.b))
+        return Pair(a, b)
+
+    def compare(self, name: str, prevalence: float | None = None) -> Change:
         """Compare the models in one of `METRICS`."""
         if name in RATES:
             return self.compare_rate(name)
@@ -76,6 +107,10 @@ class Pair:
             return self.compare_auc()
         if name == "sensitivity_gap":
             return self._compare_gap()
+        if name == "worst_case_auc":
+            return self._compare_worst_cases()
+        if prevalence and METRICS[name].needs_prevalence:
+            return self._compare_predictive_values(name, prevalence)
         found = [apply_metric(name, run) for run in self.between_groups.runs]
         if undefined := self._explain([one if isinstance(one, str) else None for one in found]):
             return undefined
@@ -86,7 +121,7 @@ class Pair:
         )
 
     def compare_counts(self, statistic: Statistic) -> Change:
-        return _as_change(*self.simulate(statistic))
+        return _as_change(*self.simulate(statistic), self._p_floor)
 
     def simulate(self, statistic: Statistic) -> Simulated:
         first, second = (Simulation(statistic, runs) for runs in self.draws)
@@ -102,7 +137,7 @@ class Pair:
         in_group = None if group is None else within(group, of_class(positive, RATES[name]))
         a, b, found = self.simulate(in_group or METRICS[name].define(shared))
         if all(np.array_equal(run.prediction, shared.prediction) for run in self.runs):
-            return _as_change(a, b, found)
+            return _as_change(a, b, found, self._p_floor)
         by_a, by_b = (
             np.mean([(run.prediction[rows] == positive) == of_cases for run in side], axis=0)
             for side in (self.a, self.b)
@@ -111,13 +146,14 @@ class Pair:
         least = estimate_paired_difference(by_b - by_a)
         low, high = min(found.low, least.low), max(found.high, least.high)
         p_value = max(found.p_value, least.p_value)
+        p_floor: float | None = self._p_floor
         linked = self.patients is not None and len(np.unique(self.patients[rows])) < rows.sum()
         if not linked and len(self.runs) == 2:
-            p_value = run_mcnemar_test(int((by_a > by_b).sum()), int((by_b > by_a).sum()))
+            p_value, p_floor = run_mcnemar_test(int((by_a > by_b).sum()), int((by_b > by_a).sum())), None
             # At the margin, the interval yields to the exact test.
             if (low <= 0 <= high) == (p_value < LEVEL):
                 low, high = (0.0, high) if found.value > 0 else (low, 0.0)
-        return _as_change(a, b, Difference(found.value, low, high, p_value))
+        return _as_change(a, b, Difference(found.value, low, high, p_value), p_floor)
 
     def compare_auc(self, group: int | None = None) -> Change:
         """Compare the AUC of the positive class."""
@@ -125,8 +161,7 @@ class Pair:
         negatives, positives = np.bincount(self.shared.label[rows] == self.shared.positive_code, minlength=2)
         if not (negatives and positives):
             return Change(reason=why_one_sided(self.shared, "specificity" if positives else "sensitivity"))
-        reasons = [run.why_no_probabilities if run.positive_score is None else None for run in self.runs]
-        if undefined := self._explain(reasons):
+        if undefined := self._explain_no_scores():
             return undefined
         change = _as_change(*self.simulate_auc(rows))
         if min(negatives, positives) < FEWEST_FOR_AUC:
@@ -139,11 +174,48 @@ class Pair:
         areas = [score_class_auc(is_positive, np.asarray(run.positive_score)[rows]) for run in self.runs]
         return self._simulate_scores(areas, None if self.patients is None else self.patients[rows])
 
-    def count_paired_misses(self, group: int | None = None) -> PairedMisses:
+    def count_paired_misses(self, group: int | None = None, among: np.ndarray | bool = True) -> PairedMisses:
         """Set each seed of A against each seed of B."""
-        rows = self._select(group) & (self.shared.label == self.shared.positive_code)
+        rows = self._select(group) & among & (self.shared.label == self.shared.positive_code)
         by_a, by_b = (np.mean([~run.correct[rows] for run in side], axis=0) for side in (self.a, self.b))
         return PairedMisses(positives=int(rows.sum()), a=by_a.sum(), b=by_b.sum(), both=by_a @ by_b)
+
+    def compare_subset(self, group: int) -> SubsetChange:
+        return SubsetChange(
+            n=int(self._select(group).sum()),
+            missed=self.count_paired_misses(group),
+            sensitivity=self.compare_rate("sensitivity", group),
+            specificity=self.compare_rate("specificity", group),
+        )
+
+    @property
+    def _p_floor(self) -> float:
+        return 2 / (1 + len(self.draws[0][0].draws.actual))
+
+    def _explain_no_scores(self) -> Change | None:
+        return self._explain(
+            [run.why_no_probabilities if run.positive_score is None else None for run in self.runs]
+        )
+
+    def _compare_worst_cases(self) -> Change:
+        if undefined := self._explain_no_scores():
+            return undefined
+        strata = find_strata(self.shared, self.diagnoses[1], self.patients)
+        a, b = ([np.asarray(run.positive_score) for run in side] for side in (self.a, self.b))
+        if (found := worst_case_difference(strata, a, b)) is None:
+            return Change(reason=str(METRICS["worst_case_auc"].apply(self.shared)))
+        before = float(np.mean([min(area for area, _ in strata.measure(scores)) for scores in a]))
+        return _as_change(before, before + found.value, found, None)
+
+    def _compare_predictive_values(self, name: str, prevalence: float) -> Change:
+        is_positive = self.shared.label == self.shared.positive_code
+        if not np.ptp(is_positive.astype(int)):
+            return Change(
+                reason=why_one_sided(self.shared, "specificity" if is_positive[0] else "sensitivity")
+            )
+        statistic = define_predictive_value(name, self.shared.positive_code, prevalence)
+        reasons = [UNANSWERED[name] if np.isnan(statistic(run.counts)) else None for run in self.runs]
+        return self._explain(reasons) or self.compare_counts(statistic)
 
     def _select(self, group: int | None) -> np.ndarray:
         return np.ones(len(self.shared), bool) if group is None else self.shared.group == group
@@ -171,9 +243,9 @@ class Pair:
         )
 
 
-def _as_change(a: float, b: float, found: Difference) -> Change:
+def _as_change(a: float, b: float, found: Difference, p_floor: float | None = 2 / (1 + DRAWS)) -> Change:
     low, high = round_outward(found.low, found.high)
-    return Change(a=a, b=b, value=found.value, low=low, high=high, p_value=found.p_value)
+    return Change(a=a, b=b, value=found.value, low=low, high=high, p_value=found.p_value, p_floor=p_floor)
 
 
 def pair_up(a: list[Predictions], b: list[Predictions], positive: object, min_group_size: int | None) -> Pair:
@@ -239,14 +311,32 @@ def _put_in_order(first: Predictions, other: Predictions) -> Predictions:
                 f"{names[row]} ({left[row]!r} and {right[row]!r}). {remedy}"
             )
     if not by_id:
+        _check_order(first, other)
         log.warning("There are no ids to pair by, so rows are paired by position.")
     return other
+
+
+def _check_order(first: Predictions, other: Predictions) -> None:
+    """Refuse files sorted into blocks of label and group, which would agree row by row in any order."""
+    # Outcomes are stored in the order of their ids, and what a program passes is in the order that it means.
+    sources = [Path(read.name) for read in (first, other) if not read.records]
+    if not any(source.exists() and source.suffix != ".outcomes" for source in sources):
+        return
+    cells = encode_jointly([first.label, first.group])
+    blocks = 1 + np.count_nonzero(np.diff(cells))
+    if blocks == cells.max() + 1 < len(cells):
+        raise FairDiscoError(
+            f"{first.name} and {other.name} have no ids in common to pair by, and both are sorted by label "
+            "and group, so nothing shows that a row is the same image in both. Name the ids' column with "
+            "--id-column. If the rows are in one order, add a column `id` that numbers them."
+        )
 
 
 def compare_pair(pair: Pair, prevalence: float | None = None) -> Comparison:
     """Compare the models in every metric and every group, and word the result."""
     shared, between = pair.shared, pair.between_groups
-    metrics = {name: pair.compare(name) for name in list_metrics(shared)}
+    check_share("--prevalence", prevalence, "0.02 for 2%", shared)
+    metrics = {name: pair.compare(name, prevalence) for name in list_metrics(shared)}
     if metrics["dpm"].value is not None:
         metrics["dpm"].perfect = score_perfect_dpm(between.shared)
     comparison = Comparison(
@@ -264,10 +354,44 @@ def compare_pair(pair: Pair, prevalence: float | None = None) -> Comparison:
         metrics=metrics,
         groups={name: _compare_group(pair, code) for code, name in enumerate(shared.groups)},
         levelling_down=_find_levelling_down(between, metrics),
-        notes=_join_notes(pair),
+        prevalence=None if prevalence is None else float(prevalence),
+        notes=[*_join_notes(pair), *_note_other_diagnoses(pair)],
     )
+    if shared.positive_class is not None:
+        _add_subsets(comparison, pair)
     comparison.findings = list_verdicts(comparison)
     return comparison
+
+
+def _add_subsets(comparison: Comparison, pair: Pair) -> None:
+    """Compare the misses in each band, among the rows of no group, and in each diagnosis."""
+    shared, banded = pair.shared, join_into_bands(pair.shared)
+    by_band, by_diagnosis = pair.regroup(banded.groups, banded.group), pair.regroup(*pair.diagnoses)
+    comparison.bands = {
+        band: by_band.compare_subset(code)
+        for code, band in enumerate(banded.groups)
+        if np.ptp(shared.group[banded.group == code])
+    }
+    if shared.groups and (shared.group < 0).any():
+        comparison.ungrouped = pair.regroup(["unknown"], np.where(shared.group < 0, 0, -1)).compare_subset(0)
+    names, codes = pair.diagnoses
+    for code, name in enumerate(names):
+        cases = (codes == code) & (shared.label == shared.positive_code) & (banded.group >= 0)
+        bands = {
+            banded.groups[band]: by_band.count_paired_misses(band, cases)
+            for band in np.unique(banded.group[cases])
+        }
+        comparison.diagnoses[name] = DiagnosisChange(**dict(by_diagnosis.compare_subset(code)), bands=bands)
+
+
+def _note_other_diagnoses(pair: Pair) -> list[str]:
+    given = [run.columns["diagnosis"].to_numpy(object) for run in pair.runs if "diagnosis" in run.columns]
+    differing = max((int((other != given[0]).sum()) for other in given[1:]), default=0)
+    return (
+        [f"The tables differ in the diagnosis of {differing:,} rows. The first's is used."]
+        if differing
+        else []
+    )
 
 
 def _compare_group(pair: Pair, group: int) -> GroupChange:

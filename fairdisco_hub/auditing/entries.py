@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from fairdisco_hub.auditing.audit import measure, with_misses
+from fairdisco_hub.auditing.audit import complete_audit, measure
 from fairdisco_hub.auditing.ranking import Standing
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.predictions.from_runs import from_outcomes
@@ -23,8 +23,8 @@ from fairdisco_hub.tables.groups import Banding
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
-# In these, a key is a class, a group or a metric, and one that a repeat lacks has no mean.
-_BY_NAME = ("recall", "precision", "support", "metrics", "groups", "left_out")
+# In these, a key is a class, a group, a diagnosis or a metric, and one that a repeat lacks has no mean.
+_BY_NAME = ("recall", "precision", "support", "metrics", "groups", "left_out", "diagnoses", "bands")
 
 
 def average(repeats: Sequence[Stored]) -> Stored:
@@ -37,6 +37,8 @@ def average(repeats: Sequence[Stored]) -> Stored:
 def _average_leaves(items: list[Any], name: str = "") -> Any:
     """Average like-shaped JSON, leaf by leaf. A figure that one item lacks is undefined in the mean."""
     present = [item for item in items if item is not None]
+    if name == "stratum" and present:
+        return " or ".join(dict.fromkeys(present))
     if present and isinstance(present[0], str | list):
         return present[0]
     if len(present) < len(items):
@@ -46,7 +48,7 @@ def _average_leaves(items: list[Any], name: str = "") -> Any:
         keys = {key: None for key in keys if name not in _BY_NAME or all(key in item for item in items)}
         return {key: _average_leaves([item.get(key) for item in items], key) for key in keys}
     if isinstance(items[0], float):
-        return max(items) if name.endswith("p_value") else fmean(items)
+        return max(items) if name.endswith(("p_value", "p_floor")) else fmean(items)
     return round(fmean(items))
 
 
@@ -164,9 +166,7 @@ def pool_runs(name: str, folds: list[Run], positive: str | None) -> Predictions:
 def _audit_seed(folds: list[Run], read: Predictions) -> Audit:
     stored = [run.record.audit for run in folds]
     if len(folds) == 1:
-        (audit,) = stored
-        complete = audit.positive == read.positive and audit.metrics.get("positive_auc", Estimate()).value
-        return audit if complete or read.positive is None else with_misses(audit, read)
+        return complete_audit(stored[0], read)
     audit = measure(read)
     for name, estimate in audit.metrics.items():
         if estimate.reason == read.why_no_probabilities and not METRICS[name].needs_positive:

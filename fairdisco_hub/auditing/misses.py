@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.metrics import counts as table
+from fairdisco_hub.metrics.clinic import compute_predictive_values
 from fairdisco_hub.metrics.intervals import estimate_effective_sizes, wilson
 from fairdisco_hub.metrics.registry import METRICS, score_positive_auc
 from fairdisco_hub.metrics.resampling import Resampled, resample
@@ -22,6 +23,8 @@ from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Cases, Estimate, Misses, Power
 
 RATES: dict[str, table.RateReader] = {"sensitivity": table.recalls, "specificity": table.specificities}
+UNANSWERED = {"ppv": "no row is flagged", "npv": "every row is flagged"}
+"""Why a predictive value can be 0/0."""
 
 
 def count_misses(positive: Any, flagged: Any, patients: Any = None) -> Misses:
@@ -130,6 +133,19 @@ class MissCounter:
         rates = table.recalls(read.counts).values[self._code, self._compared]
         gap = Estimate.of(*estimate_gap_interval(rates, self._sizes["sensitivity"][self._compared], p_value))
         return gap.model_copy(update={"p_value": p_value})
+
+    def estimate_predictive_values(self, prevalence: float) -> dict[str, Estimate]:
+        sensitivity, specificity = map(self.estimate_rate, RATES)
+        if sensitivity.value is None or specificity.value is None:
+            return {name: Estimate(reason=sensitivity.reason or specificity.reason) for name in UNANSWERED}
+        positives, negatives = (self._sizes[name][-1] for name in RATES)
+        found = compute_predictive_values(
+            sensitivity.value, positives, specificity.value, negatives, prevalence
+        )
+        return {
+            name: Estimate.of(*interval) if interval else Estimate(reason=UNANSWERED[name])
+            for name, interval in found._asdict().items()
+        }
 
     def estimate_power(self, gap: float) -> Power | None:
         if len(self._compared) < 2:

@@ -3,7 +3,16 @@
 import math
 
 from fairdisco_hub.records.audit import Audit, Cases, Change, Comparison, Estimate
+from fairdisco_hub.tables import diagnoses
 from fairdisco_hub.tables.groups import Banding
+
+_PLURALS = {
+    diagnoses.ACTINIC_KERATOSIS: "actinic keratoses",
+    diagnoses.NAEVUS: "naevi",
+    diagnoses.BENIGN_KERATOSIS: "benign keratoses",
+    diagnoses.OTHER_BENIGN: "other benign lesions",
+    diagnoses.NOT_NEOPLASTIC: "non-neoplastic cases",
+}
 
 
 def format_interval(figure: Estimate | Change | None, sign: str = "") -> str:
@@ -41,6 +50,12 @@ def format_count(mean: float) -> str:
     return f"{mean:,.1f}".removesuffix(".0")
 
 
+def format_per_thousand(share: float) -> str:
+    """Write how many of 1,000 people a share is, and never 0 for what is not."""
+    people = share * 1000
+    return "under 0.1" if 0 < people < 0.1 else format_count(people if people < 10 else round(people))
+
+
 def format_missed(cases: Cases | None) -> str:
     """Write "27 of 60", to follow the word "missed" or to stand under it."""
     if cases is None:
@@ -52,6 +67,18 @@ def name_cases(positive: str) -> str:
     """Name what is counted: "malignant cases", or "cases of class 1"."""
     is_code = positive.isdigit() or len(positive) == 1 or positive in ("true", "false", "yes", "no")
     return f"cases of class {positive}" if is_code else f"{positive} cases"
+
+
+def name_diagnosis_cases(diagnosis: str) -> str:
+    """Name what is counted: "melanomas", or "cases of psoriasis"."""
+    if diagnosis in diagnoses.CANCER_KINDS:
+        return f"{diagnosis}s"
+    return _PLURALS.get(diagnosis, f"cases of {diagnosis}")
+
+
+def name_precancerous(scale: str | None) -> str:
+    aside = " (MILK10k's AKIEC, which also holds carcinoma in situ)" if scale == "milk10k" else ""
+    return f"actinic keratoses{aside}"
 
 
 def capitalise(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What the four modules share."""
+"""What the modules share."""
 
 import logging
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ import datasets
 import evaluate
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.metrics.registry import list_statistics
-from fairdisco_hub.metrics.statistics import why_undefined
+from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS
+from fairdisco_hub.metrics.registry import METRICS, list_statistics
+from fairdisco_hub.metrics.statistics import Statistic, why_undefined
 from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.from_arrays import align, as_column, from_arrays
 from fairdisco_hub.tables.spellings import cell_text
@@ -83,11 +84,13 @@ class GroupMetric(evaluate.Metric):
         )
         read = read.in_bands() if merge_skin_types else read
         _log_notes(read.notes)
-        statistics = list_statistics()
         result: dict[str, float | str | None] = {}
-        for name in [self.only] if self.only else statistics:
-            if reason := why_undefined(statistics[name], read.counts, read.classes):
-                result |= {name: None, f"{name}_reason": reason}
+        for name in [self.only] if self.only else [*list_statistics(), *OPPORTUNITY_STATISTICS]:
+            found = METRICS[name].apply(read)
+            if isinstance(found, Statistic) and not (
+                reason := why_undefined(found, read.counts, read.classes)
+            ):
+                result[name] = float(found(read.counts))
             else:
-                result[name] = float(statistics[name](read.counts))
+                result |= {name: None, f"{name}_reason": found if isinstance(found, str) else reason}
         return result

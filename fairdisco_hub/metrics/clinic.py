@@ -3,9 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import betaincinv
 
+from fairdisco_hub.metrics.counts import Counts, Rates, divide, recalls, specificities
 from fairdisco_hub.metrics.intervals import TAIL, Interval
+from fairdisco_hub.metrics.statistics import Statistic, over_all_rows
 
 
 class PredictiveValues(NamedTuple):
@@ -34,6 +37,22 @@ def compute_predictive_values(
     cleared, alarmed = bound_rate(specificity, negatives), bound_rate(1 - specificity, negatives)
     odds = prevalence / (1 - prevalence)
     return PredictiveValues(_apply_bayes(found, alarmed, odds), _apply_bayes(cleared, missed, 1 / odds))
+
+
+def define_predictive_value(name: str, positive: int, prevalence: float) -> Statistic:
+    """Define "ppv" or "npv" as a statistic of the counts, for the paired test between two models."""
+
+    def read_rates(counts: Counts) -> Rates:
+        pairs = zip(recalls(counts), specificities(counts), strict=True)
+        return Rates(*(np.stack([part[..., positive, :] for part in pair], axis=-2) for pair in pairs))
+
+    def apply_bayes(rates: np.ndarray) -> np.ndarray:
+        found, cleared = prevalence * rates[..., 0, 0], (1 - prevalence) * rates[..., 1, 0]
+        if name == "ppv":
+            return divide(found, found + (1 - prevalence) * (1 - rates[..., 1, 0]))
+        return divide(cleared, cleared + prevalence * (1 - rates[..., 0, 0]))
+
+    return over_all_rows(read_rates, apply_bayes)
 
 
 def bound_rate(rate: float, cases: float) -> Interval:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from fairdisco_hub.metrics.counts import Counts, RateReader, divide
-from fairdisco_hub.metrics.resampling import Resampled
+from fairdisco_hub.metrics.counts import Counts, RateReader, Rates, divide
+from fairdisco_hub.metrics.resampling import Resampled, encode_jointly
 from fairdisco_hub.metrics.statistics import Kind, Statistic
 
 Z_95 = float(ndtri(0.975))
@@ -33,10 +33,30 @@ def estimate_effective_sizes(read: RateReader, model: Resampled) -> np.ndarray:
     if not model.clustered:
         return observed.trials.astype(float)
     drawn, rates = read(model.draws), np.nan_to_num(observed.values)
-    companions = np.maximum(np.nan_to_num(divide(drawn.trials.var(axis=0), observed.trials)) - 1, 0)
+    return _apply_kish(observed, drawn.trials.var(axis=0), (drawn.hits - rates * drawn.trials).var(axis=0))
+
+
+def count_effective_rows(
+    right: np.ndarray, cells: np.ndarray, count: int, patients: np.ndarray | None
+) -> np.ndarray:
+    """Give what `estimate_effective_sizes` tends to with endless resamples, from each row's cell."""
+    observed = Rates(np.bincount(cells, right, count), np.bincount(cells, minlength=count))
+    if patients is None or not len(cells):
+        return observed.trials.astype(float)
+    members = encode_jointly([patients, cells])
+    rows, residuals = np.bincount(members), np.bincount(members, right - observed.values[cells])
+    return _apply_kish(
+        observed, *(np.bincount(cells, (one**2 / rows)[members], count) for one in (rows, residuals))
+    )
+
+
+def _apply_kish(observed: Rates, squared_rows: np.ndarray, squared_residuals: np.ndarray) -> np.ndarray:
+    """Shrink each cell's rows, given the sums over its patients of their rows and residuals squared."""
+    rates = np.nan_to_num(observed.values)
+    companions = np.maximum(np.nan_to_num(divide(squared_rows, observed.trials)) - 1, 0)
     # Residuals from a fitted rate lack one patient's share of the variance.
     patients = observed.trials / (1 + companions)
-    variance = (drawn.hits - rates * drawn.trials).var(axis=0) * patients / np.maximum(patients - 1, 1)
+    variance = squared_residuals * patients / np.maximum(patients - 1, 1)
     binomial = observed.trials * rates * (1 - rates)
     room = (binomial * companions).sum()
     rho = np.clip((variance - binomial).sum() / room, 0, 1) if room else 1
@@ -317,6 +337,7 @@ class ChanceRange(NamedTuple):
     p_value: float
     floor: float
     """A score is below this exactly when its p-value is under `LEVEL`."""
+    p_floor: float
 
 
 def find_chance_ranges(
@@ -339,8 +360,7 @@ def find_chance_ranges(
         scores = np.nan_to_num(ratio(tables), nan=1).astype(float).round(6)
         ranks.append(np.searchsorted(np.sort(scores), scores, side="right"))
         floor = float(np.sort(scores[1:])[int(np.ceil(LEVEL * len(scores))) - 2])
-        ranges[name] = ChanceRange(
-            *find_central_range(scores[1:]), float(count_tail_share(scores[1:] <= scores[0])), floor
-        )
+        p_value = float(count_tail_share(scores[1:] <= scores[0]))
+        ranges[name] = ChanceRange(*find_central_range(scores[1:]), p_value, floor, 1 / len(scores))
     smallest = np.min(ranks, axis=0)
     return ranges, float(count_tail_share(smallest[1:] <= smallest[0]))

@@ -9,26 +9,36 @@ either set has no rows for a rate that the metric needs, and with no class left 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fairdisco_hub.metrics.counts import Counts, divide, odds, recalls, specificities
-from fairdisco_hub.metrics.resampling import Resampled
 from fairdisco_hub.metrics.statistics import Statistic
 
+_LIGHTER, _DARKER = {"1", "2", "3", "1-2"}, {"4", "5", "6", "5-6"}
 
-def merge_into_sets(model: Resampled, first: Sequence[int], second: Sequence[int]) -> Resampled:
-    """Merge the groups into two, given the codes of each. Rows of any other group become unknown.
 
-    The resamples are the same ones, so models that were paired stay paired.
-    """
-    others = [code for code in range(len(model.counts.actual)) if code not in (*first, *second)]
+def choose_sets(groups: Sequence[str], scale: str) -> tuple[list[int], list[int]] | str:
+    """Choose the codes of types 1-3 and of types 4-6, or else of the only two groups, or say why not."""
+    if not groups:
+        return "no row has a known group"
+    if scale != "fitzpatrick":
+        return ([0], [1]) if len(groups) == 2 else "it needs Fitzpatrick skin types, or exactly two groups"
+    if straddling := set(groups) - _LIGHTER - _DARKER:
+        return f"it sets types 1-3 against 4-6, and types {min(straddling)} are one group here"
+    lighter, darker = ([groups.index(one) for one in groups if one in side] for side in (_LIGHTER, _DARKER))
+    return (lighter, darker) if lighter and darker else f"no row is of types {'4-6' if lighter else '1-3'}"
+
+
+def between_sets(statistic: Statistic, first: Sequence[int], second: Sequence[int]) -> Statistic:
+    """Apply a statistic of two groups to two sets of groups, given the codes of each."""
 
     def merge(table: np.ndarray) -> np.ndarray:
-        sets = [table[..., list(codes), :].sum(axis=-2) for codes in (first, second, others)]
+        sets = [table[..., list(codes), :].sum(axis=-2) for codes in (first, second, [-1])]
         return np.stack(sets, axis=-2)
 
-    return model._replace(counts=Counts(*map(merge, model.counts)), draws=Counts(*map(merge, model.draws)))
+    return replace(statistic, rates=lambda counts: statistic.rates(Counts(*map(merge, counts))))
 
 
 def average_gaps(rates: np.ndarray) -> np.ndarray:
@@ -44,7 +54,7 @@ def average_odds_gaps(rates: np.ndarray) -> np.ndarray:
 
 def _measure_gaps(rates: np.ndarray) -> np.ndarray:
     if rates.shape[-1] != 2:
-        raise ValueError("Eopp0, Eopp1 and Eodd compare two groups: call merge_into_sets first.")
+        raise ValueError("Eopp0, Eopp1 and Eodd compare two groups: call between_sets first.")
     return np.abs(rates[..., 0] - rates[..., 1])
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Protocol, cast
 
 import numpy as np
 
 from fairdisco_hub.metrics import counts, scores
+from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, between_sets, choose_sets
 from fairdisco_hub.metrics.scores import Scored
 from fairdisco_hub.metrics.statistics import (
     Statistic,
@@ -17,6 +19,7 @@ from fairdisco_hub.metrics.statistics import (
     of_class,
     over_all_rows,
 )
+from fairdisco_hub.metrics.worst_case import FEWEST_CASES
 
 
 class Rows(Protocol):
@@ -28,6 +31,10 @@ class Rows(Protocol):
     def correct(self) -> np.ndarray: ...
     @property
     def classes(self) -> list[str]: ...
+    @property
+    def groups(self) -> list[str]: ...
+    @property
+    def scale(self) -> str: ...
     @property
     def positive_code(self) -> int: ...
     @property
@@ -46,13 +53,18 @@ class Metric:
     meaning: str
     """A sentence or two for a reader who has not met it."""
     better: Literal["higher", "lower", "neither"]
-    function: Statistic | Callable[[Rows], Statistic | Scored | str]
-    """A statistic of the counts, or a function of the rows. Text is the reason that there is no value."""
+    function: Statistic | Callable[[Rows], Statistic | Scored | str] | str
+    """A statistic of the counts, or a function of the rows. Text is the reason that there is no value.
+
+    Text alone stands for a metric that `auditing` estimates in its own way, and is said where it cannot.
+    """
     needs_positive: bool = False
     """Whether it is of the positive class, and so left out where there is none."""
+    needs_prevalence: bool = False
+    """Whether it has a value only at a prevalence that the user gives."""
 
     def apply(self, rows: Rows) -> Statistic | Scored | str:
-        return self.function if isinstance(self.function, Statistic) else self.function(rows)
+        return self.function if isinstance(self.function, Statistic | str) else self.function(rows)
 
     def define(self, rows: Rows) -> Statistic:
         """Apply a metric that is known to be a statistic of the counts."""
@@ -69,6 +81,11 @@ def _define_specificity(rows: Rows) -> Statistic:
 
 def _define_sensitivity_gap(rows: Rows) -> Statistic:
     return Statistic(of_class(rows.positive_code, counts.recalls), find_largest_gap, "gap")
+
+
+def _define_opportunity(name: str, rows: Rows) -> Statistic | str:
+    sets = choose_sets(rows.groups, rows.scale)
+    return sets if isinstance(sets, str) else between_sets(OPPORTUNITY_STATISTICS[name], *sets)
 
 
 def score_positive_auc(rows: Rows, picked: np.ndarray | slice = slice(None)) -> scores.Area | str:
@@ -95,6 +112,7 @@ def _score_calibration(rows: Rows) -> Scored | str:
 
 
 _ACCURACY, _BALANCED_ACCURACY = over_all_rows(counts.accuracies), over_all_rows(counts.recalls)
+_NO_PREVALENCE = "it depends on how common the cases are at your clinic, which --prevalence gives"
 
 METRICS: dict[str, Metric] = {
     "sensitivity": Metric(
@@ -125,6 +143,29 @@ METRICS: dict[str, Metric] = {
         score_positive_auc,
         needs_positive=True,
     ),
+    "worst_case_auc": Metric(
+        "Worst-case AUC",
+        "The lowest AUC of one band's or one diagnosis's positive cases against all others. 0.5 is a guess.",
+        "higher",
+        f"it needs a band or a diagnosis with {FEWEST_CASES} positive cases, and a case that is not positive",
+        needs_positive=True,
+    ),
+    "ppv": Metric(
+        "PPV",
+        "How often a flag is right, at the prevalence that was given.",
+        "higher",
+        _NO_PREVALENCE,
+        needs_positive=True,
+        needs_prevalence=True,
+    ),
+    "npv": Metric(
+        "NPV",
+        "How often the lack of a flag is right, at the prevalence that was given.",
+        "higher",
+        _NO_PREVALENCE,
+        needs_positive=True,
+        needs_prevalence=True,
+    ),
     "accuracy": Metric("Accuracy", "The share of rows given the right class.", "higher", _ACCURACY),
     "balanced_accuracy": Metric(
         "Balanced accuracy", "The same, with every class counting equally.", "higher", _BALANCED_ACCURACY
@@ -152,6 +193,24 @@ METRICS: dict[str, Metric] = {
         "The widest gap between groups in any class's misses or false alarms. 0 is equal.",
         "lower",
         Statistic(counts.odds, find_largest_gap, "gap"),
+    ),
+    "eopp0": Metric(
+        "Eopp0",
+        "The gap in true-negative rate between types 1-3 and 4-6, averaged over classes. 0 is equal.",
+        "lower",
+        partial(_define_opportunity, "eopp0"),
+    ),
+    "eopp1": Metric(
+        "Eopp1",
+        "The gap in true-positive rate between types 1-3 and 4-6, averaged over classes. 0 is equal.",
+        "lower",
+        partial(_define_opportunity, "eopp1"),
+    ),
+    "eodd": Metric(
+        "Eodd",
+        "The mean of the gaps in true and false positive rate between types 1-3 and 4-6. 0 is equal.",
+        "lower",
+        partial(_define_opportunity, "eodd"),
     ),
     "pqd": Metric(
         "PQD",

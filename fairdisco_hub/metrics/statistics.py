@@ -94,7 +94,7 @@ def why_undefined(statistic: Statistic, counts: Counts, classes: Sequence[str]) 
     if np.isnan(highest).all():
         return "no class has rows in two groups"
     if statistic.kind == "gap":
-        return None
+        return "its rates are 0/0" if np.isnan(statistic(counts)) else None
     if statistic.rates is table.accuracies:
         return "accuracy is 0 in every group, so the ratio is 0/0" if highest[0] == 0 else None
     never = [

@@ -171,7 +171,7 @@ class Audit(Strict):
     diagnoses: dict[str, Diagnosis] = {}
     """Melanoma first. Empty where none were recorded, or no class is the positive one."""
     unmatched_groups: list[str] = []
-    """Those whose cases share no diagnosis with another group's, so the adjusted test says nothing of them."""
+    """Those whose cases share no diagnosis with another group's, so the adjusted test cannot judge them."""
     without_precancerous: CancersAlone | None = None
     """None unless some positive cases are precancerous."""
     prevalence: float | None = None
@@ -260,7 +260,7 @@ class Comparison(Strict):
     metrics: dict[str, Change]
     groups: dict[str, GroupChange]
     bands: dict[str, SubsetChange] = {}
-    """Those that join several groups. Like the next two, it is filled only where there is a positive class."""
+    """Those that join several groups. Like the next two, it is empty with no positive class."""
     ungrouped: SubsetChange | None = None
     """The rows of unknown group, where others have one."""
     diagnoses: dict[str, DiagnosisChange] = {}

@@ -6,7 +6,7 @@ from sklearn.metrics import multilabel_confusion_matrix
 
 from fairdisco_hub.metrics.counts import tally
 from fairdisco_hub.metrics.intervals import Simulation, estimate_difference
-from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, merge_into_sets
+from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, between_sets
 from fairdisco_hub.metrics.resampling import resample
 
 
@@ -26,9 +26,9 @@ def test_the_three_agree_with_scikit_learns_confusion_matrices(seed, classes):
         tn, fp, fn, tp = multilabel_confusion_matrix(labels[rows], said[rows]).reshape(-1, 4).T
         rates.append(np.array([tn / (tn + fp), tp / (tp + fn), fp / (tn + fp)]))
     tnr, tpr, fpr = abs(rates[0] - rates[1])
-    merged = merge_into_sets(resample(labels, [said], groups, (6, classes))[0], [0, 1, 2], [3, 5])
-    assert measure(merged.counts) == pytest.approx([tnr.mean(), tpr.mean(), (tpr + fpr).mean() / 2])
-    assert merged.counts.actual.sum(axis=1).tolist() == [180, 120, 120]
+    counts = tally(labels, said, groups, (6, classes))
+    found = [between_sets(one, [0, 1, 2], [3, 5])(counts) for one in OPPORTUNITY_STATISTICS.values()]
+    assert found == pytest.approx([tnr.mean(), tpr.mean(), (tpr + fpr).mean() / 2])
 
 
 def test_a_class_that_one_set_lacks_is_skipped():
@@ -51,7 +51,7 @@ def test_intervals_reach_zero_only_where_the_sets_are_alike(metric):
     labels, groups, place = rows % 2, rows // 200, rows // 2 % 100
     said = [np.where(place < np.where(groups < 2, 90, darker), labels, 1 - labels) for darker in (88, 60)]
     runs = resample(labels, said, groups, (4, 2))
-    alike, apart = (Simulation(metric, [merge_into_sets(run, [0, 1], [2, 3])]) for run in runs)
+    alike, apart = (Simulation(between_sets(metric, [0, 1], [2, 3]), [run]) for run in runs)
     assert alike.interval[:2] == pytest.approx((0.02, 0))
     assert 0.2 < apart.interval.low < 0.3 < apart.interval.high < 0.4
     change = estimate_difference(alike, apart)

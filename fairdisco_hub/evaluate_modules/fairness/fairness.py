@@ -3,4 +3,4 @@ from fairdisco_hub.evaluate_modules import base
 
 
 class Fairness(base.GroupMetric):
-    """PQD, DPM, EOM, the equalised-odds gap, macro F1, and accuracy overall and in the worst group."""
+    """PQD, DPM, EOM, Eopp0, Eopp1, Eodd, the equalised-odds gap, macro F1, and the accuracies."""
