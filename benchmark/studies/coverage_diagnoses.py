@@ -14,8 +14,7 @@ from coverage_scenarios import TEST_SETS, WITHIN_PATIENT, Model, Sample
 from scipy.special import ndtr, ndtri
 
 from fairdisco_hub.metrics.clinic import bound_rate, compute_predictive_values
-from fairdisco_hub.metrics.counts import recalls
-from fairdisco_hub.metrics.counts import Counts
+from fairdisco_hub.metrics.counts import Counts, recalls
 from fairdisco_hub.metrics.intervals import (
     LEVEL,
     Simulation,
@@ -25,10 +24,9 @@ from fairdisco_hub.metrics.intervals import (
 )
 from fairdisco_hub.metrics.mix import compare_within_diagnoses
 from fairdisco_hub.metrics.opportunity import OPPORTUNITY_STATISTICS, between_sets
-from fairdisco_hub.metrics.statistics import Statistic
-from fairdisco_hub.metrics.resampling import Resampled, resample
+from fairdisco_hub.metrics.resampling import resample
 from fairdisco_hub.metrics.sensitivity import run_equal_sensitivity_test
-from fairdisco_hub.metrics.statistics import of_class
+from fairdisco_hub.metrics.statistics import Statistic, of_class
 from fairdisco_hub.metrics.worst_case import Strata, worst_case_auc, worst_case_difference
 
 

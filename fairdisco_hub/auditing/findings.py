@@ -17,8 +17,8 @@ from fairdisco_hub.auditing.wording import (
     format_percent,
     format_points,
     name_cases,
-    name_precancerous,
     name_diagnosis_cases,
+    name_precancerous,
     phrase_band,
     phrase_group,
 )
@@ -363,8 +363,10 @@ def _judge_mix(audit: Audit) -> _MixVerdict | None:
         verdict = f"The mix of diagnoses {part} the gap: {group} has {rates}."
         return _MixVerdict(verdict, f"It remains within each diagnosis ({adjusted}).", overrules=False)
     if within and predicted < -_SAME_SENSITIVITY:
-        verdict = (f"The mix of diagnoses hides a gap: {group} has more of the kinds that are easily found, "
- f"and {rates}.")
+        verdict = (
+            f"The mix of diagnoses hides a gap: {group} has more of the kinds that are easily found, "
+            f"and {rates}."
+        )
         return _MixVerdict(verdict, beyond, overrules=True)
     if within:
         return _MixVerdict(
@@ -372,8 +374,10 @@ def _judge_mix(audit: Audit) -> _MixVerdict | None:
         )
     if pooled and predicted >= seen / 2 > 0:
         amount = "the gap" if predicted >= seen * 0.9 else "most of the gap"
-        verdict = (f"The mix of diagnoses explains {amount}: {group} has more of the kinds that are often missed, "
- f"and {rates}.")
+        verdict = (
+            f"The mix of diagnoses explains {amount}: {group} has more of the kinds that are often missed, "
+            f"and {rates}."
+        )
         evidence = (
             f"Within each diagnosis, the difference between groups is within chance ({tests}). "
             "That is no proof of equal treatment, and those cases are still missed."

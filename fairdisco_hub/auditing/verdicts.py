@@ -11,8 +11,8 @@ from fairdisco_hub.auditing.wording import (
     format_p,
     format_per_thousand,
     name_cases,
-    name_precancerous,
     name_diagnosis_cases,
+    name_precancerous,
     phrase_band,
     phrase_group,
 )
@@ -125,7 +125,7 @@ def _describe_diagnoses(comparison: Comparison, overall: PairedMisses) -> Iterat
     kinds = {name: one.missed for name, one in comparison.diagnoses.items() if one.missed.positives}
     each = [
         f"of {one.positives:,} {name_diagnosis_cases(name)}, "
- f"A missed {format_count(one.a)} and B {format_count(one.b)}"
+        f"A missed {format_count(one.a)} and B {format_count(one.b)}"
         for name, one in kinds.items()
     ]
     if each:
@@ -134,8 +134,8 @@ def _describe_diagnoses(comparison: Comparison, overall: PairedMisses) -> Iterat
     for own in (kinds[name] for name in PRECANCEROUS_KINDS if name in kinds):
         yield (
             f"The {own.positives:,} {name_precancerous(comparison.scale)} are precancerous. "
-            f"Without them, A missed {format_count(overall.a - own.a)} and B {format_count(overall.b - own.b)} "
-            f"of {overall.positives - own.positives:,}."
+            f"Without them, A missed {format_count(overall.a - own.a)} "
+            f"and B {format_count(overall.b - own.b)} of {overall.positives - own.positives:,}."
         )
 
 
