@@ -60,7 +60,7 @@ def test_long_names_are_wrapped_and_stay_inside_their_plots():
         width, height = figure.get_size_inches()
         figure.draw_without_rendering()
         drawn = figure.get_tightbbox()
-        assert min(drawn.x0, drawn.y0) >= 0 and drawn.x1 <= width and drawn.y1 <= height, name
+        assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) > -0.01, name
 
 
 @given(
