@@ -7,6 +7,7 @@ settings:
   images: null
   image_column: null
   label_column: null
+  diagnosis_column: null
   group_column: null
   patient_column: null
   skip_unreadable: false

@@ -66,6 +66,7 @@ class DataOptions(Strict):
     images: PathAsText | None = None
     image_column: str | None = None
     label_column: str | None = None
+    diagnosis_column: str | None = None
     group_column: str | list[str] | None = None
     """Several columns are crossed."""
     patient_column: str | None = None

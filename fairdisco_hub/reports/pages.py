@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 
     from fairdisco_hub.reports.house_figure import HouseFigure
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800")
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and two of Tol's for ten Monk tones.
+COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800"),
+    *("#332288", "#882255"),
+)
 _MAKER = "fairdisco-hub report"
 PLOT_MARK = _MAKER.encode()
 

@@ -1,7 +1,7 @@
 """A sweep ends with its tables in three formats, its plots and its leaderboard."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,18 @@ from fairdisco_hub.metrics.registry import METRICS, RATIOS
 from fairdisco_hub.records.settings import PlannedRun
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.build import check_site, write_site
-from fairdisco_hub.reports.boards.findings import quantify
-from fairdisco_hub.reports.caveats import describe_settings
+from fairdisco_hub.reports.boards.findings import (
+    count_missed_cancers,
+    count_missed_kind,
+    find_diagnosed_audit,
+    list_kinds,
+    quantify,
+)
+from fairdisco_hub.reports.caveats import describe_precancerous, describe_settings, explain_group_titles
+from fairdisco_hub.reports.labels import fit_row, wrap_labels
 from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, start_plot
 from fairdisco_hub.reports.plots import draw_intervals, split_ends
+from fairdisco_hub.reports.sections import MISSED_MELANOMAS, WITHOUT_PRECANCEROUS
 from fairdisco_hub.reports.table import (
     LATEX_MARK,
     Cell,
@@ -27,6 +35,7 @@ from fairdisco_hub.reports.table import (
     format_latex,
     format_markdown,
 )
+from fairdisco_hub.tables.diagnoses import MELANOMA
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +52,7 @@ _FORMS = ("png", "pdf", "svg")
 _PLOT_MARK = rb"Software\x00Matplotlib|" + PLOT_MARK
 _BOLD = "Bold marks an entry that beats every other in a paired test at 5%"
 
-Columns = dict[str, dict[str, Quantity]]
+Columns = dict[str, Mapping[str, Cell]]
 """Each column's cells by entry, under its title."""
 
 
@@ -93,6 +102,9 @@ def format_tables(boards: list[Board], notes: list[str]) -> dict[str, str]:
     for board in boards:
         leaders, said = Leaders(board), " ".join([*_list_notes(board), *notes])
         misses, by_band = _list_miss_columns(board, leaders) if board.positive else ({}, {})
+        by_kind = _list_diagnosis_columns(board)
+        if MISSED_MELANOMAS in by_kind:
+            misses[MISSED_MELANOMAS] = by_kind[MISSED_MELANOMAS]
         if misses:
             note = (
                 f"{said} Each {board.banding.unit}'s column is its sensitivity, and the gap is the highest "
@@ -100,14 +112,21 @@ def format_tables(boards: list[Board], notes: list[str]) -> dict[str, str]:
             )
             title = f"{board.title}: sensitivity for {board.positive}"
             tables[f"{board.slug}-misses"] = _tabulate(board, title, misses | by_band, note)
+        if audit := find_diagnosed_audit(board):
+            note, title = (
+                " ".join([said, *describe_precancerous(audit)]),
+                f"{board.title}: misses by diagnosis",
+            )
+            tables[f"{board.slug}-diagnoses"] = _tabulate(board, title, by_kind, note)
         columns, reported = _list_paper_columns(board, leaders), _find_paper_table(board)
-        note = f"{said} {_BOLD}; DPM and Macro AUC are never marked."
+        note = f"{said} {explain_group_titles(board.data.scale)}".strip()
+        note += f" {_BOLD}; DPM and Macro AUC are never marked."
         if reported:
             note += f" Rows marked paper are its {reported.title}, on {reported.dataset}. {paper.REPORTED}"
         tables[board.slug] = _tabulate(board, board.title, columns, note, reported)
-        # In the CSV a board's two tables share their rows.
+        # In the CSV a board's tables share their rows.
         misses |= {f"Sensitivity {title}": cells for title, cells in by_band.items()}
-        both = _tabulate(board, "", misses | columns, "", reported)
+        both = _tabulate(board, "", misses | by_kind | columns, "", reported)
         rows = [[board.title, *row, note] for row in both.rows]
         for_csv.append(ReportTable("", ["Table", *both.header, "Note"], rows))
     markdown = (
@@ -181,7 +200,7 @@ def _list_metric_columns(board: Board, leaders: Leaders, names: Iterable[str]) -
 def _list_miss_columns(board: Board, leaders: Leaders) -> tuple[Columns, Columns]:
     """Give the overall columns, and each band's sensitivity."""
     audits = {entry.name: entry.band_audit for entry in board.entries if entry.band_audit}
-    by_band = {
+    by_band: Columns = {
         _title_group(board.banding.heading(band)): _mark_leader(
             {name: Quantity.of(audit.groups[band].sensitivity) for name, audit in audits.items()},
             partial(leaders.band_sensitivity, band),
@@ -189,6 +208,21 @@ def _list_miss_columns(board: Board, leaders: Leaders) -> tuple[Columns, Columns
         for band in board.bands
     }
     return _list_metric_columns(board, leaders, ("sensitivity", "specificity", "sensitivity_gap")), by_band
+
+
+def _list_diagnosis_columns(board: Board) -> Columns:
+    if not (audit := find_diagnosed_audit(board)):
+        return {}
+    columns: Columns = {}
+    for kind in list_kinds(board):
+        title = MISSED_MELANOMAS if kind == MELANOMA else f"Missed, {kind}"
+        columns[title] = {entry.name: count_missed_kind(entry, kind) for entry in board.entries}
+    if audit.without_precancerous:
+        columns[f"Missed, {WITHOUT_PRECANCEROUS}"] = {
+            one.name: count_missed_cancers(one) for one in board.entries
+        }
+    worst = {entry.name: quantify(entry, "worst_case_auc") for entry in board.entries}
+    return columns | {METRICS["worst_case_auc"].title: worst}
 
 
 def _list_paper_columns(board: Board, leaders: Leaders) -> Columns:
@@ -216,9 +250,11 @@ def _plot(board: Board, labels: dict[str, str], setting: str = "") -> "Figure":
     """Plot the main metrics of the entries in `labels`, joined by a line where they differ in a setting."""
     entries = {entry.name: entry for entry in board.entries}
     shown = [name for name in labels if name in entries]
-    places, ticks = range(len(shown)), [labels[name] for name in shown]
+    places, ticks = range(len(shown)), wrap_labels((labels[name] for name in shown), 36)
     metrics = [*(("sensitivity", "sensitivity_gap") if board.positive else ()), "accuracy", *RATIOS]
-    with start_plot(3 + 2 * len(metrics), 3.6 if setting else 1.8 + 0.28 * len(shown)) as figure:
+    with start_plot(
+        3 + 2 * len(metrics), 3.6 if setting else 1.8 + (0.04 + fit_row(ticks)) * len(shown)
+    ) as figure:
         for axes, metric in zip(figure.subplots(1, len(metrics), sharey=not setting), metrics, strict=True):
             estimates = [quantify(entries[name], metric) for name in shown]
             if setting:

@@ -121,15 +121,14 @@ def _render_entry(board: Board, entry: Entry, view: Across | None, links: Links)
 
 
 def _tabulate_entry(board: Board, entry: Entry) -> list[ReportTable]:
-    leading, further = sections.tabulate_audit(entry.audit, entry.spread)
+    leading, by_diagnosis, further = sections.tabulate_audit(entry.audit, entry.spread)
     if entry.band_audit and board.groups != board.bands:
         about = f"{board.banding.explanation} The board's sensitivity gap is between these."
-        by_band = [
-            replace(table, title=f"{table.title}, in bands", note=f"{about} {table.note}")
-            for table in sections.tabulate_audit(entry.band_audit).leading
-        ]
-        leading = [*by_band, *leading]
-    return [*leading, *further, *sections.tabulate_probe(entry.probe, board.banding.attribute)]
+        table = sections.tabulate_misses(entry.band_audit)
+        by_band = replace(table, title=f"{table.title}, in bands", note=f"{about} {table.note}")
+        # The single groups follow the diagnoses.
+        leading = [by_band, *leading[1:], *leading[:1]]
+    return [*leading, *by_diagnosis, *further, *sections.tabulate_probe(entry.probe, board.banding.attribute)]
 
 
 def _label(board: Board, family: list[Board]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.reports.caveats import explain_group_titles
 from fairdisco_hub.reports.table import Quantity, ReportTable
 
 REPORTED = "Reported by Du et al. (arXiv 2208.10013), not measured by us."
@@ -31,7 +32,9 @@ class PaperTable:
     def tabulate(self) -> ReportTable:
         rows = [(method, self.list_cells(method)) for method in self.printed]
         title = f"{self.title}: {self.dataset}, {self.protocol}"
-        return ReportTable.from_rows(title, "Method", rows, note=REPORTED)
+        return ReportTable.from_rows(
+            title, "Method", rows, note=f"{REPORTED} {explain_group_titles('fitzpatrick')}"
+        )
 
 
 TABLES = [PaperTable(**table) for table in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())]
