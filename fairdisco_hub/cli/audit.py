@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
@@ -48,6 +48,18 @@ class AuditFlags(TypedDict, total=False):
             help="Compare only groups with this many rows; for the sensitivity gap, this many positive cases."
         ),
     ]
+    per: Annotated[
+        str | None,
+        Option(help="Count each photograph (the default), or each lesion or patient by its highest score."),
+    ]
+    prevalence: Annotated[
+        float | None,
+        Option(help="The share of positive cases in your clinic, such as 0.05, for the predictive values."),
+    ]
+    truth: Annotated[
+        Path | None, make_table_option("A second table, joined by id, with the labels, groups and the like.")
+    ]
+    class_map: options.ClassMap
     label_column: options.LabelColumn
     prediction_column: Annotated[str | None, make_table_option("The column of predicted classes.")]
     score_column: Annotated[
@@ -82,6 +94,10 @@ def audit(
     ],
     *,
     flags: AuditFlags,
+    min_sensitivity: Annotated[
+        float | None,
+        Option(help="Exit with 1 unless sensitivity is shown to reach this, overall and in every band."),
+    ] = None,
     detect_gap: Annotated[
         float | None,
         Option(help="Say how many cases it takes to show a gap of this size in misses, such as 0.1."),
@@ -94,9 +110,11 @@ def audit(
     """Say whom a model fails, and whether the gap between skin types is beyond chance."""
     from fairdisco_hub.reports.api import audit as run_audit
 
-    check_outputs(html, save, [table])
-    report = run_audit(table, detect_gap=detect_gap, **as_arguments(flags))
+    check_outputs(html, save, [table], flags)
+    report = run_audit(table, min_sensitivity=min_sensitivity, detect_gap=detect_gap, **as_arguments(flags))
     show(report, html, save, plot, json)
+    if (gate := report.audit.gate) and not gate.passed:
+        raise Exit(1)
 
 
 def as_arguments(flags: AuditFlags) -> dict[str, Any]:
@@ -108,9 +126,10 @@ def as_arguments(flags: AuditFlags) -> dict[str, Any]:
     return arguments
 
 
-def check_outputs(html: Path | None, save: list[Path] | None, inputs: list[Path]) -> None:
+def check_outputs(html: Path | None, save: list[Path] | None, tables: list[Path], flags: AuditFlags) -> None:
     from fairdisco_hub.reports.audit import find_mark
 
+    inputs = [*tables, *filter(None, [flags.get("truth")]), *map(Path, flags.get("class_map") or [])]
     marks = {path: find_mark(path) for path in save or []} | ({html: PAGE_MARK} if html else {})
     for path, mark in marks.items():
         check_output(path, mark, inputs=inputs)
@@ -153,7 +172,7 @@ def compare(
     from fairdisco_hub.predictions.rows import parse_where
     from fairdisco_hub.reports.api import compare as run_comparison
 
-    check_outputs(html, save, [a, b])
+    check_outputs(html, save, [a, b], flags)
     report = run_comparison(
         a,
         b,

@@ -1,9 +1,10 @@
 """Which column of a table of predictions plays which role."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,10 +23,16 @@ from fairdisco_hub.tables.columns import (
     ROW_ID_ALIASES,
     SOURCE_ALIASES,
     TRUTH_ALIASES,
+    link_kind,
 )
-from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES, holds_diagnoses, name_diagnoses
+from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES, find_kind, holds_diagnoses, name_diagnoses
+from fairdisco_hub.tables.groups import hints_at_skin, spells_skin_types
+from fairdisco_hub.tables.spellings import parse_skin_type
+
+PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _GROUPS = (*GROUP_ALIASES, "groups")
+_MOST_TONES = 11  # Monk's ten, and a blank.
 WEIGHT = re.compile(r"\w*weights?|w|wt|ipw")
 NO_COLUMN = "none"
 """In place of a column's name, it says that no column plays the role."""
@@ -53,6 +60,9 @@ class TableOptions:
     encoding: str | None = None
     count: str | None = None
     diagnosis: str | None = None
+    truth: PredictionsInput | None = None
+    class_map: Mapping[str, str] = field(default_factory=dict)
+    reads_lesions: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -107,12 +117,38 @@ def explain_lack(table: Table, role: str, remedy: str = "") -> FairDiscoError:
 
 
 def find_group_columns(table: Table, options: TableOptions) -> list[str]:
+    if list(options.groups) == [NO_COLUMN]:
+        return []
     if options.groups:
         return [find_named(table, "group", given) for given in options.groups]
     for aliases in (_GROUPS, OTHER_SCALE_ALIASES):
         if found := find_role_column(table, "group", aliases, None, (options.label, options.prediction)):
             return [found]
-    raise explain_lack(table, "group")
+    return []
+
+
+def describe_lack_of_groups(table: Table, unused: Sequence[str]) -> str:
+    """Say that there are no groups, and refuse to go without where a column may well hold skin types."""
+    distinct = [one for one in unused if table.columns.count(one) == 1]
+    table.load(distinct)
+    values = {one: table.text(one).unique() for one in distinct}
+    few = {one: found for one, found in values.items() if len(found) <= limits.GROUPS}
+    if likely := [one for one in few if hints_at_skin(one) or spells_skin_types(few[one])]:
+        raise FairDiscoError(
+            f"{table.name} has no group column of a usual name, and {listing(map(repr, likely))} may hold "
+            f"skin types. Name it with --group-column, or give --group-column {NO_COLUMN}."
+        )
+    small = [one for one in few if len(few[one]) <= _MOST_TONES]
+    if numbered := [repr(one) for one in small if sum(map(bool, map(parse_skin_type, few[one]))) > 1]:
+        return f"No column is read as groups. If {listing(numbered)} holds skin types, give --group-column."
+    return "No column is read as groups, so the figures are for all rows together. --group-column names one."
+
+
+def find_lesion_column(table: Table) -> str | None:
+    """A column that is headed `lesion` may as well name the disease."""
+    headed = [one for one in table.columns if link_kind(one.removeprefix("data_")) == "lesion"]
+    found = [one for one in headed if not any(map(find_kind, table.text(one).unique()[: limits.CLASSES]))]
+    return table.find("lesion", found[:1] if "lesion" in found[:1] else found, flag="", required=False)
 
 
 def find_first(table: Table, aliases: Sequence[str]) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.columns import TableOptions
+from fairdisco_hub.predictions.columns import NO_COLUMN, TableOptions
 from fairdisco_hub.predictions.from_table import guess_predictions
 from fairdisco_hub.predictions.predictions import PROBABILITY_PREFIX, Predictions, sort_naturally
 from fairdisco_hub.predictions.rows import UNLABELLED
@@ -98,29 +98,34 @@ def _as_series(values: Mapping[Any, Any]) -> pd.Series:
 
 
 def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
-    """Read `arrays`, which has labels, groups, and some of `audit`'s other arrays."""
+    """Read `arrays`, which has labels and some of `audit`'s other arrays."""
     arrays = {name: values for name, values in arrays.items() if values is not None}
     kinds = [name for name in _SCORES if name in arrays]
-    if not {"labels", "groups"} <= set(arrays) or not (kinds or "predictions" in arrays) or len(kinds) > 1:
+    if "labels" not in arrays or not (kinds or "predictions" in arrays) or len(kinds) > 1:
         raise FairDiscoError(
-            "Give a table, or labels=, groups= and predictions=, "
+            "Give a table, or labels= and predictions=, "
             "probabilities= or logits= (not the last two together)."
         )
     if options.where:
         raise FairDiscoError("where= chooses rows of a table. With arrays, pass only the rows wanted.")
+    if options.truth is not None:
+        raise FairDiscoError("truth= is joined to a table. With arrays, pass the truth as labels=.")
     by_key = isinstance(arrays["labels"], Mapping)
-    for name in (*kinds, "groups"):
+    for name in {*kinds, "groups"} & set(arrays):
         arrays[name] = _frame_columns(arrays[name], arrays["labels"])
     arrays, notes = align(arrays)
     if by_key:
         arrays.setdefault("ids", arrays["labels"].index)
-    groups = arrays.pop("groups")
-    crossed = dict(groups.items()) if isinstance(groups, pd.DataFrame) else {_choose_header(groups): groups}
+    groups, crossed = arrays.pop("groups", None), {}
+    if groups is not None:
+        crossed = (
+            dict(groups.items()) if isinstance(groups, pd.DataFrame) else {_choose_header(groups): groups}
+        )
     columns = {name: as_column(name, values) for name, values in arrays.items() if name not in kinds}
     matrix = _as_matrix(kinds[0], arrays[kinds[0]]) if kinds else None
     group_columns = {str(name): as_column("groups", values) for name, values in crossed.items()}
     lengths = {name: len(values) for name, values in columns.items()}
-    lengths["groups"] = len(next(iter(group_columns.values()), ()))
+    lengths |= {"groups": len(next(iter(group_columns.values())))} if group_columns else {}
     lengths |= {} if matrix is None else {kinds[0]: len(matrix)}
     if len(set(lengths.values())) > 1:
         sizes = listing(f"{name} {length:,}" for name, length in lengths.items())
@@ -143,7 +148,9 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
             names, headed, logits=kinds == ["logits"], named=True, typed_as=f"{kinds[0]}=", is_array=True
         )
     options = TableOptions(
-        groups=list(group_columns),
+        groups=list(group_columns) or [NO_COLUMN],
+        class_map=options.class_map,
+        reads_lesions=options.reads_lesions,
         classes=options.classes,
         positive=options.positive,
         threshold=options.threshold,

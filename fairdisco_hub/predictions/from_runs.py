@@ -16,8 +16,8 @@ import pandas as pd
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions.classes import name_classes
-from fairdisco_hub.predictions.columns import TableOptions
-from fairdisco_hub.predictions.from_table import PredictionsInput, guess_predictions, open_table
+from fairdisco_hub.predictions.columns import NO_COLUMN, PredictionsInput, TableOptions
+from fairdisco_hub.predictions.from_table import guess_predictions, open_table
 from fairdisco_hub.predictions.own_table import STATED_COLUMNS, is_ours, read_own_table
 from fairdisco_hub.predictions.pooling import group_by_seed, list_differing_settings, pool
 from fairdisco_hub.predictions.positives import join_positives, with_positive
@@ -95,7 +95,7 @@ def read_predictions(
     if isinstance(source, Path) and source.suffix == OUTCOMES_SUFFIX:
         seeds = [_read_outcomes_file(source, options, record)]
     else:
-        table = open_table(source, options, STATED_COLUMNS)
+        table, options = open_table(source, options, STATED_COLUMNS)
         ours = is_ours(table, record)
         seeds = read_own_table(table, options, record) if ours else guess_predictions(table, options)
     if record is None:
@@ -131,7 +131,7 @@ def from_outcomes(name: str, outcomes: Outcomes, record: Record | None) -> Predi
 
 
 def _read_outcomes_file(file: Path, options: TableOptions, record: Record | None) -> Predictions:
-    if options.threshold is not None or options.columns:
+    if options.threshold is not None or options.columns or options.class_map or options.truth is not None:
         raise FairDiscoError(
             f"{file} holds each image's class, group and prediction, and not all its scores or other "
             f"columns. For those, give the {_PREDICTIONS} of the same run or benchmark."
@@ -150,6 +150,12 @@ def _read_outcomes_file(file: Path, options: TableOptions, record: Record | None
         read = join_positives(read, options.positive)
     elif (named := with_positive(read, options.positive)).positive != read.positive:
         read = replace(named, threshold=None)
+    if options.diagnosis == NO_COLUMN:
+        read = read.with_diagnoses(None)
+    if options.patient == NO_COLUMN:
+        read = read.with_columns(patient=None)
+    if options.groups:
+        read = replace(read, groups=[], group=np.full(len(read), -1))
     return replace(read, origin=f"Read {len(read):,} rows of {file}.", sure_of_ids=False)
 
 

@@ -3,19 +3,18 @@
 What we know, we use; what we guess, we say; what is ambiguous, we refuse, with the flag that settles it.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import TypeAlias
 
 import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions import columns
+from fairdisco_hub.predictions.class_map import FINER, MAPPED, map_classes, map_labels
 from fairdisco_hub.predictions.classes import describe_look_alikes, name_classes
-from fairdisco_hub.predictions.columns import TableOptions
+from fairdisco_hub.predictions.columns import PredictionsInput, TableOptions
 from fairdisco_hub.predictions.positives import join_positives, set_positives_against_rest, with_positive
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.predictions.rows import (
@@ -32,16 +31,17 @@ from fairdisco_hub.predictions.rows import (
 from fairdisco_hub.predictions.score_columns import (
     ScoreColumns,
     check_threshold,
+    find_numbered_scores,
     find_scores,
     may_hold_scores,
     read_one_hot_truth,
     spread_scores,
+    with_probabilities,
     with_scores,
 )
+from fairdisco_hub.predictions.truth import join_truth
 from fairdisco_hub.tables import BLANKS, Table, header_key, label_key, read_groups, read_table
 from fairdisco_hub.tables.columns import PREDICTION_ALIASES, SOURCE_ALIASES
-
-PredictionsInput: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _AUTHORS_COLUMNS = ("hasher", "label", "fitzpatrick", "prediction_probability", "prediction")
 _AUTHORS_CLASSES = ("benign", "malignant", "non-neoplastic")
@@ -60,7 +60,8 @@ def guess_predictions(
     table = keep_held_out_rows(table, [*options.where, *options.groups])
     read, table, roles = guess_classes(table, options, scores)
     roles["groups"] = columns.find_group_columns(table, options)
-    read = read.with_grouping(read_groups(table, roles["groups"], options.scale))
+    if roles["groups"]:
+        read = read.with_grouping(read_groups(table, roles["groups"], options.scale))
     return read_other_columns(read, table, options, roles)
 
 
@@ -68,10 +69,12 @@ def read_other_columns(
     read: Predictions, table: Table, options: TableOptions, roles: Roles, hidden: Sequence[str] = ()
 ) -> list[Predictions]:
     """Add all but the classes and groups, and set the seeds apart. `hidden` columns play no role."""
-    all_columns, table = table.columns, table.without(hidden)
+    with_hidden, table = table, table.without(hidden)
     patient, unit = columns.find_unit_column(table, options)
     if patient:
         read, roles[unit] = read.with_columns(patient=table.identifiers(patient)), [patient]
+    if options.reads_lesions and (lesion := columns.find_lesion_column(with_hidden)):
+        read, roles["lesion"] = read.with_columns(lesion=with_hidden.identifiers(lesion)), [lesion]
     identifier, sure_of_ids = columns.find_id_column(table, options, read.label)
     if identifier:
         ids = table.identifiers(identifier) if sure_of_ids else table.text(identifier)
@@ -88,20 +91,25 @@ def read_other_columns(
         read, roles["counts"] = read.with_columns(count=read_counts(table, count, len(read.classes))), [count]
 
     used = list(chain(*roles.values()))
+    unused = [one for one in with_hidden.columns if one not in (*used, _ONE_HOT, MAPPED, FINER)]
+    if not (roles["groups"] or options.groups):
+        read = read.with_notes(columns.describe_lack_of_groups(with_hidden, unused))
     table.release(*used)
     read = replace(
         read,
         unit=unit,
         sure_of_ids=sure_of_ids,
         notes=(*table.notes, *read.notes, *columns.describe_unused_columns(table, used)),
-        origin=_describe_origin(table, roles, [one for one in all_columns if one not in (*used, _ONE_HOT)]),
+        origin=_describe_origin(table, roles, unused),
     )
     seeds = split_repeats(read, table, identifier, used, trust_ids=bool(options.id))
     return [expand_counts(seed, count) for seed in seeds] if count else seeds
 
 
-def open_table(source: PredictionsInput, options: TableOptions, also: Sequence[str] = ()) -> Table:
-    """Load the chosen rows of the columns that may play a role, and of `also`."""
+def open_table(
+    source: PredictionsInput, options: TableOptions, also: Sequence[str] = ()
+) -> tuple[Table, TableOptions]:
+    """Load the chosen rows of the columns that may play a role, and of `also`, with any truth joined."""
     keys = columns.KNOWN_KEYS | set(map(header_key, (*options.columns, *also)))
     numbers = set(map(header_key, options.scores))
 
@@ -113,7 +121,9 @@ def open_table(source: PredictionsInput, options: TableOptions, also: Sequence[s
 
     expected = [*columns.USUAL_HEADERS, *options.columns]
     table = read_table(source, expected=expected, encoding=options.encoding, wanted=wanted)
-    return keep_asked_rows(table, options.where)
+    if options.truth is not None:
+        return join_truth(table, options)
+    return keep_asked_rows(table, options.where), options
 
 
 def _list_spellings(table: Table, column: str | None) -> set[str]:
@@ -138,7 +148,12 @@ def guess_classes(
     if truth := read_one_hot_truth(table, label, options):
         table, label, roles["labels"] = table.with_column(_ONE_HOT, truth[0]), _ONE_HOT, truth[1]
     if label is None:
-        raise columns.explain_lack(table, "label")
+        raise columns.explain_lack(table, "label", ", or give the file that has it with --truth")
+    model_is_finer = False
+    if options.class_map:
+        said_by_model = set(map(label_key, _list_spellings(table, prediction)))
+        table, model_is_finer = map_labels(table, label, said_by_model, options, scores)
+        label = MAPPED
 
     true, said_to_be = _list_spellings(table, label), _list_spellings(table, prediction)
     labels, predicted = set(map(label_key, true)), set(map(label_key, said_to_be)) if prediction else None
@@ -149,9 +164,14 @@ def guess_classes(
         options = replace(options, classes=_AUTHORS_CLASSES)
         notes.append(_AUTHORS_NOTE)
     if scores is None:
-        scores, why = find_scores(
-            table, options, labels, predicted, [*roles["labels"], prediction, *options.groups]
-        )
+        taken = [*roles["labels"], prediction, *options.groups]
+        scores, why = find_scores(table, options, labels, predicted, taken)
+        if not (scores and scores.classes):
+            class_columns = [label, prediction] if prediction else [label]
+            numbered, said = find_numbered_scores(
+                table, options, class_columns, labels | (predicted or set())
+            )
+            scores, notes = numbered or scores, notes + said
     roles["scores"] = scores.columns if scores else []
     # Scores under a vague header may be something else, and given decisions can do without them.
     needed = not prediction or options.threshold is not None
@@ -184,14 +204,19 @@ def guess_classes(
     codes = (pd.Index(classes).get_indexer(rows.pop(role)) for role in list(rows))
     read = Predictions.of(table.name, classes, *codes).with_notes(*notes, *describe_look_alikes(classes))
     read = replace(read, why_no_probabilities=why or read.why_no_probabilities)
-    several = options.positive if isinstance(options.positive, list) else None
-    if not several:
+    if FINER in table.columns:
+        read = read.with_diagnoses(table.text(FINER))
+    # The caller names the positive class, and its threshold, among the classes as they are once merged.
+    merges_later = model_is_finer or isinstance(options.positive, list)
+    if scores and not model_is_finer and _is_score_against_rest(read, scores, options):
+        names = options.positive if isinstance(options.positive, list) else [options.positive]
+        read, merges_later = set_positives_against_rest(read, names), False
+        scores = replace(scores, classes=None)
+    elif not merges_later:
         read = with_positive(read, options.positive)
-    elif scores and len(scores.columns) == 1 and not scores.classes and (scores.named or not prediction):
-        read, several = set_positives_against_rest(read, several), None
     if scores:
         try:
-            read = with_scores(read, table, scores, None if several else options.threshold)
+            read = with_scores(read, table, scores, None if merges_later else options.threshold)
         except FairDiscoError:
             if needed:
                 raise
@@ -199,13 +224,35 @@ def guess_classes(
             if scores.order_guessed:
                 why = f"the scores in {scores.title} do not fit the classes; list those with --class-names"
             read = replace(read, why_no_probabilities=why)
-    if several:
-        check_threshold(options.threshold, logits=False)
-        read = join_positives(read, several, options.threshold)
+    if model_is_finer:
+        read = map_classes(read, options, decide_anew=not prediction)
+    if merges_later:
+        read = _with_positive_and_threshold(read, options)
     _check_decided(read, table, options)
-    if prediction and read.probabilities is None and read.confidence is None:
+    if prediction and read.probabilities is None and not set(read.columns) - {"diagnosis"}:
         roles["scores"] = []
     return read, table, roles
+
+
+def _is_score_against_rest(read: Predictions, scores: ScoreColumns, options: TableOptions) -> bool:
+    """Say whether a single score must tell the positive classes from all the others."""
+    if len(scores.columns) > 1 or options.positive is None:
+        return False
+    if isinstance(options.positive, list):
+        return not scores.classes and (scores.named or not read.is_decided)
+    is_positives = not scores.classes or label_key(scores.classes[0]) == label_key(options.positive)
+    decides = not read.is_decided or options.threshold is not None
+    return len(read.classes) > 2 and scores.named and is_positives and decides
+
+
+def _with_positive_and_threshold(read: Predictions, options: TableOptions) -> Predictions:
+    check_threshold(options.threshold, logits=False)
+    if isinstance(options.positive, list):
+        return join_positives(read, options.positive, options.threshold)
+    read = with_positive(read, options.positive)
+    if options.threshold is None or read.probabilities is None:
+        return read
+    return with_probabilities(read, read.probabilities, options.threshold)
 
 
 def _check_decided(read: Predictions, table: Table, options: TableOptions) -> None:

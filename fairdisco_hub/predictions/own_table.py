@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import whole_file
+from fairdisco_hub.predictions.class_map import find_target
 from fairdisco_hub.predictions.columns import NO_COLUMN, TableOptions, find_group_columns
 from fairdisco_hub.predictions.from_table import Roles, guess_classes, read_other_columns
 from fairdisco_hub.predictions.positives import join_positives, with_positive
@@ -34,6 +35,7 @@ from fairdisco_hub.tables import (
     Table,
     band_of,
     header_key,
+    label_key,
     map_values,
     read_groups,
     spreadsheet_text,
@@ -149,7 +151,8 @@ def read_own_table(table: Table, options: TableOptions, record: Record | None) -
     """Read a table of ours. The columns that it kept from the dataset play a role only if they are named."""
     read, table, roles = _read_classes(table, options)
     roles["groups"] = find_group_columns(table, options) if options.groups else ["group"]
-    read = read.with_grouping(_read_groups(table, roles["groups"], options.scale, record))
+    if roles["groups"]:
+        read = read.with_grouping(_read_groups(table, roles["groups"], options.scale, record))
     # A `diagnosis` further right was kept from the dataset or added by hand, and may hold anything.
     written = table.columns[: table.columns.index(_SCALE)] if _SCALE in table.columns else []
     options = replace(
@@ -179,15 +182,20 @@ def _read_classes(table: Table, options: TableOptions) -> tuple[Predictions, Tab
     scores = [column for column in table.columns if column.startswith(PROBABILITY_PREFIX)]
     classes = [column.removeprefix(PROBABILITY_PREFIX) for column in scores]
     stated = _read_stated(table, _POSITIVE)
-    positive = stated if options.positive is None else options.positive
-    if options.label or options.prediction or options.scores or options.classes or len(classes) < 2:
+    mapped = set(map(label_key, (*options.class_map, *options.class_map.values())))
+    positive = (
+        stated and (find_target(stated, options) or None) if options.positive is None else options.positive
+    )
+    named = options.label or options.prediction or options.scores or options.classes or options.class_map
+    if named or len(classes) < 2:
         # These columns or names are not ours, and may be spelt in any way.
         options = replace(
             options, label=options.label or "label", prediction=options.prediction or "prediction"
         )
         options = replace(options, classes=options.classes or classes or None, positive=positive)
         read, table, roles = guess_classes(table, options)
-        return _with_stated_threshold(read, table, stated), table, roles
+        is_as_stored = label_key(read.positive_class) not in mapped
+        return _with_stated_threshold(read, table, stated) if is_as_stored else read, table, roles
 
     labels, said = (_read_class_column(table, column, classes) for column in ("label", "prediction"))
     probabilities = np.empty((len(table), len(scores)))

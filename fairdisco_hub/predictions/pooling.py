@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.predictions.predictions import Predictions, Ranks, recode, sort_naturally
+from fairdisco_hub.predictions.predictions import Predictions, Ranks, recode
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.records.runs import Run
+from fairdisco_hub.tables.groups import sort_groups
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +127,7 @@ def pool(name: str, folds: Sequence[Predictions]) -> Predictions:
             for fold in folds
         ]
     classes = list(dict.fromkeys(label for fold in folds for label in fold.classes))
-    groups = sort_naturally({group for fold in folds for group in fold.groups})
+    groups = sort_groups({group for fold in folds for group in fold.groups})
     scores = [one.probabilities for one in folds if one.probabilities is not None and one.classes == classes]
     scored = len(scores) == len(folds)
     unscored = next((fold for fold in folds if fold.probabilities is None), None)

@@ -36,20 +36,31 @@ def join_positives(read: Predictions, names: Sequence[Any], threshold: float | N
     if label_key(read.positive) == label_key(_join_names(names)):
         return read
     members = _find_members(read, names)
-    joined = _rename(read, dict.fromkeys(members, _join_names(members)), members)
+    return _join(read, dict.fromkeys(members, _join_names(members)), members, threshold)
+
+
+def merge_classes(
+    read: Predictions, names: Sequence[str], classes: list[str], threshold: float | None = None
+) -> Predictions:
+    """Give each class its entry in `names`, which is one of `classes`. Merged probabilities add up."""
+    merged = replace(
+        read.without_scores(read.why_no_probabilities),
+        classes=classes,
+        label=recode(read.label, names, classes),
+        prediction=recode(read.prediction, names, classes),
+    )
     if read.probabilities is None:
         why = "the table has no probability for each class"
-        return replace(joined, why_no_probabilities=why) if read.confidence is not None else joined
-    inside = np.isin(read.classes, members)
+        return replace(merged, why_no_probabilities=why) if read.confidence is not None else merged
+    members = [np.array(names) == name for name in classes]
     # Independent probabilities, such as a sigmoid gives, do not add up: the highest speaks for them all.
     gather = np.sum if sums_to_one(read.probabilities).all() else np.max
-    together = gather(read.probabilities[:, inside], axis=1)
-    probabilities = np.column_stack([read.probabilities[:, ~inside], together])
+    probabilities = np.column_stack([gather(read.probabilities[:, inside], axis=1) for inside in members])
     if read.ranks and read.ranks.kind == "logits":
         logs = log_expit(read.ranks.values)
-        odds = compute_log_odds(np.column_stack([logs[:, ~inside], logsumexp(logs[:, inside], axis=1)]))
-        joined = replace(joined, ranks=Ranks(odds, "logits"))
-    return with_probabilities(joined, probabilities, threshold)
+        odds = compute_log_odds(np.column_stack([logsumexp(logs[:, inside], axis=1) for inside in members]))
+        merged = replace(merged, ranks=Ranks(odds, "logits"))
+    return with_probabilities(merged, probabilities, threshold)
 
 
 def set_positives_against_rest(read: Predictions, names: Sequence[Any]) -> Predictions:
@@ -57,7 +68,7 @@ def set_positives_against_rest(read: Predictions, names: Sequence[Any]) -> Predi
     members = _find_members(read, names)
     others = [name for name in read.classes if name not in members]
     new = dict.fromkeys(others, _join_names(others)) | dict.fromkeys(members, _join_names(members))
-    return _rename(read, new, members)
+    return _join(read, new, members)
 
 
 def _join_names(names: Sequence[Any]) -> str:
@@ -74,19 +85,18 @@ def _find_members(read: Predictions, names: Sequence[Any]) -> list[str]:
     return members
 
 
-def _rename(read: Predictions, new: Mapping[str, str], members: list[str]) -> Predictions:
-    """Rename the classes, with the positive one last, and drop the scores, which are of the old classes."""
+def _join(
+    read: Predictions, new: Mapping[str, str], members: list[str], threshold: float | None = None
+) -> Predictions:
+    """Rename the classes, with the positive one last. The old ones serve as diagnoses, if there are none."""
     positive = new[members[0]]
     names = [new.get(name, name) for name in read.classes]
     classes = [*dict.fromkeys(name for name in names if name != positive), positive]
     if "diagnosis" not in read.columns:
-        read = read.with_diagnoses(
-            name_diagnoses(pd.Series(read.classes)).take(read.label).reset_index(drop=True)
+        diagnoses = name_diagnoses(pd.Series(read.classes))
+        read = read.with_diagnoses(diagnoses.take(read.label).reset_index(drop=True))
+    if len(members) > 1:
+        read = read.with_notes(
+            f"{listing(members, 20)} count as one class, so taking one for another is no error."
         )
-    return replace(
-        read.without_scores(read.why_no_probabilities),
-        classes=classes,
-        label=recode(read.label, names, classes),
-        prediction=recode(read.prediction, names, classes),
-        positive=positive,
-    ).with_notes(f"{listing(members, 20)} count as one class, so taking one for another is no error.")
+    return merge_classes(replace(read, positive=positive), names, classes, threshold)

@@ -14,6 +14,7 @@ from fairdisco_hub.metrics.counts import Counts, Shape, decide, tally
 from fairdisco_hub.records.outcomes import encode_patients
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.tables import Grouping, ScaleName, band_of, label_key
+from fairdisco_hub.tables.groups import sort_groups
 
 PROBABILITY_PREFIX = "prob_"
 UNITS = ("patient", "lesion", "case")
@@ -187,7 +188,7 @@ class Predictions:
         """Put the groups in order under their new names, and drop those that have no row."""
         names = list(map(rename, self.groups))
         sizes = np.bincount(self.group + 1, minlength=len(names) + 1)[1:]
-        groups = sort_naturally({name for name, size in zip(names, sizes, strict=True) if size})
+        groups = sort_groups({name for name, size in zip(names, sizes, strict=True) if size})
         return replace(self, groups=groups, group=recode(self.group, names, groups))
 
     def in_bands(self) -> "Predictions":

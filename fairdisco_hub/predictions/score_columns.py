@@ -15,7 +15,13 @@ from fairdisco_hub.metrics.counts import decide
 from fairdisco_hub.metrics.scores import compute_log_odds
 from fairdisco_hub.predictions.classes import DIGITS
 from fairdisco_hub.predictions.columns import TableOptions, find_named
-from fairdisco_hub.predictions.predictions import Predictions, Ranks, choose_positive, sort_naturally
+from fairdisco_hub.predictions.predictions import (
+    Predictions,
+    Ranks,
+    choose_positive,
+    name_score_column,
+    sort_naturally,
+)
 from fairdisco_hub.predictions.rows import UNLABELLED
 from fairdisco_hub.tables import Table, header_key, label_key
 from fairdisco_hub.tables.columns import SCORE_ALIASES
@@ -30,6 +36,7 @@ _BEFORE = re.compile(
     re.IGNORECASE,
 )
 _AFTER = re.compile(rf"(?P<name>.+?)[ _.-]{_WORD}", re.IGNORECASE)
+_CLASS_WORD = re.compile(r"(?i)^(?:class|label)(?:[ _.-]+|(?=\d))")
 NO_CLASS = re.compile(
     r"max|min|mean|avg|sum|std|var|variance|entropy|margin|top\d*|values?"
     r"|pred\w*|prob\w*|score|logits?|label|class|true|correct"
@@ -92,7 +99,7 @@ def _find_families(
                 ("bare", column) if label_key(column) in keys else parse_header(column) or ("bare", column)
             )
             if label_key(name) not in keys:
-                name = re.sub(r"(?i)^(?:class|label)(?:[ _.-]+|(?=\d))", "", name)
+                name = _CLASS_WORD.sub("", name)
             if label_key(name) in keys or (family != "bare" and not NO_CLASS.fullmatch(label_key(name))):
                 spellings = families.setdefault(family, {})
                 earlier = spellings if len(spellings) < 50 else ()
@@ -144,7 +151,7 @@ def find_scores(
         elif names and family != "bare":
             lacking = (f"{family.split()[0]}_{key}" for key in sort_naturally(fitting - set(name_of)))
             why = f"the table has no column {listing(lacking, 3)}"
-        elif len(by_name) > 1 and family.startswith(("prob", "log")):
+        elif len(by_name) > 1 and (family.startswith(("prob", "log")) or all(map(str.isdigit, by_name))):
             shown = listing((repr(columns[0]) for columns in by_name.values()), 3)
             why = f"the columns {shown} are not headed by the classes; list those with --class-names"
     if partial and not partial.bare:
@@ -154,6 +161,74 @@ def find_scores(
     if predicted is None and len(rivals) > 1:
         table.find("score", rivals, flag="--score-column")
     return (ScoreColumns(singles[:1], logits=_says_logits(singles[0])) if singles else partial), why
+
+
+def list_numbered_columns(table: Table) -> list[str]:
+    """List, in order, the scores that are headed by numbers from 0 or 1, such as p_class_0 to p_class_2."""
+    for family, by_name in _find_families(table, (), ()).items():
+        for first in (0, 1):
+            numbers = [str(first + place) for place in range(len(by_name))]
+            if len(numbers) > 1 and set(numbers) == set(by_name) and not family.startswith("pred"):
+                return [table.require("probability", by_name[number], flag="") for number in numbers]
+    return []
+
+
+def find_numbered_scores(
+    table: Table, options: TableOptions, class_columns: Sequence[str], classes: set[str]
+) -> tuple[ScoreColumns | None, list[str]]:
+    """Find numbered scores of classes that have names, with a note on which is which.
+
+    A column of the classes' numbers tells that, or else the predictions, which are the last of
+    `class_columns` if there are two. Failing both, they are left unread.
+    """
+    numbered, classes = list_numbered_columns(table), _drop_unlabelled(classes)
+    named = [find_named(table, "score", one) for one in options.scores]
+    if (
+        not numbered
+        or not set(named) <= set(numbered)
+        or any(DIGITS.get(key, key).isdigit() for key in classes)
+    ):
+        return None, []
+    found = ScoreColumns(named or numbered, logits=all(map(_says_logits, numbered)), named=bool(named))
+    if options.classes:
+        order, notes = list(map(str, options.classes)), []
+    else:
+        order, witness = _find_order(table, class_columns, classes, numbered)
+        notes = [f"Going by {witness!r}, the numbered scores are those of {listing(order)}."]
+    if len(order) != len(numbered):
+        return None, []
+    return replace(found, classes=[order[numbered.index(one)] for one in found.columns]), notes
+
+
+def _find_order(
+    table: Table, class_columns: Sequence[str], classes: set[str], numbered: list[str]
+) -> tuple[list[str], str]:
+    """Find each numbered score's class, and the column that shows it; no classes if none does."""
+    witnesses = [
+        (
+            one,
+            column,
+            pd.to_numeric(table.text(one), errors="coerce").to_numpy() - int(numbered[0][-1] == "1"),
+        )
+        for column in class_columns
+        for one in table.matching([f"{column} {word}" for word in ("idx", "index", "id", "code", "num")])
+    ]
+    for column in class_columns[1:]:
+        table.load(numbered)
+        likeliest = np.column_stack([table.numbers(one) for one in numbered]).argmax(axis=1)
+        witnesses.append((column, column, likeliest))
+    places = set(range(len(numbered)))
+    for witness, column, numbers in witnesses:
+        pairs = pd.DataFrame({"number": numbers, "name": table.text(column)}).drop_duplicates().to_numpy()
+        pairs_by_key = {(number, label_key(name)) for number, name in pairs if label_key(name) in classes}
+        name_of = dict(pairs_by_key)
+        if not (len(pairs_by_key) == len(name_of) == len(set(name_of.values())) and set(name_of) <= places):
+            continue
+        free_places, free_names = places - set(name_of), classes - set(name_of.values())
+        if len(free_places) == len(free_names) <= 1:
+            name_of |= dict(zip(free_places, free_names, strict=True))
+            return [name_of[place] for place in sorted(places)], witness
+    return [], ""
 
 
 def _list_codings(occurring: set[str], given: Sequence[Any] | None) -> list[set[str]]:
@@ -172,6 +247,7 @@ def _take_named(columns: list[str], known: set[str]) -> ScoreColumns:
         column if label_key(column) in known else (parse_header(column) or ("", column))[1]
         for column in columns
     ]
+    names = [name if label_key(name) in known else _CLASS_WORD.sub("", name) for name in names]
     headed = any(label_key(name) in known for name in names)
     return ScoreColumns(
         columns, names if headed else None, logits=all(map(_says_logits, columns)), named=True
@@ -368,6 +444,8 @@ def _with_single_score(
         if may_be_confidence and not scores.classes:
             why = "the table has the predicted class's probability only"
             return replace(read.with_columns(confidence=score), why_no_probabilities=why)
+        if scores.classes or (scores.named and read.positive):
+            return _with_score_of_one_class(read, scores, given.values)
         return _without_probabilities(read, scores, fractions)
     if read.is_decided and not scores.classes and may_be_confidence and _is_confidence(read, scores, score):
         second = read.prediction == 1
@@ -397,6 +475,19 @@ def _with_single_score(
         # An array's ties go to the first class, as they do in scikit-learn's `predict`.
         threshold = None if scores.is_array else DEFAULT_THRESHOLD
     return with_probabilities(read, _as_two_classes(score, place), threshold)
+
+
+def _with_score_of_one_class(read: Predictions, scores: ScoreColumns, score: np.ndarray) -> Predictions:
+    """Among more than two classes, one's score gives its AUC and nothing else."""
+    place = _find_place(read.classes, scores.classes[0]) if scores.classes else read.positive_code
+    name, predicted = read.classes[place], read.prediction == place
+    if not scores.classes and np.ptp(predicted * 1) and score[predicted].mean() < score[~predicted].mean():
+        raise FairDiscoError(
+            f"In {read.name}, the score in {scores.title} is low where {name!r} is predicted. "
+            "Give --score-column that of the class that --positive names."
+        )
+    why = f"only the score of {name!r} is read"
+    return replace(read.with_columns(**{name_score_column(name): score}), why_no_probabilities=why)
 
 
 def _is_plainly_positive(classes: list[str], place: int) -> bool:

@@ -1,7 +1,7 @@
 """Groups: their scales, the cells that hold them, and the columns that are crossed to make them."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias, cast
@@ -66,6 +66,23 @@ def band_of(group: str, scale: str = "fitzpatrick") -> str | None:
         if group == band or group in map(str, range(first, last + 1)):
             return band
     return None
+
+
+_BOUNDED_NUMBER = re.compile(
+    r"(?:(?P<below><=?|\u2264|\b(?:under|below|(?:less|younger) than|up to))"
+    r"|(?P<above>>=?|\u2265|\b(?:over|above|(?:more|older) than)))?[ _]*"
+    r"(?P<whole>\d+)(?P<fraction>\.\d+)?"
+)
+
+
+def sort_groups(names: Iterable[str]) -> list[str]:
+    """Sort by the numbers in the names: "<18" before "18-30", and ">65" before "100+"."""
+
+    def spell(number: re.Match[str]) -> str:
+        side = "\0" if number["below"] else "\2" if number["above"] else "\1"
+        return number["whole"].zfill(20) + (number["fraction"] or "") + side
+
+    return sorted(names, key=lambda name: (_BOUNDED_NUMBER.sub(spell, name.lstrip("[(")), name))
 
 
 class _Grouped(Protocol):
@@ -133,6 +150,13 @@ def is_plain_header(header: str) -> bool:
 
 def hints_at_skin(header: str) -> bool:
     return bool(_SKIN_HEADER.search(header_key(header)) or FITZPATRICK_HEADER.search(header_key(header)))
+
+
+def spells_skin_types(values: Collection[str]) -> bool:
+    """Say whether most of these distinct values are skin types, in more than bare numbers."""
+    known = [value for value in values if not is_unknown_group(value, of_skin=True)]
+    types = [value for value in known if parse_skin_type(value)]
+    return 2 * len(types) > len(known) and not all(tidy_label(value).isdigit() for value in types)
 
 
 def tell_scale(header: str, values: Collection[str]) -> ScaleName:

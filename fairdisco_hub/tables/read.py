@@ -1,4 +1,4 @@
-"""A user's file as a table: text in any usual encoding, Excel, Parquet or JSON Lines."""
+"""A user's file as a table: text in any usual encoding, Excel, Parquet, JSON or JSON Lines."""
 
 import codecs
 import csv
@@ -9,6 +9,7 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,8 @@ import pandas as pd
 import pyarrow as pa
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.errors import FairDiscoError, cause_of, listing
+from fairdisco_hub.tables.documents import list_records
 from fairdisco_hub.tables.spellings import cell_text, header_key
 from fairdisco_hub.tables.table import Table
 
@@ -127,11 +129,13 @@ _SAMPLED_BLOCKS = 4
 
 def _read_text_table(path: Path, keys: set[str], wanted: Wanted, given: str | None) -> Table:
     lines = _count_lines(path)
-    check_shape(path, lines - 1, 1)
     encoding = given or _guess_encoding(path)
     try:
-        if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-            table = _read_json_lines(path, lines, encoding, wanted)
+        if path.suffix.lower() == ".json" and not _has_json_lines(path, encoding):
+            table = _read_json_document(path, keys, encoding, wanted)
+        elif path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+            check_shape(path, lines - 1, 1)
+            table = _read_json_lines(path, encoding, wanted)
         else:
             table = _read_delimited(path, lines, keys, encoding, wanted)
     except LookupError as error:
@@ -179,6 +183,7 @@ def _read_lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _read_delimited(path: Path, lines: int, keys: set[str], encoding: str, wanted: Wanted) -> Table:
+    check_shape(path, lines - 1, 1)
     top = list(islice(_read_lines(path, encoding), HEADER_WITHIN_ROWS))
 
     def header_with(delimiter: str) -> Header:
@@ -206,7 +211,39 @@ def _read_records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
         ) from error
 
 
-def _read_json_lines(path: Path, lines: int, encoding: str, wanted: Wanted) -> Table:
+def _has_json_lines(path: Path, encoding: str) -> bool:
+    """Say whether one object follows another, with no comma between them."""
+    with path.open(encoding=encoding) as file:
+        start = file.read(limits.TABLE_LINE_LENGTH).lstrip("\ufeff \t\n")
+    first, _, rest = start.partition("\n")
+    return first.startswith("{") and first.rstrip().endswith("}") and rest.strip() != ""
+
+
+def _read_json_document(path: Path, keys: set[str], encoding: str, wanted: Wanted) -> Table:
+    # Parsed, a document takes several times its size.
+    limits.check_size(path, limits.TABLE_BYTES // 4, "JSON document")
+    text = path.read_text(encoding).lstrip("\ufeff")
+    remedy = "Write a list with an object for each row, or one whole object on each line."
+    try:
+        records = list_records(json.loads(text, object_pairs_hook=partial(_refuse_repeated_keys, path)), keys)
+    except FairDiscoError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise FairDiscoError(f"{path} is not valid JSON ({cause_of(error)}). {remedy}") from error
+    if records is None:
+        raise FairDiscoError(f"{path} does not hold one table whose columns are of one length. {remedy}")
+    return _from_records(path, lambda: records, wanted)
+
+
+def _refuse_repeated_keys(path: Path, pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """A key may be a row's id, and the parser would keep only the last such row."""
+    if len(fields := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise FairDiscoError(f"{path} has the key {key!r} twice in one object. Keep one.")
+    return fields
+
+
+def _read_json_lines(path: Path, encoding: str, wanted: Wanted) -> Table:
     def records() -> Iterator[dict[str, object]]:
         for number, line in enumerate(_read_lines(path, encoding), 1):
             try:
@@ -219,10 +256,14 @@ def _read_json_lines(path: Path, lines: int, encoding: str, wanted: Wanted) -> T
                 )
             yield record
 
+    return _from_records(path, records, wanted)
+
+
+def _from_records(path: Path, records: Callable[[], Iterable[dict[str, object]]], wanted: Wanted) -> Table:
     names: dict[str, None] = {}
-    for record in records():
+    for number, record in enumerate(records(), 1):
         names.update(dict.fromkeys(record))
-        check_shape(path, lines, len(names))
+        check_shape(path, number, len(names))
     rows = ([cell_text(record.get(name)) for name in names] for record in records())
     return from_rows(path, list(names), enumerate(rows, 1), wanted)
 

@@ -37,6 +37,8 @@ class Table:
         """For a file, gives the columns of these names, which `cells` need not hold."""
         self._cells = dict(cells.items())
         self._row_numbers = row_numbers
+        # For a column from another file: its name there, and that file's name and row numbers.
+        self._joined: dict[str, tuple[str, str, np.ndarray]] = {}
         # Shared by the columns, so that labels and predictions come back in one spelling.
         self._spelling_of_key: dict[str, str] = {}
 
@@ -50,6 +52,17 @@ class Table:
         if not kept.all():
             table._cells = {name: cells[kept].reset_index(drop=True) for name, cells in self._cells.items()}
             table._row_numbers = self._row_numbers[kept]
+            table._joined = {
+                name: (own, file, rows[kept]) for name, (own, file, rows) in self._joined.items()
+            }
+        return table
+
+    def joining(self, other: "Table", places: np.ndarray, names: Mapping[str, str], *notes: str) -> "Table":
+        """Add the cells of `other` in the rows at `places`. `names` gives each new column's name there."""
+        table, rows = self.taking(np.ones(len(self)), *notes), other._row_numbers[places]
+        for name, own in names.items():
+            table = table.with_column(name, other._column(own).take(places).reset_index(drop=True))
+        table._joined = {name: (own, other.name, rows) for name, own in names.items()}
         return table
 
     def load(self, columns: Iterable[str]) -> None:
@@ -61,12 +74,13 @@ class Table:
     def release(self, *columns: str | None) -> None:
         """Free the memory of a file's columns that have served."""
         if self.read_again:
-            for column in columns:
+            for column in set(columns) - set(self._joined):
                 self._cells.pop(column or "", None)
             pa.default_memory_pool().release_unused()
 
     def where(self, position: int, column: str) -> str:
-        return f"{self.name}, row {self._row_numbers[position]}, column {column!r}"
+        own, file, rows = self._joined.get(column, (column, self.name, self._row_numbers))
+        return f"{file}, row {rows[position]}, column {own!r}"
 
     def matching(self, aliases: Sequence[str]) -> list[str]:
         """List the columns that are one of `aliases`, in any spelling."""

@@ -106,3 +106,25 @@ def test_labels_cannot_steer_the_terminal():
     text = str(audit(by_hand().replace("benign", "\x1b[31m[bold]red")))
     assert "\x1b" not in text
     assert "[bold]red" in text
+
+
+def test_a_gate_that_is_not_met_exits_with_1_after_all_is_written(cli, tmp_path):
+    rows = [f"i{number}.jpg,0.9" for number in range(120)]
+    (answers := tmp_path / "answers.csv").write_text("\n".join(["image,prob_malignant", *rows]))
+    rows = [f"i{number},{'mel' if number % 2 else 'nv'},{number % 3 * 2 + 1}" for number in range(120)]
+    (truth := tmp_path / "truth.csv").write_text("\n".join(["id,label,fst", *rows]))
+    flags = ("--truth", truth, "--class-map", "mel=malignant", "--class-map", "nv=benign", "--json")
+    # With 20 of 20 found in each band, the exact lower bound is 0.025 ** (1 / 20) = 0.83.
+    assert cli("audit", answers, *flags, "--min-sensitivity", "0.8").code == 0
+    page = tmp_path / "audit.html"
+    failed = cli("audit", answers, *flags, "--min-sensitivity", "0.9", "--prevalence", "0.02", "--html", page)
+    assert (failed.code, page.is_file()) == (1, True)
+    assert json.loads(failed.out)["metrics"]["ppv"]["value"] == pytest.approx(0.02)
+    assert cli("audit", answers, *flags, "--save", truth).code == 2
+
+
+@pytest.mark.parametrize("flag", ["--prevalence", "--min-sensitivity", "--per"])
+def test_a_wrong_value_is_refused_before_the_table_is_opened(cli, flag):
+    refused = cli("audit", "absent.csv", flag, "90")
+    assert refused.code == 2
+    assert flag in refused.err
