@@ -198,7 +198,8 @@ def _gather_options(given: Mapping[str, Any]) -> TableOptions:
     for name in ("prevalence", "min_sensitivity"):
         if (share := given.get(name)) is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
             raise FairDiscoError(
-                f"--{name.replace('_', '-')} must be above 0 and below 1, such as 0.05 for 5%; it is {share!r}."
+                f"--{name.replace('_', '-')} must be above 0 and below 1, such as 0.5 for 50%; "
+                f"it is {share!r}."
             )
     if not isinstance(given["truth"], str | os.PathLike | pd.DataFrame | None):
         raise FairDiscoError("truth= takes a file or a DataFrame. An array of classes goes in labels=.")

@@ -24,7 +24,7 @@ def test_audit_prints_text_or_one_json_document(cli, tmp_path):
     document = json.loads(cli("audit", path, *flags, "--json").out)
     assert (document["n"], document["groups"]["6"]["n"]) == (40, 20)
     assert document["metrics"]["eom"]["value"] == pytest.approx(0.46875)
-    assert set(document["metrics"]["eom"]["chance"]) == {"low", "high", "p_value", "floor"}
+    assert set(document["metrics"]["eom"]["chance"]) == {"low", "high", "p_value", "p_floor", "floor"}
     assert "Accuracy is lowest for tone 6" in cli("audit", path, *flags).out
     refused = cli("audit", path)
     assert (refused.code, refused.out) == (2, "")

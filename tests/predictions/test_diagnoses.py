@@ -52,7 +52,7 @@ def test_labels_are_diagnoses_only_where_they_are_finer_than_the_classes():
 
 
 def test_diagnoses_follow_counts_folds_and_our_own_table(tmp_path):
-    counted = PLAIN[:2].assign(prediction="benign", diagnosis=["bcc", "mel"], n=[3, 2])
+    counted = PLAIN[:2].assign(prediction=["benign", "malignant"], diagnosis=["bcc", "mel"], n=[3, 2])
     found = read(counted)
     assert diagnoses(found) == ["basal cell carcinoma"] * 3 + ["melanoma"] * 2
     assert diagnoses(pool("both", [read(PLAIN), found])) == [""] * 40 + diagnoses(found)

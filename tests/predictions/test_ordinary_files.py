@@ -104,7 +104,7 @@ def test_a_fault_in_the_truth_is_named_by_its_own_file_and_row(tmp_path):
 
 
 def test_two_submissions_are_compared_on_one_truth():
-    names = np.array(["benign", "malignant"])[TRUTH ^ (IDS == "img_0")]
+    names = np.array(["benign", "malignant"])[TRUTH ^ (np.arange(30) == 0)]
     one_wrong = pd.DataFrame({"file": IDS + ".jpg", "label": names})
     change = compare(ANSWERS, one_wrong[::-1], truth=KNOWN).to_dict()["metrics"]["accuracy"]
     assert (change["a"], change["b"]) == pytest.approx(((SAID == NAMES).mean(), 29 / 30))

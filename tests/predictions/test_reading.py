@@ -124,7 +124,6 @@ def test_why_there_is_no_auc(table, reason):
         (TABLE.assign(prob_benign=None), {}, "column 'prob_benign'.*not a number"),
         (TABLE.assign(**{"Prob Benign": 0.5}), {}, "columns that could be the probability"),
         (TABLE.assign(prediction=None), {}, "blank"),
-        (TABLE.drop(columns="group"), {}, "no group column.*--group-column"),
         (TABLE, {"prediction_column": "label", "label_column": "label"}, "both label and prediction"),
         (TABLE, {"positive": "melanoma"}, "Unknown class 'melanoma'"),
         (TABLE, {"classes": CLASSES[:2]}, "'non-neoplastic'.*List every class"),
@@ -142,7 +141,7 @@ def test_a_doubtful_table_is_refused(table, options, message):
     ("change", "message"),
     [
         ({"groups": [1]}, "labels 2, predictions 2, groups 1"),
-        ({"groups": None}, "groups="),
+        ({"labels": None}, "labels="),
         ({"groups": "skin"}, "one value for each row"),
         ({"predictions": [[0.2, 0.8], [0.6, 0.4]]}, "argmax"),
         ({"predictions": [0.9, 0.2]}, "probability"),
