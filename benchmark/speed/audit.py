@@ -1,6 +1,6 @@
-"""The audit against fairlearn's bootstrap, and its time and memory at a million rows and at 114 classes.
+"""The audit against fairlearn's bootstrap, with diagnoses, at a million rows and at 114 classes.
 
-python benchmark/speed/audit.py
+python benchmark/speed/audit.py [fairlearn] [diagnoses] [scale]
 """
 
 import json
@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fairlearn.metrics import MetricFrame
 from pyarrow import Table, csv
 from sklearn.metrics import accuracy_score
 
 import fairdisco_hub
+from fairdisco_hub.tables.diagnoses import KINDS, MALIGNANT_KINDS
 
 ROWS = 3_203
 SHARES = (0.18, 0.30, 0.21, 0.17, 0.10, 0.04)
@@ -59,6 +59,8 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def against_fairlearn() -> None:
+    from fairlearn.metrics import MetricFrame  # The other parts run without it.
+
     table = synthetic_predictions(ROWS, 3)
     fairdisco_hub.audit(table)  # Imports are left out on both sides.
     ours = float(np.median([seconds(lambda: fairdisco_hub.audit(table)) for _ in range(5)]))
@@ -76,6 +78,27 @@ def against_fairlearn() -> None:
     print(f"| {ROWS:,} synthetic rows | Seconds |\n|---|---|")
     print(f"| fairlearn's MetricFrame, accuracy, 1,000 resamples | {theirs:.2f} |")
     print(f"| The full audit | {ours:.3f} |\n\nRatio: {theirs / ours:.0f}\n")
+
+
+def with_diagnoses() -> None:
+    """Time both audits in turn, in CPU seconds, so that other work on the machine counts for little."""
+
+    def time_audit(table: pd.DataFrame) -> float:
+        start = time.process_time()
+        fairdisco_hub.audit(table, positive=1)
+        return time.process_time() - start
+
+    print("| Synthetic rows | CPU seconds without diagnoses | With | Ratio |\n|---|---|---|---|")
+    for rows, patients in ((ROWS, False), (ROWS, True), (100_000, False), (100_000, True)):
+        plain, random = synthetic_predictions(rows, 3, patients), np.random.default_rng(1)
+        cancers, others = (random.choice(kinds, rows) for kinds in np.split(np.array(KINDS), [len(MALIGNANT_KINDS)]))
+        tables = plain, plain.assign(diagnosis=np.where(plain["label"] == 1, cancers, others))
+        # The first round pays for the imports.
+        rounds = [list(map(time_audit, tables)) for _ in range(8)][1:]
+        without, diagnosed = np.median(rounds, axis=0)
+        case = f"{rows:,}" + (", patients" if patients else "")
+        print(f"| {case} | {without:.3f} | {diagnosed:.3f} | {diagnosed / without:.2f} |", flush=True)
+    print()
 
 
 def at_scale() -> None:
@@ -103,5 +126,6 @@ def at_scale() -> None:
 
 
 if __name__ == "__main__":
-    against_fairlearn()
-    at_scale()
+    parts = {"fairlearn": against_fairlearn, "diagnoses": with_diagnoses, "scale": at_scale}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

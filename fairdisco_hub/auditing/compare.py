@@ -109,7 +109,7 @@ class Pair:
             return self._compare_gap()
         if name == "worst_case_auc":
             return self._compare_worst_cases()
-        if prevalence and METRICS[name].needs_prevalence:
+        if METRICS[name].needs_prevalence:
             return self._compare_predictive_values(name, prevalence)
         found = [apply_metric(name, run) for run in self.between_groups.runs]
         if undefined := self._explain([one if isinstance(one, str) else None for one in found]):
@@ -207,7 +207,9 @@ class Pair:
         before = float(np.mean([min(area for area, _ in strata.measure(scores)) for scores in a]))
         return _as_change(before, before + found.value, found, None)
 
-    def _compare_predictive_values(self, name: str, prevalence: float) -> Change:
+    def _compare_predictive_values(self, name: str, prevalence: float | None) -> Change:
+        if prevalence is None:
+            return Change(reason=str(METRICS[name].apply(self.shared)))
         is_positive = self.shared.label == self.shared.positive_code
         if not np.ptp(is_positive.astype(int)):
             return Change(

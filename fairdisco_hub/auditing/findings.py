@@ -339,6 +339,11 @@ def _measure_shortfall(audit: Audit, name: str) -> tuple[float, float]:
     return seen, predicted
 
 
+def _set_against_mix(audit: Audit, name: str) -> str:
+    seen, expected = (audit.groups[name].sensitivity or Estimate()).value, audit.groups[name].expected_sensitivity
+    return f"a sensitivity of {seen:.2f} where its mix predicts {expected:.2f}"
+
+
 def _judge_mix(audit: Audit) -> _MixVerdict | None:
     """Say whether the mix of diagnoses explains a gap, hides one, or neither. None where there is no mix."""
     gap = audit.metrics.get("sensitivity_gap", Estimate())
@@ -346,21 +351,21 @@ def _judge_mix(audit: Audit) -> _MixVerdict | None:
         return None
     pooled, within = _is_real(audit), gap.adjusted_p_value is not None and gap.adjusted_p_value < LEVEL
     name = _find_clearest(audit, given_mix=within)
-    group, own = phrase_group(audit, name), audit.groups[name]
+    group = phrase_group(audit, name)
     if gap.adjusted_p_value is None or (pooled and not within and name in audit.unmatched_groups):
         verdict = f"The mix of diagnoses cannot be allowed for, as {group} shares none with another group."
         return _MixVerdict(verdict, "", overrules=False)
-    seen, predicted = _measure_shortfall(audit, name)
-    rates = (
-        f"a sensitivity of {(own.sensitivity or Estimate()).value:.2f} "
-        f"where its mix predicts {own.expected_sensitivity:.2f}"
-    )
+    (seen, predicted), rates = _measure_shortfall(audit, name), _set_against_mix(audit, name)
     adjusted = format_p(gap.adjusted_p_value)
     tests = f"{adjusted}, against {format_p(gap.p_value)} with diagnosis ignored"
     beyond = f"Within each diagnosis, the difference between groups is beyond chance ({tests})."
     if pooled and within:
+        # The group that makes the gap need not be the one that falls furthest short of its mix.
+        lowest = _find_clearest(audit)
+        seen, predicted = _measure_shortfall(audit, lowest)
         part = "explains only part of" if predicted > max(seen / 4, _SAME_SENSITIVITY) else "does not explain"
-        verdict = f"The mix of diagnoses {part} the gap: {group} has {rates}."
+        each = (f"{phrase_group(audit, one)} has {_set_against_mix(audit, one)}" for one in dict.fromkeys([lowest, name]))
+        verdict = f"The mix of diagnoses {part} the gap: {', and '.join(each)}."
         return _MixVerdict(verdict, f"It remains within each diagnosis ({adjusted}).", overrules=False)
     if within and predicted < -_SAME_SENSITIVITY:
         verdict = (

@@ -19,7 +19,7 @@ def save_runs(folder, tables, folds=1):
 def test_a_model_does_not_differ_from_itself_in_any_order_or_spelling():
     shuffled = BASE.sample(frac=1, random_state=0)
     found = compare(
-        BASE, shuffled.assign(label=shuffled["label"].str.replace("-", "_").str.upper())
+        BASE, shuffled.assign(label=shuffled["label"].str.replace("-", "_").str.upper()), prevalence=0.1
     ).comparison
     for change in found.metrics.values():
         assert (change.value, change.low, change.high) == pytest.approx((0, 0, 0), abs=2e-4)
@@ -29,7 +29,7 @@ def test_a_model_does_not_differ_from_itself_in_any_order_or_spelling():
 
 def test_a_real_gain_is_found():
     better = simulated(skill=(2.5, 2.5, 2.5))
-    report, before, after = compare(BASE, better), values(audit(BASE)), values(audit(better))
+    report, before, after = compare(BASE, better, prevalence=0.1), values(audit(BASE, prevalence=0.1)), values(audit(better, prevalence=0.1))
     for name, change in report.comparison.metrics.items():
         assert (change.a, change.b, change.value) == pytest.approx(
             (before[name], after[name], after[name] - before[name])
