@@ -91,7 +91,9 @@ def with_diagnoses() -> None:
     print("| Synthetic rows | CPU seconds without diagnoses | With | Ratio |\n|---|---|---|---|")
     for rows, patients in ((ROWS, False), (ROWS, True), (100_000, False), (100_000, True)):
         plain, random = synthetic_predictions(rows, 3, patients), np.random.default_rng(1)
-        cancers, others = (random.choice(kinds, rows) for kinds in np.split(np.array(KINDS), [len(MALIGNANT_KINDS)]))
+        cancers, others = (
+            random.choice(kinds, rows) for kinds in np.split(np.array(KINDS), [len(MALIGNANT_KINDS)])
+        )
         tables = plain, plain.assign(diagnosis=np.where(plain["label"] == 1, cancers, others))
         # The first round pays for the imports.
         rounds = [list(map(time_audit, tables)) for _ in range(8)][1:]

@@ -24,7 +24,7 @@ from fairdisco_hub.training.settings import resolve
 def try_settings(data: list[str], chosen: dict[str, Any], with_probe: bool) -> list[float | None]:
     parent, chosen = load_parent(chosen)
     settings, accelerator = resolve(chosen), Accelerator()
-    prepared = prepare_several(data, settings, Framing(settings.image_size))
+    prepared = prepare_several(data, settings, Framing(settings.image_size, settings.whole_frame))
     if choose_selection_split(prepared) != "validation":
         raise SystemExit(f"{settings.protocol} has no validation split to tune on.")
     trainer = Trainer(accelerator, build_encoder(settings, prepared, accelerator.device, parent), prepared)

@@ -340,7 +340,10 @@ def _measure_shortfall(audit: Audit, name: str) -> tuple[float, float]:
 
 
 def _set_against_mix(audit: Audit, name: str) -> str:
-    seen, expected = (audit.groups[name].sensitivity or Estimate()).value, audit.groups[name].expected_sensitivity
+    seen, expected = (
+        (audit.groups[name].sensitivity or Estimate()).value,
+        audit.groups[name].expected_sensitivity,
+    )
     return f"a sensitivity of {seen:.2f} where its mix predicts {expected:.2f}"
 
 
@@ -364,7 +367,10 @@ def _judge_mix(audit: Audit) -> _MixVerdict | None:
         lowest = _find_clearest(audit)
         seen, predicted = _measure_shortfall(audit, lowest)
         part = "explains only part of" if predicted > max(seen / 4, _SAME_SENSITIVITY) else "does not explain"
-        each = (f"{phrase_group(audit, one)} has {_set_against_mix(audit, one)}" for one in dict.fromkeys([lowest, name]))
+        each = (
+            f"{phrase_group(audit, one)} has {_set_against_mix(audit, one)}"
+            for one in dict.fromkeys([lowest, name])
+        )
         verdict = f"The mix of diagnoses {part} the gap: {', and '.join(each)}."
         return _MixVerdict(verdict, f"It remains within each diagnosis ({adjusted}).", overrules=False)
     if within and predicted < -_SAME_SENSITIVITY:

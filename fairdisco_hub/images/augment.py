@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from fairdisco_hub.images.framing import CROP_FRACTION
+from fairdisco_hub.images.framing import Framing
 
 AREA = (0.8, 1.0)
 ASPECT = 4 / 3
 DEGREES = 15
 
 
-def draw_warps(rng: np.random.Generator, count: int) -> torch.Tensor:
+def draw_warps(rng: np.random.Generator, count: int, framing: Framing) -> torch.Tensor:
     """Draw (count, 2, 3) affine maps from the output's coordinates to the cached square's, both -1 to 1."""
     area = rng.uniform(*AREA, count)
     # A crop stays inside the square, which bounds how oblong a large one can be.
@@ -22,7 +22,7 @@ def draw_warps(rng: np.random.Generator, count: int) -> torch.Tensor:
     flip = rng.choice([-1.0, 1.0], count)
     cos, sin = np.cos(angle), np.sin(angle)
     turn = np.stack([cos * flip, -sin, sin * flip, cos], axis=1).reshape(count, 2, 2)
-    linear = extent[:, :, None] * turn * CROP_FRACTION
+    linear = extent[:, :, None] * turn * framing.fraction
     return torch.from_numpy(np.concatenate([linear, centre[:, :, None]], axis=2)).float()
 
 

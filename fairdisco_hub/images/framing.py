@@ -21,16 +21,24 @@ INTERPOLATION = "bilinear"
 
 @dataclass(frozen=True)
 class Framing:
-    """Scale the short side to `side` and keep a central square, whose centre `size` pixels are the test view.
+    """This makes a square of `side` pixels, whose centre `size` pixels are the test view.
 
-    That view equals timm's evaluation transform pixel for pixel. The margin is room for augmentation.
+    That view equals timm's evaluation transform pixel for pixel.
     """
 
     size: int
+    whole: bool = False
+    """Whether the whole frame is squeezed into the view. If not, the short side is scaled to `side` and the
+    central square is kept, with a margin as room for augmentation."""
+
+    @property
+    def fraction(self) -> float:
+        """The share of the square's side that the test view takes."""
+        return 1.0 if self.whole else CROP_FRACTION
 
     @property
     def side(self) -> int:
-        return math.floor(self.size / CROP_FRACTION)
+        return math.floor(self.size / self.fraction)
 
     @property
     def margin(self) -> int:
@@ -38,7 +46,8 @@ class Framing:
 
     @property
     def key(self) -> str:
-        return f"square-{self.size}-of-{self.side}-{INTERPOLATION}"
+        kept = f"whole-{self.size}" if self.whole else f"square-{self.size}-of-{self.side}"
+        return f"{kept}-{INTERPOLATION}"
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -48,12 +57,15 @@ class Framing:
         return round((length - self.size) / 2)  # torchvision rounds this way, halves to even.
 
     def __call__(self, image: Image.Image) -> np.ndarray:
+        resampling = Image.Resampling[INTERPOLATION.upper()]
+        if self.whole:
+            return np.array(image.resize((self.size, self.size), resampling))
         short = min(image.size)
         width, height = (int(self.side * length / short) for length in image.size)
         if width * height > limits.IMAGE_PIXELS:
             raise FairDiscoError(f"An image of {image.width} by {image.height} is too narrow. Crop it.")
         left, top = (self._centre_offset(length) - self.margin for length in (width, height))
-        scaled = image.resize((width, height), Image.Resampling[INTERPOLATION.upper()])
+        scaled = image.resize((width, height), resampling)
         return np.array(scaled.crop((left, top, left + self.side, top + self.side)))
 
     def centre(self, squares: Squares) -> Squares:

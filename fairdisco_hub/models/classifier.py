@@ -30,6 +30,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         backbone: Any timm name, with or without a tag, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.
         num_classes: The number of classes, where `label_names` is not given.
         pretrained: Start the backbone from its published weights. The heads are always fresh.
+        whole_frame: See the whole photograph, squeezed into a square, or else its central square.
         heads: Any of `group`, `projection` and `group_input` (ATRB's skin type, added to z).
         neck_width: The width of a non-linear layer between the backbone and z; 0 for none.
         model_args: Passed to the backbone, as in `timm.create_model`.
@@ -108,7 +109,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
     ) -> np.ndarray:
         """Compute saliency maps (images, size, size): from 0 to 1, how much each part speaks for a class.
 
-        A map covers the central square that the model sees. It is for the class `label`, or else for each
+        A map covers the view that the model sees. It is for the class `label`, or else for each
         image's most probable one. It takes what `predict` takes; an unreadable file in a folder gives NaN.
         """
         target, size = find_class(self, label), self.spec.image_size

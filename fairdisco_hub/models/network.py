@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from fairdisco_hub.errors import FairDiscoError, invalid, listing
-from fairdisco_hub.images.framing import CROP_FRACTION, INTERPOLATION, Framing
+from fairdisco_hub.images.framing import INTERPOLATION, Framing
 from fairdisco_hub.models.backbones.building import (
     Backbone,
     create_backbone,
@@ -73,6 +73,7 @@ class Network(TimmWrapper):
         label_names: Sequence[str] | None = None,
         group_names: Sequence[str] = SKIN_TYPES,
         image_size: int = 224,
+        whole_frame: bool = True,
         method: str = "fairdisco",
         heads: Sequence[Head] = ("group", "projection"),
         neck_width: int = 0,
@@ -87,6 +88,7 @@ class Network(TimmWrapper):
                 architecture=None if source.registered else source.architecture,
                 model_args=source.arguments(image_size) | model_args,
                 image_size=image_size,
+                whole_frame=whole_frame,
                 mean=source.mean,
                 std=source.std,
                 method=method,
@@ -151,7 +153,7 @@ class Network(TimmWrapper):
 
     @property
     def framing(self) -> Framing:
-        return Framing(self.spec.image_size)
+        return Framing(self.spec.image_size, self.spec.whole_frame)
 
     @property
     def device(self) -> torch.device:
@@ -227,8 +229,8 @@ def describe_preprocessing(model: Network) -> dict[str, Any]:
     return {
         "input_size": (spec.model_args.get("in_chans", 3), spec.image_size, spec.image_size),
         "interpolation": INTERPOLATION,
-        "crop_pct": CROP_FRACTION,
-        "crop_mode": "center",
+        "crop_pct": model.framing.fraction,
+        "crop_mode": "squash" if spec.whole_frame else "center",
         "mean": spec.mean,
         "std": spec.std,
         "num_classes": model.num_classes,

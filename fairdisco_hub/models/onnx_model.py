@@ -46,7 +46,7 @@ class OnnxModel(Predictor):
         """The name of each probability."""
         self.group_names: list[str] = metadata.groups
         self.needs_group: bool = bool(metadata.groups)
-        self.framing: Framing = Framing(metadata.preprocessing.crop)
+        self.framing: Framing = Framing(metadata.preprocessing.crop, metadata.preprocessing.whole_frame)
         self.operating_point: OperatingPoint | None = metadata.operating_point
         """The threshold that the model had when it was exported."""
         self.familiarity: Familiarity | None = metadata.familiarity

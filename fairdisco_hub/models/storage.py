@@ -279,7 +279,7 @@ def load(kind: type[Model], folder: Path) -> Model:
     tensors = _read_prefixed(folder / WEIGHTS, PREFIX if spec.stock_form else "")
     tensors |= _read_prefixed(folder / HEADS, "heads.")
     layout = spec.model_dump(
-        include={"label_names", "group_names", "image_size", "method", "heads", "neck_width"}
+        include={"label_names", "group_names", "image_size", "whole_frame", "method", "heads", "neck_width"}
     )
     build = partial(kind, describe_stored_backbone(spec), len(spec.label_names), **layout)
     try:

@@ -98,7 +98,8 @@ def _describe_export(model: FairDisCo) -> form.OnnxMetadata:
     return form.OnnxMetadata(
         classes=model.classes,
         preprocessing=form.Preprocessing.model_validate(
-            {"resize": model.framing.side, "crop": spec.image_size, "mean": spec.mean, "std": spec.std}
+            spec.model_dump(include={"whole_frame", "mean", "std"})
+            | {"resize": model.framing.side, "crop": spec.image_size}
         ),
         threshold=point.threshold if point else None,
         operating_point=point,

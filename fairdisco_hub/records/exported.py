@@ -22,6 +22,8 @@ _TEXT = ("licence", "weights_digest")
 class Preprocessing(Strict):
     """RGB; scale the short side to `resize`, crop the central `crop`, and take (pixel / 255 - mean) / std."""
 
+    whole_frame: bool = False
+    """Whether both sides are scaled to `resize`, so that nothing is cropped."""
     resize: int
     crop: int = Field(ge=8, le=2048)
     interpolation: Literal["bilinear"] = "bilinear"
@@ -30,7 +32,7 @@ class Preprocessing(Strict):
 
 
 class OnnxMetadata(Strict):
-    fairdisco_format: Literal[1] = 1
+    fairdisco_format: Literal[1, 2] = 2
     classes: list[str] = Field(min_length=2, max_length=limits.CLASSES)
     preprocessing: Preprocessing
     threshold: float | None = None

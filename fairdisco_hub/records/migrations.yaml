@@ -22,6 +22,7 @@ settings:
   pretrained: true
   init_from: null
   image_size: 224
+  whole_frame: false
   trainable_blocks: null
   cache_features: true
   neck_width: 512

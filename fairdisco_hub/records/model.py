@@ -76,6 +76,8 @@ class Spec(Strict):
     """timm's name for a backbone that came from the Hub or a folder, so that loading needs neither."""
     model_args: dict[str, JsonValue] = Field(default_factory=dict)
     image_size: int = Field(ge=8, le=2048)
+    whole_frame: bool = False
+    """Whether it sees the whole photograph, or else its central square."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
     method: str

@@ -130,6 +130,7 @@ class Settings(DataOptions):
     pretrained: bool = True
     init_from: PathAsText | None = None
     image_size: int = Field(default=224, ge=8, le=2048)
+    whole_frame: bool = True
     trainable_blocks: int | None = Field(default=None, ge=0)
     cache_features: bool = True
     neck_width: int = Field(default=512, ge=0, le=16384)

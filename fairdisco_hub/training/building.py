@@ -109,6 +109,7 @@ def build_encoder(
     layout: dict[str, Any] = {
         "label_names": prepared.classes,
         "group_names": groups or SKIN_TYPES,
+        "whole_frame": settings.whole_frame,
         "method": settings.method,
         "heads": method.heads,
         "neck_width": settings.neck_width if has_neck else 0,

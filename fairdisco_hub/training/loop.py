@@ -206,7 +206,8 @@ class Trainer:
         own = slice(rank * share, (rank + 1) * share)
         warps: Any = [None] * len(drawn)
         if self.encoder.augments:
-            warps = draw_warps(rng, drawn.size).unflatten(0, drawn.shape)[:, own].to(self.device)
+            warps = draw_warps(rng, drawn.size, self.model.framing)
+            warps = warps.unflatten(0, drawn.shape)[:, own].to(self.device)
 
         self.objective.train()
         unchecked: list[Tensors] = []

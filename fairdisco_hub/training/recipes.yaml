@@ -2,6 +2,7 @@
 default: {}
 paper:
   backbone: resnet18.tv_in1k
+  whole_frame: false
   lr: 1.0e-4
   schedule: step
   warmup: 0.0

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 def prepare_rows(
     sources: list[Any], settings: Settings, parent: FairDisCo | None, earlier: EarlierRun | None
 ) -> Prepared:
-    framing = Framing(settings.image_size)
+    framing = Framing(settings.image_size, settings.whole_frame)
     if earlier and earlier.split is not None:
         return prepare_several(sources, settings, framing, stored_split=earlier.split)
     prepared = prepare_several(sources, settings, framing)

@@ -29,7 +29,11 @@ def test_a_model_does_not_differ_from_itself_in_any_order_or_spelling():
 
 def test_a_real_gain_is_found():
     better = simulated(skill=(2.5, 2.5, 2.5))
-    report, before, after = compare(BASE, better, prevalence=0.1), values(audit(BASE, prevalence=0.1)), values(audit(better, prevalence=0.1))
+    report, before, after = (
+        compare(BASE, better, prevalence=0.1),
+        values(audit(BASE, prevalence=0.1)),
+        values(audit(better, prevalence=0.1)),
+    )
     for name, change in report.comparison.metrics.items():
         assert (change.a, change.b, change.value) == pytest.approx(
             (before[name], after[name], after[name] - before[name])

@@ -33,7 +33,7 @@ def test_a_warp_crops_flips_and_turns_as_its_matrix_says():
 
 
 def test_each_image_gets_its_own_draw_within_the_papers_ranges():
-    warps = draw_warps(np.random.default_rng(0), 2000)
+    warps = draw_warps(np.random.default_rng(0), 2000, Framing(224))
     area = torch.linalg.det(warps[:, :, :2]) / 0.875**2
     degrees = torch.atan(warps[:, 1, 0] / warps[:, 1, 1]).rad2deg()
     assert len(warps.unique(dim=0)) == 2000
