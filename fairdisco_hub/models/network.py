@@ -61,7 +61,7 @@ class Network(TimmWrapper):
 
     __jit_unused_properties__ = [
         *("feature_info", "label_names", "group_names", "needs_group", "stock_form"),
-        *("framing", "device", "pretrained_cfg", "default_cfg", "classes"),
+        *("framing", "device", "pretrained_cfg", "default_cfg", "classes", "kinds"),
     ]
 
     def __init__(
@@ -138,6 +138,11 @@ class Network(TimmWrapper):
     def classes(self) -> list[str]:
         """The name of each probability. One logit gives two: against its class, and for it."""
         return name_probabilities(self.label_names)
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of diagnosis whose probabilities add up to the classes'. Most models have none."""
+        return list(self.spec.kinds)
 
     @property
     def group_names(self) -> list[str]:

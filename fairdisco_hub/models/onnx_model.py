@@ -44,6 +44,7 @@ class OnnxModel(Predictor):
         metadata = read_metadata(self._session.get_modelmeta().custom_metadata_map, path)
         self.classes: list[str] = metadata.classes
         """The name of each probability."""
+        self.kinds: list[str] = metadata.kinds
         self.group_names: list[str] = metadata.groups
         self.needs_group: bool = bool(metadata.groups)
         self.framing: Framing = Framing(metadata.preprocessing.crop, metadata.preprocessing.whole_frame)

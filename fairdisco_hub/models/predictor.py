@@ -24,6 +24,9 @@ Compute = Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray
 class LogitsAndZ(NamedTuple):
     logits: np.ndarray
     z: np.ndarray
+    """What the check for unfamiliar pictures reads."""
+    kinds: np.ndarray | None = None
+    """The logits of the model's `kinds`, if it has any."""
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -43,6 +46,8 @@ class Predictor:
 
         @property
         def classes(self) -> list[str]: ...
+        @property
+        def kinds(self) -> list[str]: ...
         @property
         def group_names(self) -> list[str]: ...
         @property

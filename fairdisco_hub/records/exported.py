@@ -34,6 +34,8 @@ class Preprocessing(Strict):
 class OnnxMetadata(Strict):
     fairdisco_format: Literal[1, 2] = 2
     classes: list[str] = Field(min_length=2, max_length=limits.CLASSES)
+    kinds: list[str] = Field([], max_length=limits.CLASSES)
+    """Only for a model that has a third output, with a logit for each."""
     preprocessing: Preprocessing
     threshold: float | None = None
     """The operating point's, repeated for programs that want only the number."""

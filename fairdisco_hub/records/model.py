@@ -82,6 +82,8 @@ class Spec(Strict):
     std: tuple[float, ...]
     method: str
     label_names: list[str] = Field(max_length=limits.CLASSES)
+    kinds: dict[str, str] = Field(default_factory=dict, max_length=limits.CLASSES)
+    """The kinds of diagnosis that the head predicts, each with the class that it adds to."""
     group_names: list[str] = Field(min_length=1, max_length=limits.GROUPS)
     heads: list[Head]
     neck_width: int = Field(0, ge=0, le=16384)
