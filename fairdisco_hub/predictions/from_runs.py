@@ -114,7 +114,7 @@ def from_outcomes(name: str, outcomes: Outcomes, record: Record | None) -> Predi
         outcomes.group,
         why_no_probabilities="a file of outcomes holds at most the positive class's score",
     )
-    read = read.regroup().with_columns(patient=outcomes.patient)
+    read = read.regroup().with_columns(patient=outcomes.patient).with_diagnoses(outcomes.name_diagnoses())
     if record is None:
         scale = get_scale(tell_scale("group", read.groups))
         return replace(read, scale=scale.name, attribute=scale.attribute)

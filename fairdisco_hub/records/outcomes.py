@@ -7,29 +7,31 @@ paired test needs, and a leaderboard can be built with no dataset at hand.
 import base64
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.strict import Strict
+from fairdisco_hub.tables.diagnoses import KINDS, sort_diagnoses
 
 OUTCOMES_SUFFIX = ".outcomes"
 OUTCOMES_MARK = rb'\A\{\s*"format":\s*[12],\s*"n":'
 _LOWEST_CODE = -1
 _LARGEST_LOGIT, _STEPS_A_LOGIT = 16, 256
+_FEWEST_TO_NAME = 5
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Integer codes, each of shape [n], into `classes` and `groups`. An unknown group is -1."""
+    """Integer codes, each of shape [n], into `classes`, `groups` and `diagnoses`. -1 is unknown."""
 
     classes: list[str]
     groups: list[str]
@@ -39,9 +41,15 @@ class Outcomes:
     patient: np.ndarray | None = None
     score: np.ndarray | None = None
     """The probability of the audit's positive class. Format 1 rounded its logit to 1/256."""
+    diagnoses: list[str] = field(default_factory=list)
+    diagnosis: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.label)
+
+    def name_diagnoses(self) -> pd.Series | None:
+        """Give each row's diagnosis, with "" where it is unknown."""
+        return None if self.diagnosis is None else pd.Series(np.array([*self.diagnoses, ""])[self.diagnosis])
 
 
 class _Stored(Strict):
@@ -54,6 +62,10 @@ class _Stored(Strict):
     prediction: str
     patient: str | None = None
     score: str | None = None
+    rounded_score: str | None = None
+    """In place of `score`, where the scores are as format 1 rounded them."""
+    diagnoses: list[str] | None = None
+    diagnosis: str | None = None
 
 
 def outcomes_path(record_path: Path) -> Path:
@@ -66,6 +78,16 @@ def encode_patients(patients: pd.Series) -> np.ndarray:
     return np.where(codes < 0, len(named) + np.cumsum(codes < 0) - 1, codes)
 
 
+def encode_diagnoses(rows: pd.DataFrame) -> tuple[list[str], np.ndarray | None]:
+    """Code the rows' diagnoses. A rare name that is no shared kind may identify someone, and is left out."""
+    if "diagnosis" not in rows:
+        return [], None
+    people = encode_patients(rows["patient"]) if "patient" in rows else np.arange(len(rows))
+    sizes = pd.Series(people).groupby(rows["diagnosis"].to_numpy()).nunique().drop("", errors="ignore")
+    names = sort_diagnoses(sizes.index[sizes.index.isin(KINDS) | (sizes >= _FEWEST_TO_NAME)])
+    return names, pd.Index(names).get_indexer(rows["diagnosis"]) if names else None
+
+
 def write_outcomes(
     record_path: Path,
     rows: pd.DataFrame,
@@ -74,7 +96,7 @@ def write_outcomes(
     groups: Sequence[str],
     scores: np.ndarray | None = None,
 ) -> None:
-    """Store the test `rows` (id, label, group and perhaps patient) with the class predicted for each.
+    """Store the test `rows` (id, label, group, perhaps patient and diagnosis) with their predictions.
 
     `scores` is each row's probability of the audit's positive class.
     """
@@ -82,16 +104,35 @@ def write_outcomes(
     order = sorted(range(len(ids)), key=ids.__getitem__)
     ordered = rows.assign(prediction=list(predictions)).iloc[order]
     names = [*classes, *sorted({*ordered["label"], *ordered["prediction"]} - set(classes))]
+    diagnoses, diagnosis = encode_diagnoses(ordered)
+    outcomes = Outcomes(
+        names,
+        list(groups),
+        label=pd.Index(names).get_indexer(ordered["label"]),
+        group=pd.Index(groups, dtype=object).get_indexer(ordered["group"]),
+        prediction=pd.Index(names).get_indexer(ordered["prediction"]),
+        patient=encode_patients(ordered["patient"]) if "patient" in ordered else None,
+        score=None if scores is None else np.asarray(scores, dtype="<f8")[order],
+        diagnoses=diagnoses,
+        diagnosis=diagnosis,
+    )
+    store_outcomes(record_path, outcomes)
+
+
+def store_outcomes(record_path: Path, outcomes: Outcomes) -> None:
+    """Store outcomes that are already coded, so that `read_outcomes` gives exactly them."""
     stored = _Stored(
         format=2,
-        n=len(ordered),
-        classes=names,
-        groups=list(groups),
-        label=_pack(pd.Index(names).get_indexer(ordered["label"])),
-        group=_pack(pd.Index(groups, dtype=object).get_indexer(ordered["group"])),
-        prediction=_pack(pd.Index(names).get_indexer(ordered["prediction"])),
-        patient=_pack(encode_patients(ordered["patient"])) if "patient" in ordered else None,
-        score=None if scores is None else _pack_numbers(np.asarray(scores, dtype="<f8")[order]),
+        n=len(outcomes),
+        classes=outcomes.classes,
+        groups=outcomes.groups,
+        label=_pack(outcomes.label),
+        group=_pack(outcomes.group),
+        prediction=_pack(outcomes.prediction),
+        patient=None if outcomes.patient is None else _pack(outcomes.patient),
+        diagnoses=outcomes.diagnoses or None,
+        diagnosis=None if outcomes.diagnosis is None else _pack(outcomes.diagnosis),
+        **({} if outcomes.score is None else _pack_scores(outcomes.score)),
     )
     write_file(outcomes_path(record_path), stored.model_dump_json(exclude_none=True) + "\n")
 
@@ -103,7 +144,8 @@ def read_outcomes(record_path: Path) -> Outcomes:
             f"{record_path} has no {path.name} beside it. Copy the two together, or score the model again."
         )
     stored = _Stored.read_file(path, "file of outcomes", "Score the model again.")
-    n, classes = stored.n, range(len(stored.classes))
+    n, classes, diagnoses = stored.n, range(len(stored.classes)), stored.diagnoses or []
+    named = range(_LOWEST_CODE, len(diagnoses))
     try:
         return Outcomes(
             stored.classes,
@@ -112,7 +154,9 @@ def read_outcomes(record_path: Path) -> Outcomes:
             group=_unpack(stored.group, n, range(_LOWEST_CODE, len(stored.groups))),
             prediction=_unpack(stored.prediction, n, classes),
             patient=None if stored.patient is None else _unpack(stored.patient, n, range(n)),
-            score=None if stored.score is None else _unpack_scores(stored.score, n, stored.format),
+            score=_unpack_scores(stored),
+            diagnoses=diagnoses,
+            diagnosis=None if stored.diagnosis is None else _unpack(stored.diagnosis, n, named),
         )
     except (ValueError, zlib.error) as error:
         raise FairDiscoError(f"{path} is damaged ({error}). Score the model again.") from error
@@ -143,11 +187,25 @@ def _unpack(text: str, n: int, allowed: range) -> np.ndarray:
     return codes
 
 
-def _unpack_scores(text: str, n: int, version: int) -> np.ndarray:
-    if version == 1:
-        steps = _unpack(text, n, range(2 * _LARGEST_LOGIT * _STEPS_A_LOGIT + 1))
-        return expit(steps / _STEPS_A_LOGIT - _LARGEST_LOGIT)
-    scores = _unpack_numbers(text, n, "<f8")
+def _pack_scores(scores: np.ndarray) -> dict[str, str]:
+    """Give the field that holds the scores exactly. Rounded ones take a fifth of the room as steps."""
+    logits = logit(scores.clip(0, 1)).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+    steps = np.rint((logits + _LARGEST_LOGIT) * _STEPS_A_LOGIT)
+    if np.array_equal(_score_steps(steps), scores):
+        return {"rounded_score": _pack(steps)}
+    return {"score": _pack_numbers(scores)}
+
+
+def _score_steps(steps: np.ndarray) -> np.ndarray:
+    return expit(steps / _STEPS_A_LOGIT - _LARGEST_LOGIT)
+
+
+def _unpack_scores(stored: _Stored) -> np.ndarray | None:
+    if (rounded := stored.score if stored.format == 1 else stored.rounded_score) is not None:
+        return _score_steps(_unpack(rounded, stored.n, range(2 * _LARGEST_LOGIT * _STEPS_A_LOGIT + 1)))
+    if stored.score is None:
+        return None
+    scores = _unpack_numbers(stored.score, stored.n, "<f8")
     if not ((scores >= 0) & (scores <= 1 + 1e-6)).all():
         raise ValueError("a score is not a probability")
     return scores

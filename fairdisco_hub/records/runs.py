@@ -96,6 +96,9 @@ def read_runs(folders: Iterable[Path]) -> list[Run]:
             log.info("%s repeats %s, and is counted once.", run.path, first.path)
             if first.outcomes.score is None and first.record.audit.positive == record.audit.positive:
                 first = replace(first, outcomes=replace(first.outcomes, score=run.outcomes.score))
+            if first.outcomes.diagnosis is None:
+                names, codes = run.outcomes.diagnoses, run.outcomes.diagnosis
+                first = replace(first, outcomes=replace(first.outcomes, diagnoses=names, diagnosis=codes))
             if is_contaminated(record) and not is_contaminated(first.record):
                 first = replace(first, record=first.record.model_copy(update={"overlap": record.overlap}))
             runs[key] = first

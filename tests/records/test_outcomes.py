@@ -1,3 +1,6 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.outcomes import outcomes_path, read_outcomes, write_outcomes
+from fairdisco_hub.predictions.from_runs import from_outcomes
+from fairdisco_hub.records.outcomes import outcomes_path, read_outcomes, store_outcomes, write_outcomes
 from tests.support.makers import CLASSES, GROUPS, edit_json
 
 ROW = st.tuples(
@@ -67,3 +71,33 @@ def test_scores_follow_their_rows_exactly(tmp_path):
     read = read_outcomes(tmp_path / "r.json")
     assert read.score.tolist() == [1 + 1e-7, 1 - 1e-15, 0.3, 1e-300]
     assert read.group.tolist() == [0, 0, -1, 0]
+
+
+def test_diagnoses_follow_their_rows_and_a_rare_name_is_not_kept(tmp_path):
+    said = ["naevus", "melanoma", "", "Mrs Roe's rash", *["psoriasis"] * 5, *["one patient's ulcer"] * 5]
+    rows = pd.DataFrame({"id": list("nmlkjihgfedcba"), "label": "x", "group": "1", "diagnosis": said})
+    rows["patient"] = list("123456789zzzzz")
+    write_outcomes(tmp_path / "r.json", rows, ["x"] * 14, ["x"], ["1"])
+    read = read_outcomes(tmp_path / "r.json")
+    assert read.diagnoses == ["melanoma", "naevus", "psoriasis"]
+    found = from_outcomes("r", read, None).columns["diagnosis"].tolist()
+    assert found == [*[""] * 5, *["psoriasis"] * 5, "", "", "melanoma", "naevus"]
+    assert not any(word in (tmp_path / "r.outcomes").read_text() for word in ("Mrs Roe", "ulcer"))
+
+
+def test_outcomes_with_no_diagnoses_have_none(stored):
+    assert "diagnosis" not in from_outcomes("r", read_outcomes(stored), None).columns
+
+
+def test_the_first_formats_scores_are_stored_again_exactly_and_as_small(stored):
+    # That format packed a score's step, from 0 to 8,192, as every format packs a patient's number.
+    steps = np.r_[0, 4096, 8192, np.random.default_rng(0).integers(0, 8193, 4997)]
+    store_outcomes(stored, replace(read_outcomes(stored), patient=steps))
+    first = json.loads(outcomes_path(stored).read_text())
+    first |= {"format": 1, "score": first.pop("patient")}
+    outcomes_path(stored).write_text(json.dumps(first))
+    old, size = read_outcomes(stored), outcomes_path(stored).stat().st_size
+    assert old.score[:3] == pytest.approx([1 / (1 + np.exp(16)), 0.5, 1 / (1 + np.exp(-16))])
+    store_outcomes(stored, old)
+    assert read_outcomes(stored).score.tolist() == old.score.tolist()
+    assert outcomes_path(stored).stat().st_size < size + 20
