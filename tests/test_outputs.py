@@ -25,7 +25,7 @@ WRITERS = {
     "sweep": f"sweep {{suite}} {TINY} --out {{out}}",
     "demo": "demo --out {out}",
     "export": "export {run} --out {out}/model.onnx",
-    "predict": "predict {run} {photo} --saliency {out}",
+    "predict": "predict {run} {photo} --saliency {out} --csv {out}/answers.csv",
 }
 # `threshold` rewrites the model that it is given, and has a test of its own below.
 OTHERS = {"threshold", "publish", "app", "cache"}

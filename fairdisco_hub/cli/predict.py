@@ -9,16 +9,23 @@ from typer import Argument, Option
 from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 from fairdisco_hub.errors import FairDiscoError, listing, require_extra
-from fairdisco_hub.files import write_file
+from fairdisco_hub.files import check_output, write_file
 from fairdisco_hub.progress import STDERR
 
 if TYPE_CHECKING:
-    from fairdisco_hub.records.operating_point import OperatingPoint
+    from fairdisco_hub.models.verdicts import Judge
 
 
 def predict(
     model: Annotated[str, Argument(help="A run, a model's folder, a Hub id, or a file from `export`.")],
     images: Annotated[list[str], Argument(help="Image files, or folders of them.")],
+    sensitivity: Annotated[
+        float | None,
+        Option(help="The share of cancers to find: one that the model stores, usually 0.8, 0.9 or 0.95."),
+    ] = None,
+    csv: Annotated[
+        Path | None, Option(help="A file for a table of the answers, which `audit --truth` reads.")
+    ] = None,
     saliency: Annotated[
         Path | None, Option(help="A folder for pictures of the parts that spoke for each answer.")
     ] = None,
@@ -33,37 +40,44 @@ def predict(
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
-    """Classify photographs. For research only: this is no diagnosis."""
+    """Say of each photograph whether it is flagged. For research only: this is no diagnosis."""
     from fairdisco_hub.images.inputs import find_pictures
-    from fairdisco_hub.models.predictor import answer_pictures
+    from fairdisco_hub.models.predictor import answer_pictures, describe_unreadable
 
     pictures = list(find_pictures(images))
+    if csv:
+        from fairdisco_hub.predictions.answers import ANSWERS_MARK, write_answers
+
+        check_output(csv, ANSWERS_MARK, inputs=[model, *images])
     if model.lower().endswith(".onnx") and not Path(model).is_dir():
         network = _load_onnx(model, {"--saliency": saliency, "--revision": revision}, device)
     else:
         network = _load_torch(model, revision, device)
-    compute, point, maps = network._assessing(precision), network.operating_point, {}
+    judge, compute, maps = network._judge(sensitivity), network._assessing(precision, sensitivity), {}
     if saliency:
         from fairdisco_hub.models.saliency import add_overlays, name_overlays
 
         maps = name_overlays([Path(str(picture.source)) for picture in pictures], saliency)
-        compute = add_overlays(network, point, compute)
+        compute = add_overlays(network, judge.point, compute)
     results, failures = [], []
     for picture, found in answer_pictures(network, compute, pictures, skin_type, batch_size):
-        if found is None:
-            if picture.named:
-                failures.append(f"{picture.source}: {picture.error}")
-            continue
-        result = {"image": str(picture.source), **found}
-        if saliency:
+        if found is None and picture.named:
+            failures.append(f"{picture.source}: {picture.error}")
+        result = {"image": str(picture.source), **(found or judge.decline(describe_unreadable(picture)))}
+        if saliency and found:
             write_file(path := maps[Path(result["image"])], result["saliency"], durable=False)
             result["saliency"] = str(path)
         results.append(result)
         if not json:
-            print(*_format_answer(result, point), sep="\t")
+            print(*_format_answer(result, judge), sep="\t")
+    readable = [result for result in results if result["probabilities"]]
     if json:
         print_json(results)
-    if failures or not results:
+    if csv and readable:
+        write_answers(csv, results, judge.point, judge.level)
+    for note in _list_limits(readable[0]) if readable else ():
+        STDERR.print(note)
+    if failures or not readable:
         raise FairDiscoError(listing(failures) or "None of the files is a readable image. Check the folder.")
 
 
@@ -88,20 +102,45 @@ def _load_torch(model: str, revision: str | None, device: str | None) -> Any:
     return FairDisCo.from_pretrained(model, revision=revision).to(chosen)
 
 
-def _format_answer(result: dict[str, Any], point: "OperatingPoint | None") -> list[str]:
-    chances = result["probabilities"]
-    ranked = sorted(chances, key=chances.__getitem__, reverse=True)
-    cells = [
-        result["image"],
-        result["label"],
-        ", ".join(f"{name} {chances[name]:.3f}" for name in ranked[:3]),
-    ]
-    if point:
-        side = "FLAGGED: above" if result["above_threshold"] else "below"
-        cells.append(f"{side} the threshold for {point.positive} ({point.threshold:.3g})")
-    if result["unfamiliar"]:
-        cells.append("unfamiliar: unlike the training photographs, so do not rely on this answer")
+def _format_answer(result: dict[str, Any], judge: "Judge") -> list[str]:
+    """Give a line's cells: the file, the verdict, and then what it rests on."""
+    verdict, chances = result["verdict"], result["probabilities"]
+    cells = [result["image"], (verdict or "no verdict").upper() if verdict != "not flagged" else verdict]
+    if result["label"] is None:
+        cells.append(result["reason"])
+    else:
+        ranked = sorted(chances, key=chances.__getitem__, reverse=True)
+        cells += [
+            _explain_verdict(result, judge),
+            ", ".join(f"{one} {chances[one]:.3f}" for one in ranked[:3]),
+        ]
     return [*cells, result["saliency"]] if "saliency" in result else cells
+
+
+def _explain_verdict(result: dict[str, Any], judge: "Judge") -> str:
+    point, level = judge.point, judge.level
+    if point is None or level is None:
+        return f"{result['label']} is the most probable class"
+    scores = {point.positive: (point.score(list(result["probabilities"].values())), level.threshold)}
+    if level.melanoma_threshold is not None:
+        scores = {"melanoma": (result["kinds"]["melanoma"], level.melanoma_threshold)} | scores
+    if name := result["flagged_for"]:
+        return "above the threshold for {} ({:.3g}, against {:.3g})".format(name, *scores[name])
+    sides = ("for {} ({:.3g}, against {:.3g})".format(name, *pair) for name, pair in scores.items())
+    return f"below the threshold {' and '.join(sides)}"
+
+
+def _list_limits(result: dict[str, Any]) -> list[str]:
+    """List what this model cannot do, which no line of its answers shows."""
+    notes = []
+    if result["sensitivity"] is None:
+        notes.append(
+            "This model has no operating point, so its answer is the most probable class, which may miss "
+            "many cancers. `fairdisco threshold` chooses one."
+        )
+    if result["unfamiliar"] is None:
+        notes.append("This model cannot tell whether a picture shows skin, so it answers for any picture.")
+    return notes
 
 
 def app(

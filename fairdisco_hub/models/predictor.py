@@ -8,14 +8,14 @@ import numpy as np
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.inputs import Picture, Pictures, find_pictures, frame_batches
-from fairdisco_hub.metrics.counts import decide
+from fairdisco_hub.models.verdicts import Answer, Judge
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
 
 NO_GROUP = -1
 """The position of an unknown group."""
 SkinTypes = str | int | Sequence[str | int | None] | None
-Assess = Callable[[np.ndarray, np.ndarray | None], list[dict[str, Any]]]
+Assess = Callable[[np.ndarray, np.ndarray | None], list[Answer]]
 Value = TypeVar("Value")
 Compute = Callable[[np.ndarray, np.ndarray | None], Sequence[Value] | np.ndarray]
 """From squares and their groups to a value for each."""
@@ -88,36 +88,51 @@ class Predictor:
         self,
         images: Pictures,
         *,
+        sensitivity: float | None = None,
         skin_type: SkinTypes = None,
         batch_size: int = 32,
         precision: str = "fp32",
     ) -> list[dict[str, Any]]:
-        """Give what `fairdisco predict --json` says of each image. It takes what `predict` takes.
+        """Give each image's verdict, as `fairdisco predict --json` does. It takes what `predict` takes.
 
-        The keys are `label`, the most probable class; `probabilities`; `above_threshold`, for the model's
-        operating point; and `unfamiliar`, for a picture unlike the training photographs. The last two are
-        None where the model cannot tell.
+        Args:
+            sensitivity: One of those that the model has thresholds for, usually 0.8, 0.9 and 0.95. A higher
+                one misses fewer cancers and flags more benign lesions.
+
+        Returns:
+            For each image, a dict.
+
+            - `verdict`: "flagged", "not flagged" or "no answer". It is None for a model with no operating
+              point, where the name of the most probable class does not say whether it is malignant.
+            - `reason`: why there is no answer, or no verdict.
+            - `label`: the most probable class that agrees with the verdict; None with no answer.
+            - `flagged_for`: "melanoma" where its threshold is reached, or else the class that is looked for.
+            - `rule`: "operating point", at its `sensitivity`, or "most probable class" for a model with none.
+            - `probabilities`, and `kinds` for a model that has them. They are empty for an unreadable file.
+            - `above_threshold`, and `unfamiliar` for a picture unlike the training photographs. Each is None
+              where the model cannot tell.
         """
-        return [row or {} for row in self._each(self._assessing(precision), images, skin_type, batch_size)]
+        judge, pictures = self._judge(sensitivity), list(find_pictures(images))
+        compute, answers = self._assessing(precision, sensitivity), []
+        for picture, answer in answer_pictures(self, compute, pictures, skin_type, batch_size):
+            picture.check()
+            answers.append(answer or judge.decline(describe_unreadable(picture)))
+        return answers
 
-    def _assessing(self, precision: str) -> Assess:
-        classes, point, familiarity = self.classes, self.operating_point, self.familiarity
+    def _judge(self, sensitivity: float | None = None) -> Judge:
+        return Judge(self.classes, self.kinds, self.operating_point, sensitivity)
 
-        def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[dict[str, Any]]:
+    def _assessing(self, precision: str, sensitivity: float | None = None) -> Assess:
+        judge, familiarity = self._judge(sensitivity), self.familiarity
+
+        def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[Answer]:
             outputs = self._outputs(squares, codes, precision)
-            chances = outputs.probabilities
+            chances, nothing = outputs.probabilities, [None] * len(squares)
             if not np.isfinite(chances).all():
                 raise FairDiscoError("The model's output is not finite. Check its weights, or use fp32.")
-            unfamiliar = familiarity.is_unfamiliar(outputs.z) if familiarity else None
-            return [
-                {
-                    "label": classes[code],
-                    "probabilities": dict(zip(classes, chances[row].tolist(), strict=True)),
-                    "above_threshold": bool(point.above(chances[row])) if point else None,
-                    "unfamiliar": None if unfamiliar is None else bool(unfamiliar[row]),
-                }
-                for row, code in enumerate(decide(chances))
-            ]
+            kinds = nothing if outputs.kinds is None else to_probabilities(outputs.kinds)
+            unfamiliar = familiarity.is_unfamiliar(outputs.z).tolist() if familiarity else nothing
+            return list(map(judge.answer, chances, kinds, unfamiliar))
 
         return compute
 
@@ -128,6 +143,10 @@ class Predictor:
         for picture, value in answer_pictures(self, compute, pictures, skin_type, batch_size):
             picture.check()
             yield value
+
+
+def describe_unreadable(picture: Picture) -> str:
+    return f"The file cannot be read: {str(picture.error).rstrip('.')}."
 
 
 def answer_pictures(

@@ -115,10 +115,10 @@ def name_overlays(images: list[Path], folder: Path) -> dict[Path, Path]:
 
 def choose_explained_class(answer: dict[str, Any], point: OperatingPoint | None) -> str:
     """Choose what a map should speak for: the class that was flagged, or else the most probable."""
-    if not (point and answer["above_threshold"]):
-        return str(answer["label"])
     chances = answer["probabilities"]
-    return str(max((list(chances)[output] for output in point.outputs), key=chances.__getitem__))
+    if point and answer["above_threshold"]:
+        return str(max((list(chances)[output] for output in point.outputs), key=chances.__getitem__))
+    return str(answer["label"] or max(chances, key=chances.__getitem__))
 
 
 def add_overlays(model: Network, point: OperatingPoint | None, assess: Assess) -> Assess:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.predictions.answers import VERDICT, holds_answers, read_answers
 from fairdisco_hub.predictions.classes import name_classes
 from fairdisco_hub.predictions.columns import NO_COLUMN, PredictionsInput, TableOptions
 from fairdisco_hub.predictions.from_table import guess_predictions, open_table
@@ -95,9 +96,13 @@ def read_predictions(
     if isinstance(source, Path) and source.suffix == OUTCOMES_SUFFIX:
         seeds = [_read_outcomes_file(source, options, record)]
     else:
-        table, options = open_table(source, options, STATED_COLUMNS)
-        ours = is_ours(table, record)
-        seeds = read_own_table(table, options, record) if ours else guess_predictions(table, options)
+        table, options = open_table(source, options, (*STATED_COLUMNS, VERDICT))
+        if is_ours(table, record):
+            seeds = read_own_table(table, options, record)
+        else:
+            seeds = (
+                read_answers(table, options) if holds_answers(table) else guess_predictions(table, options)
+            )
     if record is None:
         return seeds
     return [replace(read.with_notes(*describe_left_out(record.overlap)), records=(record,)) for read in seeds]

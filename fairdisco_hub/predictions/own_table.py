@@ -46,9 +46,9 @@ from fairdisco_hub.tables.spellings import cell_text
 PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
 _LEADING_COLUMNS = ("id", "label", "group", "prediction")
 _SCALE, _ATTRIBUTE, _GROUP_NAME = "group_scale", "group_attribute", "group_name"
-_POSITIVE, _THRESHOLD = "positive_class", "decision_threshold"
+_POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD = "positive_class", "decision_threshold", "melanoma_threshold"
 _OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis")
-STATED_COLUMNS = (_SCALE, _ATTRIBUTE, _GROUP_NAME, _POSITIVE, _THRESHOLD)
+STATED_COLUMNS = (_SCALE, _ATTRIBUTE, _GROUP_NAME, _POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD)
 """In these a table of ours states what a reader would otherwise have to guess."""
 
 
@@ -127,14 +127,24 @@ def write_predictions(
         _SCALE: read.scale,
         _ATTRIBUTE: None if read.attribute == get_scale(read.scale).attribute else read.attribute,
         _GROUP_NAME: rows["group"].map(lambda one: names.get(one, one)) if names else None,
-        _POSITIVE: read.positive,
-        _THRESHOLD: read.threshold,
-    }
+    } | state_decision(read.positive, read.threshold, read.melanoma_threshold)
     table = table.assign(**{name: value for name, value in stated.items() if value is not None})
     for name, column in () if extra is None else extra.reset_index(drop=True).items():
         taken = map(header_key, (*table.columns, *_LEADING_COLUMNS, *STATED_COLUMNS, *_OPTIONAL_COLUMNS))
         clashes = header_key(name) in taken or str(name).startswith(PROBABILITY_PREFIX)
         table[f"data_{name}" if clashes else str(name)] = column
+    write_table(path, table)
+
+
+def state_decision(
+    positive: str | None, threshold: float | None, melanoma_threshold: float | None
+) -> dict[str, Any]:
+    """Give the columns that say how the rows were decided."""
+    stated = {_POSITIVE: positive, _THRESHOLD: threshold, _MELANOMA_THRESHOLD: melanoma_threshold}
+    return {name: value for name, value in stated.items() if value is not None}
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
     text = table.select_dtypes(exclude="number").columns
     # A leading quote keeps a spreadsheet from running text as a formula. The table reader takes it off.
     table[text] = table[text].astype("string").replace(r"^('*[=+\-@])", r"'\1", regex=True)
@@ -178,10 +188,14 @@ def _read_stated(table: Table, column: str) -> str | None:
     return values[0] or None if len(values) == 1 else None
 
 
+def read_stated_positive(table: Table) -> str | None:
+    return _read_stated(table, _POSITIVE)
+
+
 def _read_classes(table: Table, options: TableOptions) -> tuple[Predictions, Table, Roles]:
     scores = [column for column in table.columns if column.startswith(PROBABILITY_PREFIX)]
     classes = [column.removeprefix(PROBABILITY_PREFIX) for column in scores]
-    stated = _read_stated(table, _POSITIVE)
+    stated = read_stated_positive(table)
     mapped = set(map(label_key, (*options.class_map, *options.class_map.values())))
     positive = (
         stated and (find_target(stated, options) or None) if options.positive is None else options.positive
@@ -195,7 +209,7 @@ def _read_classes(table: Table, options: TableOptions) -> tuple[Predictions, Tab
         options = replace(options, classes=options.classes or classes or None, positive=positive)
         read, table, roles = guess_classes(table, options)
         is_as_stored = label_key(read.positive_class) not in mapped
-        return _with_stated_threshold(read, table, stated) if is_as_stored else read, table, roles
+        return with_stated_threshold(read, table, stated) if is_as_stored else read, table, roles
 
     labels, said = (_read_class_column(table, column, classes) for column in ("label", "prediction"))
     probabilities = np.empty((len(table), len(scores)))
@@ -207,7 +221,9 @@ def _read_classes(table: Table, options: TableOptions) -> tuple[Predictions, Tab
     if isinstance(positive, list):
         read = join_positives(replace(read, probabilities=probabilities), positive, options.threshold)
     else:
-        read = _with_stated_threshold(with_positive(read, positive), table, stated)
+        read = with_positive(read, positive)
+        if options.threshold is None:
+            read = with_stated_threshold(read, table, stated)
         read = with_probabilities(read, probabilities, options.threshold)
     return read, table, {"labels": ["label"], "predictions": ["prediction"], "scores": scores}
 
@@ -221,7 +237,7 @@ def _read_class_column(table: Table, column: str, classes: list[str]) -> np.ndar
     return codes
 
 
-def _with_stated_threshold(read: Predictions, table: Table, stated_positive: str | None) -> Predictions:
+def with_stated_threshold(read: Predictions, table: Table, stated_positive: str | None) -> Predictions:
     """Add the stored threshold, which is for the stored class and says nothing of another."""
     if read.threshold is not None or not _read_stated(table, _THRESHOLD):
         return read
@@ -229,7 +245,12 @@ def _with_stated_threshold(read: Predictions, table: Table, stated_positive: str
         same = find_classes([stated_positive], [str(read.positive_class)])[0] == 0
     else:
         same = read.positive_class == choose_positive(read.classes, None)
-    return replace(read, threshold=float(table.numbers(_THRESHOLD)[0])) if same else read
+    if not same:
+        return read
+    melanoma = (
+        float(table.numbers(_MELANOMA_THRESHOLD)[0]) if _read_stated(table, _MELANOMA_THRESHOLD) else None
+    )
+    return replace(read, threshold=float(table.numbers(_THRESHOLD)[0]), melanoma_threshold=melanoma)
 
 
 def _read_groups(

@@ -17,6 +17,8 @@ from fairdisco_hub.tables import Grouping, ScaleName, band_of, label_key
 from fairdisco_hub.tables.groups import sort_groups
 
 PROBABILITY_PREFIX = "prob_"
+MELANOMA_PROBABILITY = "melanoma_probability"
+"""The column of the probability of the kind melanoma, which may have a threshold of its own."""
 UNITS = ("patient", "lesion", "case")
 """What may link rows. The first that a table has is resampled whole."""
 
@@ -55,6 +57,8 @@ class Predictions:
     """The positive class, where the caller or the table named one."""
     threshold: float | None = None
     """At or above this probability a row was decided as positive. None where no threshold is known."""
+    melanoma_threshold: float | None = None
+    """Beside `threshold`, a row is also positive where its `MELANOMA_PROBABILITY` reaches this."""
 
     attribute: str = "group"
     scale: ScaleName = "categories"
@@ -248,11 +252,15 @@ class Predictions:
                 f"A threshold is for one class. Name one of {listing(self.classes)} with --positive."
             )
         new = decide(probabilities, None if threshold is None else self.positive_code, threshold)
+        also = ""
+        if threshold is not None and self.melanoma_threshold is not None:
+            new[self.columns[MELANOMA_PROBABILITY].to_numpy() >= self.melanoma_threshold] = self.positive_code
+            also = f" and of {self.melanoma_threshold:g} for melanoma"
         decided = replace(self, prediction=new, threshold=threshold)
         if not self.is_decided:
             return decided
         return decided.with_notes(
-            f"The rows are decided anew at a threshold of {threshold:g}, "
+            f"The rows are decided anew at a threshold of {threshold:g}{also}, "
             f"which changes {(self.prediction != new).sum():,} of {len(new):,} predictions."
         )
 

@@ -360,6 +360,7 @@ def read_one_hot_truth(
     return pd.Series(np.array(names, dtype=object)[values.argmax(axis=1)]), columns
 
 
+AT_ODDS = "Most predictions are not the likeliest class."
 ROUNDING = 0.005
 """How far a probability written to two decimals may be off."""
 
@@ -383,10 +384,7 @@ def with_probabilities(read: Predictions, probabilities: np.ndarray, threshold: 
     if threshold is not None or not read.is_decided:
         read = read.decide(probabilities, threshold)
     if read.threshold is None and _are_at_odds(probabilities, read.prediction):
-        read = read.with_notes(
-            "Most predictions are not the likeliest class. "
-            f"Check that the probabilities are for: {listing(read.classes)}."
-        )
+        read = read.with_notes(f"{AT_ODDS} Check that the probabilities are for: {listing(read.classes)}.")
     confidence = probabilities[np.arange(len(read)), read.prediction]
     return replace(read, probabilities=probabilities).with_columns(confidence=confidence)
 

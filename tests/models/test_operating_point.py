@@ -1,8 +1,11 @@
 import json
+import shutil
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from fairdisco_hub import FairDisCo, FairDiscoError
+from fairdisco_hub import FairDisCo, FairDiscoError, audit
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.upload import gather_files
 from fairdisco_hub.records.audit import Estimate, Misses
@@ -37,17 +40,36 @@ def folder(tmp_path, pictures):
     return tmp_path
 
 
-def test_predict_reports_it_and_keeps_the_most_probable_label(cli, folder, pictures):
+def test_predict_follows_it(cli, folder, pictures):
     threshold = FairDisCo.from_pretrained(folder).operating_point.threshold
     answers = json.loads(cli("predict", folder, pictures, "--json", "--device", "cpu").out)
     assert sum(answer["above_threshold"] for answer in answers) == 2
     for answer in answers:
         chances = answer["probabilities"]
         assert answer["above_threshold"] is (chances["malignant"] >= threshold)
-        assert answer["label"] == max(chances, key=chances.get)
+        assert (answer["label"] == "malignant") is answer["above_threshold"]
+        assert answer["verdict"] == ("flagged" if answer["above_threshold"] else "not flagged")
     assert cli("predict", folder, pictures).out.count("above the threshold for malignant") == 2
+    assert "stored one (0.9)" in cli("predict", folder, pictures, "--sensitivity", "0.8").err
     (folder / OPERATING_POINT).unlink()
-    assert json.loads(cli("predict", folder, pictures, "--json").out)[0]["above_threshold"] is None
+    plain = cli("predict", folder, pictures, "--json")
+    assert json.loads(plain.out)[0]["above_threshold"] is None
+    assert "no operating point" in plain.err and "cannot tell whether a picture shows skin" in plain.err
+
+
+def test_its_table_is_audited_and_a_row_with_no_answer_is_counted_apart(cli, folder, pictures, tmp_path):
+    photos = shutil.copytree(pictures, tmp_path / "photos")
+    (photos / "00.jpg").write_text("damaged")
+    table, truth = tmp_path / "answers.csv", tmp_path / "truth.csv"
+    answers = json.loads(cli("predict", folder, photos, "--csv", table, "--json").out)
+    below, other_below = (Path(one["image"]).name for one in answers if one["verdict"] == "not flagged")
+    labels = {path.name: "malignant" for path in photos.iterdir()} | {other_below: "benign"}
+    pd.DataFrame({"image": list(labels), "label": list(labels.values())}).to_csv(truth, index=False)
+    found = audit(table, truth=truth).audit
+    assert dict(found.cases) == {"positives": 3, "missed": 1, "negatives": 1, "false_alarms": 0}, below
+    assert found.threshold == FairDisCo.from_pretrained(folder).operating_point.threshold
+    assert "no answer for 1 of 5 rows (1 'malignant')" in " ".join(found.notes)
+    assert "left as it is" in cli("predict", folder, photos, "--csv", truth).err
 
 
 def test_it_is_on_the_card_with_its_cost_and_is_uploaded(folder):

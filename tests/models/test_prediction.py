@@ -73,6 +73,11 @@ def test_a_bad_file_in_a_folder_is_reported_and_the_rest_go_on(cli, tmp_path, pi
     model.save_pretrained(tmp_path / "model")
     result = cli("predict", tmp_path / "model", folder, "--json")
     answers = json.loads(result.out)
+    unread = answers.pop(1)
+    assert (unread["verdict"], unread["label"]) == ("no answer", None) and "cannot be read" in unread[
+        "reason"
+    ]
+    assert unread == {"image": str(folder / "00.jpg")} | model.assess(folder)[1]
     assert result.code == 0 and "00.jpg" in result.err
     assert [answer["probabilities"] for answer in answers] == [row for row in model.predict(folder) if row]
     assert [answer["image"] for answer in answers] == [str(folder / f"{index}.png") for index in range(4)]

@@ -17,7 +17,7 @@ FILE = "fairdisco/familiarity.json"
 def test_a_run_flags_a_strange_picture_and_few_of_its_own_kind(run, cli, tmp_path):
     Image.new("RGB", (50, 50), "blue").save(tmp_path / "blue.png")
     assert json.loads(cli("predict", run, tmp_path / "blue.png", "--json").out)[0]["unfamiliar"] is True
-    assert "do not rely" in cli("predict", run, tmp_path / "blue.png").out
+    assert "NO ANSWER\tThe picture is unlike" in cli("predict", run, tmp_path / "blue.png").out
     unseen = load_dataset("synthetic:n=200,seed=7", protocol="all")["test"]["image"]
     assert np.mean([one["unfamiliar"] for one in FairDisCo.from_pretrained(run).assess(list(unseen))]) < 0.1
     assert "`unfamiliar`" in (run / "model/README.md").read_text()

@@ -50,7 +50,7 @@ def test_predict_gives_the_same_answers_with_no_torch(exported, cli, pictures):
         json.loads(subprocess.check_output(command)),
         json.loads(cli("predict", folder, pictures, "--json").out),
     )
-    assert len(ours) == 4 and None not in ours[0].values()
+    assert len(ours) == 4 and None not in (ours[0]["above_threshold"], ours[0]["unfamiliar"])
     for one, other in zip(ours, theirs, strict=True):
         assert one.pop("probabilities") == pytest.approx(other.pop("probabilities"), abs=1e-5)
         assert one == other

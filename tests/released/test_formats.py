@@ -136,7 +136,9 @@ def test_the_onnx_file_and_its_model_give_the_same_answers(tmp_path):
     pictures = [tmp_path / f"{number}.jpg" for number in range(12)]
     for model in (OnnxModel(LATEST / "model.onnx"), FairDisCo.from_pretrained(LATEST / "run")):
         for found, expected in zip(model.assess(pictures), stored(LATEST / "assessed.json"), strict=True):
-            assert_holds(found, expected)
+            # The one change: the label follows the operating point, and an unfamiliar picture has none.
+            label = "malignant" if expected["above_threshold"] else expected["label"]
+            assert_holds(found, expected | {"label": None if expected["unfamiliar"] else label})
 
 
 def test_a_result_at_a_threshold_makes_the_same_board(cli, tmp_path):
