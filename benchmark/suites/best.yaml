@@ -3,4 +3,4 @@ format: 1
 label: DINOv2-S
 methods: [fairdisco, base]
 folds: [0]
-settings: {recipe: best, split: fitz-third-v1}
+settings: {recipe: best, whole_frame: false, split: fitz-third-v1}

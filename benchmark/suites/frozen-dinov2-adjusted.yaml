@@ -4,4 +4,4 @@ label: frozen DINOv2-S
 methods: [base, adjusted, fairdisco, fairdisco-adjusted]
 folds: [0, 1, 2, 3, 4]
 seeds: [0, 1, 2]
-settings: {recipe: frozen, split: fitz-third-v1}
+settings: {recipe: frozen-crop, split: fitz-third-v1}

@@ -3,4 +3,4 @@ format: 1
 label: frozen DINOv2-S, MILK10k
 methods: [base, adjusted]
 folds: [0, 1, 2, 3, 4]
-settings: {recipe: frozen, half_weights: true, split: milk10k-v1, classes: 3}
+settings: {recipe: frozen-crop, half_weights: true, split: milk10k-v1, classes: 3}

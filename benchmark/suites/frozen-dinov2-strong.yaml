@@ -5,7 +5,7 @@ methods: [fairdisco]
 folds: [0, 1, 2, 3, 4]
 seeds: [0, 1, 2]
 settings:
-  recipe: frozen
+  recipe: frozen-crop
   split: fitz-third-v1
   half_weights: true
   alpha: 2

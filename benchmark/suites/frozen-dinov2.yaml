@@ -5,6 +5,6 @@ methods: [base, resm, rewt, atrb, groh, adversarial, fairdisco-no-contrast, fair
 protocols: [in-domain, out-domain-a, out-domain-b, out-domain-c]
 folds: [0, 1, 2, 3, 4]
 seeds: [0, 1, 2]
-settings: {recipe: frozen, split: fitz-third-v1, half_weights: true}
+settings: {recipe: frozen-crop, split: fitz-third-v1, half_weights: true}
 method_settings:
   groh: {backbone: facebook/dinov2-small}

@@ -79,6 +79,7 @@ COMMANDS = (
     "audit",
     "compare",
     "sweep",
+    "merge",
     "benchmark",
     "leaderboard",
     "publish",
@@ -86,7 +87,7 @@ COMMANDS = (
     "app",
     "cache",
 )
-_MODULES = {"compare": "audit", "cache": "data", "export": "publish", "app": "predict"}
+_MODULES = {"compare": "audit", "merge": "sweep", "cache": "data", "export": "publish", "app": "predict"}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _name in COMMANDS:

@@ -1,4 +1,4 @@
-"""`fairdisco sweep`"""
+"""`fairdisco sweep` and `fairdisco merge`"""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,3 +58,20 @@ def sweep(
         print(f"{len(result.runs)} runs, {failed} failed.")
     if failed:
         raise typer.Exit(1)
+
+
+def merge(
+    runs: Annotated[list[Path], Argument(help="Runs on one frozen backbone, or a folder of them.")],
+    out: Annotated[Path, Option(help="A new folder for the model.")],
+    name: Annotated[str | None, Option(help="Its name; the folder's by default.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Make one model from the mean of several runs' heads, such as five folds'."""
+    from fairdisco_hub.training.merging import merge_models
+
+    model = merge_models(runs, out, name=name)
+    if json:
+        print_json({"model": str(out), "members": model.spec.members, "kinds": model.kinds})
+    else:
+        print(f"Wrote {out}, the mean of {model.spec.members} heads.")
+        print("`fairdisco threshold` with --folds gives it an operating point, and figures for its card.")

@@ -28,6 +28,10 @@ class Batch:
     groups: Tensor
     datasets: Tensor | None = None
     conditions: Tensor | None = None
+    kinds: Tensor | None = None
+    """Positions in `model.kinds`, or -1."""
+    kind_logits: Tensor | None = None
+    """(B, kinds), for a model that has kinds."""
 
     @property
     def has_group(self) -> Tensor:
@@ -41,6 +45,7 @@ class TrainingRows(NamedTuple):
     groups: Tensor
     datasets: Tensor
     conditions: Tensor
+    kinds: Tensor | None = None
 
 
 def balance_cells(labels: Tensor, groups: Tensor) -> Tensor:
@@ -89,6 +94,16 @@ class Method(nn.Module):
 
     def diagnosis_loss(self, batch: Batch) -> Tensor:
         return functional.cross_entropy(batch.logits, batch.labels)
+
+    def kind_loss(self, batch: Batch) -> Tensor:
+        """Compute -log P(kind | class), 0 for a row with no kind. The trainer adds it where there are kinds.
+
+        With the cross-entropy of the classes, it adds up to that of the kinds.
+        """
+        assert batch.kinds is not None and batch.kind_logits is not None
+        of_class = batch.logits.gather(1, batch.labels[:, None])
+        of_kind = batch.kind_logits.gather(1, batch.kinds.clamp(min=0)[:, None])
+        return ((of_class - of_kind)[:, 0] * (batch.kinds >= 0)).mean()
 
     def losses(self, model: FairDisCo, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Return the named terms, unweighted, each a scalar. `progress` runs from 0 to 1 over training."""

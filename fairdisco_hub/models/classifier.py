@@ -27,12 +27,15 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
     """A diagnosis head on a representation z, with a skin-type head and a projection head beside it.
 
     Args:
-        backbone: Any timm name, with or without a tag, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.
+        backbone: Any timm name, with or without a tag, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`. Several
+            names joined by `+` stand side by side.
         num_classes: The number of classes, where `label_names` is not given.
         pretrained: Start the backbone from its published weights. The heads are always fresh.
+        kinds: Kinds of diagnosis for the head to predict, each with the class that it adds to.
         whole_frame: See the whole photograph, squeezed into a square, or else its central square.
         heads: Any of `group`, `projection` and `group_input` (ATRB's skin type, added to z).
         neck_width: The width of a non-linear layer between the backbone and z; 0 for none.
+        standardise: Standardise the backbone's features, by figures that training fits.
         model_args: Passed to the backbone, as in `timm.create_model`.
     """
 
@@ -82,8 +85,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
 
     def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:
         with evaluating(self), autocast(self.device, precision):
-            features = self.forward_features(to_network_input(self, squares))
-            outputs = self.logits_and_z(features, to_group_input(self, codes))
+            outputs = self.compute_outputs(to_network_input(self, squares), to_group_input(self, codes))
         # Copied, since a class token is a view that would keep all its patch tokens alive.
         return LogitsAndZ(*(output.float().cpu().numpy().copy() for output in outputs))
 
@@ -99,10 +101,19 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
 
         It takes what `predict` takes. An unreadable file in a folder is logged and gives a row of NaN.
         """
-        rows = self._each(
-            lambda squares, codes: self._outputs(squares, codes, precision).z, images, skin_type, batch_size
-        )
-        return _stack(rows, (self.head_hidden_size,))
+
+        def compute(squares: np.ndarray, codes: np.ndarray | None) -> np.ndarray:
+            with evaluating(self), autocast(self.device, precision):
+                features = self.forward_features(to_network_input(self, squares))
+                return (
+                    self.forward_head(features, True, to_group_input(self, codes))
+                    .float()
+                    .cpu()
+                    .numpy()
+                    .copy()
+                )
+
+        return _stack(self._each(compute, images, skin_type, batch_size), (self.head_hidden_size,))
 
     def explain(
         self, images: Pictures, *, label: str | None = None, skin_type: SkinTypes = None, batch_size: int = 32
@@ -127,16 +138,11 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         force_download: bool = False,
         local_files_only: bool = False,
     ) -> Self:
-        """Load a folder or a Hub id, strictly, in evaluation mode. No code or pickle is read."""
-        folder, _ = storage.locate(
-            pretrained_model_name_or_path,
-            revision,
-            token=token,
-            cache_dir=cache_dir,
-            force_download=force_download,
-            local_files_only=local_files_only,
-        )
-        return storage.load(cls, folder)
+        """Load `fairdisco-skin`, a folder or a Hub id, in evaluation mode. No code or pickle is read."""
+        hub: dict[str, Any] = {"token": token, "cache_dir": cache_dir}
+        hub |= {"force_download": force_download, "local_files_only": local_files_only}
+        folder, _ = storage.locate(pretrained_model_name_or_path, revision, **hub)
+        return storage.load(cls, folder, **hub)
 
     def save_pretrained(
         self,

@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from fairdisco_hub.files import cache_folder, read_cached, write_cached
 from fairdisco_hub.images import decoding
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.models.backbones.building import without_classifier
+from fairdisco_hub.models.backbones.side_by_side import Branch
 from fairdisco_hub.models.network import Network, digest_tensors, evaluating, to_network_input
 from fairdisco_hub.models.precision import autocast, precision_used
 from fairdisco_hub.progress import progress
@@ -46,6 +48,8 @@ class Cut:
     """The names in `model.net.state_dict()` of all the tensors before the cut."""
     compute: Callable[[Tensor], Tensor]
     """Normalised images to the values at the cut."""
+    branch: Branch | None = None
+    """Of backbones side by side, the one that is cut. `tensors` are then its own."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,20 @@ class Features:
                 write_cached(self.folder / self.contents[position], values.tobytes())
 
 
+@dataclass(frozen=True)
+class JoinedFeatures:
+    """Each backbone's are cached apart, so that every model with that backbone shares them."""
+
+    parts: list[Features]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(part.shape[0] for part in self.parts),)
+
+    def read(self, positions: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return np.concatenate([part.read(positions) for part in self.parts], axis=1, out=out)
+
+
 def feed_batches(
     title: str, positions: np.ndarray, size: int, read: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -103,7 +121,12 @@ def name_folder(key: Mapping[str, object]) -> Path:
 
 def cut_before_classifier(model: Network) -> Cut:
     """Cut a backbone before its classifier, at the pooled features that `model.represent` reads."""
-    net = model.net
+    return _cut_at_pooling(model.net, model.forward_features)
+
+
+def _cut_at_pooling(
+    net: Any, forward_features: Callable[[Tensor], Tensor], branch: Branch | None = None
+) -> Cut:
     # Not a subclass, which may read more: a distilled one reads a second token.
     reads_class_token = type(net) is VisionTransformer and net.global_pool == "token"
     last = net.blocks[-1] if reads_class_token else None
@@ -113,9 +136,9 @@ def cut_before_classifier(model: Network) -> Cut:
             if last and type(last) is Block:
                 # Nothing reads the patches after the last MLP, which is two thirds of its block's work.
                 hooks.enter_context(last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]))
-            return net.forward_head(model.forward_features(images), pre_logits=True)
+            return net.forward_head(forward_features(images), pre_logits=True)
 
-    return Cut("pooled", list(without_classifier(net)), pooled)
+    return Cut("pooled", list(without_classifier(net)), pooled, branch)
 
 
 def choose_pass_size(device: torch.device, precision: str) -> int:
@@ -127,10 +150,11 @@ def choose_pass_size(device: torch.device, precision: str) -> int:
 
 
 def name_features_folder(model: Network, cut: Cut, precision: str = "fp32") -> Path:
-    spec, state = model.spec, model.net.state_dict()
+    net, spec = (cut.branch.net, cut.branch.spec) if cut.branch else (model.net, model.spec)
+    state = net.state_dict()
     key = {
         "weights": digest_tensors({name: state[name] for name in cut.tensors}),
-        "architecture": model.net.pretrained_cfg["architecture"],
+        "architecture": net.pretrained_cfg["architecture"],
         "model_args": spec.model_args,
         "mean": spec.mean,
         "std": spec.std,
@@ -148,9 +172,17 @@ def cache_features(
     positions: np.ndarray,
     cut: Cut,
     precision: str = "fp32",
-) -> Features:
+) -> Features | JoinedFeatures:
     """Compute whatever is missing or damaged among the `contents` at `positions`, and give their reader."""
+    if not model.spec.parts:
+        return _cache_cut(model, images, contents, positions, cut, precision)
+    cuts = [_cut_at_pooling(branch.net, branch.forward_features, branch) for branch in model.net.branches]
+    return JoinedFeatures([_cache_cut(model, images, contents, positions, one, precision) for one in cuts])
 
+
+def _cache_cut(
+    model: Network, images: ImageCache, contents: list[str], positions: np.ndarray, cut: Cut, precision: str
+) -> Features:
     def compute(squares: np.ndarray) -> np.ndarray:
         with evaluating(model), autocast(model.device, precision):
             return cut.compute(to_network_input(model, squares)).float().cpu().numpy()

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,42 +18,12 @@ from fairdisco_hub.models.backbones.building import (
     Backbone,
     create_backbone,
     describe_backbone,
-    describe_stored_backbone,
 )
 from fairdisco_hub.models.backbones.timm_wrapper import TimmWrapper, add_prefix
+from fairdisco_hub.models.heads import build_heads, build_linear_head
 from fairdisco_hub.models.lineage import Attachments
 from fairdisco_hub.models.precision import memory_format
-from fairdisco_hub.records.model import SKIN_TYPES, Head, Spec
-
-PROJECTION_HIDDEN = 512
-PROJECTION_OUT = 128
-
-
-def build_linear_head(width: int, num_classes: int) -> nn.Module:
-    return nn.Linear(width, num_classes) if num_classes else nn.Identity()
-
-
-def build_heads(spec: Spec, pooled_width: int) -> Any:
-    width = spec.neck_width or pooled_width
-    heads = nn.ModuleDict()
-    if spec.neck_width:
-        heads["neck"] = nn.Sequential(nn.Linear(pooled_width, width), nn.ReLU())
-    if not spec.stock_form:
-        heads["diagnosis"] = build_linear_head(width, len(spec.label_names))
-    if spec.needs_group:
-        # A linear map of the one-hot group. From zero, so that a group unseen in training adds nothing.
-        zeros = torch.zeros(len(spec.group_names), width)
-        heads["group_input"] = nn.Embedding.from_pretrained(zeros, freeze=False)
-    if "group" in spec.heads:
-        heads["group"] = nn.Linear(width, len(spec.group_names))
-    if "projection" in spec.heads:
-        heads["projection"] = nn.Sequential(
-            nn.Linear(width, PROJECTION_HIDDEN, bias=False),  # BatchNorm would cancel a bias.
-            nn.BatchNorm1d(PROJECTION_HIDDEN),
-            nn.ReLU(),
-            nn.Linear(PROJECTION_HIDDEN, PROJECTION_OUT),
-        )
-    return heads
+from fairdisco_hub.records.model import SKIN_TYPES, Activation, Head, Spec
 
 
 class Network(TimmWrapper):
@@ -71,12 +41,15 @@ class Network(TimmWrapper):
         *,
         pretrained: bool = False,
         label_names: Sequence[str] | None = None,
+        kinds: Mapping[str, str] | None = None,
         group_names: Sequence[str] = SKIN_TYPES,
         image_size: int = 224,
         whole_frame: bool = True,
         method: str = "fairdisco",
         heads: Sequence[Head] = ("group", "projection"),
         neck_width: int = 0,
+        neck_activation: Activation = "relu",
+        standardise: bool = False,
         cache_dir: str | Path | None = None,
         **model_args: Any,
     ) -> None:
@@ -87,6 +60,7 @@ class Network(TimmWrapper):
                 backbone=source.name,
                 architecture=None if source.registered else source.architecture,
                 model_args=source.arguments(image_size) | model_args,
+                parts=source.list_parts(image_size),
                 image_size=image_size,
                 whole_frame=whole_frame,
                 mean=source.mean,
@@ -94,9 +68,12 @@ class Network(TimmWrapper):
                 method=method,
                 label_names=_read_names([] if label_names is None else label_names, "class")
                 or _number_classes(num_classes),
+                kinds=dict(kinds or {}),
                 group_names=_read_names(group_names, "group"),
                 heads=list(heads),
                 neck_width=neck_width,
+                neck_activation=neck_activation,
+                standardise=standardise,
                 classifies_z=False,
                 pretrained_from=source.pretrained_from if pretrained else None,
                 backbone_licence=source.licence if pretrained else None,
@@ -131,7 +108,9 @@ class Network(TimmWrapper):
                 f"The model has {self.num_classes} outputs, and {len(names)} names were given. Give one "
                 f"each, or first make a new classifier with model.reset_classifier({len(names)})."
             )
-        old, self.spec.label_names = self.classes, names
+        old, renamed = self.classes, dict(zip(self.label_names, names, strict=True))
+        self.spec.label_names = names
+        self.spec.kinds = {kind: renamed[name] for kind, name in self.spec.kinds.items()}
         self.attachments.rename_classes(old, self.classes)
 
     @property
@@ -169,7 +148,7 @@ class Network(TimmWrapper):
         cfg = describe_preprocessing(self)
         classifier = add_prefix(cfg["classifier"]) if self.stock_form else "heads.diagnosis"
         own = {"first_conv": add_prefix(cfg["first_conv"]), "classifier": classifier}
-        architecture = f"fairdisco_{describe_stored_backbone(self.spec).architecture}"
+        architecture = f"fairdisco_{self.net.pretrained_cfg['architecture']}"
         return cfg | own | {"architecture": architecture, "label_names": self.label_names}
 
     default_cfg = pretrained_cfg
@@ -195,12 +174,25 @@ class Network(TimmWrapper):
 
     def represent(self, pooled: Tensor, groups: Tensor | None = None) -> Tensor:
         """Turn the backbone's pooled features into z, which every head reads. The group -1 adds nothing."""
-        z = self.heads.neck(pooled) if hasattr(self.heads, "neck") else pooled
+        z = pooled
+        if hasattr(self.heads, "standardiser"):
+            z = self.heads.standardiser(z)
+        if hasattr(self.heads, "neck"):
+            z = self.heads.neck(z)
         if hasattr(self.heads, "group_input"):
             if groups is None:
                 raise FairDiscoError("This ATRB model needs each image's skin type: model(images, groups).")
             z = z + self.heads.group_input(groups.clamp(min=0)) * (groups >= 0)[:, None]
         return z
+
+    def compute_outputs(self, x: Tensor, groups: Tensor | None = None) -> list[Tensor]:
+        """Compute the logits, what the check for unfamiliar pictures reads, and any kinds' logits."""
+        features = self.forward_features(x)
+        logits, z = self.logits_and_z(features, groups)
+        kinds = [self.heads.diagnosis.classify_kinds(z)] if self.kinds else []
+        if self.spec.standardise:  # A neck learns to ignore what tells skin from anything else.
+            z = self.heads.standardiser(self.net.forward_head(features, pre_logits=True))
+        return [logits, z, *kinds]
 
     def get_classifier(self) -> Any:
         return self.net.get_classifier() if self.stock_form else self.heads.diagnosis
@@ -213,7 +205,7 @@ class Network(TimmWrapper):
         if not self.stock_form:
             self.heads.diagnosis = build_linear_head(self.head_hidden_size, num_classes)
         self.num_classes = num_classes
-        self.spec.label_names = _number_classes(num_classes)
+        self.spec.label_names, self.spec.kinds = _number_classes(num_classes), {}
         self.spec.model_args |= pooling
         self.to(device)
 

@@ -10,7 +10,7 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, is_out_of_memory, require_extra
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.models.predictor import LogitsAndZ, Predictor
-from fairdisco_hub.records.exported import GROUPS, LOGITS, PIXELS, REPRESENTATION, read_metadata
+from fairdisco_hub.records.exported import GROUPS, KINDS, LOGITS, PIXELS, REPRESENTATION, read_metadata
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
 
@@ -62,7 +62,7 @@ class OnnxModel(Predictor):
         try:
             passes = [
                 self._session.run(
-                    [LOGITS, REPRESENTATION],
+                    [LOGITS, REPRESENTATION, *([KINDS] if self.kinds else [])],
                     {name: values[start : start + _IMAGES_A_PASS].copy() for name, values in inputs.items()},
                 )
                 for start in range(0, len(squares), _IMAGES_A_PASS)

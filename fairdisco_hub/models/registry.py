@@ -1,4 +1,4 @@
-"""Our entries in timm's registry. `pretrained=True` gives the backbone's weights and fresh heads."""
+"""Our entries in timm's registry. `pretrained=True` gives fresh heads, but for `fairdisco_skin`."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ def _make_cfg(architecture: str) -> dict[str, Any]:
     return {
         "num_classes": 3,
         "interpolation": "bilinear",
+        "crop_pct": 1.0,
+        "crop_mode": "squash",
         "fixed_input_size": stock.fixed_input_size,
         "first_conv": add_prefix(stock.first_conv),
         "classifier": add_prefix(stock.classifier),
@@ -23,6 +25,11 @@ default_cfgs = generate_default_cfgs(
     {
         f"fairdisco_{architecture}": _make_cfg(architecture)
         for architecture in ("resnet18", "resnet50", "convnext_tiny", "vit_small_patch14_dinov2")
+    }
+    | {
+        "fairdisco_skin": _make_cfg("vit_base_patch16_siglip_224")
+        | {"mean": (0.5,) * 3, "std": (0.5,) * 3, "license": "cc-by-nc-sa-3.0"}
+        | {"first_conv": "net.branches.0.net.patch_embed.proj", "classifier": "heads.diagnosis"}
     }
 )
 
@@ -61,6 +68,25 @@ def _create(
         out_indices=min(len(model.feature_info), 5) if out_indices is None else out_indices,
         **model.spec.model_args,
     )
+
+
+@register_model
+def fairdisco_skin(
+    pretrained: bool = False, *, num_classes: int | None = None, cache_dir: Any = None, **arguments: Any
+) -> Any:
+    """Give the trained model, or without `pretrained` its network with random weights."""
+    from fairdisco_hub.models import named, storage
+    from fairdisco_hub.models.classifier import FairDisCo
+
+    if refused := [name for name, value in arguments.items() if value is not None]:
+        raise TypeError(f"fairdisco_skin takes num_classes and cache_dir, and not {', '.join(refused)}.")
+    if pretrained:
+        model = storage.load(FairDisCo, named.RECOMMENDED_FOLDER, cache_dir=cache_dir)
+    else:
+        model = storage.build(FairDisCo, storage.read_spec(named.RECOMMENDED_FOLDER))
+    if num_classes not in (None, model.num_classes):
+        model.reset_classifier(num_classes)
+    return model
 
 
 @register_model

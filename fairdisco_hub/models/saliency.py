@@ -59,29 +59,41 @@ def _gather_evidence(
         chosen = functional.one_hot(own, logits.shape[1]).to(logits.device, torch.bool)
         return logits[chosen] - logits.masked_fill(chosen, -math.inf).logsumexp(dim=1)
 
-    layers = _before_each_attention(model) or [last_features]
+    own = [(branch.net, branch.last_features) for branch in getattr(model.net, "branches", [])]
+    layers = {
+        layer: net
+        for net, last in own or [(model.net, last_features)]
+        for layer in _before_each_attention(model, net) or [last]
+    }
     images = to_network_input(model, squares).requires_grad_()
-    products = LayerGradientXActivation(log_odds, layers).attribute(images)
-    return torch.stack([_sum_on_grid(model, one.detach().float()).relu() for one in products]).sum(dim=0)
+    products = LayerGradientXActivation(log_odds, list(layers)).attribute(images)
+    grids = [
+        _sum_on_grid(model, net, one.detach().float()).relu()[:, None]
+        for net, one in zip(layers.values(), products, strict=True)
+    ]
+    # Backbones side by side may have different grids. Each keeps its total.
+    finest = max(grid.shape[2:] for grid in grids)
+    scaled = (functional.interpolate(one, finest, mode="bilinear") * one[0].numel() for one in grids)
+    return torch.cat(list(scaled), dim=1).sum(dim=1) / math.prod(finest)
 
 
-def _before_each_attention(model: Network) -> list[nn.Module]:
+def _before_each_attention(model: Network, net: Any) -> list[nn.Module]:
     """A class token may gather its evidence in any block, so the last alone can miss it."""
-    if getattr(model.net, "global_pool", None) != "token":
+    if getattr(net, "global_pool", None) != "token":
         return []
-    blocks = list(getattr(model.net, "blocks", [None]))
+    blocks = list(getattr(net, "blocks", [None]))
     if not all(hasattr(block, "norm1") for block in blocks):
         raise _explain_unsupported(model)
     return [block.norm1 for block in blocks]
 
 
-def _sum_on_grid(model: Network, products: Tensor) -> Tensor:
+def _sum_on_grid(model: Network, net: Any, products: Tensor) -> Tensor:
     """Give (B, rows, columns), summed over the channels of feature maps or of tokens."""
     if products.ndim == 4:
-        return products.sum(dim=3 if getattr(model.net, "output_fmt", None) == "NHWC" else 1)
+        return products.sum(dim=3 if getattr(net, "output_fmt", None) == "NHWC" else 1)
     if products.ndim != 3:
         raise _explain_unsupported(model)
-    side = math.isqrt(products.shape[1] - getattr(model.net, "num_prefix_tokens", 0))
+    side = math.isqrt(products.shape[1] - getattr(net, "num_prefix_tokens", 0))
     return products.sum(dim=2)[:, -side * side :].unflatten(1, (side, side))
 
 

@@ -12,8 +12,10 @@ from safetensors.torch import save as serialise
 
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.files import check_output, is_ours, may_write, read_if_present, write_file
+from fairdisco_hub.models import named
 from fairdisco_hub.models.backbones.building import describe_stored_backbone, find_stored_origin
 from fairdisco_hub.models.backbones.cards import read_backbone_card
+from fairdisco_hub.models.backbones.files import fetch_parts
 from fairdisco_hub.models.backbones.timm_wrapper import PREFIX
 from fairdisco_hub.models.card_edits import (
     add_edits,
@@ -35,7 +37,7 @@ from fairdisco_hub.models.lineage import (
 )
 from fairdisco_hub.models.network import Network, describe_preprocessing
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
-from fairdisco_hub.records.model import FAMILIARITY, Familiarity, Spec
+from fairdisco_hub.records.model import FAMILIARITY, LAYOUT, Familiarity, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, serialise_record
 from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE, CardSubject, generate_card_files
@@ -45,6 +47,8 @@ log = logging.getLogger(__name__)
 
 # In a subfolder, because some timm releases fail on a second safetensors file in the root.
 HEADS = "fairdisco/heads.safetensors"
+ADAPTED = "fairdisco/adapted.safetensors"
+"""In place of the weights, those tensors of frozen backbones that are not as the Hub has them."""
 RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
 ATTACHMENTS = (CARD_FILE, RECORD, HASHES, PLOT_FILE, OPERATING_POINT, FAMILIARITY, LATER_TESTS)
@@ -78,6 +82,7 @@ def merge_card(folder: Path, card: bytes) -> dict[str, bytes]:
 
 def check_free(folder: Path) -> None:
     """The weights are a stock file with no mark. They are ours if our config or our heads lie beside them."""
+    named.refuse_to_change(folder)
     if not is_ours(folder / CONFIG, _MARKS[CONFIG]):
         for name, mark in _MARKS.items():
             check_output(folder / name, mark)
@@ -96,6 +101,11 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
     if source == "":
         raise FairDiscoError("The model's path is empty. Give a folder or a Hub id.")
     path = Path(source).expanduser()
+    own = any((path / name).is_file() for name in (CONFIG, f"model/{CONFIG}"))
+    if not own and (folder := named.find_named(source)):
+        if revision:
+            raise FairDiscoError(f"{source} comes with the package, and has no revisions. Leave that out.")
+        return folder, None
     if path.is_dir():
         return (path / "model" if (path / "model" / CONFIG).is_file() else path), None
     if path.exists():
@@ -228,6 +238,11 @@ def _narrow(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return tensors
 
 
+def serialise_backbone(model: Network) -> bytes:
+    # The prefix keeps the weights of a model with no stock form from fitting the bare backbone.
+    return serialise_tensors(_narrow(model.net.state_dict(prefix="" if model.stock_form else PREFIX)))
+
+
 def save(model: Network, folder: Path) -> None:
     check_free(folder)
     spec, digest = model.spec, model.weights_digest()
@@ -245,12 +260,10 @@ def save(model: Network, folder: Path) -> None:
         "pretrained_cfg": describe_preprocessing(model),
         "fairdisco": spec.model_dump(mode="json", exclude={"label_names"}),
     }
-    # The prefix keeps the weights of a model with no stock form from fitting the bare backbone.
-    weights = model.net.state_dict(prefix="" if spec.stock_form else PREFIX)
     attachments = _serialise_attachments(model, digest)
     attachments |= merge_card(folder, attachments.pop(CARD_FILE))
     write_file(folder / HEADS, serialise_tensors(_narrow(model.heads.state_dict())))
-    write_file(folder / WEIGHTS, serialise_tensors(_narrow(weights)))
+    write_file(folder / WEIGHTS, serialise_backbone(model))
     for name in set(ATTACHMENTS) - {CARD_FILE, *attachments}:
         (folder / name).unlink(missing_ok=True)
     for name, contents in attachments.items():
@@ -258,7 +271,7 @@ def save(model: Network, folder: Path) -> None:
     write_file(folder / CONFIG, json.dumps(config, indent=1, ensure_ascii=False) + "\n")
 
 
-def _read_spec(folder: Path) -> Spec:
+def read_spec(folder: Path) -> Spec:
     config = read_config(folder)
     ours = config.get("fairdisco")
     if not isinstance(ours, dict):
@@ -274,24 +287,52 @@ def _read_prefixed(path: Path, prefix: str) -> dict[str, torch.Tensor]:
     return {prefix + name: tensor for name, tensor in read_tensors(path).items()}
 
 
-def load(kind: type[Model], folder: Path) -> Model:
-    spec = _read_spec(folder)
-    tensors = _read_prefixed(folder / WEIGHTS, PREFIX if spec.stock_form else "")
-    tensors |= _read_prefixed(folder / HEADS, "heads.")
-    layout = spec.model_dump(
-        include={"label_names", "group_names", "image_size", "whole_frame", "method", "heads", "neck_width"}
-    )
+def build(kind: type[Model], spec: Spec) -> Model:
+    """Build the network that `spec` describes, with random weights."""
+    layout = spec.model_dump(include=LAYOUT)
     build = partial(kind, describe_stored_backbone(spec), len(spec.label_names), **layout)
+    return build_within_limits(build, spec.model_args)
+
+
+def lacks_backbones(folder: Path) -> bool:
+    """Tell whether the folder leaves its frozen backbones to the Hub, as the package's own does."""
+    return (folder / ADAPTED).is_file() and not (folder / WEIGHTS).exists()
+
+
+def load(kind: type[Model], folder: Path, **hub_options: Any) -> Model:
+    spec = read_spec(folder)
+    if named.is_named(folder):
+        named.state_licence(folder.name)
+    fetches = lacks_backbones(folder) and bool(spec.parts) and all(part.revision for part in spec.parts)
+    tensors = _read_prefixed(folder / (ADAPTED if fetches else WEIGHTS), PREFIX if spec.stock_form else "")
+    tensors |= _read_prefixed(folder / HEADS, "heads.")
+    if fetches:
+        tensors = read_published_backbones(spec, **hub_options) | tensors
     try:
-        model = build_within_limits(build, spec.model_args)
+        model = build(kind, spec)
         model.load_state_dict(tensors, strict=True)
     except (RuntimeError, TypeError, AssertionError) as error:
         raise FairDiscoError(
             f"The weights in {folder} do not fit its {CONFIG} ({cause_of(error)}). Copy all its files again."
         ) from error
-    model.spec = spec
+    model.spec, trained = spec, [stage.weights_digest for stage in spec.lineage.stages]
     _load_attachments(model, folder)
+    if fetches and model.attachments.weights_digest not in trained:
+        raise FairDiscoError(
+            f"The cached backbones are not those that {folder.name} was trained on. "
+            "Load it with force_download=True."
+        )
     return model.eval()
+
+
+def read_published_backbones(spec: Spec, **hub_options: Any) -> dict[str, torch.Tensor]:
+    """Read the Hub's weights of backbones side by side, rounded to half precision as training left them."""
+    return {
+        f"{PREFIX}branches.{number}.{PREFIX}{name}": tensor.half()
+        for number, tensors in enumerate(fetch_parts(spec.parts, **hub_options))
+        for name, tensor in tensors.items()
+        if not name.startswith("head.")
+    }
 
 
 def _load_attachments(model: Network, folder: Path) -> None:

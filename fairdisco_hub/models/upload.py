@@ -209,6 +209,8 @@ def gather_files(
     cards[CARD_FILE] = stamp_published(cards[CARD_FILE])
 
     files: Files = {name: folder / name for name in (storage.CONFIG, storage.WEIGHTS, storage.HEADS)}
+    if storage.lacks_backbones(folder):
+        files[storage.WEIGHTS] = storage.serialise_backbone(model)
     files |= cards
     if record:
         files[storage.RECORD] = serialise_record(record).encode()

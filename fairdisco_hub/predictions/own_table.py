@@ -47,7 +47,8 @@ PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
 _LEADING_COLUMNS = ("id", "label", "group", "prediction")
 _SCALE, _ATTRIBUTE, _GROUP_NAME = "group_scale", "group_attribute", "group_name"
 _POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD = "positive_class", "decision_threshold", "melanoma_threshold"
-_OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis")
+MELANOMA_COLUMN = "melanoma_probability"
+_OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis", MELANOMA_COLUMN)
 STATED_COLUMNS = (_SCALE, _ATTRIBUTE, _GROUP_NAME, _POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD)
 """In these a table of ours states what a reader would otherwise have to guess."""
 

@@ -45,8 +45,8 @@ class _Graph(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, pixels: Tensor, groups: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return self.model.logits_and_z(self.model.forward_features(pixels), groups)
+    def forward(self, pixels: Tensor, groups: Tensor | None = None) -> tuple[Tensor, ...]:
+        return tuple(self.model.compute_outputs(pixels, groups))
 
 
 def export_model(
@@ -97,6 +97,7 @@ def _describe_export(model: FairDisCo) -> form.OnnxMetadata:
     terms = storage.describe_model(model).terms
     return form.OnnxMetadata(
         classes=model.classes,
+        kinds=model.kinds,
         preprocessing=form.Preprocessing.model_validate(
             spec.model_dump(include={"whole_frame", "mean", "std"})
             | {"resize": model.framing.side, "crop": spec.image_size}
@@ -127,7 +128,7 @@ def _trace(model: FairDisCo) -> Any:
                 _Graph(model).eval(),
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=[form.LOGITS, form.REPRESENTATION],
+                output_names=[form.LOGITS, form.REPRESENTATION, *([form.KINDS] if model.kinds else [])],
                 dynamic_shapes=[{0: batch} for _ in inputs],
                 opset_version=_OPSET,
                 dynamo=True,

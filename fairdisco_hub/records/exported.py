@@ -16,6 +16,7 @@ from fairdisco_hub.records.strict import Strict
 PRODUCER = "fairdisco-hub"
 EXPORT_MARK = rb"(?s)\A.{0,8}" + PRODUCER.encode()
 PIXELS, GROUPS, LOGITS, REPRESENTATION = "pixel_values", "groups", "logits", "representation"
+KINDS = "kinds"
 _TEXT = ("licence", "weights_digest")
 
 

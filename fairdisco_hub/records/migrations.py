@@ -49,8 +49,12 @@ def migrate_settings(stored: Json) -> Json:
 
 
 def _migrate_command(record: Json) -> str:
-    """Add the flags that a command of record format 1 or 2 needs today to choose the same rows."""
+    """Add the flags that a command of record format 1 or 2 needs today for the same network and rows."""
     command, settings, data = record["training"]["command"], record["settings"], record["data"]
+    if settings["recipe"] == "frozen":
+        command = command.replace("--recipe frozen", "--recipe frozen-crop")
+    elif settings["recipe"] != "paper":
+        command += " --set whole_frame=false"
     if set(str(settings["split"]).split(",")) <= _NAMED_SPLITS or settings["protocol"].startswith("paper-"):
         return command
     if not (data.get("public") or data.get("synthetic")):

@@ -26,6 +26,10 @@ settings:
   trainable_blocks: null
   cache_features: true
   neck_width: 512
+  neck_activation: relu
+  neck_dropout: 0.0
+  standardise: false
+  predict_kinds: false
   epochs: 20
   batch_size: 64
   lr: 0.001

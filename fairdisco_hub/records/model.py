@@ -69,12 +69,36 @@ LOCAL_WEIGHTS = "a local folder"
 Head = Literal["group", "projection", "group_input"]
 
 
+Activation = Literal["relu", "gelu"]
+BESIDE = "+"
+"""This joins the names of backbones that stand side by side."""
+LAYOUT = {
+    *("label_names", "kinds", "group_names", "image_size", "whole_frame"),
+    *("method", "heads", "neck_width", "neck_activation", "standardise"),
+}
+"""The fields of a `Spec` that are arguments of `FairDisCo`."""
+
+
+class BackbonePart(Strict):
+    """One of several backbones side by side."""
+
+    architecture: str
+    model_args: dict[str, JsonValue] = Field(default_factory=dict)
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    hub_id: str | None = Field(None, pattern=r"^\w[\w.-]*/[\w.-]+$")
+    revision: str | None = Field(None, pattern=r"^[0-9a-f]{40}$")
+    """With `hub_id`, where its published weights can be fetched again."""
+
+
 class Spec(Strict):
     format: int = MODEL_FORMAT
     backbone: str
     architecture: str | None = None
     """timm's name for a backbone that came from the Hub or a folder, so that loading needs neither."""
     model_args: dict[str, JsonValue] = Field(default_factory=dict)
+    parts: list[BackbonePart] = Field([], max_length=4)
+    """Empty for a single backbone."""
     image_size: int = Field(ge=8, le=2048)
     whole_frame: bool = False
     """Whether it sees the whole photograph, or else its central square."""
@@ -88,6 +112,11 @@ class Spec(Strict):
     heads: list[Head]
     neck_width: int = Field(0, ge=0, le=16384)
     """The width of a non-linear layer between the backbone and z; 0 for none."""
+    neck_activation: Activation = "relu"
+    standardise: bool = False
+    """Whether the pooled features are standardised. The check for unfamiliar pictures then reads them."""
+    member_digests: list[str] = []
+    """The weights of the runs that it is the mean of. Empty for a single run."""
     classifies_z: bool = True
     """Whether the logits are the last linear layer on z, past any other layer of the backbone's head.
     Formats 1 and 2 were trained and tested so."""
@@ -103,6 +132,18 @@ class Spec(Strict):
     def migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
         return stored | {"format": MODEL_FORMAT}
 
+    @model_validator(mode="after")
+    def _check_kinds(self) -> Self:
+        if self.kinds and set(self.kinds.values()) != set(self.label_names):
+            raise ValueError("each kind must add to one of the classes, and each class needs a kind")
+        if self.kinds and not self.neck_width:
+            raise ValueError("a head over kinds needs a neck_width")
+        return self
+
+    @property
+    def members(self) -> int:
+        return len(self.member_digests) or 1
+
     @property
     def needs_group(self) -> bool:
         return "group_input" in self.heads
@@ -110,7 +151,7 @@ class Spec(Strict):
     @property
     def stock_form(self) -> bool:
         """Whether the backbone with its own classifier is the whole diagnosis path."""
-        return not (self.needs_group or self.neck_width)
+        return not (self.needs_group or self.neck_width or self.parts or self.standardise)
 
 
 def backbone_folder(name: str) -> Path | None:
@@ -120,6 +161,12 @@ def backbone_folder(name: str) -> Path | None:
     return path if name.startswith("local-dir:") or is_path else None
 
 
+def split_backbones(name: str) -> list[str]:
+    """List the backbones that a name joins with a plus. A folder's name may hold one too."""
+    folder = backbone_folder(name)
+    return [name] if folder and folder.is_dir() else name.split(BESIDE)
+
+
 def hub_origin(pretrained_from: str | None) -> str | None:
     """Give the Hub id of a backbone's weights, if they came from the Hub."""
     return None if pretrained_from == LOCAL_WEIGHTS or "://" in (pretrained_from or "") else pretrained_from
@@ -127,7 +174,8 @@ def hub_origin(pretrained_from: str | None) -> str | None:
 
 def published_backbone(name: str) -> str:
     """Give a backbone's name with a placeholder for a local path."""
-    return "local-dir:BACKBONE" if backbone_folder(name) else name
+    parts = split_backbones(name)
+    return BESIDE.join("local-dir:BACKBONE" if backbone_folder(part) else part for part in parts)
 
 
 FAMILIARITY = "fairdisco/familiarity.json"

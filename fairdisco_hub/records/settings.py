@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_v
 
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import read_mapping
-from fairdisco_hub.records.model import published_backbone
+from fairdisco_hub.records.model import Activation, published_backbone
 from fairdisco_hub.records.strict import Strict
 from fairdisco_hub.tables import BANDS, label_key
 
@@ -134,6 +134,10 @@ class Settings(DataOptions):
     trainable_blocks: int | None = Field(default=None, ge=0)
     cache_features: bool = True
     neck_width: int = Field(default=512, ge=0, le=16384)
+    neck_activation: Activation = "relu"
+    neck_dropout: float = Field(default=0.0, ge=0, lt=1)
+    standardise: bool = False
+    predict_kinds: bool = False
     epochs: int = Field(default=20, ge=1)
     batch_size: int = Field(default=64, ge=2)
     lr: float = Field(default=1e-3, gt=0)

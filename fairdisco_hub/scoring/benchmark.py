@@ -263,8 +263,8 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
     check_outputs(path, [job.data.data, job.data.options.split])
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
-    probabilities = score_split(checkpoint, prepared, "test", job.compute)
-    probabilities = matching.merge(probabilities, sigmoid=checkpoint.sigmoid)
+    scored = score_split(checkpoint, prepared, "test", job.compute)
+    probabilities = matching.merge(scored.probabilities, sigmoid=checkpoint.sigmoid)
     audit = write_test_results(
         path,
         predictions_path(path),
@@ -274,6 +274,7 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
         positive=positive,
         threshold=rule.threshold,
         keep_columns=job.keep_columns,
+        melanoma=scored.melanoma,
     )
     record = Record(**fields, audit=audit, versions=read_library_versions())
     write_record(record, path)

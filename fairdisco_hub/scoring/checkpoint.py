@@ -56,7 +56,8 @@ class Checkpoint:
     @property
     def frozen(self) -> bool:
         """Whether only its head was trained, so that other models may share its backbone."""
-        return self.record is not None and self.record.settings.get("trainable_blocks") == 0
+        is_merged = isinstance(self.classifier, FairDisCo) and self.classifier.spec.members > 1
+        return is_merged or (self.record is not None and self.record.settings.get("trainable_blocks") == 0)
 
     @property
     def sigmoid(self) -> bool:
@@ -105,7 +106,8 @@ def load_checkpoint(given: str | Path, label_map: Mapping[str, str] | None = Non
     if revision and not commit:
         raise FairDiscoError(f"A local folder hides the Hub id {location}. Run from elsewhere.")
     config = read_config(folder)
-    _check_size(sum(path.stat().st_size for path in find_weight_files(folder)))
+    if not storage.lacks_backbones(folder):
+        _check_size(sum(path.stat().st_size for path in find_weight_files(folder)))
 
     classifier: FairDisCo | StockClassifier
     net: torch.nn.Module

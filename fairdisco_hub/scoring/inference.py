@@ -1,5 +1,7 @@
 """A checkpoint's probabilities for some rows of a dataset."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy.special import expit
@@ -10,8 +12,9 @@ from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.features import cache_features, cut_before_classifier, feed_batches
 from fairdisco_hub.models.network import evaluating, to_group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
-from fairdisco_hub.models.predictor import encode_groups, to_probabilities
+from fairdisco_hub.models.predictor import LogitsAndZ, encode_groups, to_probabilities
 from fairdisco_hub.scoring.checkpoint import Checkpoint, blaming_the_checkpoint
+from fairdisco_hub.tables.diagnoses import MELANOMA
 
 
 class Compute:
@@ -24,9 +27,19 @@ class Compute:
             raise FairDiscoError("The batch size must be at least 1.")
 
 
+class Scored(NamedTuple):
+    """Probabilities in float64, where sure rows do not tie."""
+
+    probabilities: np.ndarray
+    """[rows, the model's labels]"""
+    kinds: np.ndarray | None = None
+    """[rows, the model's kinds], if it has any."""
+    melanoma: np.ndarray | None = None
+    """[rows], if that is one of its kinds."""
+
+
 @blaming_the_checkpoint()
-def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> np.ndarray:
-    """Compute probabilities [the split's rows, the model's labels] in float64, where sure rows do not tie."""
+def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> Scored:
     model, precision = checkpoint.classifier, compute.precision
     checkpoint.net.to(compute.device, memory_format=memory_format(compute.device))  # type: ignore[call-overload]
     positions = np.flatnonzero(prepared.rows["split"] == split)
@@ -37,27 +50,34 @@ def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute:
     if isinstance(model, FairDisCo) and checkpoint.frozen:
         contents, cut = prepared.rows["content"].tolist(), cut_before_classifier(model)
         features = cache_features(model, prepared.cache, contents, positions, cut, precision)
-    read, scored = features.read if features else prepared.read, []
+    read, scored, kinds = features.read if features else prepared.read, [], []
     for batch, inputs in feed_batches(checkpoint.name, positions, compute.batch_size, read):
         if not isinstance(model, FairDisCo):
             logits = model.logits(inputs, precision)
             scored.append(expit(logits.astype(float)) if model.sigmoid else to_probabilities(logits))
-        elif features:
-            scored.append(to_probabilities(_classify_features(model, inputs, list(groups[batch]))))
-        else:
-            scored.append(model.probabilities(inputs, list(groups[batch]), precision))
+            continue
+        codes = encode_groups(model, list(groups[batch]), len(batch))
+        outputs = (
+            _classify_features(model, inputs, codes) if features else model._outputs(inputs, codes, precision)
+        )
+        scored.append(outputs.probabilities)
+        kinds += [] if outputs.kinds is None else [to_probabilities(outputs.kinds)]
     probabilities = np.concatenate(scored)
     if not np.isfinite(probabilities).all():
         raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
-    return probabilities
+    if not (kinds and isinstance(model, FairDisCo)):
+        return Scored(probabilities)
+    by_kind = np.concatenate(kinds)
+    return Scored(probabilities, by_kind, dict(zip(model.kinds, by_kind.T, strict=True)).get(MELANOMA))
 
 
-def _classify_features(model: FairDisCo, rows: np.ndarray, groups: list[str]) -> np.ndarray:
+def _classify_features(model: FairDisCo, rows: np.ndarray, codes: np.ndarray | None) -> LogitsAndZ:
     """The head runs in fp32 at any precision, as it does in training."""
-    pooled = torch.from_numpy(rows).to(model.device)
+    head = model.get_classifier()
     with evaluating(model):
-        z = model.represent(pooled, to_group_input(model, encode_groups(model, groups, len(rows))))
-        return model.get_classifier()(z).float().cpu().numpy()
+        z = model.represent(torch.from_numpy(rows).to(model.device), to_group_input(model, codes))
+        outputs = [head(z), z, *([head.classify_kinds(z)] if model.kinds else [])]
+    return LogitsAndZ(*(output.float().cpu().numpy() for output in outputs))
 
 
 def _check_scale(checkpoint: Checkpoint, prepared: Prepared) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.data.dataset import Prepared
-from fairdisco_hub.predictions.own_table import write_predictions
+from fairdisco_hub.predictions.own_table import MELANOMA_COLUMN, write_predictions
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.outcomes import write_outcomes
 
@@ -22,6 +22,7 @@ def write_test_results(
     positive: str | None = None,
     threshold: float | None = None,
     keep_columns: bool = False,
+    melanoma: np.ndarray | None = None,
 ) -> Audit:
     """Store the predictions and outcomes of the test rows, and return their audit for the record.
 
@@ -29,7 +30,7 @@ def write_test_results(
     beside other outcomes.
     """
     tested = (prepared.rows["split"] == "test").to_numpy()
-    rows = prepared.rows[tested]
+    rows = prepared.rows[tested].assign(**{} if melanoma is None else {MELANOMA_COLUMN: melanoma})
     stated: dict[str, Any] = {"positive": positive, "threshold": threshold}
     stated |= prepared.info.model_dump(include={"attribute", "scale", "group_names"})
     audit, predictions = audit_scored(rows, probabilities, classes, **stated)

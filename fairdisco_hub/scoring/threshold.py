@@ -198,7 +198,7 @@ def choose_threshold(
         if merge_skin_types and info.scale == "fitzpatrick":
             rows = rows.assign(group=rows["group"].map(band_of, na_action="ignore"))
         log.info("Scoring %s validation images of %s.", f"{len(rows):,}", info.name)
-        by_label = score_split(checkpoint, prepared, "validation", compute)
+        by_label = score_split(checkpoint, prepared, "validation", compute).probabilities
         probabilities = matching.merge(by_label, sigmoid=checkpoint.sigmoid)
         predictions = from_probabilities(
             rows, probabilities, matching.classes, attribute=info.attribute, scale=info.scale, positive=name

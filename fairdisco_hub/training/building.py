@@ -20,15 +20,18 @@ from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.records.model import SKIN_TYPES
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training.encoders import EndToEnd, choose_encoder, require_linear_classifier
+from fairdisco_hub.training.kinds import choose_kinds
 
 log = logging.getLogger(__name__)
+
+_NECK = ("neck_width", "neck_activation", "standardise")
 
 
 def derive(parent: FairDisCo, **layout: Any) -> FairDisCo:
     """Make a model in fp32 on the CPU, with the parent's backbone, preprocessing and weights that fit.
 
     `layout` has the arguments of `FairDisCo` that name the classes and groups, the method and the heads.
-    Classes and groups are matched by name. The heads read z, so a new `neck_width` starts them all afresh.
+    Classes and groups are matched by name. The heads read z, so another neck starts them all afresh.
     """
     spec = parent.spec
     arguments: dict[str, Any] = spec.model_args
@@ -39,13 +42,12 @@ def derive(parent: FairDisCo, **layout: Any) -> FairDisCo:
     child.attachments.training_hashes = parent.attachments.training_hashes
 
     child.net.load_state_dict(without_classifier(parent.net), strict=False)
-    if child.spec.neck_width != spec.neck_width:
-        log.warning(
-            "The parent has neck_width %d and this model has %d, so only the backbone is taken over.",
-            *(spec.neck_width, child.spec.neck_width),
-        )
-        return child
-    for name in ("neck", "projection", "group", "group_input"):
+    for name in _NECK:
+        if (theirs := getattr(spec, name)) != (ours := getattr(child.spec, name)):
+            message = "The parent has %s %s and this model has %s, so only the backbone is taken over."
+            log.warning(message, name, theirs, ours)
+            return child
+    for name in ("standardiser", "neck", "projection", "group", "group_input"):
         if name not in parent.heads or name not in child.heads:
             continue
         if name.startswith("group"):
@@ -53,7 +55,9 @@ def derive(parent: FairDisCo, **layout: Any) -> FairDisCo:
         else:
             child.heads[name].load_state_dict(parent.heads[name].state_dict())
     for old, new in zip(find_classifiers(parent), find_classifiers(child), strict=False):
-        _copy_rows(old, new, parent.label_names, child.label_names)
+        # First each row from its class's first, so that a new kind begins as its class; then by its own name.
+        _copy_rows(old, new, *(list(one.spec.kinds.values()) or one.label_names for one in (parent, child)))
+        _copy_rows(old, new, *(one.kinds or one.label_names for one in (parent, child)))
     if fresh := [name for name in child.label_names if _find_name(name, parent.label_names) is None]:
         log.info("The parent has no class %s, so the classifier starts afresh there.", listing(fresh))
     return child
@@ -93,7 +97,9 @@ def load_parent(chosen: dict[str, Any]) -> tuple[FairDisCo | None, dict[str, Any
                 f"{flag} is {chosen[name]}, and the weights of {chosen['init_from']} were trained with "
                 f"{value}. Leave out {flag}: it comes from the model."
             )
-    neck = {"neck_width": spec.neck_width} if spec.neck_width else {}
+    neck = spec.model_dump(include=set(_NECK)) if spec.neck_width else {}
+    neck |= {"predict_kinds": True} if spec.kinds else {}
+    neck |= {"trainable_blocks": 0} if spec.parts else {}
     return parent, {"recipe": "fine-tune"} | neck | chosen | dictated
 
 
@@ -105,15 +111,19 @@ def build_encoder(
     if not trained_on and settings.method != "base":
         log.warning("No training row has a group, so whatever %s does by group is idle.", settings.method)
     groups = [group for group in prepared.groups if "group_input" in method.heads or group in trained_on]
-    has_neck = settings.trainable_blocks == 0 or (parent is not None and parent.spec.neck_width)
     layout: dict[str, Any] = {
         "label_names": prepared.classes,
         "group_names": groups or SKIN_TYPES,
         "whole_frame": settings.whole_frame,
         "method": settings.method,
         "heads": method.heads,
-        "neck_width": settings.neck_width if has_neck else 0,
     }
+    if settings.neck_width and (settings.trainable_blocks == 0 or (parent and parent.spec.neck_width)):
+        layout |= settings.model_dump(include=set(_NECK))
+        # A method that refits the classifier fits the classes.
+        if settings.predict_kinds and not method.refits_classifier:
+            train, inherited = prepared.rows.query("split == 'train'"), parent.spec.kinds if parent else {}
+            layout["kinds"] = choose_kinds(train, prepared.classes, inherited)
     torch.manual_seed(settings.seed)
     model = _build_fresh(settings, layout) if parent is None else derive(parent, **layout)
     if method.refits_classifier or settings.calibrate:

@@ -26,6 +26,7 @@ from fairdisco_hub.records.result import (
     write_record,
 )
 from fairdisco_hub.scoring.results import write_test_results
+from fairdisco_hub.tables.diagnoses import MELANOMA
 from fairdisco_hub.training import round_trip
 from fairdisco_hub.training.distributed import on_main
 from fairdisco_hub.training.fitting import choose_selection_split, finalise, plot_history, write_history
@@ -46,6 +47,8 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, command: str, **re
 
     def write() -> Record:
         probabilities = test.logits.double().softmax(dim=1).numpy()
+        by_kind = () if test.kind_logits is None else test.kind_logits.double().softmax(dim=1).numpy().T
+        melanoma = dict(zip(model.kinds, by_kind, strict=True)).get(MELANOMA)
         record = Record(
             **request,
             kind="training",
@@ -54,7 +57,7 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, command: str, **re
             training=_describe_training(trainer, state, command),
             overlap=_count_overlap(trainer, prepared),
             probe=probe(test, test_rows),
-            audit=_write_test_split(out, prepared, probabilities),
+            audit=_write_test_split(out, prepared, probabilities, melanoma),
             versions=read_library_versions(),
         )
         trained_on = [part.info.name for part in prepared.parts]
@@ -62,7 +65,10 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, command: str, **re
         for part in prepared.parts:
             folder = out / "datasets" / part.slug
             tested = np.asarray(part.positions)[part.rows["split"] == "test"]
-            figures = _write_test_split(folder, part, probabilities[np.searchsorted(test_rows, tested)])
+            rows = np.searchsorted(test_rows, tested)
+            figures = _write_test_split(
+                folder, part, probabilities[rows], None if melanoma is None else melanoma[rows]
+            )
             own: dict[str, Any] = {"data": part.info, "audit": figures, "probe": None}
             own["overlap"] = _count_overlap(trainer, part)
             own["settings"] = record.settings | {"trained_on": trained_on}
@@ -84,9 +90,16 @@ def conclude(trainer: Trainer, out: Path, state: ResumeState, command: str, **re
     return on_main(trainer.accelerator, write)
 
 
-def _write_test_split(folder: Path, prepared: Prepared, probabilities: np.ndarray) -> Audit:
+def _write_test_split(
+    folder: Path, prepared: Prepared, probabilities: np.ndarray, melanoma: np.ndarray | None
+) -> Audit:
     return write_test_results(
-        folder / RUN_RECORD, folder / "predictions.csv", prepared, probabilities, prepared.classes
+        folder / RUN_RECORD,
+        folder / "predictions.csv",
+        prepared,
+        probabilities,
+        prepared.classes,
+        melanoma=melanoma,
     )
 
 

@@ -110,7 +110,13 @@ class Frozen(EndToEnd):
 
     def after_the_cut(self, rows: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         kept = functional.dropout(rows, self.settings.feature_dropout, self.training)
-        z = self.model.represent(kept, groups)
+        if self.training and (share := self.settings.neck_dropout) and self.model.spec.neck_width:
+            # A dropped feature takes its mean, which standardising turns to 0.
+            mean = self.model.heads.standardiser.mean if self.model.spec.standardise else 0
+            kept = mean + functional.dropout(kept - mean, share)
+            z = functional.dropout(self.model.represent(kept, groups), share)
+        else:
+            z = self.model.represent(kept, groups)
         return self.model.get_classifier()(z), z
 
 
@@ -169,6 +175,10 @@ def choose_encoder(model: FairDisCo, settings: Settings) -> EndToEnd:
         return EndToEnd(model, settings)
     if settings.trainable_blocks == 0:
         return Frozen(model, settings)
+    if model.spec.parts:
+        raise FairDiscoError(
+            "Backbones side by side have no last blocks. Set trainable_blocks to 0 (frozen) or null (all)."
+        )
     if settings.cache_features or isinstance(model.net, VisionTransformer):
         return LastBlocks(model, settings)
     if settings.feature_dropout:

@@ -21,6 +21,7 @@ from fairdisco_hub.metrics.counts import decide, tally
 from fairdisco_hub.metrics.novelty import FEWEST_HELD_OUT, find_limit, fit_cloud
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.statistics import why_undefined
+from fairdisco_hub.models.heads import KindsHead, sum_kinds
 from fairdisco_hub.progress import progress
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.result import Probe
@@ -101,10 +102,6 @@ def fit_familiarity(
     )
 
 
-# The probe and a method's last step see at most this many training rows, which keeps memory flat.
-MOST_FEATURE_ROWS = 20_000
-
-
 def choose_selection_split(prepared: Prepared) -> str | None:
     """Name the split that is scored after each epoch, if there is one."""
     if prepared.info.protocol.startswith("paper-"):
@@ -154,7 +151,7 @@ def finalise(trainer: Trainer) -> Callable[[Batch, np.ndarray], Probe]:
     Returns the probe of scored rows at positions.
     """
     model, settings = trainer.model, trainer.settings
-    sample = np.sort(np.random.default_rng(settings.seed).permutation(trainer.train_rows)[:MOST_FEATURE_ROWS])
+    sample = trainer.sample_train_rows()
     train = trainer.score(sample, trainer.precision)
     as_classified = trainer.method.finish(model.get_classifier(), train)
     z = train.z.numpy()
@@ -166,6 +163,9 @@ def finalise(trainer: Trainer) -> Callable[[Batch, np.ndarray], Probe]:
             _calibrate(model.get_classifier(), held_out)
     if settings.half_weights:
         round_to_half(model)
+    if model.spec.standardise:
+        z = trainer.read_standardised(sample).numpy()
+        validation_z = trainer.read_standardised(validation).numpy() if len(validation) else z[:0]
     datasets = [np.isin(validation, np.asarray(part.positions)) for part in trainer.prepared.parts]
     model.familiarity = fit_familiarity(
         z, trainer.data_groups[sample], validation_z, model.weights_digest(), datasets
@@ -182,7 +182,12 @@ def _calibrate(classifier: nn.Linear, held_out: Batch) -> None:
     """Temperature scaling, folded into the classifier so that every loader gives the same answer."""
 
     def loss(log_scale: float) -> float:
-        return float(functional.cross_entropy(held_out.logits * float(np.exp(log_scale)), held_out.labels))
+        scale = float(np.exp(log_scale))
+        if isinstance(classifier, KindsHead) and held_out.kind_logits is not None:
+            logits = sum_kinds(held_out.kind_logits * scale, classifier.membership.cpu())
+        else:
+            logits = held_out.logits * scale
+        return float(functional.cross_entropy(logits, held_out.labels))
 
     scale = float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
     for tensor in classifier.state_dict().values():

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor, nn
+from torch.nn import functional
 
 from fairdisco_hub.background import in_batches
 from fairdisco_hub.data.dataset import Prepared
@@ -22,18 +24,21 @@ from fairdisco_hub.methods.base import Batch, Method, Sampling, TrainingRows, ba
 from fairdisco_hub.methods.finer import FinerDiagnosis
 from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.heads import sum_kinds
 from fairdisco_hub.models.network import evaluating
 from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision, memory_format
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training import round_trip
+from fairdisco_hub.training.building import round_to_half
 from fairdisco_hub.training.distributed import gather_with_gradient
 from fairdisco_hub.training.encoders import EndToEnd
+from fairdisco_hub.training.kinds import encode_kinds
 from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
 from fairdisco_hub.training.run_folder import ResumeError
 
 
 def encode_rows(prepared: Prepared, model: FairDisCo, *, with_conditions: bool) -> np.ndarray:
-    """[4, rows]: label, group, dataset and finer diagnosis. The group and the diagnosis may be -1."""
+    """[5, rows]: label, group, dataset, finer diagnosis and kind. The group and the last two may be -1."""
     rows = prepared.rows
     datasets = pd.factorize(rows["dataset"], sort=True)[0] if "dataset" in rows else np.zeros(len(rows), int)
     return np.stack(
@@ -42,6 +47,7 @@ def encode_rows(prepared: Prepared, model: FairDisCo, *, with_conditions: bool) 
             pd.Index(model.group_names).get_indexer(rows["group"]),
             datasets,
             _encode_conditions(rows) if with_conditions else np.full(len(rows), -1),
+            encode_kinds(rows, model.spec.kinds),
         ]
     )
 
@@ -69,6 +75,17 @@ def draw_epoch(
     return rng.choice(len(labels), shape, p=weights / weights.sum())
 
 
+def make_batch(model: FairDisCo, z: Tensor, logits: Tensor, codes: Tensor) -> Batch:
+    if not model.kinds:
+        return Batch(z, logits, *codes)
+    head = model.get_classifier()
+    # In fp32, like z here, so that the classes' probabilities are the very sums of the kinds'.
+    kind_logits = functional.linear(z, head.weight.to(z.device), head.bias.to(z.device))
+    return replace(
+        Batch(z, sum_kinds(kind_logits, head.membership.to(z.device)), *codes), kind_logits=kind_logits
+    )
+
+
 class Objective(nn.Module):
     """Everything with a gradient runs inside this forward, or DDP would not synchronise it."""
 
@@ -85,14 +102,16 @@ class Objective(nn.Module):
     def forward(
         self, rows: Tensor, warps: Tensor | None, codes: Tensor, own: slice, progress: float
     ) -> dict[str, Tensor]:
-        """`codes` (4, B) are the whole batch's labels, groups, datasets and conditions."""
-        labels, groups, datasets, conditions = codes
+        """`codes` (5, B) are the whole batch's, as `encode_rows` gives them."""
+        model, groups = self.encoder.model, codes[1]
         with autocast(rows.device, self.precision):
             outputs = self.encode(rows, groups[own], warps)
         # The heads then see the whole batch, so the contrastive loss and its BatchNorm are one process's.
         logits, z = (gather_with_gradient(output.float(), self.process_count) for output in outputs)
-        batch = Batch(z, logits, labels, groups, datasets, conditions)
-        terms = self._check_terms(self.method.losses(self.encoder.model, batch, progress))
+        batch = make_batch(model, z, logits, codes)
+        terms = self._check_terms(self.method.losses(model, batch, progress))
+        if model.kinds:
+            terms |= {"kind": self.method.kind_loss(batch)}
         weights = self.method.loss_weights(progress)
         if self.finer:
             terms |= {"condition": self.finer(batch)}
@@ -116,6 +135,8 @@ Tensors = dict[str, Tensor]
 
 # Looking at the loss makes the host wait for the device, so it is done between steps, and seldom.
 STEPS_BETWEEN_CHECKS = 25
+# Whatever is fitted to the features sees at most this many training rows, which keeps memory flat.
+MOST_FEATURE_ROWS = 20_000
 
 
 class Trainer:
@@ -143,6 +164,7 @@ class Trainer:
         torch.backends.cudnn.benchmark = True  # Every batch has one shape.
         with accelerator.local_main_process_first():
             self.feed = encoder.feed(prepared, self.backbone_precision)
+        self._fit_standardiser()
         self._size_lazy_layers()
         self.objective = accelerator.prepare_model(objective, device_placement=False)
         self.optimiser, self.parameters = build_optimiser(
@@ -174,11 +196,34 @@ class Trainer:
         few = positions[:: max(1, len(positions) // round_trip.PICTURES)][: round_trip.PICTURES]
         return self.prepared.read(few), self.codes[1, few]
 
+    def _fit_standardiser(self) -> None:
+        """A parent's stays, since its neck was trained on it."""
+        standardiser = getattr(self.model.heads, "standardiser", None)
+        if standardiser is None or standardiser.is_fitted():
+            return
+        standardiser.fit(self.read_standardised(self.sample_train_rows()).to(self.device))
+        if self.settings.half_weights:
+            round_to_half(standardiser)
+
+    def sample_train_rows(self) -> np.ndarray:
+        return np.sort(
+            np.random.default_rng(self.settings.seed).permutation(self.train_rows)[:MOST_FEATURE_ROWS]
+        )
+
+    def read_standardised(self, positions: np.ndarray) -> Tensor:
+        """Give what the standardiser makes of these rows, as `score` gives z."""
+        seen: list[Tensor] = []
+        with self.model.heads.standardiser.register_forward_hook(
+            lambda *call: seen.append(call[2].float().cpu())
+        ):
+            self.score(positions, self.precision)
+        return torch.cat(gather_object(seen))
+
     def _size_lazy_layers(self) -> None:
         """A layer such as `nn.LazyLinear` has no parameters to optimise until it has seen a batch."""
         if any(map(nn.parameter.is_lazy, self.method.parameters())):
             scored = self.score(self.train_rows[: self.settings.batch_size], self.precision)
-            batch = Batch(*(tensor.to(self.device) for tensor in vars(scored).values()))
+            batch = Batch(*(None if one is None else one.to(self.device) for one in vars(scored).values()))  # type: ignore[arg-type]
             with evaluating(self.model), evaluating(self.method):
                 self.method.losses(self.model, batch, 0.0)
 
@@ -260,7 +305,8 @@ class Trainer:
         logits, z = (torch.cat(column) for column in zip(*gather_object(parts), strict=True))
         if not logits.isfinite().all():
             raise FairDiscoError("The model's output turned NaN or infinite. Lower --lr and train again.")
-        return Batch(z, logits, *torch.from_numpy(self.codes[:, positions]))
+        with torch.no_grad():
+            return make_batch(self.model, z, logits, torch.from_numpy(self.codes[:, positions]))
 
     def use_weights(self, weights: Tensors) -> None:
         for name, tensor in weights.items():

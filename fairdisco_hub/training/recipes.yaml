@@ -6,8 +6,25 @@ paper:
   lr: 1.0e-4
   schedule: step
   warmup: 0.0
-frozen:
+frozen: &frozen
   backbone: facebook/dinov2-small
+  trainable_blocks: 0
+  standardise: true
+  neck_activation: gelu
+  neck_dropout: 0.2
+  predict_kinds: true
+  epochs: 12
+  weight_decay: 0.05
+skin:
+  <<: *frozen
+  backbone: google/siglip2-base-patch16-224+facebook/dinov2-small
+  batch_size: 128
+  warmup: 0.3
+  keep: last
+  half_weights: true
+frozen-crop:
+  backbone: facebook/dinov2-small
+  whole_frame: false
   trainable_blocks: 0
   epochs: 12
 fine-tune:

@@ -9,7 +9,7 @@ from timm.models import group_parameters
 
 import fairdisco_hub
 
-NAMES = timm.list_models("fairdisco_*")
+NAMES = timm.list_models("fairdisco_*", exclude_filters="fairdisco_skin")
 
 
 def test_the_registry_holds_the_four_entries():

@@ -19,8 +19,22 @@ from fairdisco_hub.images.cache import map_on_every_core
 from fairdisco_hub.images.decoding import is_sound_png, png
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.records.strict import Strict
+from fairdisco_hub.tables.diagnoses import (
+    BASAL_CELL_CARCINOMA,
+    BENIGN_KERATOSIS,
+    MELANOMA,
+    NAEVUS,
+    NOT_NEOPLASTIC,
+)
 
 CLASSES = ("benign", "malignant", "non-neoplastic")
+_KINDS = dict(
+    zip(
+        CLASSES,
+        [(NAEVUS, BENIGN_KERATOSIS), (MELANOMA, BASAL_CELL_CARCINOMA), (NOT_NEOPLASTIC,)],
+        strict=True,
+    )
+)
 SIDE = 64
 _TONES = np.array(
     [[246, 219, 200], [232, 194, 165], [208, 162, 124], [172, 123, 86], [128, 86, 58], [86, 58, 42]]
@@ -38,13 +52,17 @@ class Variant(Strict):
     seed: int = Field(0, ge=0)
     link: float = Field(0.5, ge=0, le=1)
     test_link: float | None = Field(None, ge=0, le=1)
+    diagnoses: bool = False
+    """Give the rows of each class its kinds of diagnosis in turn. The pictures do not show them."""
 
 
 def make_synthetic_source(text: str, options: DataOptions) -> Source:
     """Draw `synthetic`, or a variant such as `synthetic:n=2000,seed=1,link=0.8,test_link=0`."""
     settings = [setting.partition("=") for setting in text.partition(":")[2].split(",") if setting]
     given = {name.strip(): value.strip() for name, _, value in settings}
-    variant = Variant.validate_fields(given, f"{text!r} (its settings are n, seed, link and test_link)")
+    variant = Variant.validate_fields(
+        given, f"{text!r} (its settings are n, seed, link, test_link and diagnoses)"
+    )
     for name in ("images", *COLUMN_OPTIONS):
         if getattr(options, name) not in (None, NO_COLUMN):
             raise FairDiscoError(f"synthetic has no table or folder. Leave out --{name.replace('_', '-')}.")
@@ -52,6 +70,9 @@ def make_synthetic_source(text: str, options: DataOptions) -> Source:
         raise FairDiscoError("synthetic has three classes. Leave out --classes.")
 
     rows = _make_rows(variant)
+    if variant.diagnoses:
+        turns = zip(rows["label"], rows.groupby("label").cumcount(), strict=True)
+        rows["diagnosis"] = [_KINDS[label][turn % len(_KINDS[label])] for label, turn in turns]
     if options.protocol != "in-domain" or options.split is not None:
         rows = rows.drop(columns="given", errors="ignore")
     labels, tones = rows["label"].map(CLASSES.index).tolist(), rows["group"].map(int).tolist()

@@ -16,9 +16,18 @@ from torch import Tensor, nn
 from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 from fairdisco_hub.models.backbones.cards import parse_licence, read_backbone_card
 from fairdisco_hub.models.backbones.files import BackboneFiles, read_architecture
+from fairdisco_hub.models.backbones.side_by_side import SIDE_BY_SIDE, SideBySide
 from fairdisco_hub.models.guards import check_arguments
 from fairdisco_hub.models.hub_errors import check_rate_limit
-from fairdisco_hub.records.model import LOCAL_WEIGHTS, Spec, backbone_folder
+from fairdisco_hub.records.licences import Terms
+from fairdisco_hub.records.model import (
+    BESIDE,
+    LOCAL_WEIGHTS,
+    BackbonePart,
+    Spec,
+    backbone_folder,
+    split_backbones,
+)
 from fairdisco_hub.records.result import Record
 
 log = logging.getLogger(__name__)
@@ -47,13 +56,28 @@ class Backbone:
     pretraining_data: list[str] = field(default_factory=list)
     files: BackboneFiles | None = None
     """None where timm fetches the weights."""
+    parts: tuple["Backbone", ...] = ()
+    """The backbones that it sets side by side."""
 
     def arguments(self, image_size: int) -> dict[str, Any]:
         return self.model_args | ({"img_size": image_size} if self.fixed_size else {})
 
+    def list_parts(self, image_size: int) -> list[BackbonePart]:
+        listed = []
+        for part in self.parts:
+            files = part.files
+            pinned = files and files.revision and {"hub_id": files.location, "revision": files.revision}
+            own = {"architecture": part.architecture, "model_args": part.arguments(image_size)}
+            listed.append(
+                BackbonePart.model_validate(own | {"mean": part.mean, "std": part.std} | (pinned or {}))
+            )
+        return listed
+
 
 def describe_backbone(name: str, cache_dir: str | Path | None = None) -> Backbone:
     """Describe a backbone without building it. Only a Hub id fetches anything: config and card."""
+    if len(names := split_backbones(name)) > 1:
+        return _join([_pin(describe_backbone(part, cache_dir), cache_dir) for part in names])
     if folder := backbone_folder(name):
         return _describe_files(name, BackboneFiles(folder), cache_dir)
     hub = _HUB_ID.fullmatch(name)
@@ -64,8 +88,45 @@ def describe_backbone(name: str, cache_dir: str | Path | None = None) -> Backbon
 
 def describe_stored_backbone(spec: Spec) -> Backbone:
     """Describe the backbone of a saved model, from timm's registry alone."""
+    if spec.parts:
+        return replace(_join([_describe_stored_part(part) for part in spec.parts]), name=spec.backbone)
     found = _describe_registered(spec.architecture or spec.backbone)
     return replace(found, name=spec.backbone, mean=spec.mean, std=spec.std, registered=not spec.architecture)
+
+
+def _describe_stored_part(part: BackbonePart) -> Backbone:
+    found = _describe_registered(part.architecture)
+    check_arguments(partial(timm.create_model, found.timm_name, num_classes=0), part.model_args)
+    files = BackboneFiles(part.hub_id, part.revision) if part.hub_id else None
+    return replace(found, mean=part.mean, std=part.std, model_args=part.model_args, files=files, licence=None)
+
+
+def _pin(backbone: Backbone, cache_dir: str | Path | None) -> Backbone:
+    files = backbone.files
+    if files is None or files.revision or isinstance(files.location, Path):
+        return backbone
+    return replace(backbone, files=replace(files, revision=files.description(cache_dir).name))
+
+
+def _join(parts: list[Backbone]) -> Backbone:
+    name, terms = BESIDE.join(part.name for part in parts), Terms(tuple(part.licence for part in parts))
+    if terms.conflict:
+        raise FairDiscoError(
+            f"The licences of {name} conflict ({listing(terms.conflict)}). Choose another --backbone."
+        )
+    return Backbone(
+        *(
+            name,
+            SIDE_BY_SIDE,
+            SIDE_BY_SIDE,
+            BESIDE.join(filter(None, (one.pretrained_from for one in parts))),
+        ),
+        *(terms.kept, parts[0].mean, parts[0].std),
+        fixed_size=False,
+        registered=False,
+        pretraining_data=[name for part in parts for name in part.pretraining_data],
+        parts=tuple(parts),
+    )
 
 
 def find_stored_origin(spec: Spec, record: Record | None) -> str | None:
@@ -136,6 +197,10 @@ def create_backbone(
 ) -> nn.Module:
     """Build a backbone. Its classifier is always fresh where the weights come from files."""
     backbone = describe_backbone(source) if isinstance(source, str) else source
+    if backbone.parts:
+        options = {"pretrained": pretrained, "num_classes": 0, "image_size": image_size, **arguments}
+        nets = [create_backbone(part, **options) for part in backbone.parts]
+        return SideBySide(nets, backbone.list_parts(image_size))
     build = partial(timm.create_model, backbone.timm_name, **backbone.arguments(image_size) | arguments)
     if not pretrained:
         return build(num_classes=num_classes)
