@@ -13,20 +13,9 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.cache import is_stored
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import BLANKS, Table
-from fairdisco_hub.tables.columns import link_kind
-from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES
+from fairdisco_hub.tables.columns import DIAGNOSIS_ALIASES, LABEL_ALIASES, link_kind
 from fairdisco_hub.tables.spellings import parse_number, tidy_label
 
-IMAGE_ALIASES = (
-    *("image", "file_name", "file", "path", "file_path"),
-    *("image_path", "image_file", "image_name", "img"),
-)
-ID_ALIASES = ("id", "image_id", "img_id", "isic_id", "md5hash", "DDI_ID")
-LABEL_ALIASES = ("label", "labels", "class", "diagnosis", "diagnostic", "dx", "target")
-SOURCE_ALIASES = ("source", "atlas")
-SPLIT_ALIASES = ("split", "partition")
-SPLIT_FILE_ID_ALIASES = ("id", "md5hash", "image_id", "image")
-SPLIT_HEADER_WORDS = {"split", "subset", "set", "phase", "fold", "partition", "usage", "cohort", "dataset"}
 NO_COLUMN = "none"
 """A column's flag is given this to go without one."""
 

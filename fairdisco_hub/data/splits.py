@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from fairdisco_hub.data import protocols
-from fairdisco_hub.data.columns import SPLIT_ALIASES, SPLIT_FILE_ID_ALIASES
 from fairdisco_hub.data.locating import file_stem
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.duplicates.by_hash import find_copies
@@ -23,6 +22,7 @@ from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.records.data import UNKNOWN_GROUP
 from fairdisco_hub.records.settings import SPLITS, DataOptions
 from fairdisco_hub.tables import Table, label_key, read_table
+from fairdisco_hub.tables.columns import SPLIT_ALIASES, SPLIT_FILE_ID_ALIASES
 
 log = logging.getLogger(__name__)
 

@@ -14,6 +14,7 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions.predictions import UNITS
 from fairdisco_hub.tables import Table, header_key
 from fairdisco_hub.tables.columns import (
+    DIAGNOSIS_ALIASES,
     GROUP_ALIASES,
     LIKELY_ID_ALIASES,
     LINK_ALIASES,
@@ -25,7 +26,7 @@ from fairdisco_hub.tables.columns import (
     TRUTH_ALIASES,
     link_kind,
 )
-from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES, find_kind, holds_diagnoses, name_diagnoses
+from fairdisco_hub.tables.diagnoses import find_kind, holds_diagnoses, name_diagnoses
 from fairdisco_hub.tables.groups import hints_at_skin, spells_skin_types
 from fairdisco_hub.tables.spellings import parse_skin_type
 

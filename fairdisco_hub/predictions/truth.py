@@ -13,8 +13,14 @@ from fairdisco_hub.predictions.columns import TableOptions
 from fairdisco_hub.predictions.rows import keep_asked_rows, keep_held_out_rows, tell_kind_of_repeat
 from fairdisco_hub.predictions.score_columns import may_hold_scores, parse_header, read_one_hot_truth
 from fairdisco_hub.tables import BLANKS, Table, header_key, label_key, map_values, read_table
-from fairdisco_hub.tables.columns import LIKELY_ID_ALIASES, PREDICTION_ALIASES, ROW_ID_ALIASES, TRUTH_ALIASES
-from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES, find_kind
+from fairdisco_hub.tables.columns import (
+    DIAGNOSIS_ALIASES,
+    LIKELY_ID_ALIASES,
+    PREDICTION_ALIASES,
+    ROW_ID_ALIASES,
+    TRUTH_ALIASES,
+)
+from fairdisco_hub.tables.diagnoses import find_kind
 from fairdisco_hub.tables.spellings import parse_number
 
 _IDS = (*ROW_ID_ALIASES, *LIKELY_ID_ALIASES)

@@ -1,6 +1,5 @@
 """The one reader of users' tables: data, predictions, splits and duplicates."""
 
-from fairdisco_hub.tables.columns import GROUP_ALIASES, PATIENT_ALIASES
 from fairdisco_hub.tables.groups import SCALES, Grouping, ScaleName, band_of, read_groups, shown_group
 from fairdisco_hub.tables.read import TABLE_SUFFIXES, read_table
 from fairdisco_hub.tables.spellings import (
@@ -17,8 +16,6 @@ from fairdisco_hub.tables.table import Table, map_values
 __all__ = [
     "BANDS",
     "BLANKS",
-    "GROUP_ALIASES",
-    "PATIENT_ALIASES",
     "SCALES",
     "TABLE_SUFFIXES",
     "Grouping",

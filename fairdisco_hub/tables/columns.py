@@ -1,4 +1,4 @@
-"""The usual headers of the columns of users' tables, by the role that each plays."""
+"""The usual headers of users' tables, by the role that each plays. `columns.yaml` lists them."""
 
 from pathlib import Path
 
@@ -16,6 +16,13 @@ LIKELY_ID_ALIASES = tuple(_HEADERS["likely_id"])
 SOURCE_ALIASES = tuple(_HEADERS["source"])
 LINK_ALIASES = tuple(_HEADERS["link"])
 SCORE_ALIASES = tuple(_HEADERS["score"])
+IMAGE_ALIASES = tuple(_HEADERS["image"])
+ID_ALIASES = tuple(_HEADERS["id"])
+LABEL_ALIASES = tuple(_HEADERS["label"])
+DIAGNOSIS_ALIASES = tuple(_HEADERS["diagnosis"])
+SPLIT_ALIASES = tuple(_HEADERS["split"])
+SPLIT_FILE_ID_ALIASES = tuple(_HEADERS["split_file_id"])
+SPLIT_HEADER_WORDS = frozenset(_HEADERS["split_words"])
 ID_WORDS = tuple(_HEADERS["id_words"])
 LINK_KINDS = ("patient", "case", "visit", "lesion")
 """What may link rows. The widest comes first: each may be numbered afresh within one before it."""

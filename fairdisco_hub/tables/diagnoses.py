@@ -27,12 +27,6 @@ KINDS = (*MALIGNANT_KINDS, NAEVUS, BENIGN_KERATOSIS, OTHER_BENIGN, NOT_NEOPLASTI
 PRECANCEROUS_KINDS = (ACTINIC_KERATOSIS,)
 CANCER_KINDS = tuple(kind for kind in MALIGNANT_KINDS if kind not in PRECANCEROUS_KINDS)
 
-DIAGNOSIS_ALIASES = (
-    *("diagnosis", "dx", "diagnostic", "diagnose", "diagnostico", "final_diagnosis", "true_diagnosis"),
-    *("histology", "histopathology", "pathology", "disease", "condition", "lesion_type"),
-)
-"""The usual headers of a column of diagnoses, the surest first."""
-
 _OTHER_NAMES = {
     MELANOMA: ("mel", "mm", "ssm", "lentigo maligna", "lentigo maligna melanoma"),
     BASAL_CELL_CARCINOMA: ("bcc", "basalioma", "basal cell cancer", "basal cell epithelioma"),

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairdisco_hub import FairDiscoError, limits
-from fairdisco_hub.tables import GROUP_ALIASES, band_of, label_key, parse_group, read_table, spreadsheet_text
+from fairdisco_hub.tables import band_of, label_key, parse_group, read_table, spreadsheet_text
+from fairdisco_hub.tables.columns import GROUP_ALIASES
 from fairdisco_hub.tables.groups import read_group_column
 
 CLEAN = "id,label,skin_type,score\n007,bénin,3,0.5\n010,malin,1-2,0.25\n011,bénin,,1\n"

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
-from fairdisco_hub.data.columns import ID_ALIASES, IMAGE_ALIASES
 from fairdisco_hub.errors import FairDiscoError, cause_of
 from fairdisco_hub.images.cache import store
 from fairdisco_hub.images.decoding import decode, png
 from fairdisco_hub.tables import header_key
+from fairdisco_hub.tables.columns import ID_ALIASES, IMAGE_ALIASES
 
 
 def download(hub_id: str) -> Any:

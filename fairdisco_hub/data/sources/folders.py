@@ -9,12 +9,13 @@ from pathlib import Path
 from fairdisco_hub import limits
 from fairdisco_hub.data.catalog import CATALOG, CatalogEntry, find_entry
 from fairdisco_hub.data.catalog.entry import Companion
-from fairdisco_hub.data.columns import LABEL_ALIASES, require_header
+from fairdisco_hub.data.columns import require_header
 from fairdisco_hub.data.sources.layouts import read_data_table
 from fairdisco_hub.data.splits import SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import TABLE_SUFFIXES, Table
+from fairdisco_hub.tables.columns import LABEL_ALIASES
 
 # No table of a known dataset comes near this, and a larger neighbour is not worth reading to find out.
 _LARGEST_KNOWN_TABLE = 16 * limits.MEBIBYTE

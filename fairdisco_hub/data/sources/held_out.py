@@ -7,21 +7,20 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fairdisco_hub.data.columns import (
-    ID_ALIASES,
-    IMAGE_ALIASES,
-    SPLIT_ALIASES,
-    SPLIT_HEADER_WORDS,
-    Columns,
-    list_distinct_columns,
-)
+from fairdisco_hub.data.columns import Columns, list_distinct_columns
 from fairdisco_hub.data.locating import count_common_folders, file_stem
 from fairdisco_hub.data.source import Source
 from fairdisco_hub.data.splits import NEW_SPLIT, NOT_IN_SPLIT, SPLIT_SPELLINGS, read_split_names
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.settings import SPLITS
 from fairdisco_hub.tables import BLANKS, TABLE_SUFFIXES, Table, header_words, read_table
-from fairdisco_hub.tables.columns import link_kind
+from fairdisco_hub.tables.columns import (
+    ID_ALIASES,
+    IMAGE_ALIASES,
+    SPLIT_ALIASES,
+    SPLIT_HEADER_WORDS,
+    link_kind,
+)
 
 _SPLIT_OF_WORD = {
     **{word: split for word, split in SPLIT_SPELLINGS.items() if word},

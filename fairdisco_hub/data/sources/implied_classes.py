@@ -8,21 +8,20 @@ from pathlib import Path
 import pandas as pd
 
 from fairdisco_hub.data.catalog import SHARED_CLASSES
-from fairdisco_hub.data.columns import (
-    ID_ALIASES,
-    IMAGE_ALIASES,
-    LABEL_ALIASES,
-    SPLIT_ALIASES,
-    Columns,
-    list_distinct_columns,
-    list_flagged_columns,
-)
+from fairdisco_hub.data.columns import Columns, list_distinct_columns, list_flagged_columns
 from fairdisco_hub.data.locating import count_common_folders, holds_derived_pictures
 from fairdisco_hub.data.sources.held_out import find_split_columns, name_splits
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.decoding import list_image_files
-from fairdisco_hub.tables import GROUP_ALIASES, Table, header_key, label_key, read_table
-from fairdisco_hub.tables.columns import link_kind
+from fairdisco_hub.tables import Table, header_key, label_key, read_table
+from fairdisco_hub.tables.columns import (
+    GROUP_ALIASES,
+    ID_ALIASES,
+    IMAGE_ALIASES,
+    LABEL_ALIASES,
+    SPLIT_ALIASES,
+    link_kind,
+)
 from fairdisco_hub.tables.diagnoses import find_kind
 
 # Folders that differ only by a number hold patients or batches, unless this is what they share.

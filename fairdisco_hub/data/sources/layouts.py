@@ -9,12 +9,7 @@ import pandas as pd
 from fairdisco_hub import limits
 from fairdisco_hub.data.catalog import CATALOG, SHARED_CLASSES, CatalogEntry
 from fairdisco_hub.data.columns import (
-    ID_ALIASES,
-    IMAGE_ALIASES,
-    LABEL_ALIASES,
     NO_COLUMN,
-    SOURCE_ALIASES,
-    SPLIT_ALIASES,
     Columns,
     declines_diagnoses,
     list_distinct_columns,
@@ -28,9 +23,19 @@ from fairdisco_hub.data.splits import SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.records.data import UNLABELLED
 from fairdisco_hub.records.settings import DataOptions
-from fairdisco_hub.tables import GROUP_ALIASES, PATIENT_ALIASES, Table, header_key, read_table
-from fairdisco_hub.tables.columns import LINK_KINDS
-from fairdisco_hub.tables.diagnoses import DIAGNOSIS_ALIASES, KINDS, name_diagnoses
+from fairdisco_hub.tables import Table, header_key, read_table
+from fairdisco_hub.tables.columns import (
+    DIAGNOSIS_ALIASES,
+    GROUP_ALIASES,
+    ID_ALIASES,
+    IMAGE_ALIASES,
+    LABEL_ALIASES,
+    LINK_KINDS,
+    PATIENT_ALIASES,
+    SOURCE_ALIASES,
+    SPLIT_ALIASES,
+)
+from fairdisco_hub.tables.diagnoses import KINDS, name_diagnoses
 from fairdisco_hub.tables.groups import Grouping, read_group_column, read_groups
 
 _IMAGEFOLDER_TABLE = "metadata"
