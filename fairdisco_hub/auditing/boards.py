@@ -90,7 +90,7 @@ class Board:
 
     @property
     def banding(self) -> Banding:
-        return Banding.of(self.data)
+        return Banding(self.data.scale, self.data.attribute, self.data.group_names)
 
     @property
     def bands(self) -> list[str]:
@@ -190,7 +190,7 @@ def _build_board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
     unranked = {name for name, repeats in contest.items() if "contaminated" in list_flags(repeats)}
     # The record with most to warn of speaks for the board.
     data = max((record.data for record in records), key=lambda data: (data.partial, data.fold is not None))
-    banding = Banding.of(data)
+    banding = Banding(data.scale, data.attribute, data.group_names)
     in_bands = {name: [one.regroup(banding.band_of) for one in seeds] for name, seeds in pooled.items()}
     entries = [
         Entry(name, contest[name], pooled[name], standing, positive, banding)

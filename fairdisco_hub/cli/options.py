@@ -12,29 +12,6 @@ def _data(text: str, *names: str) -> Any:
 
 DATA_HELP = "Photographs with their table: a folder, a ZIP, a table, a Hub dataset id, or 'synthetic'."
 
-Protocol = Annotated[
-    str | None,
-    _data(
-        "How rows are split. in-domain (the default) tests on a fifth. out-domain-a, -b or -c trains on skin "
-        "types 1-2, 3-4 or 5-6 and tests on the rest. paper-in-domain and paper-out-domain-a, -b or -c do "
-        "as FairDisCo's authors did. all tests on every row."
-    ),
-]
-Fold = Annotated[int | None, _data("Which fifth of the rows is tested on: 0 (the default) to 4.")]
-Split = Annotated[
-    str | None,
-    _data(
-        "A fixed split: a table with the columns id and split, or the name of one of ours "
-        "(fitz-third-v1, milk10k-v1). 'new' sets aside the split that the data comes with."
-    ),
-]
-Classes = Annotated[
-    int | None,
-    _data(
-        "The number of classes to read a known dataset in. 3 is benign, malignant and non-neoplastic; "
-        "Fitzpatrick17k also has 9 and 114."
-    ),
-]
 ClassMap = Annotated[
     list[str] | None,
     _data(
@@ -42,8 +19,6 @@ ClassMap = Annotated[
         "file of such pairs."
     ),
 ]
-Images = Annotated[Path | None, _data("The folder or ZIP of images, where it is not beside the table.")]
-ImageColumn = Annotated[str | None, _data("The column of image file names.")]
 LabelColumn = Annotated[str | None, _data("The column of true classes.")]
 DiagnosisColumn = Annotated[
     str | None, _data("The column of diagnoses, by which misses are counted too; 'none' for no such counts.")
@@ -58,47 +33,63 @@ Encoding = Annotated[str | None, _data("The table's text encoding, such as cp125
 PatientColumn = Annotated[
     str | None, _data("The column of patient ids, or 'none' to treat every row as a patient of its own.")
 ]
-SkipUnreadable = Annotated[bool | None, _data("Count unreadable images and go on.", "--skip-unreadable")]
-KeepUnknownGroups = Annotated[
-    bool | None,
-    _data(
-        "Rows with no skin type are kept: they count overall, and in no group. "
-        "The paper-* and out-domain-* protocols drop them.",
-        "--keep-unknown-groups/--drop-unknown-groups",
-    ),
-]
-FindDuplicates = Annotated[
-    bool | None,
-    _data(
-        "Split without looking for copies of a photograph, which may then land on both sides.",
-        " /--no-find-duplicates",
-    ),
-]
 
 
 class SourceFlags(TypedDict, total=False):
     """These flags say how a dataset is read."""
 
-    split: Split
-    classes: Classes
+    split: Annotated[
+        str | None,
+        _data(
+            "A fixed split: a table with the columns id and split, or the name of one of ours "
+            "(fitz-third-v1, milk10k-v1). 'new' sets aside the split that the data comes with."
+        ),
+    ]
+    classes: Annotated[
+        int | None,
+        _data(
+            "The number of classes to read a known dataset in. 3 is benign, malignant and non-neoplastic; "
+            "Fitzpatrick17k also has 9 and 114."
+        ),
+    ]
     class_map: ClassMap
-    images: Images
-    image_column: ImageColumn
+    images: Annotated[Path | None, _data("The folder or ZIP of images, where it is not beside the table.")]
+    image_column: Annotated[str | None, _data("The column of image file names.")]
     label_column: LabelColumn
     diagnosis_column: DiagnosisColumn
     group_column: GroupColumns
     patient_column: PatientColumn
     encoding: Encoding
-    skip_unreadable: SkipUnreadable
-    keep_unknown_groups: KeepUnknownGroups
-    find_duplicates: FindDuplicates
+    skip_unreadable: Annotated[bool | None, _data("Count unreadable images and go on.", "--skip-unreadable")]
+    keep_unknown_groups: Annotated[
+        bool | None,
+        _data(
+            "Rows with no skin type are kept: they count overall, and in no group. "
+            "The paper-* and out-domain-* protocols drop them.",
+            "--keep-unknown-groups/--drop-unknown-groups",
+        ),
+    ]
+    find_duplicates: Annotated[
+        bool | None,
+        _data(
+            "Split without looking for copies of a photograph, which may then land on both sides.",
+            " /--no-find-duplicates",
+        ),
+    ]
 
 
 class DataFlags(SourceFlags, total=False):
     """These say how it is read and split: there is one flag for each of `DataOptions`."""
 
-    protocol: Protocol
-    fold: Fold
+    protocol: Annotated[
+        str | None,
+        _data(
+            "How rows are split. in-domain (the default) tests on a fifth. out-domain-a, -b or -c trains on "
+            "skin types 1-2, 3-4 or 5-6 and tests on the rest. paper-in-domain and paper-out-domain-a, -b or "
+            "-c do as FairDisCo's authors did. all tests on every row."
+        ),
+    ]
+    fold: Annotated[int | None, _data("Which fifth of the rows is tested on: 0 (the default) to 4.")]
 
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]

@@ -18,8 +18,9 @@ from fairdisco_hub.data.protocols import REACHES_TEST, REACHES_VALIDATION, find_
 from fairdisco_hub.data.sources.opening import DUPLICATES, Data, open_source
 from fairdisco_hub.data.splits import read_duplicate_pairs
 from fairdisco_hub.data.survey import Survey, count_cells, sort_names, survey, survey_together
-from fairdisco_hub.duplicates.pairs_file import check_extendable, write_duplicates
+from fairdisco_hub.duplicates.pairs_file import PAIRS_MARK, write_duplicates
 from fairdisco_hub.errors import FairDiscoError, listing
+from fairdisco_hub.files import check_output
 from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.records.data import (
     UNKNOWN_GROUP,
@@ -186,15 +187,13 @@ def _list_cells(cells: list[SmallCell], summary: Summary, most: int = 6) -> str:
 def _advise_on_cells(summary: Summary, found: Survey) -> str:
     """Count the cells under each remedy, and give the least work that leaves the fewest of them small."""
     used, pooling = found.used, "Train each --fold from 0 to 4 and audit them together"
-    remedies = {}
+    remedies, merging = {}, "Audit with --merge-skin-types"
     if _can_merge(found):
-        remedies["Audit with --merge-skin-types"] = used.assign(group=_merge(used["group"]))
+        remedies[merging] = used.assign(group=_merge(used["group"]))
     if found.splitting.has_folds:  # Each row is tested in one of the folds.
         remedies[pooling] = used.assign(split="test")
     if len(remedies) == 2:
-        remedies[f"{pooling} with --merge-skin-types"] = used.assign(
-            split="test", group=_merge(used["group"])
-        )
+        remedies[f"{pooling} with --merge-skin-types"] = remedies[merging].assign(split="test")
     left = {advice: _find_small_cells(rows, summary.protocol) for advice, rows in remedies.items()}
     best = min(left, key=lambda advice: len(left[advice]), default=None)
     # Merging leaves fewer cells anyway, so a remedy counts only if it makes a cell large enough.
@@ -389,7 +388,7 @@ def check_data(
     if not pairs_file:
         return DataCheck(datas, options).summarise()
     path = Path(pairs_file)
-    check_extendable(path, inputs=[*datas, options.split, options.images])
+    check_output(path, PAIRS_MARK, inputs=[*datas, options.split, options.images])
     from fairdisco_hub.duplicates.by_embedding import find_duplicates  # Slow to import.
 
     check = DataCheck(datas, options)

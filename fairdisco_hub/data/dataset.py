@@ -48,10 +48,6 @@ class Prepared:
         self._contents = self.rows["content"].to_numpy(dtype=object)
 
     @property
-    def attribute(self) -> str:
-        return self.info.attribute
-
-    @property
     def slug(self) -> str:
         """This is its name, fit for a folder."""
         return slug(self.info.name)

@@ -3,24 +3,18 @@
 import csv
 import json
 import logging
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from fairdisco_hub.duplicates.by_embedding import COLUMNS
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.files import check_output, write_file, write_output
+from fairdisco_hub.files import check_output, write_file
 from fairdisco_hub.tables import read_table, spreadsheet_text
 
 log = logging.getLogger(__name__)
 
-_MARK = rb"\A" + ",".join(COLUMNS).encode()
-
-
-def check_extendable(path: Path, *, inputs: Iterable[object] = ()) -> None:
-    """Refuse any existing file but an earlier search's."""
-    check_output(path, _MARK, inputs=inputs)
+PAIRS_MARK = rb"\A" + ",".join(COLUMNS).encode()
 
 
 def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -29,7 +23,7 @@ def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
     Lines that are in the file stay as they are. A hidden file beside it lists the pairs that searches have
     found, which tells a deleted pair from a new one.
     """
-    check_extendable(path)
+    check_output(path, PAIRS_MARK)
     found, history = _name_pairs(pairs["a"], pairs["b"]), path.with_name(f".{path.name}.found")
     text = ",".join(COLUMNS) + "\n"
     listed: set[str] = set()
@@ -46,9 +40,7 @@ def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
         new = new.reindex(columns=[*COLUMNS, *range(added_columns)])
         ending = "\r\n" if "\r\n" in text else "\n"
         text += "" if text.endswith("\n") else ending
-        write_output(
-            path, (text + new.to_csv(index=False, header=False, lineterminator=ending)).encode(), _MARK
-        )
+        write_file(path, text + new.to_csv(index=False, header=False, lineterminator=ending))
     write_file(history, json.dumps(sorted(offered | set(found))))
     if deleted := int((was_offered & ~is_listed).sum()):
         log.info("Pairs that were deleted from %s, and stay out of it: %d.", path, deleted)

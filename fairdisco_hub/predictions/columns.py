@@ -83,7 +83,7 @@ def find_role_column(
         return find_named(table, role, given)
     others = {header_key(name) for name in taken if name}
     free = [column for column in table.matching(aliases) if header_key(column) not in others]
-    return table.find(role, free, flag=f"--{role}-column", required=False)
+    return table.find(role, free, flag=f"--{role}-column")
 
 
 def find_label_column(table: Table, options: TableOptions) -> str | None:
@@ -149,7 +149,7 @@ def find_lesion_column(table: Table) -> str | None:
     """A column that is headed `lesion` may as well name the disease."""
     headed = [one for one in table.columns if link_kind(one.removeprefix("data_")) == "lesion"]
     found = [one for one in headed if not any(map(find_kind, table.text(one).unique()[: limits.CLASSES]))]
-    return table.find("lesion", found[:1] if "lesion" in found[:1] else found, flag="", required=False)
+    return table.find("lesion", found[:1] if "lesion" in found[:1] else found, flag="")
 
 
 def find_first(table: Table, aliases: Sequence[str]) -> str | None:

@@ -86,6 +86,6 @@ def _check_scale(checkpoint: Checkpoint, prepared: Prepared) -> None:
     scales = {trained.scale if trained else "fitzpatrick", prepared.info.scale}
     if prepared.groups and len(scales) > 1 and scales - {"fitzpatrick", "categories"}:
         raise FairDiscoError(
-            f"It takes each image's group as an input, and the data's {prepared.attribute} is on another "
-            "scale than the one it was trained with. Choose another --group-column, or another model."
+            f"It takes each image's group as an input, and the data's {prepared.info.attribute} is on "
+            "another scale than the one it was trained with. Choose another --group-column, or another model."
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, TypeAlias, cast
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -85,15 +85,6 @@ def sort_groups(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (_BOUNDED_NUMBER.sub(spell, name.lstrip("[(")), name))
 
 
-class _Grouped(Protocol):
-    @property
-    def scale(self) -> str: ...
-    @property
-    def attribute(self) -> str: ...
-    @property
-    def group_names(self) -> dict[str, str]: ...
-
-
 @dataclass(frozen=True)
 class Banding:
     """Neighbouring groups of one scale taken together, since a single one often has too few cases."""
@@ -102,10 +93,6 @@ class Banding:
     attribute: str
     names: dict[str, str]
     """The table's own spelling of its groups."""
-
-    @classmethod
-    def of(cls, data: _Grouped) -> "Banding":
-        return cls(data.scale, data.attribute, data.group_names)
 
     @property
     def bands(self) -> Mapping[str, str]:

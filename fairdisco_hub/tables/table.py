@@ -91,9 +91,7 @@ class Table:
         """List the matching columns in the order of `aliases`."""
         return [column for alias in aliases for column in self.matching([alias])]
 
-    def find(
-        self, role: str, aliases: Sequence[str], *, given: str | None = None, flag: str, required: bool = True
-    ) -> str | None:
+    def find(self, role: str, aliases: Sequence[str], *, given: str | None = None, flag: str) -> str | None:
         """Find the one column that plays `role`: the one `given` with `flag`, else the one among `aliases`.
 
         `flag` is empty where no flag names the column.
@@ -111,16 +109,16 @@ class Table:
             raise FairDiscoError(
                 f"{self.name} has no column {given!r}. Give {flag} one of: {listing(self.columns, 30)}."
             )
-        if not found and required:
-            raise FairDiscoError(
-                f"{self.name} has no {role} column. Its columns are: {listing(self.columns, 30)}. "
-                + (f"Name it with {flag}." if flag else f"Head it {aliases[0]!r}.")
-            )
         return found[0] if found else None
 
     def require(self, role: str, aliases: Sequence[str], *, given: str | None = None, flag: str) -> str:
         """Find a column that must be there."""
-        return str(self.find(role, aliases, given=given, flag=flag))
+        if (found := self.find(role, aliases, given=given, flag=flag)) is None:
+            raise FairDiscoError(
+                f"{self.name} has no {role} column. Its columns are: {listing(self.columns, 30)}. "
+                + (f"Name it with {flag}." if flag else f"Head it {aliases[0]!r}.")
+            )
+        return found
 
     def with_column(self, name: str, cells: pd.Series) -> "Table":
         table = copy(self)

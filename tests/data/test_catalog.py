@@ -39,7 +39,7 @@ def test_milk10k_is_joined_by_lesion_and_keeps_its_own_scale(tmp_path):
     own, three = ready(folder), ready(folder, classes=3)
     assert own.rows["label"].value_counts().to_dict() == {"bcc": 20, "nv": 20, "mel": 10, "inf": 10}
     assert own.rows.set_index("id")["label"][["ISIC_0", "ISIC_59"]].tolist() == ["bcc", "inf"]
-    assert (own.info.name, own.info.scale, own.attribute) == ("MILK10k", "milk10k", "skin tone")
+    assert (own.info.name, own.info.scale, own.info.attribute) == ("MILK10k", "milk10k", "skin tone")
     assert own.rows.groupby("patient")["split"].agg(["size", "nunique"]).values.tolist() == [[2, 1]] * 30
     assert own.table["isic_id"].tolist() == own.rows["id"].tolist()
     assert three.info.class_map == {

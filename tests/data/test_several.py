@@ -96,7 +96,7 @@ def test_column_flags_are_for_the_users_own_table(milk, folder, rows):
     rows.rename(columns={"label": "Befund", "skin_type": "site"}).to_csv(folder / "table.csv", index=False)
     flags = {"label_column": "Befund", "group_column": "site"}
     whole = together(milk, folder, **flags)
-    assert [part.attribute for part in whole.parts] == ["skin tone", "site"]
+    assert [part.info.attribute for part in whole.parts] == ["skin tone", "site"]
     assert whole.groups[-1] == "clinic: 6"
     with pytest.raises(FairDiscoError, match="--patient-column lesion_id fits none of MILK10k, clinic"):
         together(milk, folder, patient_column="lesion_id", **flags)

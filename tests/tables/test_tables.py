@@ -253,7 +253,7 @@ def test_more_refusals(tmp_path):
         table.find("group", GROUP_ALIASES, flag="--group-column")
     assert table.find("group", GROUP_ALIASES, given="skin_tone", flag="--group-column") == "Skin tone"
     with pytest.raises(FairDiscoError, match=r"no column 'sex'. Give --group-column one of: fitzpatrick"):
-        table.find("group", GROUP_ALIASES, given="sex", flag="--group-column", required=False)
+        table.find("group", GROUP_ALIASES, given="sex", flag="--group-column")
 
 
 @pytest.mark.parametrize("text", ["=1+1", "-5", "@home", "'=quoted", "'plain", "+"])

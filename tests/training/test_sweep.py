@@ -136,7 +136,7 @@ def tables_with(run, scale, titles):
     """The tables of a run whose six groups are taken to be of another scale."""
     (board,) = read_boards(run)
     data = board.data.model_copy(update={"scale": scale, "group_names": titles})
-    entry = replace(board.entries[0], banding=Banding.of(data))
+    entry = replace(board.entries[0], banding=Banding(data.scale, data.attribute, data.group_names))
     return format_tables([replace(board, data=data, entries=[entry])], [])
 
 

@@ -30,9 +30,7 @@ def _read(columns: Columns) -> Source:
         for count, name in _LEVELS.items()
         if columns.has(name)
     }
-    names = [
-        name for alias in ("new_img_name", "md5hash", "url_alphanum") for name in table.matching([alias])
-    ]
+    names = table.list_by_alias(("new_img_name", "md5hash", "url_alphanum"))
     rows = pd.DataFrame(
         {
             "id": table.ids(columns.require("md5hash")).str.lower(),

@@ -14,16 +14,17 @@ from fairdisco_hub.tables import header_key
 from fairdisco_hub.tables.columns import ID_ALIASES, IMAGE_ALIASES
 
 
-def download(hub_id: str) -> Any:
+def download(hub_id: str) -> pd.DataFrame:
     import datasets
 
     try:
-        return datasets.load_dataset(hub_id)
+        data = datasets.load_dataset(hub_id)
     except Exception as error:  # datasets, the Hub client and its HTTP library each raise their own kinds.
         raise FairDiscoError(
             f"{hub_id!r} is no folder or file here, and did not load as a Hub dataset ({cause_of(error)}). "
             "Check the name and the connection; a private or gated dataset needs `hf auth login`."
         ) from error
+    return convert_to_frame(data)
 
 
 def read_saved(place: Path) -> pd.DataFrame | None:

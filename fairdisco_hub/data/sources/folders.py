@@ -29,7 +29,7 @@ class Neighbours:
     """These tables may belong to a known dataset. They are read once, and only if they are asked for."""
 
     def __init__(self, paths: Sequence[Path], options: DataOptions) -> None:
-        self._paths, self._options = paths, options
+        self._paths, self.options = paths, options
 
     @cached_property
     def tables(self) -> dict[Path, Table]:
@@ -37,18 +37,16 @@ class Neighbours:
         for path in self._paths:
             with suppress(FairDiscoError, OSError):  # One that is needed is then reported as not found.
                 if path.stat().st_size <= _LARGEST_KNOWN_TABLE:
-                    tables[path] = read_data_table(path, self._options)
+                    tables[path] = read_data_table(path, self.options)
         return tables
 
 
-def recognise(
-    table: Table, neighbours: Neighbours, options: DataOptions
-) -> tuple[CatalogEntry | None, Table]:
+def recognise(table: Table, neighbours: Neighbours) -> tuple[CatalogEntry | None, Table]:
     """Give the dataset that `table` belongs to and its joined table, or None and `table` as it is."""
     entry = find_entry(table)
-    has_classes = bool(options.label_column or table.matching(LABEL_ALIASES))
+    has_classes = bool(neighbours.options.label_column or table.matching(LABEL_ALIASES))
     if entry is None:
-        return (None, table) if has_classes else _recognise_companion(table, neighbours, options)
+        return (None, table) if has_classes else _recognise_companion(table, neighbours)
     for companion in entry.companions:
         if companion.fits(table):
             continue
@@ -63,15 +61,13 @@ def recognise(
     return entry, table
 
 
-def _recognise_companion(
-    table: Table, neighbours: Neighbours, options: DataOptions
-) -> tuple[CatalogEntry | None, Table]:
+def _recognise_companion(table: Table, neighbours: Neighbours) -> tuple[CatalogEntry | None, Table]:
     """Find the main table, since any of a dataset's tables may be given as the data."""
     for entry in CATALOG:
         for companion in (companion for companion in entry.companions if companion.fits(table)):
             if mains := [other for other in neighbours.tables.values() if find_entry(other) is entry]:
                 main = max(mains, key=lambda main: _count_common_keys(main, table, companion.key))
-                return recognise(main, neighbours, options)
+                return recognise(main, neighbours)
             if companion.required:
                 raise _explain_lack(table, entry, entry.file)
     return None, table

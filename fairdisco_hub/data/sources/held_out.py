@@ -109,7 +109,7 @@ def name_splits(names: Iterable[str]) -> dict[str, str]:
 
 
 def _read_columns(table: Table) -> Iterator[OwnSplit]:
-    if headed := table.find("split", SPLIT_ALIASES, flag="", required=False):
+    if headed := table.find("split", SPLIT_ALIASES, flag=""):
         yield OwnSplit(read_split_names(table, headed), "split column", f"the column {headed!r}")
     flags = {}
     for column in (column for column in find_split_columns(table) if column != headed):

@@ -35,7 +35,7 @@ from fairdisco_hub.tables.columns import (
     SOURCE_ALIASES,
     SPLIT_ALIASES,
 )
-from fairdisco_hub.tables.diagnoses import KINDS, name_diagnoses
+from fairdisco_hub.tables.diagnoses import holds_diagnoses, name_diagnoses
 from fairdisco_hub.tables.groups import Grouping, read_group_column, read_groups
 
 _IMAGEFOLDER_TABLE = "metadata"
@@ -106,8 +106,10 @@ def read_source(
     # The columns that give classes, diagnoses, groups or sources link no rows.
     taken = table.matching([*columns.label_columns, *diagnoses, *SOURCE_ALIASES])
     taken += _find_group_columns(columns, entry)
-    links = linking.read_headed_links(columns, ["patient"] if about.public else LINK_KINDS, taken)
-    links += linking.read_catalogued_links(columns, entry.links if entry else ())
+    links: list[linking.Link] = []
+    if not columns.declines_links:
+        links += linking.read_headed_links(columns, ["patient"] if about.public else LINK_KINDS, taken)
+        links += linking.read_catalogued_links(columns, entry.links if entry else ())
     if not about.public:
         linking.refuse_unknown_ids(columns, links, [*taken, image, *(entry.marks if entry else ())])
         rows["links"] = by_row(linking.make_shared_keys(links, len(table)))
@@ -199,8 +201,8 @@ def _read_own_table(columns: Columns, image: str) -> Source:
     table = columns.table
     rows = pd.DataFrame(columns.find_images([image]))
     # Of several ids, the image's is the one that was chosen as the image, or else the first of the aliases.
-    by_alias = (found for alias in ID_ALIASES for found in table.matching([alias]))
-    own_id = image if image in table.matching(ID_ALIASES) else next(by_alias, image)
+    ids = table.list_by_alias(ID_ALIASES)
+    own_id = ids[0] if ids and image not in ids else image
     rows["id"] = table.ids(own_id).str.replace("\\", "/")
     if Path(table.name).stem == _IMAGEFOLDER_TABLE and not columns.label_columns:
         folders = rows["image"].str.extract(r"([^/\\]+)[/\\][^/\\]+$")[0]
@@ -221,18 +223,8 @@ def _find_diagnosis_columns(columns: Columns, entry: CatalogEntry | None) -> lis
         table.check_count(count, count, column, limits.CLASSES, "diagnoses")
         return [column]
     free = set() if entry else set(list_distinct_columns(table)) - set(table.matching(columns.label_columns))
-    headed = (column for alias in DIAGNOSIS_ALIASES for column in table.matching([alias]) if column in free)
-    return [column for column in headed if _holds_diagnoses(table.text(column))][:1]
-
-
-def _holds_diagnoses(text: pd.Series) -> bool:
-    """Tell names of diseases from yes and no, from codes, and from free text, which no record may publish."""
-    names = name_diagnoses(text)
-    names = names[names != ""]
-    if names.str.fullmatch(r"[\W\d]+|yes|no|y|n|true|false").all() or names.nunique() > limits.CLASSES:
-        return False
-    own = names[~names.isin(KINDS)]
-    return 2 * (~own.duplicated(keep=False)).sum() < len(names)
+    headed = (column for column in table.list_by_alias(DIAGNOSIS_ALIASES) if column in free)
+    return [column for column in headed if holds_diagnoses(table.text(column))][:1]
 
 
 def _describe_absent_links(columns: Columns, rows: pd.DataFrame, entry: CatalogEntry | None) -> list[str]:
@@ -273,7 +265,7 @@ def _find_group_columns(columns: Columns, entry: CatalogEntry | None) -> list[st
     if given := options.group_columns:
         return [table.require("skin type", [], given=name, flag="--group-column") for name in given]
     own = [header for header in entry.group if columns.has(header)] if entry else []
-    column = table.find("skin type", own[:1] or GROUP_ALIASES, flag="--group-column", required=False)
+    column = table.find("skin type", own[:1] or GROUP_ALIASES, flag="--group-column")
     return [column] if column else []
 
 

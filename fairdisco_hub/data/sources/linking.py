@@ -50,8 +50,6 @@ class Link(NamedTuple):
 
 def read_catalogued_links(columns: Columns, headers: Sequence[Sequence[str]]) -> list[Link]:
     """Read the links that the catalogue lists for a dataset. Each is a set of columns."""
-    if columns.declines_links:
-        return []
     links = []
     for names in (names for names in headers if all(map(columns.has, names))):
         keys, *rest = (_read_keys(columns.table, columns.require(name)) for name in names)
@@ -63,8 +61,6 @@ def read_catalogued_links(columns: Columns, headers: Sequence[Sequence[str]]) ->
 
 def read_headed_links(columns: Columns, kinds: Sequence[str], taken: Collection[str]) -> list[Link]:
     """Read --patient-column, then every column that is headed as one of `kinds` and holds such ids."""
-    if columns.declines_links:
-        return []
     table, links = columns.table, []
     if asked := columns.options.patient_column:
         column = table.require("patient", [], given=asked, flag="--patient-column")

@@ -99,9 +99,7 @@ def read_tables(data: Data, options: DataOptions) -> DatasetTables:
     if text and path.exists():
         return _read_path(path, options)
     if _may_be_hub_id(text):
-        return _read_frame(
-            arrow_datasets.convert_to_frame(arrow_datasets.download(text)), text, options, None
-        )
+        return _read_frame(arrow_datasets.download(text), text, options, None)
     raise FairDiscoError(
         f"There is no folder or file at {text!r}. "
         "Give a folder, a ZIP, a table, a Hub dataset id or 'synthetic'."
@@ -129,7 +127,7 @@ def _read_path(path: Path, options: DataOptions) -> DatasetTables:
             tables, neighbours = {place: ""}, Neighbours(list_tables(folder), options)
         sheets = []
         for file, split in tables.items():
-            entry, table = recognise(read_data_table(file, options), neighbours, options)
+            entry, table = recognise(read_data_table(file, options), neighbours)
             # The table of a split has the folder of that split to itself, where there is one.
             images = file.parent if split and file.parent.name == split else folder
             sheets.append(_Sheet(entry, table, images, split, file))
@@ -144,7 +142,7 @@ def _read_path(path: Path, options: DataOptions) -> DatasetTables:
 
 
 def _read_frame(frame: pd.DataFrame, name: str, options: DataOptions, folder: Path | None) -> DatasetTables:
-    sheet = _Sheet(*recognise(read_table(frame), Neighbours([], options), options), folder)
+    sheet = _Sheet(*recognise(read_table(frame), Neighbours([], options)), folder)
     return DatasetTables(name, [sheet], str(folder.absolute() if folder else name))
 
 
