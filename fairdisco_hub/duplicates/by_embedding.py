@@ -79,12 +79,12 @@ def embed(cache: ImageCache, contents: Sequence[str], device: str | None = None)
     folder = name_folder({"backbone": BACKBONE, "framing": WholePicture.key})
     features, everything = Features(folder, list(contents), (WIDTH,)), np.arange(len(contents))
     if len(missing := features.find_missing(everything)):
-        features.fill(missing, cache, _class_tokens(device), _BATCH)
+        features.fill(missing, cache, _build_embedder(device), _BATCH)
     vectors = features.read(everything)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _class_tokens(device_name: str | None) -> Callable[[np.ndarray], np.ndarray]:
+def _build_embedder(device_name: str | None) -> Callable[[np.ndarray], np.ndarray]:
     import torch
 
     from fairdisco_hub.models.backbones.building import create_backbone, describe_backbone

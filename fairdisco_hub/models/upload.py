@@ -58,7 +58,7 @@ class Destination:
     def title(self) -> str:
         return f"The {'Space' if self.repo_type == 'space' else 'repository'} {self.repo_id}"
 
-    def is_ours(self, name: str) -> bool:
+    def manages(self, name: str) -> bool:
         """Tell whether a file there is removed by an upload that lacks it."""
         if self.repo_type == "space":
             return name.startswith((SPACE_MODEL, SPACE_PACKAGE))
@@ -241,7 +241,7 @@ def send(files: Files, destination: Destination, commit_message: str | None = No
             raise HubError(f"The Hub made {repo_id}, but does not show it. Run it again.", "it is not shown")
         if before.private and not destination.private:
             log.warning("%s exists and is private. It stays so; change that in its settings.", repo_id)
-        stale = set(filter(destination.is_ours, before.names)) - set(files)
+        stale = set(filter(destination.manages, before.names)) - set(files)
         commit = api.create_commit(
             repo_id,
             [

@@ -28,7 +28,7 @@ from fairdisco_hub.tables.table import Table
 HEADER_WITHIN_ROWS = 100
 _CELLS_AT_ONCE = 200_000
 
-Row = Sequence[str]
+TextRow = Sequence[str]
 Wanted = Callable[[str], bool | type[float]]
 """Whether to hold a column of this name in memory. `float` holds plain numbers in a third of the room."""
 
@@ -42,7 +42,7 @@ class Header(NamedTuple):
     position: int
 
 
-def find_header(path: Path, rows: Sequence[Row], keys: set[str]) -> Header:
+def find_header(path: Path, rows: Sequence[TextRow], keys: set[str]) -> Header:
     """Find the row with most expected names, two at least, or else the first that is as wide as most."""
     widths = [max((place for place, cell in enumerate(row, 1) if cell.strip()), default=0) for row in rows]
     if not any(widths):
@@ -55,13 +55,13 @@ def find_header(path: Path, rows: Sequence[Row], keys: set[str]) -> Header:
     return Header(names[position], as_wide if width > 1 else 0, width, position)
 
 
-def split_header(rows: Iterable[Row], position: int) -> tuple[Row, Iterator[tuple[int, Row]]]:
+def split_header(rows: Iterable[TextRow], position: int) -> tuple[TextRow, Iterator[tuple[int, TextRow]]]:
     """Give the header, and the rows below it with their numbers."""
     numbered = islice(enumerate(rows, 1), position, None)
     return next(numbered, (0, []))[1], numbered
 
 
-def from_rows(path: Path, header: Row, numbered: Iterator[tuple[int, Row]], wanted: Wanted) -> Table:
+def from_rows(path: Path, header: TextRow, numbered: Iterator[tuple[int, TextRow]], wanted: Wanted) -> Table:
     """Rows go into Arrow a block at a time, because a million rows of Python strings take gigabytes."""
     width = len(header)
     check_shape(path, 0, width)
@@ -195,7 +195,7 @@ def _read_delimited(path: Path, lines: int, keys: set[str], encoding: str, wante
     return from_rows(path, *split_header(_read_records(path, encoding, delimiter), header.position), wanted)
 
 
-def _read_records(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
+def _read_records(path: Path, encoding: str, delimiter: str) -> Iterator[TextRow]:
     """Read strictly, because a quote that is never closed would swallow the rows below it."""
     number = 1
     try:
@@ -319,7 +319,7 @@ def _read_excel(path: Path, keys: set[str], wanted: Wanted) -> Table:
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheets = {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
 
-            def rows(title: str) -> Iterator[Row]:
+            def rows(title: str) -> Iterator[TextRow]:
                 sheets[title].reset_dimensions()  # Some programs record a wrong size.
                 for number, row in enumerate(sheets[title].iter_rows(values_only=True)):
                     check_shape(path, number, 1)

@@ -87,7 +87,7 @@ def test_pairs_are_written_marked_and_keep_a_cluster_on_one_side(small, cli, mon
         embedded.extend({picture.tobytes() for picture in pixels})
         return unit_vectors(len(pixels), by_embedding.WIDTH)
 
-    monkeypatch.setattr(by_embedding, "_class_tokens", lambda device: tokens)
+    monkeypatch.setattr(by_embedding, "_build_embedder", lambda device: tokens)
     for _ in range(2):
         result = cli("data", small, "--find-duplicates", small / "duplicates.csv", "--json")
     assert len(embedded) == 9
@@ -135,7 +135,7 @@ def test_an_embedding_is_made_again_if_it_is_damaged_or_any_input_changes(tmp_pa
         assert vectors == pytest.approx(by_embedding.WIDTH**-0.5)
         return len(calls) > before
 
-    monkeypatch.setattr(by_embedding, "_class_tokens", lambda device: tokens)
+    monkeypatch.setattr(by_embedding, "_build_embedder", lambda device: tokens)
     texture(0).save(tmp_path / "a.png")
     assert embedded_anew() and not embedded_anew()
     (entry,) = empty_cache.glob("features-*/*/*")
