@@ -10,6 +10,8 @@ import numpy as np
 
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.images.cache import ImageCache
+from fairdisco_hub.images.decoding import decode
+from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.hash_lists import format_line, format_list, parse_list, shorten
 from fairdisco_hub.images.hashing import hash_look, looks_agree, match_any, take_fingerprints
 
@@ -52,14 +54,18 @@ def find_trained_on(stored: bytes, prepared: Prepared, split: str = "test") -> n
 def _has_listed_id_and_look(prepared: Prepared, position: int, looks: dict[str, list[str]]) -> bool:
     """Match as format 1 does. Its looks agree too often by chance to be trusted without the id.
 
-    They are of the square that the model was trained on, so they match only under a like framing.
+    They are of the central square that such a model was trained on, so they match only under a like framing.
     """
     stem = _EXTENSION.sub("", re.split(r"[/\\]", prepared.rows["id"].iloc[position])[-1].lower())
     if shorten(stem) not in looks:
         return False
     if _DIGEST.fullmatch(stem):
         return True
-    if prepared.cache.scaler is None:
+    scaler = prepared.cache.scaler
+    if scaler is None:
         return False
-    look = hash_look(prepared.read([position])[0])
+    if isinstance(scaler, Framing) and scaler.whole:
+        look = hash_look(Framing(scaler.size)(decode(prepared.paths[position])))
+    else:
+        look = hash_look(prepared.read([position])[0])
     return any(looks_agree(look, listed) for listed in looks[shorten(stem)])

@@ -53,7 +53,8 @@ def test_a_blank_picture_is_known_by_its_bytes_alone(tmp_path):
     ]
 
 
-def test_format_1_is_read_alone_and_in_a_childs_list(tmp_path):
+@pytest.mark.parametrize("whole", [False, True])
+def test_format_1_is_read_alone_and_in_a_childs_list(tmp_path, whole):
     old = dataset(tmp_path / "a", [photograph(0), photograph(1)], Framing(32))
     lines = [
         f"{short(str(number))} {short(content)} {hash_look(old.read([number])[0])}"
@@ -62,7 +63,7 @@ def test_format_1_is_read_alone_and_in_a_childs_list(tmp_path):
     parent = "\n".join(["fairdisco training hashes, format 1: id, contents, look", *lines, ""]).encode()
     child = listed(dataset(tmp_path / "b", [photograph(2), photograph(3)]))
     images = [scaled(photograph(0), 0.75), photograph(9), photograph(1), scaled(photograph(2), 0.75)]
-    tested = dataset(tmp_path / "c", images, Framing(32))
+    tested = dataset(tmp_path / "c", images, Framing(32, whole))
     assert find_trained_on(parent, tested).tolist() == [True, False, True, False]
     assert find_trained_on(unite_hashes(parent, child), tested).tolist() == [True, False, True, True]
     with pytest.raises(FairDiscoError, match="parent's list of training hashes is damaged"):
