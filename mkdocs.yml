@@ -60,6 +60,7 @@ nav:
       - docs/predictions.md
       - docs/images.md
   - Models:
+      - docs/fairdisco-skin.md
       - docs/training.md
       - docs/method.md
       - docs/models.md
