@@ -125,6 +125,17 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     )
 
 
+def _load_processor(folder: Path) -> Any:
+    """Load the image processor, also where it has the name that transformers has since given up."""
+    import transformers
+
+    stored, _ = transformers.ImageProcessingMixin.get_image_processor_dict(folder)
+    family, old_name, rest = str(stored.get("image_processor_type")).partition("FeatureExtractor")
+    if old_name and not rest and (renamed := getattr(transformers, f"{family}ImageProcessor", None)):
+        return renamed.from_pretrained(folder)
+    return transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+
+
 def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     require_extra("transformers", "transformers")
     import transformers
@@ -151,7 +162,7 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     if missing := report["missing_keys"]:
         raise FairDiscoError(f"Its weights lack {listing(sorted(missing), 3)}. Give a trained classifier.")
 
-    processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    processor = _load_processor(folder)
     described = json.loads(processor.to_json_string())
     for size in filter(None, (described.get("size"), described.get("crop_size"))):
         _check_side(max(filter(None, size.values())))

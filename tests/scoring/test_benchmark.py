@@ -74,6 +74,15 @@ def test_transformers_is_scored_as_its_pipeline_does(photos, tmp_path, kind):
 
 
 @pytest.mark.slow
+def test_an_image_processor_is_found_by_its_old_name(photos, tmp_path):
+    folder = transformers_checkpoint(tmp_path / "vit", kind="vit")
+    (new,) = run_benchmark(folder, data=photos, protocol="all", out=tmp_path / "new")
+    edit_json(folder / "preprocessor_config.json", image_processor_type="ViTFeatureExtractor")
+    (old,) = run_benchmark(folder, data=photos, protocol="all", out=tmp_path / "old")
+    pd.testing.assert_frame_equal(predictions(old), predictions(new))
+
+
+@pytest.mark.slow
 def test_transformers_code_is_never_run_and_a_missing_head_is_refused(photos, tmp_path):
     custom, headless = (transformers_checkpoint(tmp_path / name) for name in ("custom", "headless"))
     (custom / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
