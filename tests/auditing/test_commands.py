@@ -28,7 +28,7 @@ def test_audit_prints_text_or_one_json_document(cli, tmp_path):
     assert "Accuracy is lowest for tone 6" in cli("audit", path, *flags).out
     refused = cli("audit", path)
     assert (refused.code, refused.out) == (2, "")
-    assert "--label-column" in refused.err
+    assert "--prediction-column" in refused.err  # With no other labels, `dx` gives them.
 
 
 def test_a_page_never_replaces_a_table(cli, tmp_path):

@@ -204,8 +204,9 @@ def test_misses_with_no_skin_type_are_said_and_tabled():
     table["group"] = table["group"].replace("6", "")
     report = audit(table)
     assert "Where the skin type is unknown, it missed 7 of 9." in said(report.audit)
-    (row,) = (line for line in str(report).splitlines() if line.startswith("(unknown)"))
-    assert "7 of 9" in row and "4 of 5" in row
+    misses, sizes = (line for line in str(report).splitlines() if line.startswith("(unknown)"))
+    assert "7 of 9" in misses and "4 of 5" in misses
+    assert sizes.split() == ["(unknown)", "14"]
 
 
 def test_misses_from_arrays_allow_for_patients():

@@ -45,6 +45,18 @@ def test_each_folder_loads_as_its_own_metric(name):
     assert name == "fairness" or found == pytest.approx({name: RATIOS[name]})
 
 
+@pytest.mark.parametrize(("name", "value"), [("eopp0", 1 / 9), ("eopp1", 1 / 6), ("eodd", 5 / 36)])
+def test_the_gaps_between_lighter_and_darker_types(name, value):
+    # The one error, in types 4-6, halves class 0's recall and takes a third off class 1's specificity.
+    rows = {
+        "references": [0, 1, 2, 0, 0, 1, 2],
+        "predictions": [0, 1, 2, 0, 1, 1, 2],
+        "groups": ["I", "II", "III", "IV", "V", "VI", "VI"],
+    }
+    from_folder = evaluate.load(str(Path(evaluate_modules.__file__).parent / name))
+    assert from_folder.compute(**rows) == load_metric(name).compute(**rows) == pytest.approx({name: value})
+
+
 @settings(max_examples=10)
 @given(st.lists(st.integers(0, len(TABLE)), max_size=4))
 def test_batching_changes_nothing(cuts):

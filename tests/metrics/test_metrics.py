@@ -108,13 +108,14 @@ def test_a_model_that_never_finds_a_class_gets_no_ratio():
 
 
 @pytest.mark.parametrize(
-    ("group", "reason"), [("2", "only one group"), ("unknown", "no row has a known group")]
+    ("group", "reason", "said"),
+    [("2", "only one group", "only one group"), ("unknown", "no row has a known group", "and no groups")],
 )
-def test_too_few_groups(group, reason):
+def test_too_few_groups(group, reason, said):
     report = audit(by_hand().assign(group=group))
     assert reason in report.audit.metrics["pqd"].reason
     assert values(report)["accuracy"] == 26 / 40
-    assert reason in str(report)
+    assert said in str(report)
 
 
 def test_unknown_groups_count_overall_only():
