@@ -6,6 +6,9 @@ There are tables for each board that has A; `--board` keeps those whose title ho
 own figures are the board's: means over its seeds. The gap and all differences also count the spread between
 seeds, and are bold where the interval leaves out 0. Those in sensitivity and specificity come from a paired
 bootstrap, and the others are as in `fairdisco compare`. The probes' are Student's t over the folds.
+
+`--diagnoses` gives the tables by diagnosis in their place: the misses of each kind, each band beside what
+its mix predicts, and the AUC without actinic keratoses. Their p-values are each seed's.
 """
 
 import argparse
@@ -19,14 +22,17 @@ from fairdisco_hub.auditing.boards import Board, build_boards
 from fairdisco_hub.auditing.compare import Pair, resample_models
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.misses import RATES
-from fairdisco_hub.auditing.wording import format_missed
+from fairdisco_hub.auditing.wording import format_missed, format_p_number
 from fairdisco_hub.metrics.counts import Counts, join_groups
 from fairdisco_hub.metrics.intervals import Simulation, difference_from_errors
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.resampling import Resampled
-from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.predictions.predictions import Predictions
+from fairdisco_hub.records.audit import Audit, Estimate
 from fairdisco_hub.records.runs import read_runs
+from fairdisco_hub.reports.boards.findings import list_kinds
 from fairdisco_hub.reports.table import Quantity, ReportTable, format_markdown
+from fairdisco_hub.tables.diagnoses import PRECANCEROUS_KINDS
 
 COUNTED = {
     "accuracy": "Accuracy",
@@ -35,6 +41,7 @@ COUNTED = {
     "eom": "EOM over bands",
 }
 PROBES = {"linear": "Linear probe", "nonlinear": "Non-linear probe"}
+POOLED_SENSITIVITY = 0.9
 
 
 def format_change(value: float, low: float, high: float) -> str:
@@ -79,9 +86,14 @@ def compare_aucs(pair: Pair) -> str:
     return format_change(*pair.simulate_auc()[2][:3]) if scored else "n/a"
 
 
+def format_estimate(estimate: Estimate | None) -> str:
+    quantity = Quantity.of(estimate)
+    return quantity.format_value() + quantity.format_interval(" ({} to {})")
+
+
 def list_by_band(audit: Audit, name: str) -> list[str]:
     estimates = [audit.metrics[name], *(getattr(group, name) for group in audit.groups.values())]
-    return [one.format_value() + one.format_interval(" ({} to {})") for one in map(Quantity.of, estimates)]
+    return list(map(format_estimate, estimates))
 
 
 def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) -> Iterator[ReportTable]:
@@ -110,6 +122,80 @@ def tabulate_misses(board: Board, entries: list[Entry], pairs: dict[str, Pair]) 
     yield ReportTable(f"AUC for {board.positive}", header, rows)
 
 
+def find_at_pooled_sensitivity(seed: Predictions, kinds: list[str]) -> np.ndarray:
+    """Give each kind's sensitivity at the threshold that finds `POOLED_SENSITIVITY` of these very cases."""
+    if seed.positive_score is None:
+        return np.full(len(kinds), np.nan)
+    positive = seed.label == seed.positive_code
+    scores, diagnoses = seed.positive_score[positive], seed.columns["diagnosis"].to_numpy()[positive]
+    found = scores >= np.quantile(scores, 1 - POOLED_SENSITIVITY, method="lower")
+    return np.array([found[diagnoses == kind].mean() for kind in kinds])
+
+
+def leave_out_precancerous(entry: Entry) -> list[Predictions]:
+    kept = np.flatnonzero(~entry.in_bands[0].columns["diagnosis"].isin(PRECANCEROUS_KINDS))
+    return [seed.take(kept) for seed in entry.in_bands]
+
+
+def tabulate_diagnoses(board: Board, entries: list[Entry]) -> Iterator[ReportTable]:
+    audited = [(one, one.band_audit) for one in entries if one.band_audit and one.band_audit.diagnoses]
+    kinds, bands = list_kinds(board), list(map(board.banding.heading, board.bands))
+    rows = [
+        [entry.name, *(format_missed(audit.diagnoses[kind].cases) for kind in kinds)]
+        for entry, audit in audited
+    ]
+    yield ReportTable("Missed, by diagnosis", ["Entry", *kinds], rows)
+
+    rows = []
+    for entry, _ in audited:
+        rates = np.mean([find_at_pooled_sensitivity(seed, kinds) for seed in entry.in_bands], axis=0)
+        rows.append([entry.name, *("n/a" if np.isnan(rate) else f"{rate:.3f}" for rate in rates)])
+    yield ReportTable(f"Found at a pooled sensitivity of {POOLED_SENSITIVITY}", ["Entry", *kinds], rows)
+
+    rows = []
+    for entry, audit in audited:
+        rates = [
+            f"{Quantity.of(group.sensitivity).format_value()} / "
+            f"{Quantity(group.expected_sensitivity).format_value()}"
+            for group in audit.groups.values()
+        ]
+        gaps = [seed.metrics["sensitivity_gap"] for seed in entry.band_audits]
+        tests = [[gap.p_value for gap in gaps], [gap.adjusted_p_value for gap in gaps]]
+        p_values = [", ".join(format_p_number(p) for p in test if p is not None) for test in tests]
+        rows.append([entry.name, *rates, *p_values])
+    header = ["Entry", *bands, "p, diagnosis ignored", "p, within each diagnosis"]
+    yield ReportTable("Sensitivity, as seen / as the mix predicts", header, rows)
+
+    for kind in kinds:
+        cells = {entry.name: audit.diagnoses[kind].bands for entry, audit in audited}
+        rows = [
+            [name, *(format_missed(own[band].cases) if band in own else "" for band in board.bands)]
+            for name, own in cells.items()
+        ]
+        yield ReportTable(f"Missed, {kind}", ["Entry", *bands], rows)
+
+    rows = []
+    for entry, audit in audited:
+        if rest := audit.without_precancerous:
+            a, b = map(leave_out_precancerous, (audited[0][0], entry))
+            figures = [audit.metrics["positive_auc"], rest.positive_auc]
+            change = "" if entry is audited[0][0] else compare_aucs(Pair(a, b))
+            worst = audit.metrics["worst_case_auc"]
+            lowest = f"{format_estimate(worst)} {worst.stratum or ''}".strip()
+            rows.append(
+                [entry.name, *map(format_estimate, figures), change, format_missed(rest.cases), lowest]
+            )
+    header = [
+        "Entry",
+        "AUC",
+        "Without actinic keratoses",
+        "That, less A",
+        "Missed without them",
+        "Worst case",
+    ]
+    yield ReportTable(f"AUC for {board.positive}", header, rows)
+
+
 def tabulate_accuracy(entries: list[Entry], pairs: dict[str, Pair]) -> ReportTable:
     statistics, rows = [list_statistics()[name] for name in COUNTED], []
     for entry in entries:
@@ -127,21 +213,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("a")
     parser.add_argument("b", nargs="*")
-    parser.add_argument("--board", default="", help='such as "five folds" or PAD-UFES-20')
+    parser.add_argument("--board", action="append", help='such as "five folds" or PAD-UFES-20; repeatable')
+    parser.add_argument("--diagnoses", action="store_true", help="give the tables by diagnosis")
     parser.add_argument("--results", type=Path, default=Path(__file__).parents[1] / "results")
     arguments = parser.parse_args()
     names, runs = [arguments.a, *arguments.b], read_runs([arguments.results])
     boards = build_boards([run for run in runs if any(name.startswith(run.record.name) for name in names)])
     if unknown := set(names) - {entry.name for board in boards for entry in board.entries}:
         parser.error(f"no entry is called {', '.join(map(repr, sorted(unknown)))}")
-    for board in (board for board in boards if arguments.board in board.title):
+    for board in (one for one in boards if any(text in one.title for text in arguments.board or [""])):
         entries = {entry.name: entry for entry in board.entries}
         if arguments.a in entries:
             a, *others = chosen = [entries[name] for name in dict.fromkeys(names) if name in entries]
             pairs = {f"{b.name}, less A": Pair(a.in_bands, b.in_bands) for b in others}
             print(f"## {board.title}\n")
-            by_band = tabulate_misses(board, chosen, pairs) if board.positive and board.bands else ()
-            for found in (*by_band, tabulate_accuracy(chosen, pairs)):
+            if arguments.diagnoses:
+                tables = list(tabulate_diagnoses(board, chosen)) if list_kinds(board) else []
+            else:
+                by_band = tabulate_misses(board, chosen, pairs) if board.positive and board.bands else ()
+                tables = [*by_band, tabulate_accuracy(chosen, pairs)]
+            for found in tables:
                 print(
                     found.title,
                     format_markdown(found).replace(r"\*", "*"),
