@@ -52,6 +52,7 @@ def generate_shipped_card(folder: Path) -> dict[str, bytes]:
         raise FairDiscoError(
             f"{folder} has no {storage.RECORD} of these very weights. Copy the run's model/ whole."
         )
+    model._probe_familiarity()  # So that the card can say whether it tells skin from other pictures.
     return storage.generate_card(model, model.record, folder=f"{folder.parent.name}/{folder.name}")
 
 

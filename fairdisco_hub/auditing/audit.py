@@ -95,6 +95,7 @@ def measure(
         scale=read.scale,
         classes=read.classes,
         threshold=read.threshold,
+        melanoma_threshold=None if read.threshold is None else read.melanoma_threshold,
         metrics={},
         groups=_measure_groups(read, model),
         left_out={

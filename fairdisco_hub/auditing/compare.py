@@ -411,10 +411,10 @@ def _compare_group(pair: Pair, group: int) -> GroupChange:
 
 
 def _describe_side(runs: list[Predictions]) -> Side:
-    thresholds = {run.threshold for run in runs}
-    return Side(
-        name=runs[0].name, seeds=len(runs), threshold=thresholds.pop() if len(thresholds) == 1 else None
-    )
+    thresholds = {(run.threshold, run.melanoma_threshold) for run in runs if run.threshold is not None}
+    alike = len(thresholds) == 1 and all(run.threshold is not None for run in runs)
+    threshold, melanoma = thresholds.pop() if alike else (None, None)
+    return Side(name=runs[0].name, seeds=len(runs), threshold=threshold, melanoma_threshold=melanoma)
 
 
 def _join_notes(pair: Pair) -> list[str]:

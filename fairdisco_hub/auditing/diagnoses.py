@@ -1,27 +1,17 @@
 """Which cancers are missed, whether their mix accounts for a gap, and where the scores rank them worst."""
 
 import numpy as np
-import pandas as pd
 
 from fairdisco_hub.auditing.misses import find_groups_in_gap
-from fairdisco_hub.auditing.subsets import Subsets, join_into_bands
+from fairdisco_hub.auditing.subsets import Subsets, encode_diagnoses, join_into_bands
 from fairdisco_hub.auditing.wording import phrase_band
 from fairdisco_hub.metrics.mix import compare_within_diagnoses, standardise_sensitivity
 from fairdisco_hub.metrics.registry import METRICS, score_positive_auc
 from fairdisco_hub.metrics.worst_case import Strata, worst_case_auc
-from fairdisco_hub.predictions.predictions import Predictions, recode
+from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.audit import Audit, CancersAlone, Diagnosis, Estimate
-from fairdisco_hub.tables.diagnoses import PRECANCEROUS_KINDS, sort_diagnoses
+from fairdisco_hub.tables.diagnoses import PRECANCEROUS_KINDS
 from fairdisco_hub.tables.groups import Banding
-
-
-def encode_diagnoses(read: Predictions) -> tuple[list[str], np.ndarray]:
-    """Give the diagnoses that have a row, melanoma first, and each row's code: -1 where it is unknown."""
-    if "diagnosis" not in read.columns:
-        return [], np.full(len(read), -1)
-    codes, found = pd.factorize(read.columns["diagnosis"])
-    names = sort_diagnoses(filter(None, found))
-    return names, recode(codes, list(found), names)
 
 
 def find_strata(read: Predictions, diagnoses: np.ndarray, patients: np.ndarray | None) -> Strata:

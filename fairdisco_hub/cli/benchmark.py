@@ -34,7 +34,10 @@ def benchmark(
         bool, typer.Option("--keep-columns", help="Copy the table's columns into the predictions.")
     ] = False,
     add_to_card: Annotated[
-        bool, typer.Option("--add-to-card", help="Store the result with the model, and show it on its card.")
+        bool,
+        typer.Option(
+            "--add-to-card", help="Test the model at its operating point, and show the result on its card."
+        ),
     ] = False,
     *,
     scoring_flags: options.ScoringFlags,

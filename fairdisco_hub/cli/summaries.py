@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fairdisco_hub.auditing.findings import list_data_caveats
@@ -12,6 +13,7 @@ from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.result import Overlap, Probe, Record
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.caveats import describe_precancerous
+from fairdisco_hub.reports.misses_at_a_glance import index_by_dataset, tabulate_levels
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.reports.sections import (
     WITHOUT_PRECANCEROUS,
@@ -107,6 +109,8 @@ def _qualify_benchmark(results: Sequence[BenchmarkResult], out: Path) -> Iterato
         if thresholds := {record.audit.threshold for record in records} - {None}:
             threshold = thresholds.pop() if len(thresholds) == 1 else "the model's own threshold"
             rule = f"its probability reaches {threshold}"
+            if any(record.audit.melanoma_threshold is not None for record in records):
+                rule += ", or that of melanoma reaches its own"
         yield f"Misses and false alarms are for {' or '.join(positives)}, which is predicted when {rule}."
     yield from dict.fromkeys(line for record in records for line in describe_precancerous(record.audit))
     if records:
@@ -120,11 +124,15 @@ def summarise_threshold(point: OperatingPoint) -> str:
     sure = " on these rows only: on new cases it falls short about half the time"
     if point.confidence:
         sure = f" with confidence {point.confidence:g}"
-    before, after = point.most_probable, point.at_threshold
+    before, after, melanoma = point.most_probable, point.at_threshold, point.melanoma_threshold
+    also = "" if melanoma is None else f" and {melanoma} on that of melanoma"
+    levels = tabulate_levels(index_by_dataset(point.levels), point.positive)
+    how = "each fold judged by thresholds chosen without it" if point.folds else "on the rows that chose it"
     return format_text(
         [
-            f"Threshold {point.threshold} on the probability of {point.positive}, for a sensitivity of "
+            f"Threshold {point.threshold} on the probability of {point.positive}{also}, for a sensitivity of "
             f"{point.target_sensitivity:g}{' in every group' if point.every_group else ''}{sure}.",
+            replace(levels, title=f"What each stored sensitivity finds and flags, {how}"),
             tabulate_operating_point(point),
             f"Specificity goes from {fraction(before.specificity.value)} to "
             f"{fraction(after.specificity.value)}: {after.false_alarms:,} false alarms in place of "

@@ -13,6 +13,10 @@ from fairdisco_hub.errors import FairDiscoError
 def threshold(
     model: Annotated[str, typer.Argument(help="A model's folder or a run; with --out, also a Hub id.")],
     data: Annotated[list[str] | None, typer.Option(help=f"{options.DATA_HELP} May be repeated.")] = None,
+    folds: Annotated[
+        list[Path] | None,
+        typer.Option(help="In place of --data: the runs that the model was merged from, or their folder."),
+    ] = None,
     sensitivity: Annotated[
         float | None, typer.Option(help="The share of positive cases to find, such as 0.9.")
     ] = None,
@@ -53,14 +57,26 @@ def threshold(
     from fairdisco_hub.scoring.threshold import DEFAULT_CONFIDENCE, choose_threshold, restore_threshold
 
     if restore:
-        choosing = (data, sensitivity, confidence, unbounded, every_group, merge_skin_types, out, label_map)
+        choosing = (
+            data,
+            folds,
+            sensitivity,
+            confidence,
+            unbounded,
+            every_group,
+            merge_skin_types,
+            out,
+            label_map,
+        )
         if any(choosing) or scoring_flags or data_flags:
             raise FairDiscoError("--restore chooses nothing anew. Give only the model, and perhaps --back.")
         point = restore_threshold(model, 1 if back is None else back)
     elif back is not None:
         raise FairDiscoError("--back says which threshold to restore. Add --restore, or leave it out.")
-    elif not data or sensitivity is None:
-        raise FairDiscoError("Give --data and --sensitivity to choose a threshold, or --restore to go back.")
+    elif bool(data) == bool(folds) or sensitivity is None:
+        raise FairDiscoError(
+            "Give --sensitivity and either --data or --folds to choose a threshold, or --restore to go back."
+        )
     elif unbounded and confidence is not None:
         raise FairDiscoError("An unbounded threshold has no confidence. Give --unbounded or --confidence.")
     else:
@@ -68,8 +84,9 @@ def threshold(
             confidence = DEFAULT_CONFIDENCE
         point = choose_threshold(
             model,
-            data,
+            data or None,
             sensitivity,
+            folds=folds or None,
             confidence=confidence,
             every_group=every_group,
             merge_skin_types=merge_skin_types,

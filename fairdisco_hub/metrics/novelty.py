@@ -1,13 +1,16 @@
 """How far a picture's representation lies from those of the training photographs."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-FLAGGED = 0.03
-"""The share of unseen photographs of the training kind that lies beyond the limit, on average."""
-FEWEST_HELD_OUT = math.ceil(1 / FLAGGED) - 1
+FLAGGED = 0.02
+"""The share of unseen photographs of the training kind that lies beyond the limit, on average. Photographs
+from elsewhere do so about twice as often, and must still stay under 5%."""
+FEWEST_HELD_OUT = 33
+_FEWEST_IN_A_PART = 40
 _MOST_AXES = 64
 _ROWS_AN_AXIS = 4
 
@@ -49,5 +52,15 @@ def fit_cloud(z: np.ndarray, groups: np.ndarray) -> Cloud:
 
 
 def find_limit(distances: np.ndarray) -> float:
-    """Find the held-out distance that a new one exceeds with chance at most `FLAGGED` (split conformal)."""
-    return float(np.sort(distances)[math.ceil((len(distances) + 1) * (1 - FLAGGED)) - 1])
+    """Find the held-out distance that a new one exceeds with chance at most `FLAGGED` (split conformal).
+
+    Of too few distances for that, it is the largest.
+    """
+    return float(np.sort(distances)[min(math.ceil((len(distances) + 1) * (1 - FLAGGED)), len(distances)) - 1])
+
+
+def find_limit_for_parts(distances: np.ndarray, parts: Iterable[np.ndarray]) -> float:
+    """Find a limit that holds over all rows, and in each part that has enough. `parts` list their rows."""
+    apart = [np.sort(distances[rows]) for rows in parts if len(rows) >= _FEWEST_IN_A_PART]
+    # Never a part's largest: one picture there that shows no skin would let all such pictures pass.
+    return max([find_limit(distances), *(min(find_limit(own), float(own[-2])) for own in apart)])

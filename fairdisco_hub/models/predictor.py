@@ -8,6 +8,7 @@ import numpy as np
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.inputs import Picture, Pictures, find_pictures, frame_batches
+from fairdisco_hub.images.no_skin import draw_samples
 from fairdisco_hub.models.verdicts import Answer, Judge
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
@@ -122,8 +123,21 @@ class Predictor:
     def _judge(self, sensitivity: float | None = None) -> Judge:
         return Judge(self.classes, self.kinds, self.operating_point, sensitivity)
 
+    def _probe_familiarity(self) -> Familiarity | None:
+        """Give the check for unfamiliar pictures, unless it passes pictures that show no skin.
+
+        A check is tried once, and keeps the outcome.
+        """
+        check = self.familiarity
+        if check and check.tells_skin is None:
+            squares = np.stack([self.framing(picture) for picture in draw_samples().values()])
+            codes = np.full(len(squares), NO_GROUP) if self.needs_group else None
+            refused = check.is_unfamiliar(self._outputs(squares, codes, "fp32").z)
+            check.format, check.tells_skin = 2, bool(refused.all())
+        return check if check and check.tells_skin else None
+
     def _assessing(self, precision: str, sensitivity: float | None = None) -> Assess:
-        judge, familiarity = self._judge(sensitivity), self.familiarity
+        judge, familiarity = self._judge(sensitivity), self._probe_familiarity()
 
         def compute(squares: np.ndarray, codes: np.ndarray | None) -> list[Answer]:
             outputs = self._outputs(squares, codes, precision)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -38,7 +39,7 @@ from fairdisco_hub.models.lineage import (
 from fairdisco_hub.models.network import Network, describe_preprocessing
 from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
 from fairdisco_hub.records.model import FAMILIARITY, LAYOUT, Familiarity, Spec
-from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, read_operating_point
+from fairdisco_hub.records.operating_point import OPERATING_POINT, Level, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, serialise_record
 from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE, CardSubject, generate_card_files
 
@@ -145,17 +146,20 @@ def describe_model(model: Network) -> CardSubject:
         pretraining_data=list(spec.pretraining_data),
         lineage=spec.lineage,
         operating_point=current.operating_point,
-        flags_unfamiliar=current.familiarity is not None,
+        flags_unfamiliar=current.familiarity.tells_skin if current.familiarity else False,
+        members=spec.members,
         later_tests=current.later_tests.results if current.later_tests else [],
     )
 
 
-def generate_card(model: Network, record: Record | None, **options: Any) -> dict[str, bytes]:
+def generate_card(
+    model: Network, record: Record | None, *, loads_as: str | None = None, **options: Any
+) -> dict[str, bytes]:
     """Make a sealed card and its plot, with its owner's edits to the card that the model came with.
 
-    The `options` are those of `generate_card_files`.
+    `loads_as` is the name of a model that comes with the package. The `options` are `generate_card_files`'.
     """
-    files = generate_card_files(record, describe_model(model), **options)
+    files = generate_card_files(record, replace(describe_model(model), loads_as=loads_as), **options)
     edits = read_edits(model.attachments.files.get(CARD_FILE, b""))
     return files | {CARD_FILE: add_edits(seal_card(files[CARD_FILE]), edits)}
 
@@ -186,10 +190,10 @@ def store_operating_point(model: Network, folder: Path, point: OperatingPoint) -
     _store_with_card(model, folder, OPERATING_POINT)
 
 
-def store_later_test(model: Network, folder: Path, record: Record) -> None:
+def store_later_test(model: Network, folder: Path, record: Record, levels: Sequence[Level] = ()) -> None:
     """Add a benchmark's result to the folder that `model` was loaded from, and show it on the card there."""
     tests = _drop_outdated(model).later_tests or LaterTests(weights_digest=model.weights_digest())
-    model.attachments.later_tests = tests.with_result(record)
+    model.attachments.later_tests = tests.with_result(record, levels)
     _store_with_card(model, folder, LATER_TESTS)
 
 

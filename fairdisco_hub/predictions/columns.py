@@ -56,6 +56,7 @@ class TableOptions:
     classes: Sequence[Any] | None = None
     positive: object = None
     threshold: float | None = None
+    melanoma_threshold: float | None = None
     scale: str | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
     encoding: str | None = None

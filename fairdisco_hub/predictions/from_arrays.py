@@ -154,6 +154,7 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
         classes=options.classes,
         positive=options.positive,
         threshold=options.threshold,
+        melanoma_threshold=options.melanoma_threshold,
         scale=options.scale,
         diagnosis="diagnosis" if "diagnoses" in columns else options.diagnosis,
     )

@@ -128,6 +128,7 @@ def from_outcomes(name: str, outcomes: Outcomes, record: Record | None) -> Predi
         read.with_columns(**{name_score_column(audit.positive): outcomes.score}),
         positive=audit.positive,
         threshold=audit.threshold,
+        melanoma_threshold=audit.melanoma_threshold,
         attribute=audit.attribute,
         scale=record.data.scale,
         group_names={name: group.title for name, group in audit.groups.items() if group.title},
@@ -210,7 +211,12 @@ def with_threshold(
     ]
     if record and record.model.weights_digest != point.weights_digest:
         notes.append("That threshold was chosen for other weights than those that made these predictions.")
-    return replace(options, threshold=point.threshold, positive=point.positive), notes
+    return replace(
+        options,
+        threshold=point.threshold,
+        melanoma_threshold=point.melanoma_threshold,
+        positive=point.positive,
+    ), notes
 
 
 def _read_operating_point(folder: Path) -> OperatingPoint:

@@ -36,6 +36,7 @@ from fairdisco_hub.predictions.score_columns import (
     may_hold_scores,
     read_one_hot_truth,
     spread_scores,
+    with_melanoma_scores,
     with_probabilities,
     with_scores,
 )
@@ -204,6 +205,8 @@ def guess_classes(
     codes = (pd.Index(classes).get_indexer(rows.pop(role)) for role in list(rows))
     read = Predictions.of(table.name, classes, *codes).with_notes(*notes, *describe_look_alikes(classes))
     read = replace(read, why_no_probabilities=why or read.why_no_probabilities)
+    if options.melanoma_threshold is not None:
+        read = with_melanoma_scores(read, table, options.melanoma_threshold)
     if FINER in table.columns:
         read = read.with_diagnoses(table.text(FINER))
     # The caller names the positive class, and its threshold, among the classes as they are once merged.

@@ -16,6 +16,7 @@ from fairdisco_hub.predictions.columns import NO_COLUMN, TableOptions, find_grou
 from fairdisco_hub.predictions.from_table import Roles, guess_classes, read_other_columns
 from fairdisco_hub.predictions.positives import join_positives, with_positive
 from fairdisco_hub.predictions.predictions import (
+    MELANOMA_PROBABILITY,
     PROBABILITY_PREFIX,
     UNITS,
     Predictions,
@@ -27,6 +28,7 @@ from fairdisco_hub.predictions.score_columns import (
     check_threshold,
     describe_sums,
     read_probabilities,
+    with_melanoma_scores,
     with_probabilities,
 )
 from fairdisco_hub.records.result import Record
@@ -47,8 +49,7 @@ PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
 _LEADING_COLUMNS = ("id", "label", "group", "prediction")
 _SCALE, _ATTRIBUTE, _GROUP_NAME = "group_scale", "group_attribute", "group_name"
 _POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD = "positive_class", "decision_threshold", "melanoma_threshold"
-MELANOMA_COLUMN = "melanoma_probability"
-_OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis", MELANOMA_COLUMN)
+_OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis", MELANOMA_PROBABILITY)
 STATED_COLUMNS = (_SCALE, _ATTRIBUTE, _GROUP_NAME, _POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD)
 """In these a table of ours states what a reader would otherwise have to guess."""
 
@@ -63,10 +64,11 @@ def from_probabilities(
     group_names: Mapping[str, str] | None = None,
     positive: str | None = None,
     threshold: float | None = None,
+    melanoma_threshold: float | None = None,
 ) -> Predictions:
     """Decide a dataset's `rows`, which have label, group and perhaps diagnosis and one of `UNITS`.
 
-    `probabilities` is [rows, classes].
+    `probabilities` is [rows, classes]. `melanoma_threshold` is for the rows' `MELANOMA_PROBABILITY`.
     """
     rows = rows.reset_index(drop=True)
     if not np.isfinite(probabilities).all():
@@ -80,7 +82,11 @@ def from_probabilities(
             f"The test rows have {strays}, and the classes are {listing(classes)}. List every class."
         )
     read = with_positive(Predictions.of("the predictions", list(classes), labels), positive)
-    probabilities = np.asarray(probabilities, float)
+    read = read.with_columns(**{MELANOMA_PROBABILITY: rows.get(MELANOMA_PROBABILITY)})
+    read, probabilities = (
+        replace(read, melanoma_threshold=melanoma_threshold),
+        np.asarray(probabilities, float),
+    )
     read = with_probabilities(read.with_notes(*describe_sums(probabilities)), probabilities, threshold)
     if unit := next((unit for unit in UNITS if unit in rows), None):
         read = replace(read.with_columns(patient=rows[unit]), unit=unit)
@@ -219,6 +225,7 @@ def _read_classes(table: Table, options: TableOptions) -> tuple[Predictions, Tab
         table.release(column)
     check_threshold(options.threshold, logits=False)
     read = Predictions.of(table.name, classes, labels, said).with_notes(*describe_sums(probabilities))
+    read = with_melanoma_scores(read, table, options.melanoma_threshold)
     if isinstance(positive, list):
         read = join_positives(replace(read, probabilities=probabilities), positive, options.threshold)
     else:

@@ -48,6 +48,7 @@ def identify_experiment(record: Record) -> dict[str, str]:
     if "threshold_target" in facts:
         # Each seed needs another threshold to meet one target.
         facts.pop("threshold", None)
+        facts.pop("melanoma_threshold", None)
     return {
         name: " and ".join(map(str, value)) if isinstance(value, list) else str(value)
         for name, value in facts.items()
@@ -132,7 +133,8 @@ def pool(name: str, folds: Sequence[Predictions]) -> Predictions:
     scored = len(scores) == len(folds)
     unscored = next((fold for fold in folds if fold.probabilities is None), None)
     bands = [fold.bands for fold in folds if fold.bands is not None]
-    thresholds = {fold.threshold for fold in folds}
+    thresholds = {(fold.threshold, fold.melanoma_threshold) for fold in folds}
+    threshold, melanoma_threshold = thresholds.pop() if len(thresholds) == 1 else (None, None)
     notes = (
         note if all(note in other.notes for other in folds) else f"In fold {number} of {len(folds)}: {note}"
         for number, fold in enumerate(folds, 1)
@@ -154,7 +156,8 @@ def pool(name: str, folds: Sequence[Predictions]) -> Predictions:
         probabilities=np.concatenate(scores) if scored else None,
         ranks=_pool_ranks(folds) if scored else None,
         why_no_probabilities=unscored.why_no_probabilities if unscored else "the folds' scores are not alike",
-        threshold=thresholds.pop() if len(thresholds) == 1 else None,
+        threshold=threshold,
+        melanoma_threshold=melanoma_threshold,
         group_names={key: spelt for fold in folds for key, spelt in fold.group_names.items()},
         bands=dict(ChainMap(*bands)) if len(bands) == len(folds) else None,
         records=tuple(record for fold in folds for record in fold.records),

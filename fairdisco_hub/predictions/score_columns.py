@@ -16,6 +16,7 @@ from fairdisco_hub.metrics.scores import compute_log_odds
 from fairdisco_hub.predictions.classes import DIGITS
 from fairdisco_hub.predictions.columns import TableOptions, find_named
 from fairdisco_hub.predictions.predictions import (
+    MELANOMA_PROBABILITY,
     Predictions,
     Ranks,
     choose_positive,
@@ -409,6 +410,19 @@ def read_probabilities(table: Table, column: str) -> np.ndarray:
         "or name the columns with --score-column.",
     )
     return numbers
+
+
+def with_melanoma_scores(read: Predictions, table: Table, threshold: float | None) -> Predictions:
+    """Add the table's probability of melanoma, and the threshold that is about to be applied to it."""
+    if MELANOMA_PROBABILITY not in table.columns:
+        if threshold is None:
+            return read
+        raise FairDiscoError(
+            f"That operating point also has a threshold for melanoma, and {table.name} has no column "
+            f"{MELANOMA_PROBABILITY!r}. Score the photographs with that model, or give --threshold a number."
+        )
+    scores = read_probabilities(table, MELANOMA_PROBABILITY)
+    return replace(read.with_columns(**{MELANOMA_PROBABILITY: scores}), melanoma_threshold=threshold)
 
 
 def _are_at_odds(probabilities: np.ndarray, predicted: np.ndarray) -> bool:

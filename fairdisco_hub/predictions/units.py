@@ -75,7 +75,9 @@ def _count_once(read: Predictions, units: np.ndarray, per: str) -> Predictions:
         return order[np.flatnonzero(np.diff(units[order], prepend=-1))]
 
     score, passed = read.positive_score, read.prediction != read.positive_code
-    highest = pick_rows(passed if score is None else -score.astype(float), passed, read.prediction)
+    keys = (passed if score is None else -score.astype(float), passed, read.prediction)
+    # The threshold for melanoma may flag a row that has not the highest score.
+    highest = pick_rows(*keys) if read.melanoma_threshold is None else pick_rows(passed, *keys)
     gravest = pick_rows(read.label != read.positive_code, _rank_by_gravity(read))
     columns: dict[str, pd.Series | None] = {PATIENT: None, LESION: None}
     if "diagnosis" in read.columns:

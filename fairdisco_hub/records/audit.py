@@ -162,6 +162,8 @@ class Audit(Strict):
     positive: str | None = None
     threshold: float | None = None
     """The probability from which a row counts as `positive`. None where no threshold was applied."""
+    melanoma_threshold: float | None = None
+    """Beside it, the probability of melanoma from which a row also counts as `positive`."""
     cases: Cases | None = None
     metrics: dict[str, Estimate]
     """By their names in `METRICS`, as it was when the audit was made."""
@@ -242,6 +244,7 @@ class Side(Strict):
     name: str
     seeds: int
     threshold: float | None = None
+    melanoma_threshold: float | None = None
 
 
 class Comparison(Strict):

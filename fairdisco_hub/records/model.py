@@ -183,8 +183,11 @@ FAMILIARITY = "fairdisco/familiarity.json"
 
 
 class Familiarity(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 2 adds `tells_skin`."""
     weights_digest: str
+    tells_skin: bool | None = None
+    """Whether it refused every sample picture that shows no skin. If not, it is not used. None is untried."""
     limit: FiniteFloat
     """The distance beyond which a picture is unfamiliar."""
     held_out: PositiveInt

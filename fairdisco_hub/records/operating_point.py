@@ -53,6 +53,8 @@ class Performance(Strict):
     bands: dict[str, Misses] = {}
     """Where the scale has no bands, each group is one."""
     positive_auc: Estimate | None = None
+    caveats: list[str] = []
+    """What a reader must know of these rows, such as that the data is partial."""
 
 
 class Level(Strict):

@@ -260,7 +260,9 @@ class Report(BaseReport):
             return "To count missed cases, name the class that matters with --positive."
         if self.audit.threshold is None:
             return ""
-        return f"A row counts as {self.audit.positive} from a score of {self.audit.threshold:.4g}."
+        melanoma = self.audit.melanoma_threshold
+        also = "" if melanoma is None else f", or from a probability of melanoma of {melanoma:.4g}"
+        return f"A row counts as {self.audit.positive} from a score of {self.audit.threshold:.4g}{also}."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -400,6 +402,8 @@ def _name_side(side: Side, model: str | None) -> str:
         facts.append(f"mean of {side.seeds} seeds")
     if side.threshold is not None:
         facts.append(f"threshold {side.threshold:.4g}")
+    if side.melanoma_threshold is not None:
+        facts.append(f"{side.melanoma_threshold:.4g} for melanoma")
     return (model or side.name) + (f" ({'; '.join(facts)})" if facts else "")
 
 

@@ -310,6 +310,7 @@ def _plot_misses(audit: Audit, read: Predictions) -> Plot:
     groups, note = choose_groups(audit, read)
     points = partial(_draw_operating_points, audit=audit, read=read, groups=groups)
     rule = "the model's decisions" if audit.threshold is None else f"the threshold {audit.threshold:.3g}"
+    rule += "" if audit.melanoma_threshold is None else f", or {audit.melanoma_threshold:.3g} for melanoma"
     curves = (
         " Each line shows what other thresholds on the score would give. Where the lines agree and the "
         "marks do not, the threshold is the cause. A lower line means that the scores rank cases worse."

@@ -377,12 +377,18 @@ def tabulate_probe(probe: Probe | None, attribute: str) -> list[ReportTable]:
     return [table]
 
 
+def name_chosen_rows(point: OperatingPoint) -> str:
+    return "out-of-fold images" if point.folds else "validation images"
+
+
 def describe_operating_point(point: OperatingPoint) -> str:
     sure = f" with {format_percent(point.confidence)} confidence" if point.confidence else ""
+    melanoma = point.melanoma_threshold
+    also = "" if melanoma is None else f", or that of melanoma is {melanoma:.4g} or more"
     text = (
-        f"A photograph counts as {point.positive} when that probability is {point.threshold:.4g} or more. "
-        f"This was chosen for a sensitivity of {point.target_sensitivity:g}{sure}"
-        f"{' in every group' if point.every_group else ''}, on validation images of "
+        f"A photograph counts as {point.positive} when that probability is {point.threshold:.4g} or more"
+        f"{also}. This was chosen for a sensitivity of {point.target_sensitivity:g}{sure}"
+        f"{' in every group' if point.every_group else ''}, on {name_chosen_rows(point)} of "
         f"{' and '.join(data.name for data in point.chosen_on)}."
     )
     before, after = point.most_probable.specificity.value, point.at_threshold.specificity.value
@@ -412,7 +418,7 @@ def tabulate_operating_point(point: OperatingPoint) -> ReportTable:
         notes.append(SYNTHETIC)
     return ReportTable.from_rows(
         "",
-        "Validation images",
+        capitalise(name_chosen_rows(point)),
         [(name, list_misses(found, dict(found), point.positive)) for name, found in rows.items()],
         note=" ".join([*notes, *point.notes]),
     ).drop_empty_columns()

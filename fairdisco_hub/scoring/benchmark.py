@@ -6,20 +6,24 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import JsonValue
 
+from fairdisco_hub.auditing.subsets import measure_performances
 from fairdisco_hub.data.dataset import Prepared, digest_pictures
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import check_output, is_ours, slug
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.precision import precision_used
+from fairdisco_hub.predictions.columns import TableOptions
+from fairdisco_hub.predictions.from_runs import read_predictions
 from fairdisco_hub.predictions.own_table import PREDICTIONS_MARK
 from fairdisco_hub.records.migrations import migrate_settings
+from fairdisco_hub.records.operating_point import Level, OperatingPoint
 from fairdisco_hub.records.outcomes import OUTCOMES_MARK, outcomes_path
 from fairdisco_hub.records.result import Overlap, Record, read_library_versions, read_record, write_record
 from fairdisco_hub.scoring import labels, unseen
@@ -34,7 +38,8 @@ from fairdisco_hub.scoring.checkpoint import (
     load_checkpoint,
 )
 from fairdisco_hub.scoring.inference import Compute, score_split
-from fairdisco_hub.scoring.labels import Rule, parse_threshold
+from fairdisco_hub.scoring.labels import STORED, Rule, parse_threshold
+from fairdisco_hub.scoring.levels import decide_at
 from fairdisco_hub.scoring.own_split import ModelData
 from fairdisco_hub.scoring.results import write_test_results
 
@@ -51,7 +56,8 @@ def name_record(out: Path, fields: dict[str, Any], prepared: Prepared) -> Path:
     data, test = fields["data"], prepared.rows[prepared.rows["split"] == "test"]
     identity = [
         fields["model"].weights_digest,
-        {name: fields["settings"].get(name) for name in _SCORING_SETTINGS},
+        {name: fields["settings"].get(name) for name in _SCORING_SETTINGS}
+        | {name: value for name, value in fields["settings"].items() if name == "melanoma_threshold"},
         data.model_dump(include={"name", "protocol", "fold", "split", "test_digest", "attribute", "scale"}),
         digest_pictures(test),
         test["patient"].tolist() if "patient" in test else None,
@@ -174,7 +180,8 @@ def run_benchmark(
         positive: The class that misses and the threshold are about; `malignant` unless given.
         threshold: The probability from which a row counts as positive, or `"stored"` for each model's own.
         keep_columns: Copy the columns of the data's table into the predictions.
-        add_to_card: Also store the result with the model, and show it on its card. Ours only.
+        add_to_card: Also store the result with the model, and show it on its card. Ours only. A model with
+            an operating point is then tested at it, unless `threshold` or `positive` is given.
         precision: `fp32`, `bf16`, `fp16`, or `auto` for the fastest on this device. The record says which.
         data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
             On a model's own data, the defaults are its run's.
@@ -220,11 +227,27 @@ def _score(model: str | Path, job: _Job) -> BenchmarkResult:
     network = checkpoint.classifier
     if job.add_to_card and (checkpoint.info.hub_id or not isinstance(network, FairDisCo)):
         raise CheckpointError("--add-to-card needs one of our models, in a folder on this computer.")
+    if not (job.add_to_card and isinstance(network, FairDisCo)):
+        return _score_checkpoint(str(model), checkpoint, job)
+    point = network.operating_point
+    if point and job.threshold is None and job.positive is None:
+        job = replace(job, threshold=STORED)  # A card shows the rule that `assess` follows.
     result = _score_checkpoint(str(model), checkpoint, job)
-    if job.add_to_card and result.record and isinstance(network, FairDisCo):
-        storage.store_later_test(network, checkpoint.folder, result.record)
-        log.info("The result is on the card in %s.", checkpoint.folder)
+    assert result.record and result.path
+    levels = _measure_levels(point, result.record, result.path) if point and job.threshold == STORED else []
+    storage.store_later_test(network, checkpoint.folder, result.record, levels)
+    log.info("The result is on the card in %s.", checkpoint.folder)
     return result
+
+
+def _measure_levels(point: OperatingPoint, record: Record, path: Path) -> list[Level]:
+    """Count what each stored level finds and flags among the predictions beside a record."""
+    (read,) = read_predictions(predictions_path(path), TableOptions(), record)
+    levels, read = point.list_levels(), replace(read, name=record.data.name)
+    found = measure_performances(
+        [decide_at(level, read) for level in levels], synthetic=record.data.synthetic
+    )
+    return [level.model_copy(update={"datasets": [one]}) for level, one in zip(levels, found, strict=True)]
 
 
 def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
@@ -273,6 +296,7 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
         matching.classes,
         positive=positive,
         threshold=rule.threshold,
+        melanoma_threshold=rule.melanoma_threshold,
         keep_columns=job.keep_columns,
         melanoma=scored.melanoma,
     )

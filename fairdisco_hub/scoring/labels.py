@@ -117,6 +117,10 @@ class Rule:
         raise FairDiscoError(f"A threshold is for one class. Name one of {listing(classes)} with --positive.")
 
     @property
+    def melanoma_threshold(self) -> float | None:
+        return self.point.melanoma_threshold if self.point else None
+
+    @property
     def suffix(self) -> str:
         """What tells its record's name from that of the same model with no threshold."""
         if self.point:
@@ -127,6 +131,7 @@ class Rule:
         """Give only what was asked for, so that a record made without them stays as it always was."""
         target = self.point.target_sensitivity if self.point else None
         asked = {"positive": positive, "threshold": self.threshold, "threshold_target": target}
+        asked["melanoma_threshold"] = self.melanoma_threshold
         return {name: value for name, value in asked.items() if value is not None}
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.data.dataset import Prepared
-from fairdisco_hub.predictions.own_table import MELANOMA_COLUMN, write_predictions
+from fairdisco_hub.predictions.own_table import write_predictions
+from fairdisco_hub.predictions.predictions import MELANOMA_PROBABILITY
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.outcomes import write_outcomes
 
@@ -21,6 +22,7 @@ def write_test_results(
     *,
     positive: str | None = None,
     threshold: float | None = None,
+    melanoma_threshold: float | None = None,
     keep_columns: bool = False,
     melanoma: np.ndarray | None = None,
 ) -> Audit:
@@ -30,8 +32,12 @@ def write_test_results(
     beside other outcomes.
     """
     tested = (prepared.rows["split"] == "test").to_numpy()
-    rows = prepared.rows[tested].assign(**{} if melanoma is None else {MELANOMA_COLUMN: melanoma})
-    stated: dict[str, Any] = {"positive": positive, "threshold": threshold}
+    rows = prepared.rows[tested].assign(**{} if melanoma is None else {MELANOMA_PROBABILITY: melanoma})
+    stated: dict[str, Any] = {
+        "positive": positive,
+        "threshold": threshold,
+        "melanoma_threshold": melanoma_threshold,
+    }
     stated |= prepared.info.model_dump(include={"attribute", "scale", "group_names"})
     audit, predictions = audit_scored(rows, probabilities, classes, **stated)
     record_path.unlink(missing_ok=True)

@@ -1,34 +1,42 @@
-"""Choose a model's operating point on validation rows, and store it with the model."""
+"""Choose a model's operating point on validation or out-of-fold rows, and store it with the model."""
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fairdisco_hub.auditing.findings import list_data_caveats
 from fairdisco_hub.auditing.misses import count_misses
+from fairdisco_hub.auditing.subsets import measure_performances
 from fairdisco_hub.data.protocols import digest_rows
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import check_output
-from fairdisco_hub.metrics.thresholds import (
-    choose_threshold_under,
-    count_positives_needed,
-    find_lowest_kept,
-    take_lowest_of_each,
-)
+from fairdisco_hub.models import named
+from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.lineage import unite_hashes
 from fairdisco_hub.predictions.own_table import from_probabilities
-from fairdisco_hub.predictions.predictions import Predictions
+from fairdisco_hub.predictions.predictions import MELANOMA_PROBABILITY, Predictions, choose_positive
 from fairdisco_hub.records.audit import Misses
 from fairdisco_hub.records.data import DataInfo
-from fairdisco_hub.records.operating_point import OPERATING_POINT, OperatingPoint, ValidationSet
+from fairdisco_hub.records.leaks import describe_leaks
+from fairdisco_hub.records.operating_point import (
+    MELANOMA,
+    OPERATING_POINT,
+    USUAL_SENSITIVITIES,
+    Level,
+    OperatingPoint,
+    ValidationSet,
+)
 from fairdisco_hub.scoring import labels
 from fairdisco_hub.scoring.checkpoint import Checkpoint, load_checkpoint
 from fairdisco_hub.scoring.inference import Compute, score_split
 from fairdisco_hub.scoring.labels import Rule
+from fairdisco_hub.scoring.levels import Target, choose_levels, decide_at, number_patients
+from fairdisco_hub.scoring.out_of_fold import Folds, Runs, decide_each_fold_apart, pool_folds, read_folds
 from fairdisco_hub.scoring.own_split import ModelData
 from fairdisco_hub.scoring.stored_points import read_replaced_points, store_point
 from fairdisco_hub.scoring.unseen import hash_split, leave_out_trained_validation, refuse_without_validation
@@ -36,110 +44,37 @@ from fairdisco_hub.tables import band_of
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Target:
-    sensitivity: float
-    confidence: float | None = None
-    every_group: bool = False
-
-    def __post_init__(self) -> None:
-        if not 0 < self.sensitivity <= 1:
-            raise FairDiscoError(f"The sensitivity {self.sensitivity} is no fraction. Give one such as 0.9.")
-        if self.confidence is not None and not 0.5 <= self.confidence < 1:
-            raise FairDiscoError(
-                f"The confidence must be from 0.5 to below 1, such as 0.95, not {self.confidence}."
-            )
-        if self.confidence is not None and self.sensitivity == 1:
-            raise FairDiscoError(
-                "No number of cases can bound a sensitivity of 1. Lower --sensitivity, or give --unbounded."
-            )
-
-
-def find_threshold(target: Target, datasets: Sequence[Predictions]) -> tuple[float, list[str]]:
-    """Find the highest threshold that meets the target in each dataset, or group too, with notes on it."""
-    scores, patients = {}, {}
-    for name, data, cases in _split_positives(datasets, target.every_group):
-        scores[name] = _read_scores(data)[cases]
-        patients[name] = take_lowest_of_each(scores[name], _number_patients(data)[cases])
-    # Bonferroni's, so that all the bounds hold at once.
-    each = target.confidence and 1 - (1 - target.confidence) / len(scores)
-    counts = {name: len(found) for name, found in patients.items()}
-    _refuse_too_few(counts, target, each, str(datasets[0].positive))
-    kept = {name: find_lowest_kept(found, target.sensitivity) for name, found in scores.items()}
-    if each:
-        for name, found in patients.items():
-            kept[name] = min(kept[name], find_lowest_kept(found, target.sensitivity, each))
-    decisive = min(kept, key=kept.__getitem__)
-    notes = [f"The threshold is set by {decisive}, which needs the lowest."] if len(scores) > 1 else []
-    return choose_threshold_under(kept[decisive], np.concatenate(list(map(_read_scores, datasets)))), notes
-
-
-def _split_positives(
-    datasets: Sequence[Predictions], every_group: bool
-) -> Iterator[tuple[str, Predictions, np.ndarray]]:
-    """Name each set in which the target must be met, and mark its positive rows."""
-    for data in datasets:
-        cases = data.label == data.positive_code
-        yield data.name, data, cases
-        within = f" of {data.name}" if len(datasets) > 1 else ""
-        for code, group in enumerate(data.groups if every_group else []):
-            yield f"{data.attribute} {group}{within}", data, cases & (data.group == code)
-
-
-def _read_scores(data: Predictions) -> np.ndarray:
-    assert data.positive_score is not None
-    return data.positive_score
-
-
-def _number_patients(data: Predictions) -> np.ndarray:
-    return np.arange(len(data)) if data.patient is None else data.patient
-
-
-def _count_misses(datasets: Sequence[Predictions], threshold: float | None) -> Misses:
-    """Count over all the datasets together. With no threshold, the most probable class decides."""
-    positive, flagged, patients = [], [], []
-    for number, data in enumerate(datasets):
-        code = data.positive_code
-        positive.append(data.label == code)
-        flagged.append(data.prediction == code if threshold is None else _read_scores(data) >= threshold)
-        patients += [f"{number}/{patient}" for patient in _number_patients(data)]
-    return count_misses(np.concatenate(positive), np.concatenate(flagged), patients)
-
-
-def _refuse_too_few(cases: dict[str, int], target: Target, each: float | None, positive: str) -> None:
-    """`each` is the confidence with which the target must hold in each part."""
-    needed = count_positives_needed(target.sensitivity, each)
-    few = [f"{name} has {count}" for name, count in cases.items() if count < needed]
-    if not few:
-        return
-    sure = f" with confidence {target.confidence:g}" if target.confidence else ""
-    where = " in each part" if len(cases) > 1 else ""
-    message = (
-        f"There are too few {positive} cases among the validation rows. A sensitivity of "
-        f"{target.sensitivity:g}{sure} takes {needed}{where}, counting a patient once, and {listing(few)}. "
-        "Give more data or a --split file with more validation rows, or lower --sensitivity."
-    )
-    if target.every_group:
-        message += " --merge-skin-types makes the groups larger."
-    if target.confidence:
-        message += (
-            " --unbounded (in Python, confidence=None) takes "
-            f"{count_positives_needed(target.sensitivity, None)}, and gives a threshold that "
-            "falls short about half the time."
-        )
-    raise FairDiscoError(message)
-
-
 DEFAULT_CONFIDENCE = 0.95
 _MARK = rb'"weights_digest"'
 
 
+@dataclass(frozen=True)
+class _Dataset:
+    rows: Predictions
+    """Each is decided by its most probable class."""
+    info: DataInfo
+    digest: str
+    caveats: list[str]
+
+
+@dataclass
+class _Scores:
+    """All that an operating point is chosen from."""
+
+    datasets: list[_Dataset]
+    positive: str
+    outputs: list[int]
+    notes: list[str] = field(default_factory=list)
+    hashes: bytes | None = None
+    folds: Folds | None = None
+
+
 def choose_threshold(
     model: str | Path,
-    data: Any,
-    sensitivity: float,
+    data: Any = None,
+    sensitivity: float | None = None,
     *,
+    folds: Runs | None = None,
     confidence: float | None = DEFAULT_CONFIDENCE,
     every_group: bool = False,
     merge_skin_types: bool = False,
@@ -151,13 +86,17 @@ def choose_threshold(
     batch_size: int = 32,
     **data_options: Any,
 ) -> OperatingPoint:
-    """Find the highest threshold that has this sensitivity on validation rows, and store it with the model.
+    """Find the thresholds that have this sensitivity and flag the fewest others, and store them.
 
+    A model that predicts melanoma as a kind gets a second threshold for it, where the rows have diagnoses.
+    Thresholds for 0.8, 0.9 and 0.95 are stored too, where the cases suffice.
     Too few cases are refused. The point that it replaces is kept, and `restore_threshold` goes back to it.
 
     Args:
         model: A model's folder or a run; with `out`, also a Hub id.
-        data: A dataset, or a list of them, in each of which the sensitivity is met.
+        data: A dataset, or a list of them, on whose validation rows the sensitivity is met, in each.
+        folds: In place of `data`, the runs that the model was merged from, or their folder. Their stored
+            test scores are used, and no photograph is read.
         confidence: Lower the threshold until the true sensitivity reaches the target with this confidence.
             None gives an unbounded threshold, which falls short about half the time.
         every_group: Meet the sensitivity in every group too.
@@ -167,9 +106,14 @@ def choose_threshold(
         precision: fp32 unless given, since `predict` applies the threshold to scores in fp32.
         data_options: As `load_dataset` takes them. On the model's own data, the defaults are its run's.
     """
+    if sensitivity is None or (data is None) == (folds is None):
+        raise FairDiscoError("Give a sensitivity, and either data or, for a merged model, its folds.")
+    if folds is not None and (unused := [*data_options, *(["label_map"] if label_map else [])]):
+        raise FairDiscoError(f"The folds' rows are used as they were stored. Leave out {listing(unused)}.")
     target = Target(sensitivity, confidence, every_group)
     compute = Compute(device, precision, batch_size)
-    datasets = [ModelData(one, data_options) for one in (data if isinstance(data, list | tuple) else [data])]
+    given = [] if data is None else data if isinstance(data, list | tuple) else [data]
+    datasets = [ModelData(one, data_options) for one in given]
     for dataset in datasets:
         refuse_without_validation(dataset.options.protocol)
     if not isinstance(model, str | Path):
@@ -178,10 +122,24 @@ def choose_threshold(
         )
     checkpoint = load_checkpoint(model, label_map)
     folder = _choose_destination(checkpoint, out)
-    rule = Rule(positive, threshold=0)  # Only to find the class that a threshold would be about.
+    if folds is None:
+        scores = _score_validation(checkpoint, datasets, positive, compute, merge_skin_types)
+    else:
+        scores = _read_out_of_fold(checkpoint, folds, positive, merge_skin_types)
+    point = _choose_point(checkpoint, target, scores)
+    for note in point.notes:
+        log.warning("%s", note)
+    if folder != checkpoint.folder:
+        shutil.copytree(checkpoint.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    store_point(checkpoint, folder, point, scores.hashes)
+    return point
 
-    scored: list[Predictions] = []
-    sources: list[tuple[DataInfo, str]] = []
+
+def _score_validation(
+    checkpoint: Checkpoint, datasets: list[ModelData], positive: str | None, compute: Compute, in_bands: bool
+) -> _Scores:
+    rule = Rule(positive, threshold=0)  # Only to find the class that a threshold would be about.
+    found: list[_Dataset] = []
     sought: dict[tuple[int, ...], str] = {}
     notes: list[str] = []
     hashes = None
@@ -195,51 +153,130 @@ def choose_threshold(
         if sentence := labels.describe_map(matching):
             log.info("%s: %s", prepared.info.name, sentence)
         rows, info = prepared.rows[prepared.rows["split"] == "validation"], prepared.info
-        if merge_skin_types and info.scale == "fitzpatrick":
+        if in_bands and info.scale == "fitzpatrick":
             rows = rows.assign(group=rows["group"].map(band_of, na_action="ignore"))
         log.info("Scoring %s validation images of %s.", f"{len(rows):,}", info.name)
-        by_label = score_split(checkpoint, prepared, "validation", compute).probabilities
-        probabilities = matching.merge(by_label, sigmoid=checkpoint.sigmoid)
+        scored = score_split(checkpoint, prepared, "validation", compute)
+        if _looks_for_melanoma(checkpoint, matching.outputs_of(name)):
+            rows = rows.assign(**{MELANOMA_PROBABILITY: scored.melanoma})
+        probabilities = matching.merge(scored.probabilities, sigmoid=checkpoint.sigmoid)
         predictions = from_probabilities(
             rows, probabilities, matching.classes, attribute=info.attribute, scale=info.scale, positive=name
         )
-        taken = sum(earlier.name == info.name for earlier, _ in sources)
-        scored.append(replace(predictions, name=f"{info.name} ({taken + 1})" if taken else info.name))
-        sources.append((info, digest_rows(rows["id"], rows["label"], rows["group"])))
-    if not scored:
+        taken = sum(earlier.info.name == info.name for earlier in found)
+        predictions = replace(predictions, name=f"{info.name} ({taken + 1})" if taken else info.name)
+        digest = digest_rows(rows["id"], rows["label"], rows["group"])
+        found.append(_Dataset(predictions, info, digest, list_data_caveats(info)))
+    if not found:
         raise FairDiscoError("There is no data to choose a threshold on. Give --data.")
     if len(sought) > 1:
         raise FairDiscoError(
             f"The datasets count different labels of the model as positive ({listing(sought.values())}). "
             "Give them the same classes with --class-map."
         )
-
     ((outputs, name),) = sought.items()
-    threshold, findings = find_threshold(target, scored)
-    point = OperatingPoint(
-        format=2 if checkpoint.sigmoid else 1,
+    return _Scores(found, name, list(outputs), notes, hashes)
+
+
+def _read_out_of_fold(checkpoint: Checkpoint, runs: Runs, positive: str | None, in_bands: bool) -> _Scores:
+    network = checkpoint.classifier
+    folds = read_folds(runs, network.spec.member_digests if isinstance(network, FairDisCo) else [], positive)
+    name = str(choose_positive(network.classes, next(iter(folds.values()))[0].positive))
+    outputs = [network.classes.index(name)]
+    for parts in folds.values():
+        if in_bands and parts[0].scale == "fitzpatrick":
+            parts[:] = [part.in_bands() for part in parts]
+        if not _looks_for_melanoma(checkpoint, outputs):
+            parts[:] = [part.with_columns(**{MELANOMA_PROBABILITY: None}) for part in parts]
+    datasets = []
+    for rows in pool_folds(folds):
+        info = rows.records[0].data.model_copy(update={"fold": None})
+        groups = np.array([*rows.groups, None], object)[rows.group]
+        digest = digest_rows(rows.columns["id"], np.array(rows.classes)[rows.label], groups)
+        datasets.append(
+            _Dataset(rows, info, digest, [*describe_leaks(rows.records), *list_data_caveats(info)])
+        )
+    return _Scores(datasets, name, outputs, folds=folds)
+
+
+def _looks_for_melanoma(checkpoint: Checkpoint, outputs: list[int]) -> bool:
+    """Tell whether the model has the kind melanoma, as a part of the class that is looked for."""
+    network = checkpoint.classifier
+    sought = [network.classes[output] for output in outputs]
+    return isinstance(network, FairDisCo) and network.spec.kinds.get(MELANOMA) in sought
+
+
+def _choose_point(checkpoint: Checkpoint, target: Target, scores: _Scores) -> OperatingPoint:
+    rows = [dataset.rows for dataset in scores.datasets]
+    levels, notes = choose_levels(target, rows)
+    decided = {level.sensitivity: [decide_at(level, data) for data in rows] for level in levels}
+    judged = decide_each_fold_apart(target, scores.folds) if scores.folds else decided
+    if target.sensitivity not in judged:
+        raise FairDiscoError(
+            f"Without one of the folds, the cases are too few for a sensitivity of {target.sensitivity:g}, "
+            "so no fold could be judged apart. Lower --sensitivity, or give --unbounded."
+        )
+    levels = _add_figures([level for level in levels if level.sensitivity in judged], judged, scores.datasets)
+    if lacking := sorted(set(USUAL_SENSITIVITIES) - {level.sensitivity for level in levels}):
+        log.info("There are too few cases to store a sensitivity of %s too.", " or ".join(map(str, lacking)))
+    (asked,) = (level for level in levels if level.sensitivity == target.sensitivity)
+    at_point = decided[target.sensitivity]
+    return OperatingPoint(
+        format=3,
         weights_digest=checkpoint.info.weights_digest,
-        positive=name,
-        outputs=list(outputs),
+        positive=scores.positive,
+        outputs=scores.outputs,
         sigmoid=checkpoint.sigmoid,
-        threshold=threshold,
-        target_sensitivity=sensitivity,
-        confidence=confidence,
-        every_group=every_group,
-        at_threshold=_count_misses(scored, threshold),
-        most_probable=_count_misses(scored, None),
-        chosen_on=[
-            _describe_validation(info, digest, data, threshold)
-            for (info, digest), data in zip(sources, scored, strict=True)
-        ],
-        notes=list(dict.fromkeys([*findings, *notes])),
+        threshold=asked.threshold,
+        melanoma_threshold=asked.melanoma_threshold,
+        target_sensitivity=target.sensitivity,
+        confidence=target.confidence,
+        every_group=target.every_group,
+        at_threshold=_count_misses(at_point),
+        most_probable=_count_misses(rows),
+        chosen_on=list(map(_describe_rows, scores.datasets, at_point)),
+        levels=levels,
+        folds=len(next(iter(scores.folds.values()))) if scores.folds else None,
+        notes=list(dict.fromkeys([*notes, *scores.notes])),
     )
-    for note in point.notes:
-        log.warning("%s", note)
-    if folder != checkpoint.folder:
-        shutil.copytree(checkpoint.folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
-    store_point(checkpoint, folder, point, hashes)
-    return point
+
+
+def _add_figures(
+    levels: list[Level], judged: Mapping[float, list[Predictions]], datasets: list[_Dataset]
+) -> list[Level]:
+    by_dataset = [
+        measure_performances(
+            [judged[level.sensitivity][place] for level in levels],
+            synthetic=dataset.info.synthetic,
+            caveats=dataset.caveats,
+        )
+        for place, dataset in enumerate(datasets)
+    ]
+    by_level = zip(levels, zip(*by_dataset, strict=True), strict=True)
+    return [level.model_copy(update={"datasets": list(found)}) for level, found in by_level]
+
+
+def _count_misses(datasets: Sequence[Predictions]) -> Misses:
+    """Count over all the datasets together, as their rows are decided."""
+    positive, flagged, patients = [], [], []
+    for number, data in enumerate(datasets):
+        positive.append(data.label == data.positive_code)
+        flagged.append(data.prediction == data.positive_code)
+        patients += [f"{number}/{patient}" for patient in number_patients(data)]
+    return count_misses(np.concatenate(positive), np.concatenate(flagged), patients)
+
+
+def _describe_rows(dataset: _Dataset, decided: Predictions) -> ValidationSet:
+    facts = {"name", "synthetic", "protocol", "fold", "split", "attribute", "scale"}
+    return ValidationSet(
+        **dataset.info.model_dump(include=facts),
+        digest=dataset.digest,
+        overall=_count_misses([decided]),
+        groups={
+            group: _count_misses([decided.take(np.flatnonzero(decided.group == code))])
+            for code, group in enumerate(decided.groups)
+        },
+    )
 
 
 def restore_threshold(model: str | Path, back: int = 1) -> OperatingPoint:
@@ -263,23 +300,16 @@ def restore_threshold(model: str | Path, back: int = 1) -> OperatingPoint:
     return points[back - 1]
 
 
-def _describe_validation(info: DataInfo, digest: str, data: Predictions, threshold: float) -> ValidationSet:
-    return ValidationSet(
-        **info.model_dump(include={"name", "synthetic", "protocol", "fold", "split", "attribute", "scale"}),
-        digest=digest,
-        overall=_count_misses([data], threshold),
-        groups={
-            group: _count_misses([data.take(np.flatnonzero(data.group == code))], threshold)
-            for code, group in enumerate(data.groups)
-        },
-    )
-
-
 def _choose_destination(checkpoint: Checkpoint, out: str | Path | None) -> Path:
     if out is None:
         if checkpoint.info.hub_id:
             raise FairDiscoError(
                 f"{checkpoint.info.hub_id} is on the Hub, where nothing can be stored from here. "
+                "Give --out a new folder for a copy of it with its threshold."
+            )
+        if named.is_named(checkpoint.folder):
+            raise FairDiscoError(
+                f"{checkpoint.folder.name} is part of the package, and is left as it is. "
                 "Give --out a new folder for a copy of it with its threshold."
             )
         check_output(checkpoint.folder / OPERATING_POINT, _MARK)

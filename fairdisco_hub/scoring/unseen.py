@@ -50,7 +50,7 @@ def leave_out_threshold_rows(
     checkpoint: Checkpoint, rule: Rule, data: ModelData, prepared: Prepared
 ) -> Prepared:
     """Leave out the test rows that the rule's stored threshold, if it has one, was chosen on."""
-    if rule.point is None:
+    if rule.point is None or rule.point.folds:  # Out-of-fold rows are among those that it trained on.
         return prepared
     tested = (prepared.rows["split"] == "test").to_numpy()
     if hashes := read_hashes_of_point(checkpoint.folder, rule.point):

@@ -18,15 +18,17 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.files import write_file
 from fairdisco_hub.methods.base import Batch
 from fairdisco_hub.metrics.counts import decide, tally
-from fairdisco_hub.metrics.novelty import FEWEST_HELD_OUT, find_limit, fit_cloud
+from fairdisco_hub.metrics.novelty import FEWEST_HELD_OUT, find_limit_for_parts, fit_cloud
 from fairdisco_hub.metrics.registry import list_statistics
 from fairdisco_hub.metrics.statistics import why_undefined
+from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.heads import KindsHead, sum_kinds
 from fairdisco_hub.progress import progress
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.result import Probe
 from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.reports.runs import WATCHED_METRICS, draw_history
+from fairdisco_hub.tables.groups import Banding
 from fairdisco_hub.training.building import round_to_half
 from fairdisco_hub.training.loop import Trainer, copy_tensors
 from fairdisco_hub.training.run_folder import ResumeState
@@ -72,34 +74,57 @@ _WANTED_HELD_OUT = 100
 
 
 def fit_familiarity(
+    model: FairDisCo,
     train: np.ndarray,
     groups: np.ndarray,
-    validation: np.ndarray,
-    weights_digest: str,
-    datasets: Sequence[np.ndarray] = (),
-) -> Familiarity | None:
-    """Fit it from z of the training rows, with their groups, and of the validation rows, which set the limit.
+    held_out: np.ndarray,
+    held_out_bands: Sequence[object] | np.ndarray,
+    held_out_datasets: Sequence[object] | np.ndarray,
+) -> None:
+    """Give a model whose weights are final its check for unfamiliar pictures, tried on some with no skin.
 
-    `datasets` marks the validation rows of each. The limit holds in each, or else the most varied one would
-    get nearly all the warnings.
+    The limit holds in each dataset and in each of its bands, or else the most varied would get nearly all
+    the refusals.
+
+    Args:
+        train: z of the training rows, whose `groups` all weigh the same.
+        held_out: z of other rows, which set the limit.
+        held_out_bands: Each one's band of skin types; None where it is unknown.
     """
     # A small validation split is topped up with training rows, which the fit then does not see.
-    lacking = min(max(_WANTED_HELD_OUT - len(validation), 0), len(train) // 2)
+    lacking = min(max(_WANTED_HELD_OUT - len(held_out), 0), len(train) // 2)
     lent, kept = np.split(np.random.default_rng(0).permutation(len(train)), [lacking])
-    held_out = np.concatenate([validation, train[lent]])
-    if len(held_out) < FEWEST_HELD_OUT:
+    if len(held_out) + lacking < FEWEST_HELD_OUT:
         log.info("There are too few photographs to fit the check for unfamiliar pictures.")
-        return None
+        model.familiarity = None
+        return
     cloud = fit_cloud(train[kept], groups[kept])
-    apart = [validation[rows] for rows in datasets if rows.sum() >= _WANTED_HELD_OUT]
-    return Familiarity(
-        weights_digest=weights_digest,
-        limit=max(find_limit(cloud.distances(z)) for z in (held_out, *apart)),
-        held_out=len(held_out),
+    distances = cloud.distances(np.concatenate([held_out, train[lent]]))
+    rows = pd.DataFrame({"dataset": list(held_out_datasets), "band": list(held_out_bands)})
+    parts = [
+        *rows.groupby("dataset").indices.values(),
+        *rows.dropna().groupby(["dataset", "band"]).groups.values(),
+    ]
+    model.familiarity = Familiarity(
+        weights_digest=model.weights_digest(),
+        limit=find_limit_for_parts(distances, map(np.asarray, parts)),
+        held_out=len(distances),
         centre=cloud.centre.tolist(),
         axes=cloud.axes.round(6).tolist(),
         variances=cloud.variances.tolist(),
     )
+    if not model._probe_familiarity():
+        log.info("Its check passes pictures that show no skin, so the model will say that it cannot tell.")
+
+
+def _name_bands_and_datasets(prepared: Prepared) -> tuple[np.ndarray, np.ndarray]:
+    bands, datasets = np.full((2, len(prepared.rows)), None, object)
+    for number, part in enumerate(prepared.parts or [prepared]):
+        rows = part.positions if prepared.parts else slice(None)
+        banding = Banding(part.info.scale, part.info.attribute, {})
+        bands[rows] = part.rows["group"].map(banding.band_of, na_action="ignore")
+        datasets[rows] = number
+    return bands, datasets
 
 
 def choose_selection_split(prepared: Prepared) -> str | None:
@@ -166,9 +191,9 @@ def finalise(trainer: Trainer) -> Callable[[Batch, np.ndarray], Probe]:
     if model.spec.standardise:
         z = trainer.read_standardised(sample).numpy()
         validation_z = trainer.read_standardised(validation).numpy() if len(validation) else z[:0]
-    datasets = [np.isin(validation, np.asarray(part.positions)) for part in trainer.prepared.parts]
-    model.familiarity = fit_familiarity(
-        z, trainer.data_groups[sample], validation_z, model.weights_digest(), datasets
+    bands, datasets = _name_bands_and_datasets(trainer.prepared)
+    fit_familiarity(
+        model, z, trainer.data_groups[sample], validation_z, bands[validation], datasets[validation]
     )
 
     def side(scored: Batch, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -27,14 +27,14 @@ def test_a_rare_group_is_no_stranger_than_a_common_one():
     limit = find_limit(cloud.distances(draw(4000, 200)[0]))
     z, groups = draw(5000, 5000)
     flagged = cloud.distances(z) > limit
-    assert [flagged[groups == group].mean() for group in (0, 1)] == pytest.approx([0.03, 0.03], abs=0.012)
+    assert [flagged[groups == group].mean() for group in (0, 1)] == pytest.approx([0.02, 0.02], abs=0.01)
 
 
-@given(st.integers(33, 400), st.integers(0, 99))
-def test_at_most_three_in_a_hundred_lie_beyond_the_limit_of_the_others(count, seed):
+@given(st.integers(49, 400), st.integers(0, 99))
+def test_at_most_two_in_a_hundred_lie_beyond_the_limit_of_the_others(count, seed):
     distances = np.random.default_rng(seed).random(count + 1)
     beyond = sum(one > find_limit(np.delete(distances, place)) for place, one in enumerate(distances))
-    assert beyond == int(0.03 * (count + 1))
+    assert beyond == (count + 1) // 50
 
 
 def test_identical_rows_give_finite_distances():

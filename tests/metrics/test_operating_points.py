@@ -5,10 +5,14 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 from fairdisco_hub.metrics.thresholds import (
+    SEARCH_RISK,
+    Quota,
     choose_threshold_under,
     count_allowed_misses,
     count_positives_needed,
+    find_best_pair,
     find_lowest_kept,
+    list_cancer_thresholds,
     take_lowest_of_each,
 )
 
@@ -83,3 +87,47 @@ def test_it_holds_with_several_images_of_a_patient_only_if_each_patient_counts_o
     )
     assert by_image < 0.85 and by_patient >= 0.95
     assert take_lowest_of_each(np.array([0.5, 0.2, 0.7]), ["b", "b", "a"]).tolist() == [0.7, 0.2]
+
+
+def draw_scores(random, count, melanoma, other):
+    """The probabilities of any cancer and of melanoma, from logits with these means against benign's 0."""
+    odds = np.exp(random.normal([melanoma, other], 1.5, (count, 2)))
+    return np.column_stack([odds.sum(axis=1), odds[:, 0]]) / (1 + odds.sum(axis=1, keepdims=True))
+
+
+def flag(scores, cancer, melanoma):
+    return (scores[:, 0] >= cancer) | (scores[:, 1] >= melanoma)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_pair_that_meets_the_quotas_clears_more_benign_rows(seed):
+    random = np.random.default_rng(seed)
+    melanomas, others, benign = (draw_scores(random, 16, *means) for means in ((0, -2), (-3, 1), (-2, -1)))
+    patients = np.arange(16) // 2
+    quotas = [Quota(melanomas, patients, 1), Quota(others, np.arange(16), 2)]
+
+    def meets(*pair):
+        return len(set(patients[~flag(melanomas, *pair)])) <= 1 and (~flag(others, *pair)).sum() <= 2
+
+    cases = np.concatenate([melanomas, others, [[1, 1]]])
+    every = [(cancer, own) for cancer in cases[:, 0] for own in cases[:, 1] if meets(cancer, own)]
+    found = find_best_pair(quotas, [benign], list_cancer_thresholds(quotas))
+    assert meets(*found) and flag(benign, *found).sum() == min(flag(benign, *pair).sum() for pair in every)
+
+
+@pytest.mark.parametrize(
+    "means",
+    [[(-0.5, -1), (-3, 2), (-2.5, -1)], [(0, 1), (-1, 6), (-2, -1)]],
+    ids=["both kinds bind", "many pairs are about as good"],
+)
+def test_the_bound_survives_the_search_over_pairs(means):
+    # A confidence of 0.8 needs fewer trials than 0.95 to tell whether it holds.
+    random, misses = np.random.default_rng(0), count_allowed_misses(80, 0.8, 1 - 0.2 / 2 / SEARCH_RISK)
+    everyone = [draw_scores(random, 5000, *one) for one in means[:2]]
+    held = []
+    for _ in range(150):
+        *cases, benign = (draw_scores(random, 80, *one) for one in means)
+        quotas = [Quota(scores, np.arange(80), misses) for scores in cases]
+        pair = find_best_pair(quotas, [benign], list_cancer_thresholds(quotas))
+        held.append(all(flag(scores, *pair).mean() >= 0.8 for scores in everyone))
+    assert np.mean(held) >= 0.8

@@ -77,7 +77,8 @@ def test_it_is_on_the_card_with_its_cost_and_is_uploaded(folder):
     assert files[OPERATING_POINT] == (folder / OPERATING_POINT).read_bytes()
     for card in (files["README.md"].decode(), (folder / "README.md").read_text()):
         assert "costs 0.200 in specificity there, from 0.900 to 0.700" in card
-        assert "| T5, at the threshold | 2 of 20 |" in card
+        assert "| Missed in types 5-6 (the darkest skin) | 2 of 20 (10%) |" in card
+        assert "Clinic, validation rows" in card and "new ones may fare worse" in card
 
 
 def test_it_survives_new_class_names_and_not_new_weights(folder):

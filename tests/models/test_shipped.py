@@ -36,7 +36,8 @@ def test_our_loader_gives_the_pinned_answer(spot, name):
     model = FairDisCo.from_pretrained(SHIPPED / name)
     assert model.predict(spot) == [pinned(name)]
     assert model.record.model.weights_digest == model.weights_digest()
-    assert model.assess(Image.new("RGB", (320, 280)))[0]["unfamiliar"]
+    # The ResNet's check passes some pictures that show no skin, so it is not trusted with any.
+    assert model.assess(Image.new("RGB", (320, 280)))[0]["unfamiliar"] is (None if "resnet" in name else True)
 
 
 def test_every_model_is_pinned_and_the_weights_stay_small():

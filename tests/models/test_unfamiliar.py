@@ -1,5 +1,7 @@
 import json
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -40,7 +42,7 @@ def test_the_check_follows_the_weights(model, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "said"),
-    [({"format": 2}, "Upgrade"), ({"variances": [1.0]}, "variance"), ({"centre": [0.0]}, "as long as")],
+    [({"format": 3}, "Upgrade"), ({"variances": [1.0]}, "variance"), ({"centre": [0.0]}, "as long as")],
 )
 def test_a_damaged_check_is_named(model, change, said):
     edit_json(model / FILE, **change)
@@ -53,24 +55,43 @@ def test_a_damaged_check_is_named(model, change, said):
 )
 def test_training_rows_top_up_a_small_validation_split(train, validation, held_out):
     z = np.random.default_rng(0).normal(size=(train + validation, 16))
-    check = fit_familiarity(z[:train], np.zeros(train), z[train:], "digest")
+    check = fit(z[:train], z[train:], [None] * validation, [0] * validation)
     assert (check and check.held_out) == held_out
 
 
-def test_the_limit_holds_in_the_most_varied_dataset_unless_that_has_too_few_rows():
+def fit(train, held_out, bands, datasets):
+    model = SimpleNamespace(weights_digest=lambda: "digest", _probe_familiarity=lambda: None)
+    fit_familiarity(model, train, np.zeros(len(train)), held_out, bands, datasets)
+    return model.familiarity
+
+
+def test_the_limit_holds_in_the_most_varied_dataset_or_band_unless_that_has_too_few_rows():
     random = np.random.default_rng(0)
 
     def photographs(spread, count):
         return 10 + random.normal(scale=spread, size=(count, 16))
 
     train = np.concatenate([photographs(1, 500), photographs(3, 500)])
-    validation, varied = np.concatenate([photographs(1, 899), photographs(3, 100)]), np.arange(999) >= 899
+    validation, places = np.concatenate([photographs(1, 849), photographs(3, 150)]), np.arange(999)
+    varied, alike = places >= 849, places * 0
 
-    def flagged(*datasets):
-        check = fit_familiarity(train, np.zeros(1000), validation, "digest", datasets)
+    def flagged(bands, datasets):
+        check = fit(train, validation, bands, datasets)
         cloud = Cloud(*map(np.array, (check.centre, check.axes, check.variances)))
         return (cloud.distances(validation[varied]) > check.limit + 1e-4).sum()
 
-    # The limit is the 970th of 999 distances, or the 98th of 100.
-    assert flagged() == flagged(varied & (np.arange(999) < 998)) == 29
-    assert flagged(~varied, varied) == 2
+    # The limit is the 980th of 999 distances, or the 148th of 150.
+    assert flagged(alike, alike) == flagged(places >= 960, alike) == 19
+    assert flagged(varied, alike) == flagged([None] * 999, varied) == 2
+
+
+def test_a_released_check_is_tried_once_and_one_that_passes_no_skin_is_not_used(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "released/872c28b/run/model", tmp_path / "model")
+    edit_json(folder / FILE, limit=1e9)
+    model = FairDisCo.from_pretrained(folder)
+    assert model.familiarity.tells_skin is None
+    (answer,) = model.assess(Image.new("RGB", (50, 50), "blue"))
+    assert answer["unfamiliar"] is None and answer["verdict"] != "no answer"
+    model.save_pretrained(folder)
+    assert json.loads((folder / FILE).read_text())["tells_skin"] is False
+    assert "cannot tell whether a picture shows skin" in (folder / "README.md").read_text()

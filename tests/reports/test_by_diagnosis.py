@@ -109,7 +109,7 @@ def test_a_record_with_no_diagnoses_says_so_once(shown):
 
 def test_a_card_opens_with_melanoma_and_files_it_for_the_hub(shown):
     card = ModelCard(shown["card"])
-    assert re.search(r"19 of 40 melanomas", card.text.partition("\n## ")[0])
+    assert "--- |\n| Melanomas missed | 19 of 40 (48%) |\n| Other cancers missed | 6 of 40" in card.text
     figures = {(one.metric_type, one.metric_config): one.metric_value for one in card.data.eval_results}
     assert figures["sensitivity", "melanoma"] == 0.525
     assert figures["sensitivity", "without actinic keratoses"] == 0.6667

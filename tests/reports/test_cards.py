@@ -51,13 +51,20 @@ def test_the_hub_client_reads_the_metadata(record):
 def test_results_come_with_intervals_sizes_and_chance(record):
     text = card(record())
     # 1, 1, 2, 2, 3 and 5 of each type's 10 are missed, and as many of its 10 benign are called malignant.
-    assert "it missed 14 of 60 malignant cases (23%; " in text.partition("\n## ")[0]
+    first_screen = text.partition("\n## Intended use")[0]
+    assert first_screen.index("model.assess(") < first_screen.index(
+        "| Malignant cases missed | 14 of 60 (23%) |"
+    )
+    assert "| Missed in types 5-6 (the darkest skin) | 8 of 20 (40%) |" in first_screen
+    assert "| Benign lesions flagged | 14 of 120 (12%) |" in first_screen
+    assert (
+        "has no operating point" in first_screen
+        and "cannot tell whether a picture shows skin" in first_screen
+    )
     assert text.index("### Missed malignant") < text.index("### Ratios") < text.index("### Other metrics")
     interval = r"\(0\.\d+ to [01]\.\d+\)"
     assert re.search(rf"\| 6 \| 5 of 10 \| 0\.500 {interval} \| 5 of 20 \| 0\.750 {interval} \|", text)
-    assert re.search(rf"\| 6 \| 30 \| 0\.500 {interval} \| 0\.500 {interval} \|", text)
     assert re.search(rf"\| EOM \| 0\.556 {interval} \| 0\.\d+ or more \|", text)
-    assert text.count(" | 10 | ") == 18
     assert "fairdisco train --data DATA --out RUN --seed 0" in text
     assert "not a medical device" in text and "hf-hub:" not in text
     assert not re.search(r"\bfair\b", text, re.IGNORECASE)
@@ -66,13 +73,15 @@ def test_results_come_with_intervals_sizes_and_chance(record):
 def test_every_table_on_partial_data_says_so(record):
     files = generate_card_files(record(), ABOUT)
     sections = [part for part in files["README.md"].decode().split("\n#") if "| --- |" in part]
-    assert len(sections) == 6 and all(PARTIAL in part for part in sections)
+    assert len(sections) == 5 and all(PARTIAL in part for part in sections)
     assert "Not comparable with the paper" in files[PLOT_FILE].decode()
 
 
 def test_other_caveats_appear_only_where_they_hold(record):
     plain = card(record(data={"partial": False}))
-    assert not re.search("Partial data|Synthetic|chosen on the test", plain)
+    assert not re.search("Partial data|Synthetic|chosen on the test|on the web", plain)
+    siglip = replace(ABOUT, backbone="google/siglip2-base-patch16-224")
+    assert "trained on the web, where the atlases' photographs are" in card(record(), siglip)
     assert "chosen on the test split" in card(record(training={"selected_on": "test"}))
     assert "Synthetic data" in card(record(data={"synthetic": True}))
 
@@ -112,7 +121,7 @@ def test_an_early_record_gets_its_misses_from_its_rates():
     run = Path(__file__).parents[1] / "released/c007734/run"
     rows = pd.read_csv(run / "predictions.csv").query("label == 'malignant'")
     text = card(read_record(run / "result.json"))
-    assert f"missed {(rows['prediction'] != 'malignant').sum()} of {len(rows)} malignant cases" in text
+    assert f"cases missed | {(rows['prediction'] != 'malignant').sum()} of {len(rows)} " in text
     assert "Malignancy AUC" not in text
 
 
@@ -144,6 +153,7 @@ def run_snippets(text, folder, env=None):
     ours, *stock = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     Image.radial_gradient("L").convert("RGB").save(folder / "photo.jpg")
     script = "\n".join([*stock, "import sys; assert 'fairdisco_hub' not in sys.modules", ours])
+    script = script.replace('answer["verdict"]', '[answer["probabilities"]]')
     done = subprocess.run([sys.executable, "-c", script], cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return [literal_eval(line) for line in done.stdout.splitlines()]

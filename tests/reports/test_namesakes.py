@@ -64,7 +64,7 @@ def test_a_card_keeps_both_clinics_under_different_titles(tmp_path, clinics):
     assert [test.audit.cases.missed for test in tests] == [0, 30]
     about = replace(CardSubject("resnet18", "base", CLASSES, True, False, None, None), later_tests=tests)
     card = ModelCard(generate_card_files(read_record(train(tmp_path)), about)[CARD_FILE].decode())
-    assert len({line for line in card.text.splitlines() if line.startswith("## External test on")}) == 2
+    assert len({line for line in card.text.splitlines() if line.startswith("### External test on")}) == 2
     assert len({result.dataset_type for result in card.data.eval_results}) == 3
 
 

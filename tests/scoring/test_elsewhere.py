@@ -224,13 +224,13 @@ def test_an_external_result_goes_on_the_card_and_follows_the_weights(frozen_run,
     lost = (table["label"] == "malignant") & (table["prediction"] != "malignant")
     untyped = table["group"].isna() & (table["label"] == "malignant")
     card = (folder / "README.md").read_text()
-    assert card.count(f"On the test images of PAD-UFES-20, it missed {lost.sum()} of 40") == 1
+    assert card.count("External test on PAD-UFES-20") == 1 and f"| (all) | {lost.sum()} of 40 |" in card
     assert "says nothing about dark skin: types 5 and 6 have none" in card.partition("## Intended use")[0]
     assert f"| (unknown) | {(lost & untyped).sum()} of {untyped.sum()} |" in card
 
     cli("benchmark", folder, *flags, "--add-to-card", "--threshold", 0)
     card = (folder / "README.md").read_text()
-    assert "at the threshold 0, it missed 0 of 40 malignant cases" in card
+    assert "| PAD-UFES-20 | PAD-UFES-20, at the threshold 0 |" in card and "| (all) | 0 of 40 |" in card
     assert card.count("## External test on PAD-UFES-20") == 2
 
     model = FairDisCo.from_pretrained(folder)

@@ -173,6 +173,6 @@ def test_a_stock_model_gets_one_for_the_sum_of_its_finer_labels_in_a_copy(clinic
     )
     assert "stored threshold is for 'malignant'" in other_sum.error
     assert read_operating_point(tmp_path / "copy", "other weights") is None and "other weights" in caplog.text
-    edit_json(tmp_path / "copy" / OPERATING_POINT, format=3)
+    edit_json(tmp_path / "copy" / OPERATING_POINT, format=4)
     with pytest.raises(FairDiscoError, match="Upgrade"):
         read_operating_point(tmp_path / "copy", point.weights_digest)
