@@ -43,7 +43,7 @@ def cli(capsys):
     return run
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
     import shutil
 
@@ -66,4 +66,5 @@ def page(browser):
     tab.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
     tab.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
     yield tab
+    tab.close()
     assert faults == []

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairdisco_hub.app import uploads
+from fairdisco_hub.app.served_model import ServedModel
 from fairdisco_hub.errors import FairDiscoError, require_extra
-from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.precision import choose_device
+from fairdisco_hub.models.opening import open_model
+from fairdisco_hub.models.predictor import Predictor
 
 if TYPE_CHECKING:
     import gradio
@@ -16,7 +17,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def build_app(
-    model: FairDisCo | str | os.PathLike[str] | None = None,
+    model: Predictor | str | os.PathLike[str] | None = None,
     *,
     revision: str | None = None,
     device: str | None = None,
@@ -24,10 +25,11 @@ def build_app(
     """Build the Gradio app of `fairdisco app`, as private as the command's. Start it with `.launch()`.
 
     One tab gives a model's answer to a photograph, and the other audits a table of predictions. With no
-    model, there is only the audit. It needs the extra `app`.
+    model, there is only the audit. Once launched, it also answers `POST /assess` and `GET /health`. It needs
+    the extra `app`.
 
     Args:
-        model: A loaded model, a folder, a run or a Hub id.
+        model: A loaded model, a folder, a run, a Hub id, or a file from `export_model`, which needs no torch.
         revision: A commit, branch or tag on the Hub.
         device: Such as `cpu` or `cuda:1`; the GPU by default, where there is one. A loaded model stays put.
     """
@@ -35,10 +37,12 @@ def build_app(
     uploads.use_private_folder()
     from fairdisco_hub.app.tabs import lay_out  # Gradio reads its upload folder as it is imported.
 
-    if not isinstance(model, FairDisCo | None):
-        chosen, source = choose_device(device), model if isinstance(model, str) else Path(model)
-        model = FairDisCo.from_pretrained(source, revision=revision).to(chosen)
-    return lay_out(model)
+    if model is None:
+        return lay_out(None)
+    if isinstance(model, Predictor):
+        return lay_out(ServedModel(model))
+    name = Path(model).name  # Every run and Space calls its folder "model", which tells a reader nothing.
+    return lay_out(ServedModel(open_model(model, revision, device), None if name == "model" else name))
 
 
 def serve(app: "gradio.Blocks", host: str | None = LOOPBACK, port: int | None = None) -> str:

@@ -2,35 +2,38 @@
 
 import base64
 import os
-import re
 import tempfile
-from collections.abc import Callable
-from functools import cache, wraps
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from fairdisco_hub.app.served_model import ServedModel
+from fairdisco_hub.app.table_controls import Offer, name_controls, read_controls, read_offer
 from fairdisco_hub.app.uploads import Upload
 from fairdisco_hub.errors import FairDiscoError, explain_error
-from fairdisco_hub.images.decoding import decode
-from fairdisco_hub.images.overlay import draw_overlay
-from fairdisco_hub.models import storage
-from fairdisco_hub.models.classifier import FairDisCo
-from fairdisco_hub.models.predictor import encode_groups
-from fairdisco_hub.models.saliency import choose_explained_class, compute_saliency, find_class
-from fairdisco_hub.predictions.rows import parse_where
+from fairdisco_hub.models.verdicts import NO_ANSWER
+from fairdisco_hub.records.operating_point import MELANOMA, Performance
 from fairdisco_hub.reports import sections
 from fairdisco_hub.reports.api import audit
-from fairdisco_hub.reports.card import gather_evidence
+from fairdisco_hub.reports.card import Evidence, gather_evidence
+from fairdisco_hub.reports.caveats import SYNTHETIC, explain_group_titles
 from fairdisco_hub.reports.pages import frame_page, load_templates
+from fairdisco_hub.reports.table import ReportTable
+from fairdisco_hub.tables import shown_group
 
-Arguments = ParamSpec("Arguments")
-_MOST_CLASSES = 8
+
+def read_asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
 @cache
 def _load_macros() -> Any:
-    source = Path(__file__).with_name("panels.html").read_text(encoding="utf-8")
-    return load_templates().from_string(source, {"sections": sections}).module
+    return load_templates().from_string(read_asset("panels.html"), {"sections": sections}).module
 
 
 def _embed_file(kind: str, contents: bytes) -> str:
@@ -38,73 +41,102 @@ def _embed_file(kind: str, contents: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(contents).decode()}"
 
 
-def _show_mistakes(panel: Callable[Arguments, str]) -> Callable[Arguments, str]:
-    @wraps(panel)
-    def shown(*arguments: Arguments.args, **options: Arguments.kwargs) -> str:
-        try:
-            return str(panel(*arguments, **options))
-        except Exception as error:
-            if (message := explain_error(error)) is None:
-                raise
-            return str(_load_macros().mistake(message))
-
-    return shown
+def show_mistake(error: Exception, folder: str = "") -> str:
+    """Show an error that a user can mend, less the server's `folder`. Any other is raised again."""
+    if (message := explain_error(error)) is None:
+        raise error
+    return str(_load_macros().mistake(name_controls(message.replace(folder, ""))))
 
 
-def show_heading(model: FairDisCo | None) -> str:
-    name = model and (model.record.name if model.record else model.spec.method)
-    return str(_load_macros().heading(name, model and model.spec.backbone))
+def show_heading(served: ServedModel | None) -> str:
+    backbone = served and served.network and served.network.spec.backbone
+    return str(_load_macros().heading(served and served.name, backbone, read_asset("panels.css")))
 
 
-def show_track_record(model: FairDisCo) -> str:
-    """Show the model's measured misses, by dataset and group, and its operating point."""
-    own, later = gather_evidence(model.record, model.later_tests.results if model.later_tests else [])
-    licence = storage.describe_model(model).terms.kept
-    return str(_load_macros().track_record(own, later, model.operating_point, licence, model.lineage.data))
+def show_drop_box(identifier: str, invitation: str) -> str:
+    return str(_load_macros().drop_box(identifier, invitation))
 
 
-@_show_mistakes
-def show_answer(model: FairDisCo, upload: Upload, skin_type: str | None = None) -> str:
-    if model.needs_group and not skin_type:
-        raise FairDiscoError("This model needs the skin type. Choose it, and drop the photograph again.")
+def show_track_record(served: ServedModel, sensitivity: float | None) -> str:
+    """Show the misses of the rule that gives the verdicts. Tests of any other rule are folded away."""
+    tests: list[Evidence] = []
+    licence, datasets, point = getattr(served.model, "licence", None), [], served.point
+    if network := served.network:
+        from fairdisco_hub.models.storage import describe_model  # It imports torch.
+
+        about = describe_model(network)
+        tests = list(chain(*gather_evidence(network.record, about.later_tests)))
+        licence, datasets = about.terms.kept, network.lineage.data
+    level = point.get_level(sensitivity) if point else None
+    threshold = level.threshold if level else None
+    return str(
+        _load_macros().track_record(
+            point,
+            level,
+            [_tabulate_performance(data) for data in level.datasets] if level else [],
+            [test for test in tests if test.result.audit.threshold == threshold],
+            [test for test in tests if test.result.audit.threshold != threshold],
+            licence,
+            datasets,
+        )
+    )
+
+
+def _tabulate_performance(data: Performance) -> ReportTable:
+    rows = {"All": data.overall, "Melanoma": data.melanoma, "Other cancers": data.other_cancers}
+    rows |= {shown_group(name, data.scale): misses for name, misses in data.bands.items()}
+    cells = {name: sections.list_misses(found, dict(found), None) for name, found in rows.items() if found}
+    for name in cells.keys() & {"Melanoma", "Other cancers"}:  # Their false alarms are those of all.
+        cells[name] = {title: cells[name][title] for title in ("Missed", "Sensitivity")}
+    notes = [explain_group_titles(data.scale) if data.bands else "", SYNTHETIC if data.synthetic else ""]
+    note = " ".join(filter(None, notes))
+    return ReportTable.from_rows(data.name, "Images", list(cells.items()), note=note).drop_empty_columns()
+
+
+def show_answer(served: ServedModel, upload: Upload, skin_type: str | None, sensitivity: float | None) -> str:
+    """Show the verdict, the scores that it rests on, and how often that rule errs."""
+    if served.model.needs_group and not skin_type:
+        raise FairDiscoError("This model needs the skin type. Choose it under “Skin type”.")
+    squares, point = served.frame(upload), served.point
+    found = served.assess(squares, skin_type, sensitivity)
+    if found["verdict"] == NO_ANSWER:
+        return str(_load_macros().no_answer(upload.name, found["reason"]))
+    label, picture, no_picture = None, None, ""
     try:
-        squares = model.framing(decode(upload.contents))[None]
-    except FairDiscoError as error:
-        raise FairDiscoError(f"{upload.name} cannot be read: {error}.") from error
-    codes, point = encode_groups(model, [skin_type], 1), model.operating_point
-    (found,) = model._assessing("fp32")(squares, codes)
-    label, picture, no_picture = choose_explained_class(found, point), None, ""
-    try:
-        (saliency,) = compute_saliency(model, squares, codes, find_class(model, label))
-        picture = _embed_file("image/png", draw_overlay(model.framing.centre(squares)[0], saliency, label))
+        label, overlay = served.draw_saliency(squares, skin_type, found)
+        picture = _embed_file("image/png", overlay)
     except FairDiscoError as error:
         no_picture = str(error)
-    ranked = sorted(found["probabilities"].items(), key=lambda item: -item[1])
-    score = point and sum(list(found["probabilities"].values())[output] for output in point.outputs)
-    shown = ranked[:_MOST_CLASSES]
-    return _load_macros().answer(upload.name, found, shown, point, score, label, picture, no_picture)
+    level, scores = point.get_level(sensitivity) if point else None, {}
+    if point and level:
+        score = float(point.score(np.array(list(found["probabilities"].values()))))
+        if level.melanoma_threshold is not None:
+            scores[MELANOMA] = found["kinds"][MELANOMA], level.melanoma_threshold
+        scores[point.positive] = score, level.threshold
+    return str(_load_macros().answer(upload.name, found, point, level, scores, label, picture, no_picture))
 
 
-@_show_mistakes
-def show_audit(upload: Upload | None, merge_skin_types: bool, given: dict[str, str]) -> str:
-    """Audit an uploaded table. `given` holds arguments of `audit`, as they were typed."""
-    if upload is None:
-        raise FairDiscoError("Drop a table of predictions first.")
-    options: dict[str, Any] = {"merge_skin_types": merge_skin_types, **given}
-    if "classes" in given:
-        options["classes"] = [name.strip() for name in given["classes"].split(",")]
-    if "where" in given:
-        options["where"] = parse_where(given["where"].split(","))
-    for name in given.keys() & {"threshold", "prevalence"}:
-        # Any other threshold would be taken for a model's folder on the server.
-        if not re.fullmatch(r"-?\d*[.,]?\d+", given[name]):
-            raise FairDiscoError(f"The {name} must be a number, such as 0.3.")
-        options[name] = float(given[name].replace(",", "."))
-    # The readers take a path, so the table is on disk for as long as it takes to read it.
+class AuditPanels(NamedTuple):
+    offer: Offer
+    refusal: str = ""
+    report: str = ""
+
+
+def show_audit(upload: Upload, values: Mapping[str, Any]) -> AuditPanels:
+    """Audit an uploaded table. `values` are those of the controls."""
+    with _put_on_disk(upload) as path:
+        folder, offer = f"{path.parent}{os.sep}", read_offer(path, values)
+        try:
+            page = name_controls(audit(path, **read_controls(values)).html().replace(folder, ""))
+        except Exception as error:
+            return AuditPanels(offer, refusal=show_mistake(error, folder))
+    report = _load_macros().report(_embed_file("text/html", page.encode()), frame_page(page))
+    return AuditPanels(offer, report=str(report))
+
+
+@contextmanager
+def _put_on_disk(upload: Upload) -> Iterator[Path]:
+    """The readers take a path, so a table is on disk for as long as it takes to read it."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, upload.name)).write_bytes(upload.contents)
-        try:
-            page = audit(path, **options).html().replace(folder + os.sep, "")
-        except FairDiscoError as error:
-            raise FairDiscoError(str(error).replace(folder + os.sep, "")) from error
-    return _load_macros().report(_embed_file("text/html", page.encode()), frame_page(page))
+        yield path

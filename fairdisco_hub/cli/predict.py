@@ -42,6 +42,7 @@ def predict(
 ) -> None:
     """Say of each photograph whether it is flagged. For research only: this is no diagnosis."""
     from fairdisco_hub.images.inputs import find_pictures
+    from fairdisco_hub.models.opening import open_model
     from fairdisco_hub.models.predictor import answer_pictures, describe_unreadable
 
     pictures = list(find_pictures(images))
@@ -49,10 +50,7 @@ def predict(
         from fairdisco_hub.predictions.answers import ANSWERS_MARK, write_answers
 
         check_output(csv, ANSWERS_MARK, inputs=[model, *images])
-    if model.lower().endswith(".onnx") and not Path(model).is_dir():
-        network = _load_onnx(model, {"--saliency": saliency, "--revision": revision}, device)
-    else:
-        network = _load_torch(model, revision, device)
+    network: Any = open_model(model, revision, device, ["--saliency"] if saliency else [])
     judge, compute, maps = network._judge(sensitivity), network._assessing(precision, sensitivity), {}
     if saliency:
         from fairdisco_hub.models.saliency import add_overlays, name_overlays
@@ -79,27 +77,6 @@ def predict(
         STDERR.print(note)
     if failures or not readable:
         raise FairDiscoError(listing(failures) or "None of the files is a readable image. Check the folder.")
-
-
-def _load_onnx(file: str, torch_only: dict[str, object], device: str | None) -> Any:
-    from fairdisco_hub.models.onnx_model import OnnxModel
-
-    given = [flag for flag, value in torch_only.items() if value]
-    if device not in (None, "auto", "cpu"):
-        given.append(f"--device {device}")
-    if given:
-        raise FairDiscoError(
-            f"An exported file cannot be used with {listing(given)}. Give the model that it came from."
-        )
-    return OnnxModel(file)
-
-
-def _load_torch(model: str, revision: str | None, device: str | None) -> Any:
-    from fairdisco_hub.models.classifier import FairDisCo
-    from fairdisco_hub.models.precision import choose_device
-
-    chosen = choose_device(device)
-    return FairDisCo.from_pretrained(model, revision=revision).to(chosen)
 
 
 def _format_answer(result: dict[str, Any], judge: "Judge") -> list[str]:
@@ -145,7 +122,8 @@ def _list_limits(result: dict[str, Any]) -> list[str]:
 
 def app(
     model: Annotated[
-        str | None, Argument(help="A run, a model's folder or a Hub id. Without one, the app only audits.")
+        str | None,
+        Argument(help="A run, a model's folder, a Hub id or an ONNX file. Without one, it only audits."),
     ] = None,
     host: Annotated[
         str, Option(help="The address to listen on. With the default, only this computer can connect.")
@@ -157,7 +135,7 @@ def app(
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
-    """Serve a web page that classifies a photograph and audits a table of predictions."""
+    """Serve a web page that classifies a photograph and audits a table, and POST /assess for programs."""
     require_extra("app", "gradio")
     from fairdisco_hub.app.interface import LOOPBACK, build_app, serve
 

@@ -51,6 +51,7 @@ class OnnxModel(Predictor):
         self.operating_point: OperatingPoint | None = metadata.operating_point
         """The threshold that the model had when it was exported."""
         self.familiarity: Familiarity | None = metadata.familiarity
+        self.licence: str = metadata.licence
         self._scaling = metadata.preprocessing
 
     def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:

@@ -5,11 +5,12 @@ import subprocess
 import sys
 import time
 
+import httpx
 import psutil
 import pytest
 import yaml
-from gradio_client import Client, handle_file
 
+from fairdisco_hub import FairDisCo
 from tests.support.loopback import Repo
 
 pytestmark = pytest.mark.slow
@@ -38,12 +39,15 @@ def test_the_uploaded_files_run_as_an_app(run, hub, online, tmp_path, pictures):
             while not any(one.status == "LISTEN" for one in psutil.Process(app.pid).net_connections()):
                 assert app.poll() is None
                 time.sleep(0.2)
-            client = Client(f"http://127.0.0.1:{port}", verbose=False, analytics_enabled=False)
-            _, answer = client.predict(handle_file(pictures / "0.png"), None, api_name="/classify")
-            client.close()
+            url, photograph = f"http://127.0.0.1:{port}", (pictures / "0.png").read_bytes()
+            page = httpx.get(url, timeout=60).text
+            (answer,) = httpx.post(f"{url}/assess", content=photograph, timeout=60).json()
         finally:
             app.kill()
-    assert "Most probable class" in answer
+    assert "Drop a photograph" in page
+    assert answer["probabilities"] == pytest.approx(
+        FairDisCo.from_pretrained(run).predict(pictures / "0.png")[0]
+    )
 
 
 def test_a_dry_run_sends_nothing(run, hub, online):
