@@ -135,8 +135,11 @@ def test_the_onnx_file_and_its_model_give_the_same_answers(tmp_path):
     shutil.unpack_archive(LATEST / "synthetic.zip", tmp_path)
     pictures = [tmp_path / f"{number}.jpg" for number in range(12)]
     for model in (OnnxModel(LATEST / "model.onnx"), FairDisCo.from_pretrained(LATEST / "run")):
+        # This tiny model's check passes pictures that show no skin, so it is no longer trusted.
+        assert {one["unfamiliar"] for one in model.assess(pictures)} == {None}
+        model.familiarity.tells_skin = True
         for found, expected in zip(model.assess(pictures), stored(LATEST / "assessed.json"), strict=True):
-            # The one change: the label follows the operating point, and an unfamiliar picture has none.
+            # The label now follows the operating point, and an unfamiliar picture has none.
             label = "malignant" if expected["above_threshold"] else expected["label"]
             assert_holds(found, expected | {"label": None if expected["unfamiliar"] else label})
 
