@@ -24,7 +24,7 @@ from fairdisco_hub.limits import CONFIG_BYTES, check_size
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.card_edits import is_card, is_sealed, read_card, read_edits
 from fairdisco_hub.models.storage import serialise_tensors
-from fairdisco_hub.records.migrations import Json, migrate_run
+from fairdisco_hub.records.migrations import CHANGED_DEFAULTS, Json, migrate_run
 from fairdisco_hub.records.strict import Strict
 from fairdisco_hub.reports.card import CARD_FILE
 from fairdisco_hub.tables import read_table, spreadsheet_text
@@ -255,10 +255,10 @@ class RunFolder:
             raise ResumeError(str(error)) from error
 
     def earlier_run(self) -> EarlierRun | None:
-        """Read how the run that is here chose its rows, if an earlier release began it."""
+        """Read the settings whose defaults have changed and the rows of the run here, if an earlier release began it."""
         if not is_run(self.path) or (identity := self._read_identity()).format == RUN_FORMAT:
             return None
-        settings = {name: identity.settings[name] for name in ("keep_unknown_groups", "find_duplicates")}
+        settings = {name: identity.settings[name] for name in CHANGED_DEFAULTS}
         if not (self.path / SPLIT).is_file():
             return EarlierRun(settings, None)
         table = read_table(self.path / SPLIT)
