@@ -17,14 +17,15 @@ from fairdisco_hub.app.table_controls import Offer, name_controls, read_controls
 from fairdisco_hub.app.uploads import Upload
 from fairdisco_hub.errors import FairDiscoError, explain_error
 from fairdisco_hub.models.verdicts import NO_ANSWER
-from fairdisco_hub.records.operating_point import MELANOMA, Performance
+from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.records.later_tests import LaterTest
+from fairdisco_hub.records.operating_point import MELANOMA, Level
 from fairdisco_hub.reports import sections
 from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.card import Evidence, gather_evidence
-from fairdisco_hub.reports.caveats import SYNTHETIC, explain_group_titles
+from fairdisco_hub.reports.caveats import SYNTHETIC
+from fairdisco_hub.reports.misses_at_a_glance import tabulate_performance
 from fairdisco_hub.reports.pages import frame_page, load_templates
-from fairdisco_hub.reports.table import ReportTable
-from fairdisco_hub.tables import shown_group
 
 
 def read_asset(name: str) -> str:
@@ -33,7 +34,8 @@ def read_asset(name: str) -> str:
 
 @cache
 def _load_macros() -> Any:
-    return load_templates().from_string(read_asset("panels.html"), {"sections": sections}).module
+    names = {"sections": sections, "tabulate_performance": tabulate_performance, "SYNTHETIC": SYNTHETIC}
+    return load_templates().from_string(read_asset("panels.html"), names).module
 
 
 def _embed_file(kind: str, contents: bytes) -> str:
@@ -68,29 +70,22 @@ def show_track_record(served: ServedModel, sensitivity: float | None) -> str:
         tests = list(chain(*gather_evidence(network.record, about.later_tests)))
         licence, datasets = about.terms.kept, network.lineage.data
     level = point.get_level(sensitivity) if point else None
-    threshold = level.threshold if level else None
-    return str(
-        _load_macros().track_record(
-            point,
-            level,
-            [_tabulate_performance(data) for data in level.datasets] if level else [],
-            [test for test in tests if test.result.audit.threshold == threshold],
-            [test for test in tests if test.result.audit.threshold != threshold],
-            licence,
-            datasets,
-        )
-    )
+    rule = _identify_rule(level) if level else (None, None)
+    same = [test for test in tests if _identify_rule(test.result.audit) == rule]
+    others = [test for test in tests if _identify_rule(test.result.audit) != rule]
+    # A later test at one sensitivity also stores what the model's other levels find there.
+    also = [
+        (test, found)
+        for test in others
+        for stored in (test.result.levels if isinstance(test.result, LaterTest) else [])
+        if _identify_rule(stored) == rule
+        for found in stored.datasets
+    ]
+    return str(_load_macros().track_record(point, level, same, also, others, licence, datasets))
 
 
-def _tabulate_performance(data: Performance) -> ReportTable:
-    rows = {"All": data.overall, "Melanoma": data.melanoma, "Other cancers": data.other_cancers}
-    rows |= {shown_group(name, data.scale): misses for name, misses in data.bands.items()}
-    cells = {name: sections.list_misses(found, dict(found), None) for name, found in rows.items() if found}
-    for name in cells.keys() & {"Melanoma", "Other cancers"}:  # Their false alarms are those of all.
-        cells[name] = {title: cells[name][title] for title in ("Missed", "Sensitivity")}
-    notes = [explain_group_titles(data.scale) if data.bands else "", SYNTHETIC if data.synthetic else ""]
-    note = " ".join(filter(None, notes))
-    return ReportTable.from_rows(data.name, "Images", list(cells.items()), note=note).drop_empty_columns()
+def _identify_rule(rule: Level | Audit) -> tuple[float | None, float | None]:
+    return rule.threshold, rule.melanoma_threshold
 
 
 def show_answer(served: ServedModel, upload: Upload, skin_type: str | None, sensitivity: float | None) -> str:

@@ -51,6 +51,7 @@ def make_level(sensitivity, threshold, missed, false_alarms, melanoma_threshold=
         overall=count_misses(missed, 101, false_alarms, 203),
         melanoma=count_misses(1, 11, false_alarms, 203),
         other_cancers=count_misses(missed - 1, 90, false_alarms, 203),
+        kinds={"melanoma": count_misses(1, 11, false_alarms, 203)},
         bands={"1-2": count_misses(missed - 2, 80, false_alarms - 7, 150), "5-6": count_misses(2, 21, 7, 53)},
     )
     return Level(

@@ -7,12 +7,13 @@ import pytest
 from PIL import Image
 
 import fairdisco_hub
-from fairdisco_hub import FairDiscoError, OnnxModel
+from fairdisco_hub import FairDisCo, FairDiscoError, OnnxModel
 from fairdisco_hub.app import panels, uploads
 from fairdisco_hub.app.served_model import ServedModel
 from fairdisco_hub.app.table_controls import name_controls
 from fairdisco_hub.app.uploads import Upload
 from fairdisco_hub.models.predictor import LogitsAndZ
+from fairdisco_hub.records.later_tests import LaterTests
 from tests.app.serving import make_level, make_point, write_colour_model
 from tests.support.data_fixtures import encoded
 
@@ -41,7 +42,23 @@ def test_a_flag_for_melanoma_comes_with_that_threshold_and_that_rules_misses(tmp
         passed.startswith("Not flagged") and "below its threshold of 20%" in passed and "20 of 101" in passed
     )
     record = read_text(panels.show_track_record(served, 0.8))  # This model has no record of a training.
-    assert "Melanoma 1 of 11" in record and "19 of 90" in record and "not known" not in record
+    assert "melanoma 1 of 11" in record and "(all) 20 of 101" in record and "not known" not in record
+
+
+def test_a_later_test_is_shown_at_the_sensitivity_that_is_chosen(run):
+    model = FairDisCo.from_pretrained(run)
+    digest, record = model.weights_digest(), model.record
+    model.operating_point = make_point([make_level(0.8, 0.6, 20, 30), make_level(0.9, 0.5, 9, 60)], digest)
+    tested = record.model_copy(update={"audit": record.audit.model_copy(update={"threshold": 0.5})})
+    levels = [make_level(0.8, 0.6, 33, 30), make_level(0.9, 0.5, 17, 60)]
+    model.attachments.later_tests = LaterTests(weights_digest=digest).with_result(tested, levels)
+    model.attachments.record = None  # As in a mean of several folds' heads.
+    lower, usual = (
+        read_text(panels.show_track_record(ServedModel(model), level)).partition("Tests of other rules")[0]
+        for level in (0.8, 0.9)
+    )
+    assert "33 of 101" in lower and "at the threshold 0.5" not in lower
+    assert "at the threshold 0.5" in usual and "33 of 101" not in usual
 
 
 def test_a_model_with_no_threshold_and_no_test_says_so(tmp_path):
