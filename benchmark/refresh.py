@@ -56,6 +56,26 @@ def generate_shipped_card(folder: Path) -> dict[str, bytes]:
     return storage.generate_card(model, model.record, folder=f"{folder.parent.name}/{folder.name}")
 
 
+def generate_named_card(folder: Path) -> dict[str, bytes]:
+    """Generate the card of a model in the package, without fetching its backbones."""
+    import torch
+
+    from fairdisco_hub.models import storage
+    from fairdisco_hub.models.classifier import FairDisCo
+
+    spec = storage.read_spec(folder)
+
+    class Weightless(FairDisCo):
+        def weights_digest(self) -> str:
+            return spec.lineage.stages[-1].weights_digest
+
+    with torch.device("meta"):
+        model = storage.build(Weightless, spec)
+    model.spec = spec
+    storage.load_attachments(model, folder)
+    return storage.generate_card(model, None, loads_as=folder.name)
+
+
 def fill_readme(readme: str, first: Board, view: Across | None) -> str:
     """Put the head of the first board, and of the view across datasets, between the README's two marks."""
     before, _, rest = readme.partition(README_START)
@@ -85,6 +105,10 @@ def refresh(root: Path, *, check: bool) -> list[Path]:
         for config in sorted(root.glob("model_cards/*/config.json"))
         for name, contents in generate_shipped_card(config.parent).items()
     }
+    for config in sorted(root.glob("fairdisco_hub/weights/*/config.json")):
+        # Its card goes with the wheel, and a copy stands with the other cards.
+        card, folder = generate_named_card(config.parent)[CARD_FILE], config.parent
+        wanted |= {folder / CARD_FILE: card, root / "model_cards" / folder.name / CARD_FILE: card}
     if boards:
         view = look_across(boards)
         wanted[root / "benchmark/leaderboard.md"] = write_markdown(boards, view).encode()

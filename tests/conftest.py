@@ -68,3 +68,16 @@ def page(browser):
     yield tab
     tab.close()
     assert faults == []
+
+
+@pytest.fixture(scope="module")
+def skin():
+    """The recommended model, whose backbones are a download of 1.6 GB."""
+    from fairdisco_hub import FairDisCo, FairDiscoError
+
+    try:
+        return FairDisCo.from_pretrained("fairdisco-skin")
+    except FairDiscoError as error:
+        if "could not be fetched" not in str(error):
+            raise
+        pytest.skip("the backbones of fairdisco-skin cannot be fetched")

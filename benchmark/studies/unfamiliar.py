@@ -13,11 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from fairdisco_hub import FairDisCo
 from fairdisco_hub.data.combine import prepare_several
 from fairdisco_hub.data.dataset import Prepared, prepare
 from fairdisco_hub.images.decoding import list_image_files
+from fairdisco_hub.models.features import cache_features, cut_before_classifier
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables.groups import Banding
 
@@ -45,7 +47,14 @@ def count_by_band(model: FairDisCo, prepared: Prepared, precision: str) -> pd.Da
     tested = np.flatnonzero(prepared.rows["split"] == "test")
     banding = Banding(prepared.info.scale, prepared.info.attribute, {})
     bands = prepared.rows["group"].iloc[tested].map(banding.band_of, na_action="ignore")
-    refused = find_refused(model, [prepared.paths[position] for position in tested], precision)
+    if model.spec.standardise and model.familiarity:  # Its check reads the frozen features, which are cached.
+        contents, cut = prepared.rows["content"].tolist(), cut_before_classifier(model)
+        pooled = cache_features(model, prepared.cache, contents, tested, cut, precision).read(tested)
+        refused = model.familiarity.is_unfamiliar(
+            model.heads.standardiser(torch.from_numpy(pooled)).numpy()
+        ).tolist()
+    else:
+        refused = find_refused(model, [prepared.paths[position] for position in tested], precision)
     return count_refused(refused, bands.fillna("unknown"))
 
 

@@ -320,7 +320,7 @@ def load(kind: type[Model], folder: Path, **hub_options: Any) -> Model:
             f"The weights in {folder} do not fit its {CONFIG} ({cause_of(error)}). Copy all its files again."
         ) from error
     model.spec, trained = spec, [stage.weights_digest for stage in spec.lineage.stages]
-    _load_attachments(model, folder)
+    load_attachments(model, folder)
     if fetches and model.attachments.weights_digest not in trained:
         raise FairDiscoError(
             f"The cached backbones are not those that {folder.name} was trained on. "
@@ -339,7 +339,7 @@ def read_published_backbones(spec: Spec, **hub_options: Any) -> dict[str, torch.
     }
 
 
-def _load_attachments(model: Network, folder: Path) -> None:
+def load_attachments(model: Network, folder: Path) -> None:
     attached, spec, remedy = model.attachments, model.spec, "Copy the model again."
     attached.weights_digest = digest = model.weights_digest()
     record = read_record(folder / RECORD) if (folder / RECORD).is_file() else None
