@@ -255,7 +255,7 @@ class RunFolder:
             raise ResumeError(str(error)) from error
 
     def earlier_run(self) -> EarlierRun | None:
-        """Read the settings whose defaults have changed and the rows of the run here, if an earlier release began it."""
+        """Read this run's rows and the settings whose defaults changed, if an earlier release began it."""
         if not is_run(self.path) or (identity := self._read_identity()).format == RUN_FORMAT:
             return None
         settings = {name: identity.settings[name] for name in CHANGED_DEFAULTS}
