@@ -9,8 +9,8 @@ from .images.cache import clear_cache as clear_cache
 from .images.cache import list_cache as list_cache
 from .methods.base import Method as Method
 from .methods.registry import register_method as register_method
+from .models.answering.onnx_model import OnnxModel as OnnxModel
 from .models.classifier import FairDisCo as FairDisCo
-from .models.onnx_model import OnnxModel as OnnxModel
 from .publishing.export import ExportResult as ExportResult
 from .publishing.export import export_model as export_model
 from .publishing.hub import PublishResult as PublishResult

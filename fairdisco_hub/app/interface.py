@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from fairdisco_hub.app import uploads
 from fairdisco_hub.app.served_model import ServedModel
 from fairdisco_hub.errors import FairDiscoError, require_extra
+from fairdisco_hub.models.answering.predictor import Predictor
 from fairdisco_hub.models.opening import open_model
-from fairdisco_hub.models.predictor import Predictor
 
 if TYPE_CHECKING:
     import gradio

@@ -16,7 +16,7 @@ from fairdisco_hub.app.served_model import ServedModel
 from fairdisco_hub.app.table_controls import Offer, name_controls, read_controls, read_offer
 from fairdisco_hub.app.uploads import Upload
 from fairdisco_hub.errors import FairDiscoError, explain_error
-from fairdisco_hub.models.verdicts import NO_ANSWER
+from fairdisco_hub.models.answering.verdicts import NO_ANSWER
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.later_tests import LaterTest
 from fairdisco_hub.records.operating_point import MELANOMA, Level

@@ -10,8 +10,8 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.images.inputs import DECODING_THREADS
 from fairdisco_hub.images.overlay import draw_overlay
-from fairdisco_hub.models.onnx_model import OnnxModel
-from fairdisco_hub.models.predictor import Predictor, encode_groups
+from fairdisco_hub.models.answering.onnx_model import OnnxModel
+from fairdisco_hub.models.answering.predictor import Predictor, encode_groups
 
 if TYPE_CHECKING:
     from fairdisco_hub.models.classifier import FairDisCo

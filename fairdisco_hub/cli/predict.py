@@ -13,7 +13,7 @@ from fairdisco_hub.files import check_output, write_file
 from fairdisco_hub.progress import STDERR
 
 if TYPE_CHECKING:
-    from fairdisco_hub.models.verdicts import Judge
+    from fairdisco_hub.models.answering.verdicts import Judge
 
 
 def predict(
@@ -42,8 +42,8 @@ def predict(
 ) -> None:
     """Say of each photograph whether it is flagged. For research only: this is no diagnosis."""
     from fairdisco_hub.images.inputs import find_pictures
+    from fairdisco_hub.models.answering.predictor import answer_pictures, describe_unreadable
     from fairdisco_hub.models.opening import open_model
-    from fairdisco_hub.models.predictor import answer_pictures, describe_unreadable
 
     pictures = list(find_pictures(images))
     if csv:

@@ -11,10 +11,10 @@ from huggingface_hub import PyTorchModelHubMixin
 
 from fairdisco_hub.images.inputs import Pictures
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.answering.predictor import LogitsAndZ, Predictor, SkinTypes, encode_groups
 from fairdisco_hub.models.lineage import keep_if_current
 from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
 from fairdisco_hub.models.precision import autocast
-from fairdisco_hub.models.predictor import LogitsAndZ, Predictor, SkinTypes, encode_groups
 from fairdisco_hub.models.saliency import compute_saliency, find_class
 from fairdisco_hub.models.upload import upload
 from fairdisco_hub.records.later_tests import LaterTests

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairdisco_hub.errors import FairDiscoError, listing
-from fairdisco_hub.models.onnx_model import OnnxModel
-from fairdisco_hub.models.predictor import Predictor
+from fairdisco_hub.models.answering.onnx_model import OnnxModel
+from fairdisco_hub.models.answering.predictor import Predictor
 
 
 def open_model(

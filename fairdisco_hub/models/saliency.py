@@ -15,8 +15,8 @@ from torch.nn import functional
 from fairdisco_hub.errors import FairDiscoError, unknown
 from fairdisco_hub.files import check_output
 from fairdisco_hub.images.overlay import OVERLAY_MARK, draw_overlay
+from fairdisco_hub.models.answering.predictor import Assess
 from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
-from fairdisco_hub.models.predictor import Assess
 from fairdisco_hub.records.operating_point import OperatingPoint
 
 # The backbone's activations are kept for the gradient, so a batch costs far more memory than in prediction.

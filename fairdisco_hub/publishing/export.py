@@ -18,9 +18,9 @@ from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, is_out_of_memory, require_extra
 from fairdisco_hub.files import check_output, whole_file
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.answering.onnx_model import OnnxModel
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.network import count_inference_parameters
-from fairdisco_hub.models.onnx_model import OnnxModel
 from fairdisco_hub.records import exported as form
 from fairdisco_hub.records.licences import UNKNOWN_LICENCE
 

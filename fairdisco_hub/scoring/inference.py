@@ -8,11 +8,11 @@ from scipy.special import expit
 
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.models.answering.predictor import LogitsAndZ, encode_groups, to_probabilities
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.features import cache_features, cut_before_classifier, feed_batches
 from fairdisco_hub.models.network import evaluating, to_group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
-from fairdisco_hub.models.predictor import LogitsAndZ, encode_groups, to_probabilities
 from fairdisco_hub.scoring.checkpoint import Checkpoint, blaming_the_checkpoint
 from fairdisco_hub.tables.diagnoses import MELANOMA
 

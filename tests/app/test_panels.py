@@ -12,7 +12,7 @@ from fairdisco_hub.app import panels, uploads
 from fairdisco_hub.app.served_model import ServedModel
 from fairdisco_hub.app.table_controls import name_controls
 from fairdisco_hub.app.uploads import Upload
-from fairdisco_hub.models.predictor import LogitsAndZ
+from fairdisco_hub.models.answering.predictor import LogitsAndZ
 from fairdisco_hub.records.later_tests import LaterTests
 from tests.app.serving import make_level, make_point, write_colour_model
 from tests.support.data_fixtures import encoded

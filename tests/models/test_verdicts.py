@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fairdisco_hub import FairDiscoError
-from fairdisco_hub.models.verdicts import Judge
+from fairdisco_hub.models.answering.verdicts import Judge
 from fairdisco_hub.records import operating_point
 from fairdisco_hub.records.audit import Estimate, Misses
 from fairdisco_hub.records.operating_point import Level, OperatingPoint

@@ -9,7 +9,7 @@ from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.images.inputs import Picture, Pictures, find_pictures, frame_batches
 from fairdisco_hub.images.no_skin import draw_samples
-from fairdisco_hub.models.verdicts import Answer, Judge
+from fairdisco_hub.models.answering.verdicts import Answer, Judge
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint
 

@@ -9,7 +9,7 @@ import numpy as np
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, cause_of, is_out_of_memory, require_extra
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.models.predictor import LogitsAndZ, Predictor
+from fairdisco_hub.models.answering.predictor import LogitsAndZ, Predictor
 from fairdisco_hub.records.exported import GROUPS, KINDS, LOGITS, PIXELS, REPRESENTATION, read_metadata
 from fairdisco_hub.records.model import Familiarity
 from fairdisco_hub.records.operating_point import OperatingPoint

@@ -1,0 +1,1 @@
+"""From photographs to verdicts, whichever runtime gives the logits. Nothing here imports torch."""
