@@ -88,7 +88,8 @@ def add_to_model(folder: Path, runs: list[Run]) -> None:
         print(f"{folder.name} on {data.name}: {len(audit.diagnoses)} diagnoses.")
         return audit
 
-    for result in (record, *record.datasets):
+    record.audit = complete(record.data, record.audit)
+    for result in record.datasets:
         result.audit = complete(result.data, result.audit)
     write_record(record, folder / RECORD)
     if (path := folder / LATER_TESTS).is_file():

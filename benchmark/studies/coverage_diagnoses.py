@@ -220,9 +220,9 @@ def print_worst_cases(repeats: int, seed: int) -> None:
         (strata, kinds), truth = lay_out(scores), min(scores.areas)
         for _ in range(2 * repeats):
             noise = draw_noise(strata.patients, WITHIN_PATIENT, random)
-            _, low, high = worst_case_auc(
-                strata, np.append(separate(scores.areas), 0)[kinds] + noise
-            ).interval
+            worst = worst_case_auc(strata, np.append(separate(scores.areas), 0)[kinds] + noise)
+            assert worst
+            _, low, high = worst.interval
             found.append([covers(low, truth, high), high - low])
         covered, width = np.mean(found, axis=0)
         print_row(title, f"{len(found):,}", f"{truth:.2f}", percent(covered), f"{width:.3f}")
@@ -250,7 +250,9 @@ def print_worst_case_differences(repeats: int, seed: int) -> None:
         # Luck is given only to models of the same areas, whose true difference it leaves at 0.
         (strata, kinds), truth = lay_out(rivals.a), min(rivals.b_areas) - min(rivals.a.areas)
         for _ in range(repeats):
-            _, low, high, p_value = worst_case_difference(strata, *draw_runs(rivals, strata, kinds, random))
+            difference = worst_case_difference(strata, *draw_runs(rivals, strata, kinds, random))
+            assert difference
+            _, low, high, p_value = difference
             found.append([covers(low, truth, high), high - low, p_value < LEVEL])
         covered, width, alarms = np.mean(found, axis=0)
         print_row(title, f"{repeats:,}", f"{truth:+.2f}", percent(covered), f"{width:.3f}", percent(alarms))

@@ -197,7 +197,7 @@ def _add_control(control: Control) -> Any:
 
 def _describe_control(control: Control, offer: Offer, clear: bool) -> dict[str, Any]:
     several = control.kind in ("columns", "classes")
-    blank = [] if several else False if control.kind == "switch" else ""
+    blank: object = [] if several else False if control.kind == "switch" else ""
     properties: dict[str, Any] = {"value": blank} if clear else {}
     # A wrong encoding hides the columns, and those that were chosen must stay valid.
     if control.kind not in ("switch", "text") and (clear or offer.columns):

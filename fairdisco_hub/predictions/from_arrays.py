@@ -116,8 +116,8 @@ def from_arrays(arrays: dict[str, Any], options: TableOptions) -> Predictions:
     arrays, notes = align(arrays)
     if by_key:
         arrays.setdefault("ids", arrays["labels"].index)
-    groups, crossed = arrays.pop("groups", None), {}
-    if groups is not None:
+    crossed: dict[Any, Any] = {}
+    if (groups := arrays.pop("groups", None)) is not None:
         crossed = (
             dict(groups.items()) if isinstance(groups, pd.DataFrame) else {_choose_header(groups): groups}
         )

@@ -101,7 +101,7 @@ def _pair_rows(table: Table, truth: Table, given: str | None) -> tuple[str, str,
     ]
     # Two counts of rows would match whatever the order of the images.
     telling = [pair for pair in pairs if not columns.is_row_count(table.identifiers(pair[0]))]
-    tries = []
+    tries: list[tuple[str, str, np.ndarray]] = []
     for ours, theirs in telling + [pair for pair in pairs if pair not in telling]:
         ids, known = table.identifiers(ours), truth.identifiers(theirs)
         if (ours, theirs) not in telling and any((places >= 0).any() for *_, places in tries):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeInt
 
 from fairdisco_hub.errors import FairDiscoError, listing
@@ -62,7 +63,7 @@ class Level(Strict):
 
     sensitivity: float = Field(gt=0, le=1)
     threshold: float = Field(ge=0, le=1)
-    melanoma_threshold: float | None = Field(None, ge=0, le=1)
+    melanoma_threshold: float | None = Field(default=None, ge=0, le=1)
     datasets: list[Performance] = []
     """On the rows that chose it. With `folds`, each fold is judged by thresholds chosen without it."""
 
@@ -127,7 +128,7 @@ class OperatingPoint(Strict):
             f"({listing(f'{level.sensitivity:g}' for level in levels)}), or run `fairdisco threshold`."
         )
 
-    def score(self, probabilities: np.ndarray) -> np.ndarray:
+    def score(self, probabilities: ArrayLike) -> np.ndarray:
         """Give each row's score for the positive class, from the model's probabilities [..., outputs]."""
         own = np.asarray(probabilities, dtype=float)[..., self.outputs]
         return own.max(axis=-1) if self.sigmoid else own.sum(axis=-1)

@@ -115,7 +115,7 @@ def _read_layers(member: FairDisCo, first: FairDisCo) -> list[Tensor]:
 def _join_heads(first: FairDisCo, layers: list[list[Tensor]]) -> FairDisCo:
     """The necks side by side are one wider neck, and the classifiers' mean is one linear layer on it."""
     spec = first.spec.model_copy(update={"heads": [], "neck_width": len(layers) * first.spec.neck_width})
-    merged = FairDisCo(describe_stored_backbone(spec), **spec.model_dump(include=LAYOUT), **spec.model_args)
+    merged = FairDisCo(describe_stored_backbone(spec), **spec.model_dump(include=LAYOUT) | spec.model_args)
     merged.spec, merged.net = spec, first.net
     neck_weights, neck_biases, weights, biases = zip(*layers, strict=True)
     joined = {
