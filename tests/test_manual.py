@@ -63,13 +63,13 @@ def test_every_flag_in_the_manual_exists():
             assert {word for word in words if word.startswith("--")} <= flags[name], (page.name, name)
 
 
-@pytest.mark.skipif(not any(ROOT.glob("model_cards/*/model.safetensors")), reason="the weights are absent")
-def test_the_shipped_model_classifies_a_photograph(capsys, tmp_path, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.usefixtures("skin")
+def test_the_first_example_gives_a_blank_picture_no_answer(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (60, 40), "tan").save("photo.jpg")
-    Path("model_cards").symlink_to(ROOT / "model_cards")
     exec(python_blocks(README)[0], {})
-    assert "'malignant': 0." in capsys.readouterr().out
+    assert capsys.readouterr().out == "no answer\n"
 
 
 def test_the_readme_lists_every_page():
