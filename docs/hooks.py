@@ -11,6 +11,7 @@ from mkdocs.structure.files import File, Files
 ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = (
     *("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "CITATION.cff", "docs/**/*.md", "docs/plots/*"),
+    "LICENSE-WEIGHTS",
     *("benchmark/leaderboard.md", "model_cards/*/README.md", "model_cards/*/fairdisco/results.svg"),
 )
 COMMANDS = "<!-- The site has every command's help here. -->"

@@ -100,7 +100,7 @@ def test_an_old_run_and_a_new_seed_are_one_entry(cli, tmp_path, released):
     shutil.copytree(released / "run", tmp_path / "runs/old")
     # 872c28b did not know its table's `MRN` for the patient, and so split otherwise.
     same_rows = {"keep_unknown_groups": False, "find_duplicates": False, "patient_column": "none"}
-    settings = as_typed(released / "run") | (same_rows if released == LATEST else {})
+    settings = as_typed(released / "run") | {"whole_frame": False} | (same_rows if released == LATEST else {})
     train_model(released / "synthetic.zip", tmp_path / "runs/new", seed=1, **settings)
     result = cli("leaderboard", tmp_path / "runs", "--out", tmp_path / "board", "--json")
     (board,) = json.loads(result.out)["boards"]
