@@ -2,7 +2,13 @@
 
 import sys
 
-from fairdisco_hub.cli.app import main
+from fairdisco_hub.cli import app
+
+
+def main() -> None:
+    """Accelerate's launcher for TPUs calls this by name, in place of running the module."""
+    app.main(["train", *sys.argv[1:]])
+
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    main()

@@ -16,6 +16,7 @@ from fairdisco_hub.files import parse_yaml
 from fairdisco_hub.images.framing import Framing
 from fairdisco_hub.training.building import build_encoder, load_parent
 from fairdisco_hub.training.fitting import choose_selection_split, finalise, fit, measure_held_out
+from fairdisco_hub.training.launcher import Launch
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.run_folder import ResumeState
 from fairdisco_hub.training.settings import resolve
@@ -27,7 +28,8 @@ def try_settings(data: list[str], chosen: dict[str, Any], with_probe: bool) -> l
     prepared = prepare_several(data, settings, Framing(settings.image_size, settings.whole_frame))
     if choose_selection_split(prepared) != "validation":
         raise SystemExit(f"{settings.protocol} has no validation split to tune on.")
-    trainer = Trainer(accelerator, build_encoder(settings, prepared, accelerator.device, parent), prepared)
+    encoder = build_encoder(settings, prepared, accelerator.device, parent)
+    trainer = Trainer(accelerator, encoder, prepared, Launch())
     fit(trainer, ResumeState())
     probe, validation = finalise(trainer), trainer.positions("validation")
     scored = trainer.score(validation, trainer.precision)

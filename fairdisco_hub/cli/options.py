@@ -10,7 +10,10 @@ def _data(text: str, *names: str) -> Any:
     return Option(*names, help=text, rich_help_panel="Data", show_default=False)
 
 
-DATA_HELP = "Photographs with their table: a folder, a ZIP, a table, a Hub dataset id, or 'synthetic'."
+DATA_HELP = (
+    "Photographs with their table: a folder, a ZIP, a table, a Hub dataset id, or 'synthetic'. "
+    "OWNER/NAME:CONFIGURATION@REVISION picks a part and pins it."
+)
 
 ClassMap = Annotated[
     list[str] | None,

@@ -35,6 +35,14 @@ def publish(
         bool | None,
         Option(help="Send the training images' hashes. By default, only if all the data is public."),
     ] = None,
+    hub_benchmark: Annotated[
+        str | None,
+        Option(help="A Hub benchmark dataset that the model was tested on, for that dataset's leaderboard."),
+    ] = None,
+    hub_task: Annotated[str | None, Option(help="That benchmark's task; 'default' unless given.")] = None,
+    hub_metric: Annotated[
+        str | None, Option(help="The metric that it ranks by; balanced_accuracy unless given.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Put a model on the Hugging Face Hub with its card, and check that it loads back."""
@@ -49,6 +57,9 @@ def publish(
         space=space,
         licence=licence,
         hashes=hashes,
+        hub_benchmark=hub_benchmark,
+        hub_task=hub_task,
+        hub_metric=hub_metric,
         ask_licence=partial(typer.prompt, err=True) if sys.stdin.isatty() else None,
     )
     if json:

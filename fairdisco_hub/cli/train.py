@@ -38,6 +38,7 @@ class SettingFlags(TypedDict, total=False):
     epochs: Annotated[int | None, _declare("Passes over the training split.")]
     image_size: Annotated[int | None, _declare("The input's side, in pixels.")]
     batch_size: Annotated[int | None, _declare("The images in one training step, over all processes.")]
+    gradient_accumulation_steps: Annotated[int | None, _declare("The batches that each update averages.")]
     assignments: Annotated[list[str] | None, _declare("Any other setting, as NAME=VALUE.", "--set")]
 
 
@@ -81,12 +82,15 @@ def _assign(settings: dict[str, Any], name: str, value: Any, assignment: str) ->
 
 
 def stop_and_say_how_to_go_on(*extra: str) -> typer.Exit:
-    arguments = [word for word in sys.argv[1:] if word not in ("--overwrite", *extra)]
-    launched = Path(sys.argv[0]).name == "train.py"
-    program = ["accelerate", "launch", "-m", "fairdisco_hub.train"] if launched else ["fairdisco"]
-    STDERR.print(
-        f"Stopped. Finished epochs are kept. To go on:\n  {shlex.join([*program, *arguments, *extra])}"
-    )
+    from fairdisco_hub.training.launcher import find_launcher
+
+    if launcher := find_launcher():
+        command = ["accelerate", "launch", *launcher[0]]
+    else:
+        is_module = Path(sys.argv[0]).name == "train.py"
+        command = ["fairdisco", *(["train"] if is_module else []), *sys.argv[1:]]
+    command = [word for word in command if word not in ("--overwrite", *extra)]
+    STDERR.print(f"Stopped. Finished epochs are kept. To go on:\n  {shlex.join([*command, *extra])}")
     return typer.Exit(130)
 
 
@@ -134,18 +138,16 @@ def train(
     chosen = choose_settings(config, gather_settings(flags))
     check_choices(chosen)
     try:
-        from accelerate import PartialState
-
         from fairdisco_hub.cli.summaries import summarise_run
+        from fairdisco_hub.training.distributed import leave_processes
         from fairdisco_hub.training.run import train_model
 
         how = {key: flags[key] for key in ("name", "resume", "overwrite", "device", "tracker", "threads")}
         record = train_model(data, out, **how, **chosen)
     except KeyboardInterrupt:
         raise stop_and_say_how_to_go_on("--resume") from None
-    state = PartialState()
-    if state.is_main_process and json:
+    is_main = leave_processes()
+    if is_main and json:
         print_json(record.model_dump(mode="json"))
-    elif state.is_main_process:
+    elif is_main:
         print(summarise_run(record, out))
-    state.destroy_process_group()

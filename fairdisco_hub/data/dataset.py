@@ -129,6 +129,7 @@ def _build_info(found: Survey, rows: pd.DataFrame) -> DataInfo:
         **measure_rows(rows, public=about.public, has_folds=found.splitting.has_folds),
         licence=about.licence,
         url=about.url,
+        hub=about.hub,
         crossings=found.describe_crossings(),
         digest=hashlib.sha256(everything.encode()).hexdigest(),
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairdisco_hub.files import slug
+from fairdisco_hub.records.data import HubDataset
 from fairdisco_hub.tables import ScaleName
 
 
@@ -26,6 +27,7 @@ class DatasetIdentity:
     """What every result must say of it."""
     remark: str = ""
     """What only the user is told, so that no record names a dataset that played no part."""
+    hub: HubDataset | None = None
 
     @property
     def prefix(self) -> str:

@@ -38,7 +38,9 @@ def precision_used(device: torch.device, precision: str) -> str:
         return fastest_precision(device)
     if precision != "fp32" or device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):
         return precision
-    return "tf32" if torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32 else "fp32"
+    # These answer however the choice was made. `allow_tf32` raises once `fp32_precision` has been set.
+    chosen = torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
+    return "tf32" if "tf32" in chosen else "fp32"
 
 
 def fastest_precision(device: torch.device) -> str:

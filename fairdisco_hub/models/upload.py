@@ -41,6 +41,8 @@ Files = dict[str, Path | bytes]
 
 SPACE_MODEL, SPACE_PACKAGE = "model/", "fairdisco_hub/"
 SPACE_MARK = "fairdisco_hub.dist-info/METADATA"
+EVAL_RESULTS = ".eval_results/fairdisco-"
+"""The start of the names of ours there."""
 _IN_A_NEW_REPOSITORY = {".gitattributes", "LICENSE", CARD_FILE}
 _OVERWRITE = "--overwrite (overwrite=True in Python)"
 _TIMEOUT_SECONDS = 10
@@ -72,6 +74,7 @@ class Repository:
     private: bool
     revision: str | None
     names: set[str]
+    has_same_weights: bool
 
 
 def check_destination(api: HfApi, destination: Destination, files: Files) -> Repository | None:
@@ -94,10 +97,10 @@ def check_destination(api: HfApi, destination: Destination, files: Files) -> Rep
             f"{destination.title} holds files that fairdisco-hub did not write, and is left as it is. "
             "Rename it, or choose another name."
         )
+    prefix = SPACE_MODEL if repo_type == "space" else ""
+    is_same = all(_is_same(present.get(name), files[name]) for name in (prefix + WEIGHTS, prefix + HEADS))
     if not destination.overwrite:
-        prefix = SPACE_MODEL if repo_type == "space" else ""
-        weights = (prefix + WEIGHTS, prefix + HEADS)
-        if is_in_use and not all(_is_same(present.get(name), files[name]) for name in weights):
+        if is_in_use and not is_same:
             raise FairDiscoError(
                 f"{destination.title} holds another model, so nothing was sent. Choose another name, "
                 f"or replace it with {_OVERWRITE}."
@@ -105,7 +108,7 @@ def check_destination(api: HfApi, destination: Destination, files: Files) -> Rep
         if repo_type == "model" and CARD_FILE in present:
             there = _fetch_card(api, repo_id, info.sha, present)
             _check_card(destination, there, _read_contents(files[CARD_FILE]))
-    return Repository(bool(info.private), info.sha, set(present))
+    return Repository(bool(info.private), info.sha, set(present), is_same)
 
 
 def _read_contents(file: Path | bytes) -> bytes:
@@ -241,12 +244,14 @@ def send(files: Files, destination: Destination, commit_message: str | None = No
             raise HubError(f"The Hub made {repo_id}, but does not show it. Run it again.", "it is not shown")
         if before.private and not destination.private:
             log.warning("%s exists and is private. It stays so; change that in its settings.", repo_id)
-        stale = set(filter(destination.manages, before.names)) - set(files)
+        stale = set(filter(destination.manages, before.names))
+        if not before.has_same_weights:
+            stale |= {name for name in before.names if name.startswith(EVAL_RESULTS)}
         commit = api.create_commit(
             repo_id,
             [
                 *(CommitOperationAdd(name, contents) for name, contents in files.items()),
-                *(CommitOperationDelete(name) for name in sorted(stale)),
+                *(CommitOperationDelete(name) for name in sorted(stale - set(files))),
             ],
             commit_message=commit_message or "Publish with fairdisco-hub",
             repo_type=repo_type,
@@ -267,7 +272,7 @@ def _asking_hub(destination: Destination) -> Iterator[HfApi]:
     except FairDiscoError:
         raise
     except Exception as error:  # The client and its HTTP library raise many kinds.
-        raise _explain_failure(error, destination.repo_id) from error
+        raise _explain_failure(error, destination) from error
 
 
 def _check_repo_id(repo_id: str) -> None:
@@ -281,8 +286,8 @@ def _check_repo_id(repo_id: str) -> None:
         raise FairDiscoError(f"{repo_id!r} names no owner. Write the repository as owner/name.")
 
 
-def _explain_failure(error: BaseException, repo_id: str) -> HubError:
-    refusal = find_http_error(error)
+def _explain_failure(error: BaseException, destination: Destination) -> HubError:
+    refusal, repo_id = find_http_error(error), destination.repo_id
     while error.__cause__:
         error = error.__cause__
     cause = cause_of(error)
@@ -291,6 +296,16 @@ def _explain_failure(error: BaseException, repo_id: str) -> HubError:
         cause = f"HTTP {status}: {refusal.server_message}" if refusal.server_message else f"HTTP {status}"
         if status == 429:
             return HubError(RATE_LIMITED, cause)
+        if status == 402 and destination.repo_type == "space":
+            return HubError(
+                f"The Hub wants a paid plan for the Gradio Space {repo_id} ({cause}). Give its owner one "
+                f"and run this again, or serve the model yourself with `fairdisco app {repo_id}`.",
+                cause,
+            )
+        if status == 402:
+            return HubError(
+                f"The Hub wants payment for {repo_id} ({cause}). Check its owner's plan and storage.", cause
+            )
         if status in (401, 403):
             return HubError(
                 f"The Hub refused to write to {repo_id} ({cause}). Check that your token is valid and has "

@@ -12,6 +12,7 @@ from fairdisco_hub.errors import FairDiscoError, require_extra
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.upload import Commit, Destination, Files, HubError, check_upload, gather_files, send
+from fairdisco_hub.publishing.eval_results import gather_eval_results
 from fairdisco_hub.publishing.space import gather_space_files
 from fairdisco_hub.records.licences import UNKNOWN_LICENCE, settle_licence
 
@@ -45,6 +46,9 @@ def publish_model(
     space: bool = False,
     licence: str | None = None,
     hashes: bool | None = None,
+    hub_benchmark: str | None = None,
+    hub_task: str | None = None,
+    hub_metric: str | None = None,
     ask_licence: Callable[[str], str] | None = None,
 ) -> PublishResult:
     """Put a saved model on the Hugging Face Hub with its card, and check that it loads back.
@@ -58,8 +62,14 @@ def publish_model(
         space: Also upload the app with this model, as a Space of the same name.
         licence: Its id, where the weights' sources do not settle it.
         hashes: Send the training images' hashes. By default, only if all the data is public.
+        hub_benchmark: A benchmark dataset on the Hub that the model was tested on. Its figure there also
+            goes into `.eval_results/`, for that dataset's leaderboard.
+        hub_task: The id of the benchmark's task; `default` unless given.
+        hub_metric: The metric that the task ranks by; `balanced_accuracy` unless given.
         ask_licence: Called with a question, for the `licence`, where one is needed and none is given.
     """
+    if (hub_task or hub_metric) and not hub_benchmark:
+        raise FairDiscoError("--hub-task and --hub-metric need --hub-benchmark (hub_benchmark= in Python).")
     if space:
         require_extra("app", "gradio")
     folder, _ = storage.locate(Path(model))
@@ -74,6 +84,9 @@ def publish_model(
             licence = ask_licence(f"A source's licence is unknown.{kept} Which licence applies")
     files = gather_files(network, folder, repo, licence=licence, include_hashes=hashes)
     app_files = gather_space_files(files, repo, settle_licence(terms, licence)) if space else {}
+    if hub_benchmark:
+        task, metric = hub_task or "default", hub_metric or "balanced_accuracy"
+        files |= gather_eval_results(network, hub_benchmark, task, metric)
     sizes = {
         name: len(contents) if isinstance(contents, bytes) else contents.stat().st_size
         for name, contents in sorted(files.items())
@@ -94,7 +107,12 @@ def publish_model(
     if dry_run:
         return planned
     commit, difference = _send_and_load_back(network, files, destination)
-    space_url = send(app_files, app_destination).url if space else None
+    try:
+        space_url = send(app_files, app_destination).url if space else None
+    except FairDiscoError as error:
+        raise FairDiscoError(
+            f"The model was published at {commit.url}, but not its Space. {error}"
+        ) from error
     return replace(planned, commit=commit, logit_difference=difference, space_url=space_url)
 
 

@@ -8,7 +8,6 @@ from huggingface_hub import SpaceCardData
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.upload import SPACE_MARK, SPACE_MODEL, SPACE_PACKAGE, Files
 from fairdisco_hub.records.licences import licence_metadata
-from fairdisco_hub.reports.card import CARD_FILE
 
 _APP = "app.py"
 _SCRIPT = '''"""Written by `fairdisco publish --space`."""
@@ -42,7 +41,7 @@ def gather_space_files(model_files: Files, repo_id: str, licence: str) -> Files:
         python_version="3.11",
         app_file=_APP,
         models=[repo_id],
-        **licence_metadata(licence, SPACE_MODEL + CARD_FILE),  # type: ignore[arg-type]
+        **licence_metadata(licence, f"https://huggingface.co/{repo_id}#licence"),  # type: ignore[arg-type]
     )
     root = Path(__file__).parents[1]
     sources = (path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts)

@@ -50,6 +50,15 @@ class DataDescription(Strict):
         return sum(sum(groups.values()) for groups in self.left_out.get(reason, {}).values())
 
 
+class HubDataset(Strict):
+    """This says what was read from the Hub."""
+
+    id: str
+    configuration: str
+    revision: str
+    """The commit, whichever branch or tag was asked for."""
+
+
 class DataInfo(DataDescription):
     """A record names its data so. It holds no path and no id, because it is published."""
 
@@ -57,6 +66,7 @@ class DataInfo(DataDescription):
     """The Hub's id for it, such as `cc-by-nc-sa-3.0`, or `ddi-research-use`. None is unknown."""
     url: str | None = None
     """The page of a dataset that the catalogue knows."""
+    hub: HubDataset | None = None
     public: bool = False
     sizes: dict[str, int]
     """Rows in `train`, `validation` and `test`."""

@@ -121,9 +121,12 @@ def settle_licence(terms: Terms, asked: str | None) -> str:
     )
 
 
-def licence_metadata(licence: str | None, fallback_link: str) -> dict[str, str]:
-    """Give the card's fields. The Hub wants a name and a link for a licence that it does not list."""
+def licence_metadata(licence: str | None, page: str | None) -> dict[str, str]:
+    """Give the card's fields. A licence that the Hub does not list gets its name, and a link if it has one.
+
+    The Hub takes no link but a URL or a file `LICENSE`. `page` is the address of one that states the terms.
+    """
     if licence is None or licence in (*PERMISSIVE, *_HUB["listed"]):
         return {"license": licence or UNKNOWN_LICENCE}
-    link = _HUB["links"].get(licence, fallback_link)
-    return {"license": "other", "license_name": licence, "license_link": link}
+    link = _HUB["links"].get(licence, page)
+    return {"license": "other", "license_name": licence} | ({"license_link": link} if link else {})

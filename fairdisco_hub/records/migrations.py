@@ -19,8 +19,9 @@ _EARLIER = read_mapping(Path(__file__).with_suffix(".yaml"), "table of earlier r
 CHANGED_DEFAULTS = (
     *("keep_unknown_groups", "find_duplicates", "whole_frame"),
     *("neck_activation", "neck_dropout", "standardise", "predict_kinds", "weight_decay"),
+    "gradient_accumulation_steps",
 )
-"""A default or a recipe gives these other values than it did, so an earlier run resumes with its own."""
+"""A default, a recipe or a launcher gives these other values than it did, so an earlier run keeps its own."""
 _NAMED_SPLITS = {"fitz-third-v1", "milk10k-v1"}
 _IN_A_NOTE_ON_CROSSINGS = ("in more than one split", "Scores may be too high")
 

@@ -49,6 +49,7 @@ settings:
   half_weights: false
   precision: auto
   compile: false
+  gradient_accumulation_steps: 1
 
 # For records that do not hold their own.
 method_descriptions:

@@ -140,6 +140,7 @@ class Settings(DataOptions):
     predict_kinds: bool = False
     epochs: int = Field(default=20, ge=1)
     batch_size: int = Field(default=64, ge=2)
+    gradient_accumulation_steps: int = Field(default=1, ge=1, le=4096)
     lr: float = Field(default=1e-3, gt=0)
     schedule: Literal["cosine", "step"] = "cosine"
     warmup: float = Field(default=0.05, ge=0, lt=1)

@@ -279,10 +279,9 @@ def _write_metadata(
     licence: str | None,
     repo_id: str | None,
 ) -> str:
-    if about.base_model and licence == about.backbone_licence:
+    link = f"https://huggingface.co/{repo_id}#licence" if repo_id else None
+    if about.base_model and "+" not in about.base_model and licence == about.backbone_licence:
         link = f"https://huggingface.co/{about.base_model}"
-    else:
-        link = f"https://huggingface.co/{repo_id}#licence" if repo_id else f"{CARD_FILE}#licence"
     # The Hub's metadata has no place for a second positive class, and needs a model's name.
     plain: dict[tuple[object, ...], Evidence] = {}
     for stored, test in zip(about.later_tests, later, strict=True):

@@ -142,6 +142,11 @@ def fit(trainer: Trainer, state: ResumeState, after_epoch: Callable[[], object] 
         *(settings.method, f"{len(trainer.train_rows):,}", settings.backbone),
         *(accelerator.num_processes, trainer.device.type, trainer.backbone_precision),
     )
+    if trainer.steps_an_update > 1:
+        log.info(
+            "Each update averages %d batches. The losses, the contrastive one too, see %d images at a time.",
+            *(trainer.steps_an_update, settings.batch_size),
+        )
     if first:
         log.info("Resuming after epoch %d.", first)
         trainer.restore(state.tensors)

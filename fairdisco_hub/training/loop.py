@@ -1,18 +1,17 @@
 """The one training loop, which serves every method on any number of processes."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from accelerate import Accelerator
-from accelerate.utils import gather_object
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import TorchDynamoPlugin, gather_object
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -26,14 +25,15 @@ from fairdisco_hub.methods.registry import method_class
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.heads import sum_kinds
 from fairdisco_hub.models.network import evaluating
-from fairdisco_hub.models.precision import DTYPES, autocast, fastest_precision, memory_format
+from fairdisco_hub.models.precision import autocast, fastest_precision, memory_format
 from fairdisco_hub.records.settings import Settings
 from fairdisco_hub.training import round_trip
 from fairdisco_hub.training.building import round_to_half
 from fairdisco_hub.training.distributed import gather_with_gradient
 from fairdisco_hub.training.encoders import EndToEnd
 from fairdisco_hub.training.kinds import encode_kinds
-from fairdisco_hub.training.optimiser import build_optimiser, learning_rate
+from fairdisco_hub.training.launcher import Launch
+from fairdisco_hub.training.optimiser import build_optimiser, learning_rate, may_fuse
 from fairdisco_hub.training.run_folder import ResumeError
 
 
@@ -97,7 +97,9 @@ class Objective(nn.Module):
         self.encoder, self.method = encoder, method
         self.finer = FinerDiagnosis(encoder.model.head_hidden_size, conditions) if conditions else None
         self.precision, self.process_count = precision, process_count
-        self.encode = torch.compile(encoder.forward) if encoder.settings.compile else encoder.forward
+        launched_with = TorchDynamoPlugin().to_kwargs()
+        compiles = encoder.settings.compile or "backend" in launched_with
+        self.encode = torch.compile(encoder.forward, **launched_with) if compiles else encoder.forward
 
     def forward(
         self, rows: Tensor, warps: Tensor | None, codes: Tensor, own: slice, progress: float
@@ -140,10 +142,12 @@ MOST_FEATURE_ROWS = 20_000
 
 
 class Trainer:
-    def __init__(self, accelerator: Accelerator, encoder: EndToEnd, prepared: Prepared) -> None:
+    def __init__(
+        self, accelerator: Accelerator, encoder: EndToEnd, prepared: Prepared, launch: Launch
+    ) -> None:
         self.accelerator, self.encoder, self.prepared = accelerator, encoder, prepared
         self.model, self.settings, self.device = encoder.model, encoder.settings, encoder.model.device
-        self.backbone_precision = _choose_precision(self.settings, self.device)
+        self.backbone_precision = _choose_precision(self.settings, launch, self.device)
         # On cached features, casting costs more than a head's small products save.
         head_alone = self.settings.trainable_blocks == 0 and self.settings.cache_features
         self.precision = "fp32" if head_alone else self.backbone_precision
@@ -151,7 +155,10 @@ class Trainer:
         # Out of domain, the model knows only some of these.
         self.data_groups = pd.Index(prepared.groups, dtype=object).get_indexer(prepared.rows["group"])
         self.train_rows = self.positions("train")
-        self.steps_an_epoch = -(-len(self.train_rows) // self.settings.batch_size)
+        self.steps_an_update = self.settings.gradient_accumulation_steps
+        self.rows_an_update = self.settings.batch_size * self.steps_an_update
+        self.updates_an_epoch = -(-len(self.train_rows) // self.rows_an_update)
+        self.steps_an_epoch = self.updates_an_epoch * self.steps_an_update
 
         train = TrainingRows(*torch.from_numpy(self.codes[:, self.train_rows]))
         self.method = self._build_method(train)
@@ -166,11 +173,19 @@ class Trainer:
             self.feed = encoder.feed(prepared, self.backbone_precision)
         self._fit_standardiser()
         self._size_lazy_layers()
+        # Ours use every parameter in every step, and are spared the search.
+        may_skip = _is_plug_in(self.method)
+        accelerator.ddp_handler = DistributedDataParallelKwargs(find_unused_parameters=may_skip)
+        accelerator.gradient_accumulation_steps = self.steps_an_update
         self.objective = accelerator.prepare_model(objective, device_placement=False)
-        self.optimiser, self.parameters = build_optimiser(
-            self.model, self.method, self.settings, objective.finer
-        )
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
+        self.optimiser, self.parameters = build_optimiser(
+            self.model,
+            self.method,
+            self.settings,
+            objective.finer,
+            fused=may_fuse(self.device, self.precision),
+        )
 
         frozen = {name for name, parameter in self.model.named_parameters() if not parameter.requires_grad}
         self.weights = {
@@ -186,7 +201,7 @@ class Trainer:
         cells.index_put_((train.labels[known], train.groups[known]), torch.ones(1), accumulate=True)
         method = method_class(settings.method)(cells, settings.alpha, settings.beta, settings.method_options)
         method.setup(self.model, train)
-        if not type(method).__module__.startswith("fairdisco_hub."):
+        if _is_plug_in(method):
             # Now, before a network that it has changed is trained, or fills the shared cache of features.
             round_trip.check_saves(self.encoder, *self.sample_pictures(self.train_rows))
         return method
@@ -245,7 +260,8 @@ class Trainer:
         rng = np.random.default_rng([settings.seed, epoch])
         torch.manual_seed(int(rng.integers(2**62)) + rank)
         labels, groups = self.codes[:2, self.train_rows]
-        drawn = self.train_rows[draw_epoch(rng, labels, groups, self.method.sampling, settings.batch_size)]
+        updates = draw_epoch(rng, labels, groups, self.method.sampling, self.rows_an_update)
+        drawn = self.train_rows[updates.reshape(-1, settings.batch_size)]
         codes = self._to_device(self.codes[:, drawn])
         share = settings.batch_size // self.accelerator.num_processes
         own = slice(rank * share, (rank + 1) * share)
@@ -272,21 +288,28 @@ class Trainer:
         return means | {"seconds": seconds, "images_per_second": drawn.size / seconds}
 
     def step(self, step: int, rows: Tensor, warps: Tensor | None, codes: Tensor, own: slice) -> Tensors:
-        """Make one update. Nothing in it makes the host wait for the device."""
-        rate = learning_rate(self.settings, step, self.steps_an_epoch)
+        """Add one batch's gradient, and update after the last. Nothing makes the host wait for the device."""
+        update, within = divmod(step, self.steps_an_update)
+        is_last = within + 1 == self.steps_an_update
+        progress = update / (self.settings.epochs * self.updates_an_epoch)
+        with nullcontext() if is_last else self.accelerator.no_sync(self.objective):
+            terms = self.objective(rows, warps, codes, own, progress)
+            self.accelerator.backward(self.scaler.scale(terms["loss"]))
+        if is_last:
+            self._update_weights(update)
+        return terms | {"loss": terms["loss"].detach()}
+
+    def _update_weights(self, update: int) -> None:
+        rate = learning_rate(self.settings, update, self.updates_an_epoch)
         for group in self.optimiser.param_groups:
             group["lr"] = rate * group["scale"]
-        progress = step / (self.settings.epochs * self.steps_an_epoch)
-        terms = self.objective(rows, warps, codes, own, progress)
-        self.accelerator.backward(self.scaler.scale(terms["loss"]))
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
         # Early on, the plain mean so far, so that the untrained weights do not linger.
-        share = max(1 - self.settings.averaging, 1 / (step + 1))
+        share = max(1 - self.settings.averaging, 1 / (update + 1))
         for name, average in self.averaged.items():
             average.lerp_(self.weights[name], share)
-        return terms | {"loss": terms["loss"].detach()}
 
     def score(self, positions: np.ndarray, precision: str) -> Batch:
         """z and logits of each row exactly once, on the CPU, in order, in every process."""
@@ -380,12 +403,14 @@ def _lay_out_convolutions(model: nn.Module, layout: torch.memory_format) -> None
             module.weight.data = module.weight.data.contiguous(memory_format=layout)
 
 
-def _choose_precision(settings: Settings, device: torch.device) -> str:
+def _is_plug_in(method: Method) -> bool:
+    return not type(method).__module__.startswith("fairdisco_hub.")
+
+
+def _choose_precision(settings: Settings, launch: Launch, device: torch.device) -> str:
     if settings.precision != "auto":
         return settings.precision
-    if (launched_with := os.environ.get("ACCELERATE_MIXED_PRECISION")) in DTYPES:
-        return str(launched_with)
-    return fastest_precision(device)
+    return launch.precision or fastest_precision(device)
 
 
 def _check_finite(steps: list[dict[str, float]], epoch: int) -> None:

@@ -14,10 +14,20 @@ from fairdisco_hub.records.settings import Settings
 STEP_DECAY, STEP_EPOCHS = 0.9, 2
 
 
+def may_fuse(device: torch.device, precision: str) -> bool:
+    """Fused Adam is trusted to undo the loss scale and to skip an overflow, and on MPS it may do neither."""
+    return (device.type, precision) != ("mps", "fp16")
+
+
 def build_optimiser(
-    model: FairDisCo, method: Method, settings: Settings, finer: nn.Module | None = None
+    model: FairDisCo,
+    method: Method,
+    settings: Settings,
+    finer: nn.Module | None = None,
+    *,
+    fused: bool = True,
 ) -> tuple[torch.optim.Optimizer, list[nn.Parameter]]:
-    """Fused AdamW, which is the paper's Adam when there is no weight decay, and its parameters.
+    """Build AdamW, which is the paper's Adam when there is no weight decay, and list its parameters.
 
     A checkpoint numbers the moments by that list, so its order may never change.
     """
@@ -51,7 +61,7 @@ def build_optimiser(
             for (scale, decay), group in groups.items()
         ],
         lr=settings.lr,
-        fused=True,
+        fused=fused,
     )
     return optimiser, [trained[name] for names in alike.values() for name in names]
 

@@ -25,6 +25,7 @@ from fairdisco_hub.training.building import build_encoder, load_parent
 from fairdisco_hub.training.conclusion import conclude
 from fairdisco_hub.training.distributed import on_main, start_processes
 from fairdisco_hub.training.fitting import fit, write_history
+from fairdisco_hub.training.launcher import Launch, read_launch
 from fairdisco_hub.training.loop import Trainer
 from fairdisco_hub.training.run_folder import CHECKPOINT, RUN_RECORD, EarlierRun, ResumeState, RunFolder
 from fairdisco_hub.training.settings import check_choices, choose_settings, resolve, spell_command
@@ -88,6 +89,7 @@ def train_model(
     chosen = choose_settings(config, settings)
     check_choices(chosen)
     _check_request(sources, out, chosen, name, threads)
+    own_launch = read_launch()
     parent, chosen = load_parent(chosen)
     wanted = resolve(chosen)
     if parent is None:
@@ -98,7 +100,7 @@ def train_model(
         folder.check_free, resume=resume, overwrite=overwrite, inputs=inputs, parent=wanted.init_from
     )
     with (
-        start_processes(folder.path / "logs", tracker, threads, device) as (accelerator, own),
+        start_processes(own_launch, folder.path / "logs", tracker, threads, device) as (accelerator, own),
         ExitStack() as held,
     ):
         if wanted.batch_size % accelerator.num_processes:
@@ -109,6 +111,8 @@ def train_model(
         on_main(accelerator, check_free)
         if earlier := on_main(accelerator, folder.earlier_run) if resume else None:
             chosen = earlier.settings | chosen
+        launch = on_main(accelerator, lambda: own_launch)  # Machines that disagreed would wait for ever.
+        chosen = _follow_launch(chosen, launch)
         with accelerator.local_main_process_first():
             prepared = prepare_rows(sources, resolve(chosen), parent, earlier)
         final = resolve(chosen, prepared.info.name)
@@ -117,7 +121,7 @@ def train_model(
         identity = published, prepared.info.digest
         if resume and (record := on_main(accelerator, lambda: _read_finished_run(folder, *identity))):
             return attach_folder(record, folder.path)
-        trainer = Trainer(accelerator, build_encoder(final, prepared, own, parent), prepared)
+        trainer = Trainer(accelerator, build_encoder(final, prepared, own, parent), prepared, launch)
 
         def claim() -> ResumeState:
             held.enter_context(folder.locked())
@@ -147,6 +151,16 @@ def train_model(
         record = conclude(trainer, folder.path, state, command, **request)
         on_main(accelerator, lambda: (folder.path / CHECKPOINT).unlink())
         return attach_folder(record, folder.path)
+
+
+def _follow_launch(chosen: dict[str, Any], launch: Launch) -> dict[str, Any]:
+    """Add the launcher's accumulation to the settings, and say where the run's own override the launcher."""
+    for name in ("precision", "gradient_accumulation_steps"):
+        theirs, ours = getattr(launch, name), chosen.get(name, "auto")
+        if theirs and ours not in ("auto", theirs):
+            log.warning("This run's %s is %s, which overrides accelerate's %s.", name, ours, theirs)
+    steps = launch.gradient_accumulation_steps
+    return ({"gradient_accumulation_steps": steps} if steps else {}) | chosen
 
 
 def _check_request(

@@ -69,7 +69,7 @@ def resolve(chosen: dict[str, Any], dataset: str = "") -> Settings:
 FLAGS = {
     *DataOptions.model_fields,
     *("method", "recipe", "seed", "backbone", "image_size", "epochs", "batch_size", "lr", "alpha", "beta"),
-    "init_from",
+    *("init_from", "gradient_accumulation_steps"),
 }
 _OPPOSITES = {
     "pretrained": "--no-pretrained",

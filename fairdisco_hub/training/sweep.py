@@ -103,6 +103,7 @@ def _train_each(runs: list[PlannedRun], data: list[Any], out: Path, **how: Any) 
     """Train each run, and return the cause of each failure by the run's folder."""
     from fairdisco_hub.data.combine import prepare_several
     from fairdisco_hub.models.precision import choose_device
+    from fairdisco_hub.training.launcher import read_launch
     from fairdisco_hub.training.run import train_model
     from fairdisco_hub.training.run_folder import ResumeError
 
@@ -110,7 +111,8 @@ def _train_each(runs: list[PlannedRun], data: list[Any], out: Path, **how: Any) 
     left, durations = sum(not _is_finished(run, out) for run in runs), []
     log.info("%d runs, %d of them finished.", len(runs), len(runs) - left)
     if runs:
-        # A missing device, or data that cannot be read at all, would fail every run in turn.
+        # A refused launch, a missing device, or data that cannot be read would fail every run in turn.
+        read_launch()
         choose_device(how.get("device"))
         options = resolve(runs[0].settings)
         prepare_several(data, options.model_copy(update={"protocol": "all", "fold": 0, "split": None}))

@@ -1,17 +1,12 @@
 """`load_dataset`, and data that comes as a `datasets` dataset."""
 
-import hashlib
 import json
-import os
-import subprocess
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+import shutil
 
 import datasets
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
 from fairdisco_hub import FairDiscoError, load_dataset
@@ -19,7 +14,16 @@ from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.records.settings import DataOptions
 from tests.support.data_fixtures import Tiny, encoded, numbers_shown, picture
 
-COMMIT = "c" * 40
+READ = """
+import json
+from unittest import mock
+from fairdisco_hub.data.dataset import prepare
+from fairdisco_hub.records.settings import DataOptions
+
+with mock.patch("datasets.config.HF_HUB_OFFLINE", {offline}):
+    info = prepare({address!r}, DataOptions()).info
+print(json.dumps([info.name, info.table_rows, info.hub.model_dump()]))
+"""
 
 
 @pytest.fixture
@@ -40,48 +44,18 @@ def dataset(rows):
     return datasets.Dataset.from_dict(columns, datasets.Features(features))
 
 
-@pytest.fixture
-def hub():
-    """As much of the Hub as `datasets` asks for, on the loopback. `.files` are those of `clinic/lesions`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self):
-            path = unquote(urlsplit(self.path).path)
-            server.requests.append(path)
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            files = [
-                {"type": "file", "path": name, "size": len(body), "oid": COMMIT}
-                for name, body in server.files.items()
-            ]
-            status, headers, body = 200, {"X-Repo-Commit": COMMIT}, b""
-            if "clinic/lesions" not in path:
-                status, headers = 404, {"X-Error-Code": "RepoNotFound"}
-            elif "/tree/" in path or "/paths-info/" in path:
-                body = json.dumps(files).encode()
-            elif path.startswith("/api/"):
-                siblings = [{"rfilename": name} for name in server.files]
-                body = json.dumps({"id": "clinic/lesions", "sha": COMMIT, "siblings": siblings}).encode()
-            elif (name := path.split("/", 6)[-1]) in server.files:
-                body = server.files[name]
-                headers["ETag"] = hashlib.sha256(body).hexdigest()
-            else:
-                status, headers["X-Error-Code"] = 404, "EntryNotFound"
-            self.send_response(status)
-            for header in (headers | {"Content-Length": len(body)}).items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else body)
-
-        do_GET = do_HEAD = do_POST = answer
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.requests, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+def write_repository(folder, dataset, default=None):
+    """Two configurations as `push_to_hub` lays them out: `near` has 48 and 12 rows, and `far` 30 and 6."""
+    parts = {"near": (range(48), range(48, 60)), "far": (range(30), range(54, 60))}
+    configs = []
+    for name, numbers in parts.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for split, own in zip(("train", "test"), numbers, strict=True):
+            dataset.select(own).to_parquet(folder / name / f"{split}-00000-of-00001.parquet")
+        files = [{"split": split, "path": f"{name}/{split}-*"} for split in ("train", "test")]
+        configs.append({"config_name": name, "data_files": files, "default": name == default})
+    (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': configs})}---\n")
+    return folder
 
 
 def test_load_dataset_gives_the_rows_that_training_uses(folder, rows):
@@ -141,29 +115,76 @@ def test_a_url_is_not_fetched(hub, rows):
     assert hub.requests == []
 
 
+def test_a_folder_with_several_configurations(dataset, tmp_path, caplog):
+    folder = write_repository(tmp_path / "lesions", dataset)
+    for name, rows, tested in [("near", 60, 12), ("far", 36, 6)]:
+        info = prepare(f"{folder}:{name}", DataOptions()).info
+        assert (info.name, info.table_rows, info.sizes["test"]) == (f"lesions:{name}", rows, tested)
+    with pytest.raises(FairDiscoError, match=r"no default configuration\. It has near.* far.*lesions:near"):
+        load_dataset(folder)
+    with pytest.raises(FairDiscoError, match=r"no configuration 'nearer'\. It has near"):
+        load_dataset(f"{folder}:nearer")
+    with caplog.at_level("INFO", "fairdisco_hub"):
+        assert prepare(write_repository(folder, dataset, "far"), DataOptions()).info.table_rows == 36
+    assert "Reading far, the default" in caplog.text
+
+
+def test_configurations_that_are_folders_of_images(folder, rows, tmp_path):
+    for name, part in {"near": rows[:40], "far": rows[40:]}.items():
+        (place := tmp_path / "lesions" / name).mkdir(parents=True)
+        part.rename(columns={"image": "file_name"}).to_csv(place / "metadata.csv", index=False)
+        for image in part["image"]:
+            shutil.copy(folder / "images" / image, place)
+    configs = [{"config_name": name, "data_dir": name} for name in ("near", "far")]
+    (tmp_path / "lesions/README.md").write_text(f"---\n{yaml.safe_dump({'configs': configs})}---\n")
+    prepared = prepare(f"{tmp_path}/lesions:far", DataOptions(protocol="all"), Tiny())
+    assert sorted(numbers_shown(prepared)) == list(range(40, 60))
+
+
+@pytest.mark.parametrize("readme", [b"# Notes", b"---\nconfigs: 3\n---\n", b"---\n[\n---\n", b"\xff\xfe"])
+def test_a_folder_that_declares_no_configurations_is_read_as_it_is(folder, readme):
+    (folder / "README.md").write_bytes(readme)
+    assert prepare(folder, DataOptions()).info.table_rows == 60
+    with pytest.raises(FairDiscoError, match="Leave out ':near'"):
+        load_dataset(f"{folder}:near")
+
+
 @pytest.mark.slow
-def test_a_hub_dataset_through_the_real_client(hub, dataset, tmp_path):
+def test_a_hub_dataset_through_the_real_client(hub, online, dataset, tmp_path):
+    (folder := tmp_path / "repository").mkdir()
     for split, numbers in {"train": range(48), "test": range(48, 60)}.items():
-        dataset.select(numbers).to_parquet(tmp_path / "part")
-        hub.files[f"{split}.parquet"] = (tmp_path / "part").read_bytes()
-    environment = os.environ | {
-        "HF_ENDPOINT": hub.url,
-        "HF_HOME": str(tmp_path / "home"),
-        "HF_HUB_OFFLINE": "0",
-        "HF_HUB_DISABLE_XET": "1",
-        "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-    }
-
-    def run(name):
-        script = "from fairdisco_hub.cli.app import main; main()"
-        command = [sys.executable, "-c", script, "data", name, "--json"]
-        return subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
-
-    found = run("clinic/lesions")
-    assert found.returncode == 0, found.stderr
-    summary = json.loads(found.stdout)
+        dataset.select(numbers).to_parquet(folder / f"{split}.parquet")
+    hub.add("datasets/clinic/lesions", folder)
+    found = online("data", "clinic/lesions", "--json")
+    assert found.code == 0, found.err
+    summary = json.loads(found.out)
     assert (summary["name"], summary["usable_rows"]) == ("clinic/lesions", 60)
     assert summary["splits"]["test"] == {"benign": {"5": 1, "6": 5}, "malignant": {"5": 1, "6": 5}}
-    absent = run("clinic/typo")
-    assert absent.returncode == 2
-    assert "did not load as a Hub dataset" in absent.stderr
+    absent = online("data", "clinic/typo")
+    assert absent.code == 2 and "did not load as a Hub dataset" in absent.err
+
+
+@pytest.mark.slow
+def test_a_hub_datasets_configuration_and_revision(hub, online, dataset, tmp_path):
+    folder = write_repository(tmp_path / "repository", dataset)
+    first = hub.add("datasets/clinic/parts", folder)
+    hub.repos["datasets/clinic/parts"].refs["v1"] = first
+    dataset.select(range(50, 60)).to_parquet(folder / "far/test-00000-of-00001.parquet")
+    second = hub.add("datasets/clinic/parts", folder)
+
+    def read(address, offline=False):
+        done = online(python=READ.format(address=address, offline=offline))
+        return json.loads(done.out) if done.code == 0 else done.err
+
+    def expect(configuration, commit, rows):
+        origin = {"id": "clinic/parts", "configuration": configuration, "revision": commit}
+        return [f"clinic/parts:{configuration}", rows, origin]
+
+    assert read("clinic/parts:near") == expect("near", second, 60)
+    assert read(f"clinic/parts:far@{first}") == read("clinic/parts:far@v1") == expect("far", first, 36)
+    assert read("clinic/parts:far") == expect("far", second, 40)
+    assert "Name one, as in clinic/parts:near" in read("clinic/parts")
+    assert "no configuration 'mid'" in read("clinic/parts:mid")
+    assert "'v9' doesn't exist" in read("clinic/parts:far@v9")
+    assert read(f"clinic/parts:far@{second}", offline=True) == expect("far", second, 40)
+    assert f"latest commit is {second}" in read(f"clinic/parts:far@{first}", offline=True)

@@ -191,3 +191,11 @@ def test_tf32_is_named(monkeypatch, capability, allowed, name):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", allowed)
     assert precision_used(torch.device("cuda"), "fp32") == name
     assert precision_used(torch.device("cpu"), "fp32") == "fp32"
+
+
+@pytest.mark.parametrize(("chosen", "name"), [("ieee", "fp32"), ("tf32", "tf32")])
+def test_tf32_is_named_when_it_was_chosen_in_the_newer_way(monkeypatch, chosen, name):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(torch.backends, "fp32_precision", chosen)
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", chosen)
+    assert precision_used(torch.device("cuda"), "fp32") == name

@@ -69,3 +69,21 @@ def test_a_space_that_is_refused_stops_the_model_too(run, hub, online):
     for flags, remedy in [([], "--public"), (["--public"], "--overwrite")]:
         done = online("publish", run, REPO, "--space", *flags)
         assert done.code == 2 and "The Space" in done.err and remedy in done.err and not hub.writes()
+
+
+def test_a_space_that_needs_payment_says_so_and_that_the_model_is_published(run, hub, online):
+    hub.pays = False
+    done = online("publish", run, REPO, "--space")
+    assert done.code == 2 and "paid plan" in done.err and "HTTP 402" in done.err
+    assert f"The model was published at {hub.url}/{REPO}/commit/{hub.repos[REPO].head}" in done.err
+    assert "model.safetensors" in hub.repos[REPO].files and SPACE not in hub.repos
+    hub.pays = True
+    assert online("publish", run, REPO, "--space").code == 0 and len(hub.repos[REPO].commits) == 2
+
+
+def test_a_licence_that_the_hub_does_not_list_is_linked_by_a_url(run, hub, online):
+    done = online("publish", run, REPO, "--space", "--licence", "clinic-terms")
+    assert done.code == 0, done.err
+    for repo, card in [(REPO, "README.md"), (SPACE, "README.md"), (SPACE, "model/README.md")]:
+        metadata = yaml.safe_load(hub.repos[repo].files[card].decode().split("---\n")[1])
+        assert metadata["license_link"] == f"https://huggingface.co/{REPO}#licence"

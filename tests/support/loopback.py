@@ -4,10 +4,12 @@ import base64
 import hashlib
 import json
 import os
+import re
 import shutil
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
@@ -31,6 +33,7 @@ def object_id(name, contents):
 class Repo:
     private: bool
     commits: dict = field(default_factory=lambda: {"0" * 40: {}})
+    refs: dict = field(default_factory=dict)
 
     @property
     def head(self):
@@ -65,6 +68,7 @@ class Hub(ThreadingHTTPServer):
         self.tamper = lambda name, contents: contents  # Applied to each file as it is committed.
         self.claimed_sizes = {}
         self.limited = False
+        self.pays = True  # A free account cannot create a Gradio Space.
 
     def add(self, repo_id, folder):
         files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
@@ -118,7 +122,9 @@ class Handler(BaseHTTPRequestHandler):
             case ["api", "repos", "create"]:
                 return self.create(json.loads(self.body))
             case ["api", "validate-yaml"]:
-                yaml.safe_load(json.loads(self.body)["content"].split("---\n")[1])
+                card = yaml.safe_load(json.loads(self.body)["content"].split("---\n")[1])
+                if not re.fullmatch(r"LICENSE(\.md)?|https://\S+", card.get("license_link", "LICENSE")):
+                    return self.reply(400, {"errors": [{"message": "license_link"}], "warnings": []})
                 return self.reply(200, {"errors": [], "warnings": []})
             case ["api", "models"]:
                 tags = set(parse_qs(url.query).get("filter", []))
@@ -132,8 +138,13 @@ class Handler(BaseHTTPRequestHandler):
                 for item in objects:
                     item["actions"] = {"upload": {"href": f"{hub.url}/blobs/{item['oid']}"}}
                 return self.reply(200, {"objects": objects})
-            case ["api", "spaces", owner, name, *rest]:
-                return self.in_repo(f"spaces/{owner}/{name}", *rest)
+            case ["api", "spaces" | "datasets" as kind, owner, name, *rest] | [
+                "datasets" as kind,
+                owner,
+                name,
+                *rest,
+            ]:
+                return self.in_repo(f"{kind}/{owner}/{name}", *rest)
             case ["api", "models", owner, name, *rest] | [owner, name, *rest]:
                 return self.in_repo(f"{owner}/{name}", *rest)
         return self.missing("RouteNotFound")
@@ -149,6 +160,8 @@ class Handler(BaseHTTPRequestHandler):
             name = f"spaces/{name}"
             if asked.get("sdk") != "gradio":
                 return self.reply(400, {"error": "A Space needs its SDK"})
+            if not self.server.pays:
+                return self.reply(402, {"error": "Payment required"})
         status = 409 if name in repos else 200
         repos.setdefault(name, Repo(bool(asked.get("private")) or asked.get("visibility") == "private"))
         return self.reply(status, {"url": f"{self.server.url}/{name}"})
@@ -157,7 +170,7 @@ class Handler(BaseHTTPRequestHandler):
         repo = self.server.repos.get(name)
         if repo is None or not self.may_read(repo):
             return self.missing("RepoNotFound")
-        sha = repo.head if revision == "main" else revision
+        sha = repo.head if revision == "main" else repo.refs.get(revision, revision)
         if sha not in repo.commits:
             return self.missing("RevisionNotFound")
         files, path = repo.commits[sha], "/".join(path)
@@ -165,12 +178,12 @@ class Handler(BaseHTTPRequestHandler):
         if action == "revision":
             siblings = [{"rfilename": file, "size": size} for file, size in sizes.items()]
             return self.reply(200, {"id": name, "sha": sha, "private": repo.private, "siblings": siblings})
-        if action == "tree":
+        if action in ("tree", "paths-info"):
             tree = [{"type": "file", "path": f, "size": sizes[f], "oid": blob_id(files[f])} for f in files]
             for item in (item for item in tree if is_large(item["path"])):
                 large = object_id(item["path"], files[item["path"]])
                 item["lfs"] = {"oid": large, "size": item["size"], "pointerSize": 130}
-            return self.reply(200, [item for item in tree if item["path"].startswith(path)])
+            return self.reply(200, self.list_entries(action, tree, path))
         if action == "resolve" and path in files:
             return self.reply(200, files[path], {"ETag": f'"{blob_id(files[path])}"', "X-Repo-Commit": sha})
         if action == "preupload":
@@ -180,6 +193,15 @@ class Handler(BaseHTTPRequestHandler):
             sha = repo.commit(self.changed(files))
             return self.reply(200, {"commitOid": sha, "commitUrl": f"{self.server.url}/{name}/commit/{sha}"})
         return self.missing("EntryNotFound")
+
+    def list_entries(self, action, files, path):
+        folders = {str(folder) for item in files for folder in PurePosixPath(item["path"]).parents[:-1]}
+        tree = [*files, *({"type": "directory", "path": name, "oid": "0" * 40} for name in sorted(folders))]
+        if action == "paths-info":
+            return [item for item in tree if item["path"] in parse_qs(self.body.decode())["paths"]]
+        if "recursive=true" in self.path.lower():
+            return [item for item in tree if item["path"].startswith(f"{path}/".lstrip("/"))]
+        return [item for item in tree if item["path"].rpartition("/")[0] == path]
 
     def upload_mode(self, name, files):
         oid = object_id(name, files[name]) if name in files else None

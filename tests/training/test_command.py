@@ -8,7 +8,7 @@ from fairdisco_hub.training.settings import RECIPES, resolve, spell_command
 
 CHOICES = [
     {},
-    {"epochs": 20},
+    {"epochs": 20, "gradient_accumulation_steps": 4},
     {"epochs": 15, "method": "groh", "backbone": "resnet18.a1_in1k", "neck_width": 512},
     # The plain defaults, each of which some recipe changes.
     {"lr": 1e-3, "schedule": "cosine", "trainable_blocks": None, "feature_dropout": 0, "calibrate": False},

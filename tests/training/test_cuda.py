@@ -28,3 +28,9 @@ def test_a_step_never_waits_for_the_gpu(tmp_path, monkeypatch, precision, reside
     record = small_run(tmp_path, precision=precision, method=method)
     assert record.training.device == torch.cuda.get_device_name()
     assert record.training.precision in ("bf16", "fp16")
+
+
+def test_a_run_ends_after_tf32_was_turned_off_in_the_newer_way(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+    assert small_run(tmp_path, precision="fp32").training.precision == "fp32"

@@ -45,7 +45,7 @@ def wait_for(path, process):
     [
         {"method": "groupdro", "averaging": 0.8},
         {"backbone": "test_vit", "trainable_blocks": 1, "feature_dropout": 0.5, "precision": "fp16"},
-        {"backbone": "test_vit", "weight_decay": 0.1, "method": "adjusted"},
+        {"backbone": "test_vit", "weight_decay": 0.1, "method": "adjusted", "gradient_accumulation_steps": 2},
     ],
 )
 def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, settings):

@@ -1,39 +1,83 @@
 """A `datasets` dataset, from the Hub, from disk or from Python, as a table whose images are files."""
 
+import logging
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import yaml
+from huggingface_hub import metadata_load
 from PIL import Image
 
-from fairdisco_hub.errors import FairDiscoError, cause_of
+from fairdisco_hub.data.sources.folders import list_tables
+from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 from fairdisco_hub.images.cache import store
 from fairdisco_hub.images.decoding import decode, png
+from fairdisco_hub.records.data import HubDataset
 from fairdisco_hub.tables import header_key
 from fairdisco_hub.tables.columns import ID_ALIASES, IMAGE_ALIASES
 
+log = logging.getLogger(__name__)
 
-def download(hub_id: str) -> pd.DataFrame:
+
+def download(hub_id: str, configuration: str | None, revision: str | None) -> tuple[pd.DataFrame, HubDataset]:
+    try:
+        builder = _open_builder(hub_id, hub_id, configuration, revision=revision)
+        # Where the Hub does not answer, `datasets` takes its latest cached commit, whichever was asked for.
+        if revision and builder.name == "cache" and not builder.hash.startswith(revision):
+            raise ConnectionError(f"the Hub did not answer, and the cache's latest commit is {builder.hash}")
+        builder.download_and_prepare()
+        data = builder.as_dataset()
+    except FairDiscoError:
+        raise
+    except Exception as error:  # datasets, the Hub client and its HTTP library each raise their own kinds.
+        asked = f"{hub_id}@{revision}" if revision else hub_id
+        raise FairDiscoError(
+            f"{asked!r} is no folder or file here, and did not load as a Hub dataset ({cause_of(error)}). "
+            "Check the name and the connection; a private or gated dataset needs `hf auth login`."
+        ) from error
+    origin = HubDataset(id=hub_id, configuration=builder.config.name, revision=builder.hash)
+    return convert_to_frame(data), origin
+
+
+def _open_builder(place: str, shown: object, configuration: str | None, **options: Any) -> Any:
     import datasets
 
     try:
-        data = datasets.load_dataset(hub_id)
-    except Exception as error:  # datasets, the Hub client and its HTTP library each raise their own kinds.
+        return datasets.load_dataset_builder(place, configuration, **options)
+    except ValueError as error:
+        names = datasets.get_dataset_config_names(place, revision=options.get("revision"))
+        if configuration in names or (configuration is None and len(names) < 2):
+            raise
+        lacks = f"no configuration {configuration!r}" if configuration else "no default configuration"
         raise FairDiscoError(
-            f"{hub_id!r} is no folder or file here, and did not load as a Hub dataset ({cause_of(error)}). "
-            "Check the name and the connection; a private or gated dataset needs `hf auth login`."
+            f"{shown} has {lacks}. It has {listing(names, 12)}. Name one, as in {shown}:{names[0]}."
         ) from error
-    return convert_to_frame(data)
 
 
-def read_saved(place: Path) -> pd.DataFrame | None:
-    """Read what `save_to_disk` wrote, or Parquet with images inside. Give None for anything else."""
+def list_configurations(folder: Path) -> list[str]:
+    """List those that a dataset's README.md declares, as the Hub's repositories do."""
+    try:
+        return [str(one["config_name"]) for one in (metadata_load(folder / "README.md") or {})["configs"]]
+    except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
+        return []  # Any folder may have a README.
+
+
+def read_saved(place: Path, shown: Path, configuration: str | None) -> pd.DataFrame | None:
+    """Read what `save_to_disk` wrote, Parquet with images inside, or a configuration. Else give None."""
     saved = (place / "dataset_dict.json").is_file() or (
         (place / "state.json").is_file() and any(place.glob("*.arrow"))
     )
-    parquet = next(place.glob("data/*.parquet"), None) if place.is_dir() else place
-    if not saved and not (parquet and _holds_images(parquet)):
+    declared = list_configurations(place)
+    if configuration and (saved or not declared):
+        raise FairDiscoError(
+            f"{shown} has no README.md that declares configurations. Leave out ':{configuration}'."
+        )
+    parquet = next(place.glob("*/*.parquet" if declared else "data/*.parquet"), place)
+    # A table at the top is the dataset's own, whatever else its card declares.
+    has_several = len(declared) > 1 and not list_tables(place)
+    if not (saved or configuration or has_several or _holds_images(parquet)):
         return None
     import datasets
 
@@ -43,12 +87,18 @@ def read_saved(place: Path) -> pd.DataFrame | None:
             if saved:
                 data = datasets.load_from_disk(str(place))
             elif place.is_dir():
-                data = datasets.load_dataset(str(place.absolute()), cache_dir=scratch)
+                builder = _open_builder(str(place.absolute()), shown, configuration, cache_dir=scratch)
+                builder.download_and_prepare()
+                data = builder.as_dataset()
+                if len(declared) > 1 and not configuration:
+                    log.info("Reading %s, the default of %s.", builder.config.name, listing(declared, 12))
             else:
                 data = datasets.Dataset.from_parquet(str(place), cache_dir=scratch)
+        except FairDiscoError:
+            raise
         except Exception as error:
             raise FairDiscoError(
-                f"{place} is not a whole saved dataset ({cause_of(error)}). Save it again."
+                f"{shown} is not a whole saved dataset ({cause_of(error)}). Save it again."
             ) from error
         return convert_to_frame(data)
 

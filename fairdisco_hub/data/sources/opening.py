@@ -21,6 +21,7 @@ from fairdisco_hub.data.sources.layouts import identify_dataset, read_data_table
 from fairdisco_hub.data.sources.synthetic import make_synthetic_source
 from fairdisco_hub.data.splits import NEW_SPLIT, SPLIT_SPELLINGS
 from fairdisco_hub.errors import FairDiscoError
+from fairdisco_hub.records.data import HubDataset
 from fairdisco_hub.records.settings import DataOptions
 from fairdisco_hub.tables import TABLE_SUFFIXES, Table, read_table
 from fairdisco_hub.tables.diagnoses import name_diagnoses
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | datasets.Dataset | datasets.DatasetDict"
 
 DUPLICATES = "duplicates.csv"
+_FOLDER_ADDRESS = re.compile(r"(?P<path>.+):(?P<configuration>[^:@/\\]+)")
+_HUB_ADDRESS = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(:(?P<configuration>[^:@]+))?(@(?P<revision>[^:]+))?")
 
 
 class _Sheet(NamedTuple):
@@ -51,6 +54,7 @@ class DatasetTables:
     """One table, one for each split, or none for synthetic data."""
     searched: str = ""
     duplicates: Path | None = None
+    hub: HubDataset | None = None
 
     @property
     def entry(self) -> CatalogEntry | None:
@@ -58,7 +62,8 @@ class DatasetTables:
 
     @cached_property
     def about(self) -> DatasetIdentity:
-        return identify_dataset(self.name, [(sheet.entry, sheet.table) for sheet in self.sheets])
+        known = identify_dataset(self.name, [(sheet.entry, sheet.table) for sheet in self.sheets])
+        return replace(known, hub=self.hub)
 
     @property
     def is_own(self) -> bool:
@@ -80,6 +85,8 @@ class DatasetTables:
             parts.append(read_source(columns, sheet.entry, self.about, sheet.path))
         splits = [sheet.split for sheet in self.sheets]
         source = _join_splits(parts, splits, options) if len(parts) > 1 else parts[0]
+        if hub := self.hub:
+            source.read_as = f"Read {hub.id}:{hub.configuration}@{hub.revision}. {source.read_as}".rstrip()
         return replace(source, duplicates=self.duplicates, searched=options.images or self.searched)
 
 
@@ -98,26 +105,32 @@ def read_tables(data: Data, options: DataOptions) -> DatasetTables:
         return DatasetTables(text)
     if text and path.exists():
         return _read_path(path, options)
-    if _may_be_hub_id(text):
-        return _read_frame(arrow_datasets.download(text), text, options, None)
+    if (local := _FOLDER_ADDRESS.fullmatch(text)) and (path := Path(local["path"]).expanduser()).exists():
+        return _read_path(path, options, local["configuration"])
+    if (address := _HUB_ADDRESS.fullmatch(text)) and not _is_mistyped_path(Path(address["id"])):
+        frame, hub = arrow_datasets.download(*address.group("id", "configuration", "revision"))
+        name = _name_configuration(hub.id, address["configuration"])
+        return replace(_read_frame(frame, name, options, None), hub=hub)
     raise FairDiscoError(
-        f"There is no folder or file at {text!r}. "
-        "Give a folder, a ZIP, a table, a Hub dataset id or 'synthetic'."
+        f"There is no folder or file at {text!r}. Give a folder, a ZIP, a table, 'synthetic', or a Hub "
+        "dataset as OWNER/NAME[:CONFIGURATION][@REVISION]."
     )
 
 
-def _may_be_hub_id(text: str) -> bool:
-    """Tell a Hub id from a mistyped path below a folder that exists, which is not sent to the Hub."""
-    is_file_name = Path(text).suffix.lower() in (*TABLE_SUFFIXES, ".zip")
-    has_form_of_id = bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text))
-    return has_form_of_id and not is_file_name and not Path(text).parent.is_dir()
+def _is_mistyped_path(path: Path) -> bool:
+    """A file's name, or a path below a folder that exists, is not sent to the Hub."""
+    return path.suffix.lower() in (*TABLE_SUFFIXES, ".zip") or path.parent.is_dir()
 
 
-def _read_path(path: Path, options: DataOptions) -> DatasetTables:
-    name = path.resolve().name if path.is_dir() else path.stem
+def _name_configuration(name: str, configuration: str | None) -> str:
+    return name if configuration in (None, "default") else f"{name}:{configuration}"
+
+
+def _read_path(path: Path, options: DataOptions, configuration: str | None = None) -> DatasetTables:
+    name = _name_configuration(path.resolve().name if path.is_dir() else path.stem, configuration)
     place = unpack(path) if _is_zip(path) else path
     folder = place if place.is_dir() else place.parent
-    if (saved := arrow_datasets.read_saved(place)) is not None:
+    if (saved := arrow_datasets.read_saved(place, path, configuration)) is not None:
         sheets = _read_frame(saved, name, options, folder).sheets
         beside = [folder]
     else:
