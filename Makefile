@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # One thread in each of two test processes is faster than two threads in one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: demo leaderboard site report-picture test test-slow lint
+.PHONY: demo leaderboard site report-picture test test-slow test-lowest lint
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -29,6 +29,9 @@ test: $(VENV)/.installed
 
 test-slow: $(VENV)/.installed
 	$(PYTEST) -m slow
+
+test-lowest:
+	bash .ci/lowest
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

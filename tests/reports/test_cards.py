@@ -115,6 +115,8 @@ def test_a_licence_that_the_hub_lacks_is_filed_under_other_with_a_link(record):
     assert data.license_link == "https://ddi-dataset.github.io/"
     own = ModelCard(card(record(data={"licence": None}), licence="clinic-terms", repo_id="a/b")).data
     assert (own.license_name, own.license_link) == ("clinic-terms", "https://huggingface.co/a/b#licence")
+    unpublished = ModelCard(card(record(data={"licence": None}), licence="clinic-terms")).data
+    assert (unpublished.license_name, unpublished.license_link) == ("clinic-terms", None)
 
 
 def test_an_early_record_gets_its_misses_from_its_rates():
