@@ -49,7 +49,7 @@ def _find_test(model: FairDisCo, dataset: str) -> Evidence:
             f"The model holds no result on the Hub dataset {dataset}, on its own test split or all its rows, "
             f"and at no threshold. Add one with `fairdisco benchmark MODEL --data {dataset} --out DIR "
             "--add-to-card`: with --protocol all if it has one split, and with --positive if the model has "
-            "an operating point."
+            "an operating point." + (" Name a revision by its commit here." if "@" in dataset else "")
         )
     if len(parts := {test.result.data.hub.configuration for test in fitting if test.result.data.hub}) > 1:
         raise FairDiscoError(
