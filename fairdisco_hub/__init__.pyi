@@ -11,6 +11,7 @@ from .methods.base import Method as Method
 from .methods.registry import register_method as register_method
 from .models.answering.onnx_model import OnnxModel as OnnxModel
 from .models.classifier import FairDisCo as FairDisCo
+from .publishing.changed_verdicts import ChangedVerdicts as ChangedVerdicts
 from .publishing.export import ExportResult as ExportResult
 from .publishing.export import export_model as export_model
 from .publishing.hub import PublishResult as PublishResult

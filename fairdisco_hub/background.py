@@ -1,5 +1,6 @@
 """Reading and writing in a second thread, so that the device never waits for the disk."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -7,6 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 Rows = TypeVar("Rows")
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_batches(positions: np.ndarray, size: int) -> list[np.ndarray]:

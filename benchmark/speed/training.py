@@ -1,17 +1,21 @@
 """Our trainer beside a plain loop and the bare model step: FairDisCo, ResNet-18, 224 pixels, batch 64.
 
-    python benchmark/speed/training.py DATA
+    python benchmark/speed/training.py DATA [--against COMMIT]
 
+The trainers and the bare step take turns, and each keeps its best round.
 Weights are random, which changes no timing. On a GPU, give `synthetic:n=18300 --steps 200`.
 """
 
 import argparse
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +34,8 @@ from fairdisco_hub.training.feed import Feed
 
 SIZE = 224
 DEVICE = choose_device()
+PRECISION = fastest_precision(DEVICE)
+ROOT = Path(__file__).parents[2]
 PAPER_IMAGES = 20 * 12_809
 
 
@@ -70,75 +76,113 @@ def take_bare_steps(precision: str, steps: int, *, train: bool) -> Iterator[None
         yield
 
 
-def run_our_trainer(data: str, prepared: Prepared, rows: int, *flags: str) -> tuple[pd.Series, float]:
-    """Train on `rows` training rows, and return the run's last epoch's history, and its peak memory in GB."""
+def run_trainer(
+    data: str, prepared: Prepared, rows: int, *flags: str, checkout: Path | None = None
+) -> tuple[float, float]:
+    """Train on `rows` training rows, and give the last epoch's images a second, and the peak memory in GB."""
     with tempfile.TemporaryDirectory() as folder:
         split, out = Path(folder, "split.csv"), Path(folder, "run")
         sizes = {"train": rows, "validation": BATCH, "test": BATCH}
         parts = [prepared.rows[prepared.rows["split"] == name].head(size) for name, size in sizes.items()]
         pd.concat(parts)[["id", "split"]].to_csv(split, index=False)
-        command = [sys.executable, "-m", "fairdisco_hub.train", "--data", data, "--out", str(out)]
-        # Or the run would leave out listed rows that have a copy in another split.
-        command += ["--split", str(split), "--no-find-duplicates"]
-        process = subprocess.Popen([*command, "--no-pretrained", *flags], stdout=subprocess.DEVNULL)
+        command = [sys.executable, "-P", "-m", "fairdisco_hub.train", "--data", data, "--out", str(out)]
+        command += ["--split", str(split), "--no-pretrained", *flags]
+        environment = dict(os.environ)
+        if checkout:
+            environment |= {"PYTHONPATH": str(checkout), "FAIRDISCO_CACHE": str(checkout / "cache")}
+        else:  # Or the run would leave out listed rows that have a copy in another split.
+            command.append("--no-find-duplicates")
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit("The training run failed.")
-        return pd.read_csv(out / "history.csv").iloc[-1], usage.ru_maxrss * 1024 / 1e9
+        return pd.read_csv(out / "history.csv")["images_per_second"].iloc[-1], usage.ru_maxrss * 1024 / 1e9
+
+
+def run_apart(measure: Callable[..., float], *arguments: object) -> float:
+    """Keep this process small, since a child's peak memory counts its parent's at the time of the fork."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
+def time_bare_steps(precision: str, steps: int) -> float:
+    return measure_rate(take_bare_steps(precision, steps, train=True))
+
+
+def print_ratio(title: str, one: float, against: str, other: float) -> None:
+    print(f"{title:34}{one:9.1f}  {against:24}{other:9.1f}  ratio {one / other:.2f}", flush=True)
+
+
+def compare_with_steps(asked: argparse.Namespace, prepared: Prepared) -> float:
+    """Time the trainer, an earlier commit's and the bare step in turn, and give the trainer's best rate."""
+    flags = ("--epochs", "2", "--precision", PRECISION)
+    train = partial(run_trainer, asked.data, prepared, asked.steps * BATCH, *flags)
+    runs, bare, earlier = [], [], []
+    with tempfile.TemporaryDirectory() as checkout:
+        if asked.against:
+            archive = subprocess.check_output(["git", "archive", asked.against, "fairdisco_hub"], cwd=ROOT)
+            subprocess.run(["tar", "-x", "-C", checkout], input=archive, check=True)
+        for _ in range(asked.rounds):
+            runs.append(train())
+            bare.append(run_apart(time_bare_steps, PRECISION, asked.steps))
+            earlier += [train(checkout=Path(checkout))[0]] if asked.against else []
+    ours, peak = np.max(runs, axis=0)
+    print_ratio(f"Our trainer, {PRECISION}", ours, "the bare step", max(bare))
+    trainers = {"Our trainer": ours}
+    if earlier:
+        trainers[asked.against] = max(earlier)
+        print_ratio(f"Our trainer, {PRECISION}", ours, asked.against, max(earlier))
+    print(
+        "By round:", *(np.round(rates, 1) for rates in ([rate for rate, _ in runs], bare, earlier) if rates)
+    )
+    in_fp32 = run_apart(time_bare_steps, "fp32", asked.steps)
+    for name, rate in trainers.items():
+        print_ratio(f"{name}, {PRECISION}", rate, "the bare step in fp32", in_fp32)
+    print(f"20 epochs of 12,809 images at our rate: {PAPER_IMAGES / ours:,.0f} s")
+    print(f"Peak memory in {PRECISION}: {peak:.2f} GB", flush=True)
+    return float(ours)
+
+
+def compare_with_plain_loop(asked: argparse.Namespace, prepared: Prepared, fastest: float) -> None:
+    ours, peak = run_trainer(
+        asked.data, prepared, asked.steps * BATCH, "--epochs", "2", "--precision", "fp32"
+    )
+    print(f"Peak memory in fp32: {peak:.2f} GB")
+    sizes = [prepared.info.sizes["train"] // 10, prepared.info.sizes["train"]]
+    for rows in sizes:
+        _, peak = run_trainer(asked.data, prepared, rows, "--backbone", "test_resnet", "--epochs", "1")
+        print(f"Peak memory with a tiny backbone, on {rows:,} rows: {peak:.2f} GB", flush=True)
+    baseline = time_plain_loop(prepared, asked.steps)
+    for precision, rate in {PRECISION: fastest, "fp32": ours}.items():
+        print_ratio(f"Our trainer, {precision}", rate, "the plain loop", baseline)
+
+
+def compare_reading(prepared: Prepared, steps: int) -> None:
+    batches = in_batches(np.random.default_rng(0).integers(len(prepared.rows), size=100 * BATCH), BATCH)
+    model = build_model().to(memory_format=torch.channels_last)
+    predicted = measure_rate(
+        model.probabilities(prepared.read(at), None, PRECISION) for at in batches[: 2 * steps + 1]
+    )
+    forward = measure_rate(take_bare_steps(PRECISION, 2 * steps, train=False))
+    print_ratio(f"Prediction, {PRECISION}", predicted, "the bare forward pass", forward)
+    torch.set_num_threads(1)
+    feed = Feed(prepared.read, len(prepared.rows), model.framing.shape, torch.uint8, torch.device("cpu"))
+    decoded = measure_rate(plain.make_loader(plain.Photographs(prepared, "train", SIZE), 10, workers=0))
+    cached = measure_rate(feed.batches(batches))
+    print_ratio("Batches from the cache, one core", cached, "the plain loader", decoded)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("--steps", type=int, default=5, help="timed steps of each loop")
-    arguments = parser.parse_args()
-    data, steps, precision = arguments.data, arguments.steps, fastest_precision(DEVICE)
-    prepared = prepare(data, DataOptions(**plain.ROWS), Framing(SIZE))
+    parser.add_argument("--rounds", type=int, default=2, help="turns of the trainers and the bare step")
+    parser.add_argument("--against", metavar="COMMIT", help="also time the trainer of this earlier commit")
+    asked = parser.parse_args()
+    prepared = prepare(asked.data, DataOptions(**plain.ROWS), Framing(SIZE))
     print(f"{prepared.info.name} on {DEVICE}, {torch.get_num_threads()} threads; images a second")
-
-    # The trainer first, because a child's peak memory counts its parent's at the time of the fork.
-    tiny = ["--backbone", "test_resnet", "--epochs", "1"]
-    sizes = [prepared.info.sizes["train"] // 10, prepared.info.sizes["train"]]
-    peaks = [run_our_trainer(data, prepared, rows, *tiny)[1] for rows in sizes]
-    ours = {
-        kind: run_our_trainer(data, prepared, steps * BATCH, "--epochs", "2", "--precision", kind)
-        for kind in dict.fromkeys([precision, "fp32"])
-    }
-    speed = {kind: epoch["images_per_second"] for kind, (epoch, _) in ours.items()}
-    bare, baseline = (
-        measure_rate(take_bare_steps(precision, steps, train=True)),
-        time_plain_loop(prepared, steps),
-    )
-
-    def compare(title: str, one: float, against: str, other: float) -> None:
-        print(f"{title:32}{one:9.1f}  {against:24}{other:9.1f}  ratio {one / other:.2f}", flush=True)
-
-    compare(f"Our trainer, {precision}", speed[precision], "the bare step", bare)
-    for kind in speed:
-        compare(f"Our trainer, {kind}", speed[kind], "the plain loop", baseline)
-
-    batches = in_batches(np.random.default_rng(0).integers(len(prepared.rows), size=100 * BATCH), BATCH)
-    model, threads = build_model().to(memory_format=torch.channels_last), torch.get_num_threads()
-    predicted = measure_rate(
-        model.probabilities(prepared.read(at), None, precision) for at in batches[: 2 * steps + 1]
-    )
-    forward = measure_rate(take_bare_steps(precision, 2 * steps, train=False))
-    compare(f"Prediction, {precision}", predicted, "the bare forward pass", forward)
-
-    torch.set_num_threads(1)
-    feed = Feed(prepared.read, len(prepared.rows), model.framing.shape, torch.uint8, torch.device("cpu"))
-    decoded = measure_rate(plain.make_loader(plain.Photographs(prepared, "train", SIZE), 10, workers=0))
-    compare(
-        "Batches from the cache, one core", measure_rate(feed.batches(batches)), "the plain loader", decoded
-    )
-    torch.set_num_threads(threads)
-
-    print(f"20 epochs of 12,809 images at that rate: {PAPER_IMAGES / speed[precision]:,.0f} s")
-    print("Peak memory:", ", ".join(f"{peak:.2f} GB in {kind}" for kind, (_, peak) in ours.items()))
-    print(
-        "With a tiny backbone:",
-        ", ".join(f"{p:.2f} GB on {n:,} rows" for p, n in zip(peaks, sizes, strict=True)),
-    )
+    compare_with_plain_loop(asked, prepared, compare_with_steps(asked, prepared))
+    compare_reading(prepared, asked.steps)
 
 
 if __name__ == "__main__":

@@ -87,20 +87,43 @@ def publish(
 
 
 def export(
-    model: Annotated[str, Argument(help="A run, a model's folder or a Hub id.")],
+    model: Annotated[str, Argument(help="fairdisco-skin, a run, a model's folder or a Hub id.")],
     out: Annotated[Path, Option(help="The file to write, such as model.onnx.")],
+    precision: Annotated[
+        str, Option(help="fp32; fp16, half the size, for a GPU; or int8, a quarter of the size, for a CPU.")
+    ] = "fp32",
+    data: Annotated[
+        list[str] | None,
+        Option(
+            help="Count the verdicts that change on this dataset's validation photographs, and refuse over "
+            "5% in any band of skin types. May be repeated."
+        ),
+    ] = None,
     revision: options.Revision = None,
+    *,
+    data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
     """Write a model as one ONNX file, which predicts without PyTorch, and check that its answers agree."""
     from fairdisco_hub.publishing.export import export_model
+    from fairdisco_hub.reports.table import Count, ReportTable, format_text
 
-    written = export_model(model, out, revision=revision)
+    written = export_model(model, out, precision=precision, data=data, revision=revision, **data_flags)
     size = written.path.stat().st_size
     if json:
-        print_json({"path": str(written.path), "bytes": size, "probability_difference": written.difference})
-    else:
-        print(f"Wrote {written.path} ({size / 1e6:,.1f} MB).")
-        print(
-            f"In ONNX Runtime, its probabilities differed from PyTorch's by {written.difference:.1g} at most."
-        )
+        result = {"path": str(written.path), "bytes": size, "probability_difference": written.difference}
+        print_json(result | {"precision": precision, "verdicts": list(map(vars, written.verdicts))})
+        return
+    summary = (
+        f"Wrote {written.path} ({size / 1e6:,.1f} MB, {precision}).\n"
+        f"On test pictures, its probabilities differed from PyTorch's by {written.difference:.1g} at most."
+    )
+    changes = ReportTable(
+        "Verdicts that differ from PyTorch's",
+        ["Dataset", "Band", "Changed", "No longer flagged"],
+        [
+            [one.dataset, one.band, Count(one.changed, one.photographs), one.no_longer_flagged]
+            for one in written.verdicts
+        ],
+    )
+    print(format_text([summary, changes]))

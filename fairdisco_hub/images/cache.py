@@ -8,7 +8,6 @@ would cost more than making them.
 
 import hashlib
 import math
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +20,7 @@ import numpy as np
 from PIL import Image
 
 from fairdisco_hub import files
+from fairdisco_hub.background import count_cores
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images import decoding
 from fairdisco_hub.images.hashing import THUMBNAIL_SHAPE, compute_points, make_thumbnail
@@ -157,7 +157,7 @@ def map_on_every_core(
     description: str, work: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
     """Map with a progress bar. Threads are enough: hashing, decoding and scaling release the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = count_cores()
     step = max(1, min(32, len(items) // (4 * cores)))
     with progress(description, len(items)) as advance, ThreadPoolExecutor(cores) as pool:
         starts = range(0, len(items), step)

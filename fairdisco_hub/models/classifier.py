@@ -1,17 +1,22 @@
 """FairDisCo as users hold it: a network that predicts, loads, saves and uploads."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
+import xxhash
 from huggingface_hub import PyTorchModelHubMixin
+from torch import Tensor
 
+from fairdisco_hub.background import in_batches
 from fairdisco_hub.images.inputs import Pictures
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.answering.predictor import LogitsAndZ, Predictor, SkinTypes, encode_groups
+from fairdisco_hub.models.features import choose_pass_size, skipping_unread_patches
 from fairdisco_hub.models.lineage import keep_if_current
 from fairdisco_hub.models.network import Network, evaluating, to_group_input, to_network_input
 from fairdisco_hub.models.precision import autocast
@@ -43,6 +48,7 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         *Network.__jit_unused_properties__,
         *("record", "lineage", "operating_point", "familiarity", "later_tests"),
     ]
+    _digested = (b"", "")  # A checksum of the weights, and their digest.
 
     @property
     def record(self) -> Record | None:
@@ -84,10 +90,34 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         return self._outputs(squares, encode_groups(self, groups, len(squares)), precision).probabilities
 
     def _outputs(self, squares: np.ndarray, codes: np.ndarray | None, precision: str) -> LogitsAndZ:
-        with evaluating(self), autocast(self.device, precision):
-            outputs = self.compute_outputs(to_network_input(self, squares), to_group_input(self, codes))
-        # Copied, since a class token is a view that would keep all its patch tokens alive.
-        return LogitsAndZ(*(output.float().cpu().numpy().copy() for output in outputs))
+        return LogitsAndZ(*self._run_in_passes(self.compute_outputs, squares, codes, precision))
+
+    def _run_in_passes(
+        self,
+        forward: Callable[[Tensor, Tensor | None], list[Tensor]],
+        squares: np.ndarray,
+        codes: np.ndarray | None,
+        precision: str,
+    ) -> list[np.ndarray]:
+        passes = []
+        with evaluating(self), autocast(self.device, precision), skipping_unread_patches(self.net):
+            for rows in in_batches(np.arange(len(squares)), choose_pass_size(self.device, precision)):
+                groups = to_group_input(self, None if codes is None else codes[rows])
+                outputs = forward(to_network_input(self, squares[rows]), groups)
+                # Copied, since a class token is a view that would keep all its patch tokens alive.
+                passes.append([output.to(torch.float32, copy=True) for output in outputs])
+        return [torch.cat(parts).cpu().numpy() for parts in zip(*passes, strict=True)]
+
+    def weights_digest(self) -> str:
+        """Digest the values, alike whether they are stored in half or full precision."""
+        # Every `assess` asks whether the weights have changed. A checksum tells that far sooner than SHA-256.
+        checksum = xxhash.xxh3_128()
+        for name, tensor in self.state_dict().items():
+            checksum.update(f"{name} {tensor.dtype}".encode())
+            checksum.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+        if self._digested[0] != checksum.digest():
+            self._digested = checksum.digest(), super().weights_digest()
+        return self._digested[1]
 
     def embed(
         self,
@@ -102,16 +132,11 @@ class FairDisCo(Network, Predictor, PyTorchModelHubMixin):
         It takes what `predict` takes. An unreadable file in a folder is logged and gives a row of NaN.
         """
 
+        def forward(pixels: Tensor, groups: Tensor | None) -> list[Tensor]:
+            return [self.forward_head(self.forward_features(pixels), True, groups)]
+
         def compute(squares: np.ndarray, codes: np.ndarray | None) -> np.ndarray:
-            with evaluating(self), autocast(self.device, precision):
-                features = self.forward_features(to_network_input(self, squares))
-                return (
-                    self.forward_head(features, True, to_group_input(self, codes))
-                    .float()
-                    .cpu()
-                    .numpy()
-                    .copy()
-                )
+            return self._run_in_passes(forward, squares, codes, precision)[0]
 
         return _stack(self._each(compute, images, skin_type, batch_size), (self.head_hidden_size,))
 

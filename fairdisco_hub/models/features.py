@@ -10,7 +10,7 @@ import json
 import logging
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -127,18 +127,27 @@ def cut_before_classifier(model: Network) -> Cut:
 def _cut_at_pooling(
     net: Any, forward_features: Callable[[Tensor], Tensor], branch: Branch | None = None
 ) -> Cut:
-    # Not a subclass, which may read more: a distilled one reads a second token.
-    reads_class_token = type(net) is VisionTransformer and net.global_pool == "token"
-    last = net.blocks[-1] if reads_class_token else None
-
     def pooled(images: Tensor) -> Tensor:
-        with ExitStack() as hooks:
-            if last and type(last) is Block:
-                # Nothing reads the patches after the last MLP, which is two thirds of its block's work.
-                hooks.enter_context(last.mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]))
+        with skipping_unread_patches(net):
             return net.forward_head(forward_features(images), pre_logits=True)
 
     return Cut("pooled", list(without_classifier(net)), pooled, branch)
+
+
+@contextmanager
+def skipping_unread_patches(backbone: Any) -> Iterator[None]:
+    """Where only the class token is read, give only that to the last MLP: two thirds of its block's work."""
+    with ExitStack() as hooks:
+        for net in [branch.net for branch in getattr(backbone, "branches", [])] or [backbone]:
+            # Not a subclass, which may read more: a distilled one reads a second token.
+            if (
+                type(net) is VisionTransformer
+                and net.global_pool == "token"
+                and type(net.blocks[-1]) is Block
+            ):
+                mlp = net.blocks[-1].mlp
+                hooks.enter_context(mlp.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1]))
+        yield
 
 
 def choose_pass_size(device: torch.device, precision: str) -> int:

@@ -26,10 +26,8 @@ def open_model(
             chosen
         )
     given = [*torch_only, *(["--revision"] if revision else [])]
-    if device not in (None, "auto", "cpu"):
-        given.append(f"--device {device}")
     if given:
         raise FairDiscoError(
             f"An exported file cannot be used with {listing(given)}. Give the model that it came from."
         )
-    return OnnxModel(path)
+    return OnnxModel(path, device=device)

@@ -4,7 +4,7 @@ import copy
 import logging
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,29 +15,42 @@ from PIL import Image
 from torch import Tensor, nn
 
 from fairdisco_hub import limits
-from fairdisco_hub.errors import FairDiscoError, cause_of, is_out_of_memory, require_extra
+from fairdisco_hub.background import in_batches
+from fairdisco_hub.errors import FairDiscoError, cause_of, is_out_of_memory, listing, require_extra, unknown
 from fairdisco_hub.files import check_output, whole_file
 from fairdisco_hub.models import storage
 from fairdisco_hub.models.answering.onnx_model import OnnxModel
 from fairdisco_hub.models.classifier import FairDisCo
+from fairdisco_hub.models.features import skipping_unread_patches
 from fairdisco_hub.models.network import count_inference_parameters
+from fairdisco_hub.publishing.changed_verdicts import (
+    ChangedVerdicts,
+    count_changed_verdicts,
+    prepare_datasets,
+    refuse_too_many,
+)
 from fairdisco_hub.records import exported as form
 from fairdisco_hub.records.licences import UNKNOWN_LICENCE
+from fairdisco_hub.scoring.own_split import ModelData
 
 log = logging.getLogger(__name__)
 
-TOLERANCE = 1e-3
-"""On a probability, and on a logit as a share of the largest."""
+TOLERANCES = {"fp32": 1e-3, "fp16": 0.05, "int8": 0.25}
+"""On a probability, and on a logit as a share of the largest. The wider ones only catch a broken file."""
 _OPSET = 18
 _CHECKED_BATCHES = (1, 3)
 
 
 @dataclass(frozen=True)
 class ExportResult:
-    """The file, and the most by which a probability from it differed from torch's."""
+    """The file, and how its answers differed from torch's."""
 
     path: Path
     difference: float
+    """The most by which a probability differed, on a few test pictures."""
+    precision: str = "fp32"
+    verdicts: list[ChangedVerdicts] = field(default_factory=list)
+    """For each band of each dataset that was given."""
 
 
 class _Graph(nn.Module):
@@ -46,11 +59,18 @@ class _Graph(nn.Module):
         self.model = model
 
     def forward(self, pixels: Tensor, groups: Tensor | None = None) -> tuple[Tensor, ...]:
-        return tuple(self.model.compute_outputs(pixels, groups))
+        with skipping_unread_patches(self.model.net):
+            return tuple(self.model.compute_outputs(pixels, groups))
 
 
 def export_model(
-    model: FairDisCo | str | os.PathLike[str], out: str | os.PathLike[str], *, revision: str | None = None
+    model: FairDisCo | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    precision: str = "fp32",
+    data: Any = None,
+    revision: str | None = None,
+    **data_options: Any,
 ) -> ExportResult:
     """Write a model as one ONNX file: normalised pixels in, logits first out, for any batch size.
 
@@ -58,10 +78,21 @@ def export_model(
     written unless ONNX Runtime gives torch's answers. It needs the extra `onnx`.
 
     Args:
-        model: A loaded model, a folder, a run or a Hub id.
+        model: A loaded model, `fairdisco-skin`, a folder, a run or a Hub id.
         out: The file, whose name ends in `.onnx`. Only an earlier export is replaced.
+        precision: `fp32`; `fp16`, which is half the size and for a GPU; or `int8`, which is a quarter of the
+            size, and faster on a CPU for a transformer.
+        data: A dataset, or a list of them. The verdicts that the file changes are counted on its validation
+            photographs, and nothing is written if they are over 5% of any band's.
         revision: A commit, branch or tag on the Hub.
+        data_options: As `load_dataset` takes them. On the model's own data, the defaults are its run's.
     """
+    if precision not in TOLERANCES:
+        raise unknown("precision", precision, TOLERANCES)
+    given = [] if data is None else data if isinstance(data, list | tuple) else [data]
+    if data_options and not given:
+        raise FairDiscoError(f"There is no data to apply {listing(data_options)} to. Give --data too.")
+    datasets = [ModelData(one, data_options) for one in given]
     require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
     path = Path(out).expanduser()
     if path.suffix.lower() != ".onnx":
@@ -72,28 +103,55 @@ def export_model(
     else:
         source = model if isinstance(model, str) else Path(model)
         network = FairDisCo.from_pretrained(source, revision=revision)
-    metadata = _describe_export(network)
     if 4 * count_inference_parameters(network) > limits.ONNX_BYTES:
         raise FairDiscoError(
             f"Its weights are over {limits.ONNX_BYTES // limits.GIBIBYTE} GiB in fp32, which is the most "
             "that one ONNX file holds. Export a smaller model."
         )
     network.to("cpu", torch.float32).eval()
+    metadata = _describe_export(network)
+    prepared = prepare_datasets(network, datasets) if datasets else []
     graph = _trace(network)
+    with whole_file(path) as scratch:
+        exported = _write_graph(graph, metadata, scratch)
+        difference = _check_difference(network, exported)
+        if precision != "fp32":
+            graph = _shrink(graph, exported, precision)
+            exported = _write_graph(graph, metadata.model_copy(update={"precision": precision}), scratch)
+            difference = _check_difference(network, exported)
+        verdicts = [count for one in prepared for count in count_changed_verdicts(network, exported, one)]
+        refuse_too_many(verdicts, precision)
+    if precision != "fp32" and not verdicts:
+        log.warning("Rounding to %s may change verdicts. Give --data to count them by skin type.", precision)
+    return ExportResult(path, difference, precision, verdicts)
+
+
+def _write_graph(graph: Any, metadata: form.OnnxMetadata, path: Path) -> OnnxModel:
     graph.producer_name, graph.producer_version = form.PRODUCER, version(form.PRODUCER)
     graph.doc_string = "A skin-lesion classifier. It is research software, and no medical device."
+    del graph.metadata_props[:]
     for key, value in metadata.to_properties().items():
         graph.metadata_props.add(key=key, value=value)
-    with whole_file(path) as scratch:
-        scratch.write_bytes(graph.SerializeToString())
-        difference = _check_difference(network, OnnxModel(scratch))
-    return ExportResult(path, difference)
+    path.write_bytes(graph.SerializeToString())
+    return OnnxModel(path, device="cpu")
+
+
+def _shrink(graph: Any, exported: OnnxModel, precision: str) -> Any:
+    from fairdisco_hub.publishing import shrinking  # It needs the extra `onnx`.
+
+    log.info("Converting it to %s.", precision)
+    if precision == "fp16":
+        return shrinking.convert_to_fp16(graph)
+    squares, codes = _draw_test_pictures(exported, 2)
+    samples = [exported._make_inputs(squares, codes, rows) for rows in in_batches(np.arange(len(squares)), 1)]
+    return shrinking.convert_to_int8(graph, samples)
 
 
 def _describe_export(model: FairDisCo) -> form.OnnxMetadata:
     spec, point = model.spec, model.operating_point
     if spec.model_args.get("in_chans", 3) != 3:
         raise FairDiscoError("Only a model of RGB pictures can be exported, and this one has other channels.")
+    model._probe_familiarity()  # Or the file would try its check each time that it is opened.
     terms = storage.describe_model(model).terms
     return form.OnnxMetadata(
         classes=model.classes,
@@ -150,20 +208,28 @@ def _trace(model: FairDisCo) -> Any:
     return graph
 
 
+def _draw_test_pictures(model: OnnxModel, count: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Draw blotches of colour, with groups for a model that takes them."""
+    blotches = np.random.default_rng(count).integers(0, 256, (count, 6, 6, 3), dtype=np.uint8)
+    squares = np.stack([np.asarray(Image.fromarray(one).resize(model.framing.shape[:2])) for one in blotches])
+    return squares, np.arange(count) % len(model.group_names) if model.needs_group else None
+
+
 def _check_difference(model: FairDisCo, exported: OnnxModel) -> float:
-    random, side, largest = np.random.default_rng(0), model.framing.side, 0.0
+    largest, tolerance = 0.0, TOLERANCES[exported.precision]
     for count in _CHECKED_BATCHES:
-        blotches = random.integers(0, 256, (count, 6, 6, 3), dtype=np.uint8)
-        squares = np.stack([np.asarray(Image.fromarray(one).resize((side, side))) for one in blotches])
-        codes = np.arange(count) % len(model.group_names) if model.needs_group else None
-        ours, theirs = (one._outputs(squares, codes, "fp32") for one in (model, exported))
+        squares, codes = _draw_test_pictures(exported, count)
+        ours = model._outputs(squares, codes, "fp32")
+        theirs = exported._run_pass(squares, codes, np.arange(count))
         difference = float(np.abs(ours.probabilities - theirs.probabilities).max())
         # A sure model has the same probabilities whatever is wrong, so the logits are compared too.
         in_logits = float(np.abs(ours.logits - theirs.logits).max() / max(np.abs(ours.logits).max(), 1))
-        if not (difference <= TOLERANCE and in_logits <= TOLERANCE):
+        if not (difference <= tolerance and in_logits <= tolerance):
+            remedy = "Upgrade torch, onnxscript and onnxruntime, or use another backbone."
             raise FairDiscoError(
-                f"In ONNX Runtime the exported model differs from torch by {max(difference, in_logits):.2g}, "
-                "so nothing was written. Upgrade torch, onnxscript and onnxruntime, or use another backbone."
+                f"In ONNX Runtime the {exported.precision} file differs from torch by "
+                f"{max(difference, in_logits):.2g}, so nothing was written. "
+                + (remedy if exported.precision == "fp32" else "Give a --precision with more bits.")
             )
         largest = max(largest, difference)
     return largest

@@ -17,6 +17,7 @@ PRODUCER = "fairdisco-hub"
 EXPORT_MARK = rb"(?s)\A.{0,8}" + PRODUCER.encode()
 PIXELS, GROUPS, LOGITS, REPRESENTATION = "pixel_values", "groups", "logits", "representation"
 KINDS = "kinds"
+Precision = Literal["fp32", "fp16", "int8"]
 _TEXT = ("licence", "weights_digest")
 
 
@@ -38,6 +39,7 @@ class OnnxMetadata(Strict):
     kinds: list[str] = Field([], max_length=limits.CLASSES)
     """Only for a model that has a third output, with a logit for each."""
     preprocessing: Preprocessing
+    precision: Precision = "fp32"
     threshold: float | None = None
     """The operating point's, repeated for programs that want only the number."""
     operating_point: OperatingPoint | None = None
@@ -46,6 +48,7 @@ class OnnxMetadata(Strict):
     groups: list[str] = []
     """Only for a model that takes the group as a second input."""
     weights_digest: str
+    """Of the model that it came from, at any precision."""
     familiarity: Familiarity | None = None
 
     @model_validator(mode="after")
