@@ -1,14 +1,8 @@
 """An exported graph in fewer bits. Its inputs and outputs stay in float32."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
-import onnx
 import onnxruntime
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
-from onnxruntime.quantization import quantize_dynamic
-from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel as GraphEditor
 
@@ -30,26 +24,23 @@ def convert_to_int8(graph: ModelProto, samples: list[dict[str, np.ndarray]]) -> 
     `samples` are the inputs for a few pictures, one at a time. The heads, which are `Gemm`, stay as they are.
     """
     weights = {tensor.name: tensor for tensor in graph.graph.initializer}
-    layers = [
-        node for node in graph.graph.node if node.op_type in ("MatMul", "Conv") and node.input[1] in weights
-    ]
-    products = [node for node in layers if node.op_type == "MatMul"]
-    rounding = _measure_rounding(graph, products, samples)
-    sturdy = [node for node in products if rounding[node.name] <= _MOST_ROUNDING]
-    left = {node.input[1]: node for node in layers}
-    for name in left.keys() - {node.input[1] for node in sturdy}:
-        if np.prod(weights[name].dims) >= _LEAST_WEIGHTS:
-            _store_in_eight_bits(graph, weights[name], 0 if left[name].op_type == "Conv" else -1)
-    if not sturdy:  # An empty list would mean every layer.
-        return graph
-    add_pre_process_metadata(graph)  # The exporter has optimised it already.
-    with tempfile.TemporaryDirectory() as folder:
-        path, names = Path(folder, "int8.onnx"), [node.name for node in sturdy]
-        # Without VNNI, a processor's sums overflow unless the weights leave one bit free.
-        quantize_dynamic(
-            graph, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=names
-        )
-        return onnx.load(path)
+    layers = [node for node in graph.graph.node if node.op_type in ("MatMul", "Conv")]
+    layers = [node for node in layers if node.input[1] in weights]
+    rounding = _measure_rounding(graph, [node for node in layers if node.op_type == "MatMul"], samples)
+    replacements = {}
+    for node in layers:
+        values = numpy_helper.to_array(weights[node.input[1]])
+        if rounding.get(node.output[0], np.inf) <= _MOST_ROUNDING and values.ndim == 2:
+            replacements[node.output[0]] = _multiply_in_eight_bits(graph, node, values)
+        elif values.size >= _LEAST_WEIGHTS:
+            replacements[node.output[0]] = _store_in_eight_bits(graph, node, values)
+    nodes = [new for node in graph.graph.node for new in replacements.get(node.output[0], [node])]
+    used = {name for node in nodes for name in node.input}
+    kept = [tensor for tensor in graph.graph.initializer if tensor.name in used]
+    small = helper.make_graph(nodes, graph.graph.name, graph.graph.input, graph.graph.output, kept)
+    return helper.make_model(
+        small, ir_version=graph.ir_version, opset_imports=graph.opset_import, functions=graph.functions
+    )
 
 
 def _measure_rounding(
@@ -71,7 +62,7 @@ def _measure_rounding(
         inputs = dict(zip(names, session.run(names, sample), strict=True))
         for node in products:
             lost = _measure_loss(inputs[node.input[0]], numpy_helper.to_array(weights[node.input[1]]))
-            worst[node.name] = max(lost, worst.get(node.name, 0))
+            worst[node.output[0]] = max(lost, worst.get(node.output[0], 0))
     return worst
 
 
@@ -84,15 +75,42 @@ def _measure_loss(inputs: np.ndarray, weights: np.ndarray) -> float:
     return float(np.median(np.linalg.norm(errors, axis=1) / (np.linalg.norm(outputs, axis=1) + 1e-30)))
 
 
-def _store_in_eight_bits(graph: ModelProto, tensor: TensorProto, channel_axis: int) -> None:
-    """A runtime turns such weights back into floats as it loads them."""
-    name, values = tensor.name, numpy_helper.to_array(tensor)
-    others = tuple(np.delete(np.arange(values.ndim), channel_axis))
-    scales = np.abs(values).max(axis=others, keepdims=True).clip(min=1e-30) / 127
-    tensor.CopyFrom(numpy_helper.from_array((values / scales).round().astype(np.int8), f"{name}.int8"))
-    graph.graph.initializer.append(numpy_helper.from_array(scales, f"{name}.scales"))
-    # Not DequantizeLinear, which ONNX Runtime would compute again for every picture.
-    graph.graph.node.insert(0, helper.make_node("Mul", [f"{name}.steps", f"{name}.scales"], [name]))
-    graph.graph.node.insert(
-        0, helper.make_node("Cast", [f"{name}.int8"], [f"{name}.steps"], to=TensorProto.FLOAT)
+def _multiply_in_eight_bits(graph: ModelProto, node: NodeProto, values: np.ndarray) -> list[NodeProto]:
+    """Give ONNX's dynamic quantisation of a product, with a scale for each of the weights' columns.
+
+    A processor without VNNI adds the products of neighbouring weights in 16 bits, so their sum must fit in 8.
+    ONNX Runtime's own quantiser ensures that by halving every weight's range, which nearly doubles the error.
+    """
+    largest = np.abs(np.concatenate([values, values[:-1] + values[1:]])).max(axis=0)
+    steps, scales = _add_rounded_weights(graph, node, values, largest)
+    rounded, scale, zero, sums, floats, both_scales = (
+        f"{node.output[0]}.{part}" for part in ("rounded", "scale", "zero", "sums", "floats", "both_scales")
     )
+    return [
+        helper.make_node("DynamicQuantizeLinear", [node.input[0]], [rounded, scale, zero]),
+        helper.make_node("Mul", [scale, scales], [both_scales]),
+        helper.make_node("MatMulInteger", [rounded, steps, zero], [sums]),
+        helper.make_node("Cast", [sums], [floats], to=TensorProto.FLOAT),
+        helper.make_node("Mul", [floats, both_scales], node.output),
+    ]
+
+
+def _store_in_eight_bits(graph: ModelProto, node: NodeProto, values: np.ndarray) -> list[NodeProto]:
+    """Give the layer with weights that a runtime turns back into floats as it loads them."""
+    inputs = tuple(range(1, values.ndim)) if node.op_type == "Conv" else -2
+    steps, scales = _add_rounded_weights(graph, node, values, np.abs(values).max(axis=inputs, keepdims=True))
+    floats, node.input[1] = f"{node.output[0]}.floats", f"{node.output[0]}.weights"
+    # Not DequantizeLinear, which ONNX Runtime would compute again for every picture.
+    cast = helper.make_node("Cast", [steps], [floats], to=TensorProto.FLOAT)
+    return [cast, helper.make_node("Mul", [floats, scales], [node.input[1]]), node]
+
+
+def _add_rounded_weights(
+    graph: ModelProto, node: NodeProto, values: np.ndarray, largest: np.ndarray
+) -> tuple[str, str]:
+    """Add the weights as whole steps, 127 of which make `largest`, and the steps' sizes. Give their names."""
+    scales = largest.clip(min=1e-30) / 127
+    names = f"{node.output[0]}.steps", f"{node.output[0]}.scales"
+    arrays = (values / scales).round().astype(np.int8), scales
+    graph.graph.initializer.extend(map(numpy_helper.from_array, arrays, names))
+    return names

@@ -12,6 +12,8 @@ from PIL import Image
 from fairdisco_hub import FairDisCo, FairDiscoError
 from fairdisco_hub.images.augment import draw_warps, warp
 from fairdisco_hub.images.framing import Framing
+from fairdisco_hub.models import network
+from fairdisco_hub.models.network import digest_tensors
 from fairdisco_hub.models.precision import choose_device, fastest_precision, memory_format, precision_used
 from tests.models.conftest import LABELS, tiny
 
@@ -51,6 +53,28 @@ def test_files_folders_images_and_batch_sizes_agree(pictures):
     first, second = model.predict(files[:2])
     assert list(first) == LABELS and sum(first.values()) == pytest.approx(1) and first != second
     assert model.predict(files[0], precision="bf16")[0] not in (first, {})
+
+
+def test_a_batch_goes_in_passes_and_gives_the_plain_networks_answers(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    model, groups, seen = tiny("test_vit", heads=["group_input"]), torch.arange(6), []
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 48, 48, 3), dtype=np.uint8)
+    model.net.blocks[-1].mlp.register_forward_hook(lambda *call: seen.append(tuple(call[2].shape[:2])))
+    answers = model.predict(pixels, skin_type=list("123456"))
+    with torch.no_grad():
+        expected = model(model.normalise(torch.from_numpy(pixels).permute(0, 3, 1, 2).float()), groups)
+    np.testing.assert_allclose([list(row.values()) for row in answers], expected.softmax(dim=1), atol=1e-5)
+    assert seen == [(4, 1), (2, 1), (6, 10)]  # The class token alone, and then with its nine patches again.
+
+
+def test_the_weights_are_digested_again_only_when_they_change(monkeypatch):
+    model, digests = tiny(), []
+    monkeypatch.setattr(
+        network, "digest_tensors", lambda state: digests.append(digest_tensors(state)) or digests[-1]
+    )
+    assert model.weights_digest() == model.weights_digest() and len(digests) == 1
+    model.get_classifier().bias.data[0] += 1  # Through `data`, which torch does not count as a change.
+    assert model.weights_digest() == digest_tensors(model.state_dict()) != digests[0]
 
 
 def test_atrb_asks_for_the_skin_type(pictures):
