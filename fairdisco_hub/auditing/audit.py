@@ -28,7 +28,7 @@ from fairdisco_hub.metrics.sensitivity import DEFAULT_GAP
 from fairdisco_hub.metrics.statistics import Statistic, why_undefined, within
 from fairdisco_hub.predictions.own_table import from_probabilities
 from fairdisco_hub.predictions.predictions import Predictions
-from fairdisco_hub.records.audit import Audit, Chance, Estimate, Group
+from fairdisco_hub.records.audit import Audit, Chance, Estimate, Group, Unanswered
 
 
 def audit_scored(
@@ -96,6 +96,7 @@ def measure(
         classes=read.classes,
         threshold=read.threshold,
         melanoma_threshold=None if read.threshold is None else read.melanoma_threshold,
+        unanswered=_count_unanswered(read),
         metrics={},
         groups=_measure_groups(read, model),
         left_out={
@@ -141,6 +142,7 @@ def _add_misses(audit: Audit, read: Predictions, model: Resampled, detect_gap: f
                     "sensitivity": counter.estimate_rate("sensitivity", code),
                     "specificity": counter.estimate_rate("specificity", code),
                     "positive_auc": counter.estimate_auc(code),
+                    "unanswered": _count_unanswered(read, code),
                 }
             )
     predictive = counter.estimate_predictive_values(audit.prevalence) if audit.prevalence else {}
@@ -148,6 +150,7 @@ def _add_misses(audit: Audit, read: Predictions, model: Resampled, detect_gap: f
         update={
             "positive": read.positive_class,
             "cases": counter.count_cases(),
+            "unanswered": _count_unanswered(read),
             "metrics": audit.metrics | counter.estimate_metrics() | predictive,
             "groups": groups,
             "power": counter.estimate_power(detect_gap),
@@ -251,10 +254,19 @@ def _measure_groups(read: Predictions, model: Resampled) -> dict[str, Group]:
             recall=name_classes(recall, code, "of"),
             precision=name_classes(precision, code, "predicted as"),
             calibration_error=_estimate_calibration(read, code),
+            unanswered=_count_unanswered(read, code),
             title=read.group_names.get(name),
         )
         for code, name in enumerate(read.groups)
     }
+
+
+def _count_unanswered(read: Predictions, group: int | None = None) -> Unanswered | None:
+    if (rows := read.unanswered) is None:
+        return None
+    rows = rows if group is None else rows & (read.group == group)
+    positives = 0 if read.positive_class is None else (read.label[rows] == read.positive_code).sum()
+    return Unanswered(rows=int(rows.sum()), positives=int(positives), wrong=int((~read.correct[rows]).sum()))
 
 
 def _estimate_calibration(read: Predictions, group: int) -> Estimate:

@@ -39,6 +39,17 @@ def benchmark(
             "--add-to-card", help="Test the model at its operating point, and show the result on its card."
         ),
     ] = False,
+    robustness: Annotated[
+        bool,
+        typer.Option(
+            "--robustness",
+            help="Score the photographs again darker, brighter, warmer, cooler, blurred, compressed and "
+            "off-centre, and count misses and changed verdicts by band.",
+        ),
+    ] = False,
+    robustness_sample: Annotated[
+        int, typer.Option(help="The most positive cases, and the most others, that it takes from a band.")
+    ] = 100,
     *,
     scoring_flags: options.ScoringFlags,
     data_flags: options.DataFlags,
@@ -60,6 +71,8 @@ def benchmark(
         threshold=threshold,
         keep_columns=keep_columns,
         add_to_card=add_to_card,
+        robustness=robustness,
+        robustness_sample=robustness_sample,
         **flags,
     )
     if json:

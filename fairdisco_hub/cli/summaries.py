@@ -15,6 +15,7 @@ from fairdisco_hub.reports.api import audit
 from fairdisco_hub.reports.caveats import describe_precancerous
 from fairdisco_hub.reports.misses_at_a_glance import index_by_dataset, tabulate_levels
 from fairdisco_hub.reports.pages import fraction
+from fairdisco_hub.reports.robustness import tabulate_robustness
 from fairdisco_hub.reports.sections import (
     WITHOUT_PRECANCEROUS,
     count_missed,
@@ -77,7 +78,13 @@ def _list_figures(record: Record) -> dict[str, Cell]:
 def summarise_benchmark(results: Sequence[BenchmarkResult], out: Path) -> str:
     rows = [(one.model, _list_scores(one.record) if one.record else {"Tested": "failed"}) for one in results]
     note = "\n".join(_qualify_benchmark(results, out))
-    return format_text([ReportTable.from_rows("", "Model", rows, note=note).restyle(low=None)])
+    changed = [
+        replace(table, title=f"{one.model}: {table.title}")
+        for one in results
+        if one.record and one.record.robustness
+        for table in tabulate_robustness(one.record.robustness)
+    ]
+    return format_text([ReportTable.from_rows("", "Model", rows, note=note).restyle(low=None), *changed])
 
 
 def _list_scores(record: Record) -> dict[str, Cell]:

@@ -9,11 +9,11 @@ import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -24,7 +24,6 @@ from fairdisco_hub.background import in_batches, read_ahead
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, read_cached, write_cached
 from fairdisco_hub.images import decoding
-from fairdisco_hub.images.cache import ImageCache
 from fairdisco_hub.models.backbones.building import without_classifier
 from fairdisco_hub.models.backbones.side_by_side import Branch
 from fairdisco_hub.models.network import Network, digest_tensors, evaluating, to_network_input
@@ -37,6 +36,11 @@ _MOST_IMAGES_A_PASS = 64
 
 ComputeBatch = Callable[[np.ndarray], np.ndarray]
 """From uint8 pixels (B, H, W, 3) to float32 values (B, ...)."""
+
+
+class Pixels(Protocol):
+    def read(self, contents: Sequence[str]) -> np.ndarray:
+        """Read uint8 (B, H, W, 3) of the images with these names."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Features:
         wanted = {self.contents[position]: position for position in positions}
         return np.array([position for content, position in wanted.items() if not self.stored(content)])
 
-    def fill(self, missing: np.ndarray, images: ImageCache, compute: ComputeBatch, batch_size: int) -> None:
+    def fill(self, missing: np.ndarray, images: Pixels, compute: ComputeBatch, batch_size: int) -> None:
         def read(batch: np.ndarray) -> np.ndarray:
             # A short batch is filled up, since a batch's size can change the last bits.
             return images.read([self.contents[position] for position in np.resize(batch, batch_size)])
@@ -176,7 +180,7 @@ def name_features_folder(model: Network, cut: Cut, precision: str = "fp32") -> P
 
 def cache_features(
     model: Network,
-    images: ImageCache,
+    images: Pixels,
     contents: list[str],
     positions: np.ndarray,
     cut: Cut,
@@ -190,7 +194,7 @@ def cache_features(
 
 
 def _cache_cut(
-    model: Network, images: ImageCache, contents: list[str], positions: np.ndarray, cut: Cut, precision: str
+    model: Network, images: Pixels, contents: list[str], positions: np.ndarray, cut: Cut, precision: str
 ) -> Features:
     def compute(squares: np.ndarray) -> np.ndarray:
         with evaluating(model), autocast(model.device, precision):

@@ -37,7 +37,8 @@ from fairdisco_hub.models.lineage import (
     unite_hashes,
 )
 from fairdisco_hub.models.network import Network, describe_preprocessing
-from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests
+from fairdisco_hub.records.later_tests import LATER_TESTS, LaterTests, RobustnessTest
+from fairdisco_hub.records.leaks import describe_leaks
 from fairdisco_hub.records.model import FAMILIARITY, LAYOUT, Familiarity, Spec
 from fairdisco_hub.records.operating_point import OPERATING_POINT, Level, OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import Record, read_record, serialise_record
@@ -149,6 +150,7 @@ def describe_model(model: Network) -> CardSubject:
         flags_unfamiliar=current.familiarity.tells_skin if current.familiarity else False,
         members=spec.members,
         later_tests=current.later_tests.results if current.later_tests else [],
+        robustness=current.later_tests.robustness if current.later_tests else [],
     )
 
 
@@ -192,9 +194,22 @@ def store_operating_point(model: Network, folder: Path, point: OperatingPoint) -
 
 def store_later_test(model: Network, folder: Path, record: Record, levels: Sequence[Level] = ()) -> None:
     """Add a benchmark's result to the folder that `model` was loaded from, and show it on the card there."""
-    tests = _drop_outdated(model).later_tests or LaterTests(weights_digest=model.weights_digest())
-    model.attachments.later_tests = tests.with_result(record, levels)
+    tests = _find_later_tests(model).with_result(record, levels)
+    if record.robustness:
+        test = RobustnessTest(data=record.data, result=record.robustness, leaks=describe_leaks([record]))
+        tests = tests.with_robustness(test)
+    model.attachments.later_tests = tests
     _store_with_card(model, folder, LATER_TESTS)
+
+
+def store_robustness(model: Network, folder: Path, test: RobustnessTest) -> None:
+    """Add a test of robustness that has no benchmark's record, as `store_later_test` adds one that has."""
+    model.attachments.later_tests = _find_later_tests(model).with_robustness(test)
+    _store_with_card(model, folder, LATER_TESTS)
+
+
+def _find_later_tests(model: Network) -> LaterTests:
+    return _drop_outdated(model).later_tests or LaterTests(weights_digest=model.weights_digest())
 
 
 def _store_with_card(model: Network, folder: Path, changed: str) -> None:

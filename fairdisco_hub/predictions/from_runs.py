@@ -119,7 +119,8 @@ def from_outcomes(name: str, outcomes: Outcomes, record: Record | None) -> Predi
         outcomes.group,
         why_no_probabilities="a file of outcomes holds at most the positive class's score",
     )
-    read = read.regroup().with_columns(patient=outcomes.patient).with_diagnoses(outcomes.name_diagnoses())
+    read = read.regroup().with_columns(patient=outcomes.patient, no_answer=outcomes.no_answer)
+    read = read.with_diagnoses(outcomes.name_diagnoses())
     if record is None:
         scale = get_scale(tell_scale("group", read.groups))
         return replace(read, scale=scale.name, attribute=scale.attribute)

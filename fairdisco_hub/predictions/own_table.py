@@ -31,6 +31,7 @@ from fairdisco_hub.predictions.score_columns import (
     with_melanoma_scores,
     with_probabilities,
 )
+from fairdisco_hub.records.outcomes import NO_ANSWER
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.tables import (
     Grouping,
@@ -49,7 +50,7 @@ PREDICTIONS_MARK = rb"\Aid,label,(group,)?prediction,"
 _LEADING_COLUMNS = ("id", "label", "group", "prediction")
 _SCALE, _ATTRIBUTE, _GROUP_NAME = "group_scale", "group_attribute", "group_name"
 _POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD = "positive_class", "decision_threshold", "melanoma_threshold"
-_OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis", MELANOMA_PROBABILITY)
+_OPTIONAL_COLUMNS = (*UNITS, "source", "diagnosis", MELANOMA_PROBABILITY, NO_ANSWER)
 STATED_COLUMNS = (_SCALE, _ATTRIBUTE, _GROUP_NAME, _POSITIVE, _THRESHOLD, _MELANOMA_THRESHOLD)
 """In these a table of ours states what a reader would otherwise have to guess."""
 
@@ -82,7 +83,7 @@ def from_probabilities(
             f"The test rows have {strays}, and the classes are {listing(classes)}. List every class."
         )
     read = with_positive(Predictions.of("the predictions", list(classes), labels), positive)
-    read = read.with_columns(**{MELANOMA_PROBABILITY: rows.get(MELANOMA_PROBABILITY)})
+    read = read.with_columns(**{name: rows.get(name) for name in (MELANOMA_PROBABILITY, NO_ANSWER)})
     read, probabilities = (
         replace(read, melanoma_threshold=melanoma_threshold),
         np.asarray(probabilities, float),
@@ -172,6 +173,11 @@ def read_own_table(table: Table, options: TableOptions, record: Record | None) -
         read = read.with_grouping(_read_groups(table, roles["groups"], options.scale, record))
     # A `diagnosis` further right was kept from the dataset or added by hand, and may hold anything.
     written = table.columns[: table.columns.index(_SCALE)] if _SCALE in table.columns else []
+    if NO_ANSWER in written:
+        read, table = (
+            read.with_columns(no_answer=np.asarray(table.numbers(NO_ANSWER))),
+            table.without([NO_ANSWER]),
+        )
     options = replace(
         options,
         id=options.id or ("id" if "id" in table.columns else None),

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairdisco_hub.errors import FairDiscoError, listing, unknown
 from fairdisco_hub.metrics.counts import Counts, Shape, decide, tally
-from fairdisco_hub.records.outcomes import encode_patients
+from fairdisco_hub.records.outcomes import NO_ANSWER, encode_patients
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.tables import Grouping, ScaleName, band_of, label_key
 from fairdisco_hub.tables.groups import sort_groups
@@ -124,6 +124,11 @@ class Predictions:
     @property
     def confidence(self) -> np.ndarray | None:
         return self.columns["confidence"].to_numpy() if "confidence" in self.columns else None
+
+    @property
+    def unanswered(self) -> np.ndarray | None:
+        """Whether the model declined each row. None where it cannot decline, or that is not recorded."""
+        return self.columns[NO_ANSWER].to_numpy() == 1 if NO_ANSWER in self.columns else None
 
     @property
     def ranking(self) -> np.ndarray | None:

@@ -124,6 +124,16 @@ class Power(Strict):
     """By group, the smallest shortfall that these counts would show. None where none would show."""
 
 
+class Unanswered(Strict):
+    """The rows that the model declined. They stay in every figure."""
+
+    rows: int
+    positives: int
+    """Those of the audit's positive class."""
+    wrong: int
+    """Those that count as given the wrong class, as each does that has no probabilities behind it."""
+
+
 class Group(Strict):
     n: int
     accuracy: Estimate
@@ -140,6 +150,7 @@ class Group(Strict):
     expected_sensitivity: float | None = None
     """What the group's mix of diagnoses predicts, from each one's sensitivity over all groups."""
     calibration_error: Estimate | None = None
+    unanswered: Unanswered | None = None
     title: str | None = None
     """The group's name on pages, where that is not its key."""
 
@@ -165,6 +176,8 @@ class Audit(Strict):
     melanoma_threshold: float | None = None
     """Beside it, the probability of melanoma from which a row also counts as `positive`."""
     cases: Cases | None = None
+    unanswered: Unanswered | None = None
+    """None where the model cannot decline a row, or that was not recorded."""
     metrics: dict[str, Estimate]
     """By their names in `METRICS`, as it was when the audit was made."""
     gap_p_value: float | None = None

@@ -24,6 +24,8 @@ from fairdisco_hub.tables.diagnoses import KINDS, sort_diagnoses
 
 OUTCOMES_SUFFIX = ".outcomes"
 OUTCOMES_MARK = rb'\A\{\s*"format":\s*[12],\s*"n":'
+NO_ANSWER = "no_answer"
+"""The column that is 1 where the model declined a row. Such a row still has a prediction and a score."""
 _LOWEST_CODE = -1
 _LARGEST_LOGIT, _STEPS_A_LOGIT = 16, 256
 _FEWEST_TO_NAME = 5
@@ -43,6 +45,7 @@ class Outcomes:
     """The probability of the audit's positive class. Format 1 rounded its logit to 1/256."""
     diagnoses: list[str] = field(default_factory=list)
     diagnosis: np.ndarray | None = None
+    no_answer: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.label)
@@ -66,6 +69,7 @@ class _Stored(Strict):
     """In place of `score`, where the scores are as format 1 rounded them."""
     diagnoses: list[str] | None = None
     diagnosis: str | None = None
+    no_answer: str | None = None
 
 
 def outcomes_path(record_path: Path) -> Path:
@@ -115,6 +119,7 @@ def write_outcomes(
         score=None if scores is None else np.asarray(scores, dtype="<f8")[order],
         diagnoses=diagnoses,
         diagnosis=diagnosis,
+        no_answer=ordered[NO_ANSWER].to_numpy() if NO_ANSWER in ordered else None,
     )
     store_outcomes(record_path, outcomes)
 
@@ -132,6 +137,7 @@ def store_outcomes(record_path: Path, outcomes: Outcomes) -> None:
         patient=None if outcomes.patient is None else _pack(outcomes.patient),
         diagnoses=outcomes.diagnoses or None,
         diagnosis=None if outcomes.diagnosis is None else _pack(outcomes.diagnosis),
+        no_answer=None if outcomes.no_answer is None else _pack(outcomes.no_answer),
         **({} if outcomes.score is None else _pack_scores(outcomes.score)),
     )
     write_file(outcomes_path(record_path), stored.model_dump_json(exclude_none=True) + "\n")
@@ -157,6 +163,7 @@ def read_outcomes(record_path: Path) -> Outcomes:
             score=_unpack_scores(stored),
             diagnoses=diagnoses,
             diagnosis=None if stored.diagnosis is None else _unpack(stored.diagnosis, n, named),
+            no_answer=None if stored.no_answer is None else _unpack(stored.no_answer, n, range(2)),
         )
     except (ValueError, zlib.error) as error:
         raise FairDiscoError(f"{path} is damaged ({error}). Score the model again.") from error

@@ -12,6 +12,7 @@ from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.records.migrations import Json, migrate_record
 from fairdisco_hub.records.model import Lineage
+from fairdisco_hub.records.robustness import Robustness
 from fairdisco_hub.records.strict import Strict
 
 
@@ -110,6 +111,7 @@ class Record(Strict):
     datasets: list[DatasetResult] = []
     """Each apart, where a run trained on several."""
     origin: Origin | None = None
+    robustness: Robustness | None = None
     notes: list[str] = []
     """Sentences on how this model met this test set, such as a class map or absent classes."""
     versions: dict[str, str]

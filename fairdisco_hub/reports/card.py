@@ -12,7 +12,7 @@ from fairdisco_hub.auditing.wording import name_cases, phrase_group, title_group
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Audit, Estimate
 from fairdisco_hub.records.identity import Identities
-from fairdisco_hub.records.later_tests import LaterTest
+from fairdisco_hub.records.later_tests import LaterTest, RobustnessTest
 from fairdisco_hub.records.leaks import attribute_sentences, describe_leaks, describe_left_out
 from fairdisco_hub.records.licences import ALL_TERMS, Terms, licence_metadata
 from fairdisco_hub.records.model import Lineage, hub_origin
@@ -29,6 +29,7 @@ from fairdisco_hub.reports.misses_at_a_glance import (
 )
 from fairdisco_hub.reports.pages import COLOURS, render, start_plot, svg
 from fairdisco_hub.reports.plots import UNIT, draw_intervals
+from fairdisco_hub.reports.robustness import tabulate_robustness
 from fairdisco_hub.reports.table import ReportTable
 from fairdisco_hub.tables import SCALES
 from fairdisco_hub.tables.groups import Banding
@@ -74,6 +75,7 @@ class CardSubject:
     flags_unfamiliar: bool | None = False
     """Whether it gives no answer for a picture that shows no skin. None is for a check that is untried."""
     later_tests: list[LaterTest] = field(default_factory=list)
+    robustness: list[RobustnessTest] = field(default_factory=list)
     members: int = 1
     """How many runs' heads it is the mean of."""
     loads_as: str | None = None
@@ -173,7 +175,8 @@ def _list_columns(point: OperatingPoint | None, own: list[Evidence], later: list
         current = [_identify_level(level) for level in point.list_levels()] if point else []
         levels = {one.sensitivity: one.datasets[0] for one in stored if _identify_level(one) in current}
         if point or audit.positive == positive:
-            columns.append(Column(Glance.of_audit(title, audit, data), test.leaks, test.caveats, levels))
+            notes = [*test.caveats, *sections.describe_unanswered(audit)]
+            columns.append(Column(Glance.of_audit(title, audit, data), test.leaks, notes, levels))
     return columns
 
 
@@ -228,6 +231,8 @@ def generate_card_files(
         scope=attribute_sentences({column.glance.title: column.caveats for column in columns}),
         levels=tabulate_levels(by_title, point.positive) if point and len(point.levels) > 1 else None,
         tabulate_performance=tabulate_performance,
+        tabulate_robustness=tabulate_robustness,
+        list_data_caveats=list_data_caveats,
         record=record,
         own=own,
         later=later,

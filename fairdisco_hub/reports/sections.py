@@ -35,6 +35,7 @@ MISS_METRICS = ("sensitivity", "specificity", "positive_auc")
 """The metrics that stand beside the counts of misses, and so in no other table."""
 WITHOUT_PRECANCEROUS = "without actinic keratoses"
 MISSED_MELANOMAS = "Missed melanomas"
+NO_ANSWER = "No answer"
 _EXPECTED = "Its mix predicts"
 _MOST_ROWS_OPEN = 12
 _MOST_COLUMNS = 6
@@ -58,11 +59,11 @@ def tabulate_audit(audit: Audit, spread: Mapping[str, float] | None = None) -> S
     accuracy, classes = _tabulate_accuracy(audit), _tabulate_classes(audit)
     if audit.positive:
         leading = [_tabulate_gate(audit), tabulate_misses(audit), _tabulate_diagnoses(audit)]
-        leading.append(_tabulate_predictive_values(audit))
+        leading += [_tabulate_unanswered(audit), _tabulate_predictive_values(audit)]
         by_diagnosis = [_tabulate_diagnoses_by_band(audit), _tabulate_false_alarms(audit)]
         parts = leading, by_diagnosis, [*overall, *([accuracy] if audit.groups else []), classes]
     else:
-        parts = [accuracy], [], [*overall, classes]
+        parts = [accuracy, _tabulate_unanswered(audit)], [], [*overall, classes]
     return Sections(*([table for table in part if table.rows] for part in parts))
 
 
@@ -91,6 +92,8 @@ def list_telling_misses(audit: Audit) -> dict[str, Cell]:
         cells[MISSED_MELANOMAS] = count_missed(melanoma.cases)
     if rest := audit.without_precancerous:
         cells[f"Missed, {WITHOUT_PRECANCEROUS}"] = count_missed(rest.cases)
+    if audit.unanswered and audit.unanswered.rows:
+        cells[NO_ANSWER] = Count(audit.unanswered.rows, audit.n)
     return cells
 
 
@@ -240,6 +243,44 @@ def _tabulate_diagnoses_by_band(audit: Audit) -> ReportTable:
         for name, kind in find_missable(audit).items()
     }
     return tabulate_by_band(audit, "Missed cases", cells)
+
+
+def _tabulate_unanswered(audit: Audit) -> ReportTable:
+    if not (audit.unanswered and audit.unanswered.rows):
+        return ReportTable("", [], [])
+
+    def count(part: Audit | Group) -> np.ndarray:
+        """Give [unanswered, all] for the rows, and for the positive cases."""
+        rows, positives = (part.unanswered.rows, part.unanswered.positives) if part.unanswered else (0, 0)
+        return np.array([[rows, part.n], [positives, part.cases.positives if part.cases else 0]])
+
+    banding = find_banding(audit)
+    counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, 2), int))
+    for key, group in audit.groups.items():
+        counts[banding.heading(banding.band_of(key))] += count(group)
+    if audit.groups and audit.unknown_group:
+        counts["(unknown)"] = (count(audit) - sum(counts.values())).clip(0)  # Seeds' means are rounded.
+    counts["(all)"] = count(audit)
+    titles = ["Rows", *([capitalise(name_cases(audit.positive))] if audit.positive else [])]
+    return ReportTable(
+        title_by_group(NO_ANSWER, audit),
+        [title_corner(audit), *titles],
+        [[name, *(Count(*pair) for pair in pairs.tolist()[: len(titles)])] for name, pairs in counts.items()],
+        "These rows stay in every figure. Each is scored by the probabilities that the model withheld, and "
+        f"as wrong where there are none. Of the {audit.unanswered.rows:,}, that makes "
+        f"{audit.unanswered.wrong:,} wrong.",
+    )
+
+
+def describe_unanswered(audit: Audit) -> list[str]:
+    """Say how many rows got no answer, where a table has no room for them."""
+    if not (audit.unanswered and audit.unanswered.rows and audit.cases):
+        return []
+    return [
+        f"It gives no answer for {audit.unanswered.rows:,} of the {audit.n:,} photographs, with "
+        f"{audit.unanswered.positives:,} {name_cases(str(audit.positive))} among them. They count by the "
+        "probabilities that it withheld."
+    ]
 
 
 def _tabulate_gate(audit: Audit) -> ReportTable:

@@ -41,7 +41,14 @@ from fairdisco_hub.scoring.inference import Compute, score_split
 from fairdisco_hub.scoring.labels import STORED, Rule, parse_threshold
 from fairdisco_hub.scoring.levels import decide_at
 from fairdisco_hub.scoring.own_split import ModelData
-from fairdisco_hub.scoring.results import write_test_results
+from fairdisco_hub.scoring.results import gather_probabilities, write_test_results
+from fairdisco_hub.scoring.robustness import (
+    DEFAULT_SAMPLE,
+    Tested,
+    check_sample,
+    find_missable_class,
+    measure_robustness,
+)
 
 log = logging.getLogger(__name__)
 
@@ -149,6 +156,8 @@ class _Job:
     threshold: float | str | None
     keep_columns: bool
     add_to_card: bool
+    robustness_sample: int | None
+    """None for no test of robustness."""
 
 
 def run_benchmark(
@@ -163,6 +172,8 @@ def run_benchmark(
     threshold: float | str | None = None,
     keep_columns: bool = False,
     add_to_card: bool = False,
+    robustness: bool = False,
+    robustness_sample: int = DEFAULT_SAMPLE,
     device: str | None = None,
     precision: str = "auto",
     batch_size: int = 32,
@@ -182,10 +193,16 @@ def run_benchmark(
         keep_columns: Copy the columns of the data's table into the predictions.
         add_to_card: Also store the result with the model, and show it on its card. Ours only. A model with
             an operating point is then tested at it, unless `threshold` or `positive` is given.
+        robustness: Score the photographs again darker, brighter, warmer, cooler, blurred, compressed and
+            off-centre. `record.robustness` then has the misses and changed verdicts by band.
+        robustness_sample: The most positive cases, and the most other cases, that it takes from a band.
         precision: `fp32`, `bf16`, `fp16`, or `auto` for the fastest on this device. The record says which.
         data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
             On a model's own data, the defaults are its run's.
     """
+    check_sample(robustness_sample)
+    if robustness_sample != DEFAULT_SAMPLE and not robustness:
+        raise FairDiscoError("--robustness-sample is for --robustness. Give both, or neither.")
     job = _Job(
         ModelData(data, data_options),
         Path(out),
@@ -196,6 +213,7 @@ def run_benchmark(
         parse_threshold(threshold),
         keep_columns,
         add_to_card,
+        robustness_sample if robustness else None,
     )
     given = [models] if isinstance(models, str | Path) else list(models)
     given = list(dict.fromkeys([*given, *(list_tagged_models() if from_hub else [])]))
@@ -257,6 +275,8 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
     find_duplicates = prepared.survey.options.find_duplicates
     with blaming_the_checkpoint():
         positive = rule.positive_in(matching)
+        if job.robustness_sample:
+            find_missable_class(rule, matching)
         prepared, overlap = unseen.leave_out_trained_tests(checkpoint, prepared, own)
         prepared = unseen.leave_out_threshold_rows(checkpoint, rule, job.data, prepared)
 
@@ -277,17 +297,25 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
     if job.compute.precision == "auto":  # It asks for speed, so a finished result in fp32 serves it best.
         in_full = fields["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
         reusable = find_same_work(job.out, fields | {"settings": in_full}, prepared) or same_work
-    # No digest covers the table's other columns, so a finished table may not hold them as they are now.
-    if reusable and not job.keep_columns:
-        path, record = reusable
-        log.info("%s is already scored in %s.", name, path)
-        return BenchmarkResult(model, record, path, reused=True)
+    for path, record in filter(None, (reusable, same_work)):
+        # No digest covers the table's other columns, so a finished table may not hold them as they are now.
+        if not job.keep_columns and job.robustness_sample in (
+            None,
+            record.robustness and record.robustness.sample,
+        ):
+            log.info("%s is already scored in %s.", name, path)
+            return BenchmarkResult(model, record, path, reused=True)
     path = same_work[0] if same_work else name_record(job.out, fields, prepared)
     check_outputs(path, [job.data.data, job.data.options.split])
 
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
     scored = score_split(checkpoint, prepared, "test", job.compute)
-    probabilities = matching.merge(scored.probabilities, sigmoid=checkpoint.sigmoid)
+    truth = prepared.rows["label"][prepared.rows["split"] == "test"]
+    probabilities = gather_probabilities(checkpoint, matching, scored, truth, positive)
+    robustness = same_work[1].robustness if same_work else None
+    if job.robustness_sample:
+        tested = Tested(checkpoint, prepared, matching, scored)
+        robustness = measure_robustness([tested], rule, job.compute, job.robustness_sample)
     audit = write_test_results(
         path,
         predictions_path(path),
@@ -299,8 +327,9 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
         melanoma_threshold=rule.melanoma_threshold,
         keep_columns=job.keep_columns,
         melanoma=scored.melanoma,
+        unanswered=scored.unanswered,
     )
-    record = Record(**fields, audit=audit, versions=read_library_versions())
+    record = Record(**fields, audit=audit, robustness=robustness, versions=read_library_versions())
     write_record(record, path)
     return BenchmarkResult(model, record, path)
 

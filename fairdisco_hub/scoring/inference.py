@@ -1,14 +1,18 @@
-"""A checkpoint's probabilities for some rows of a dataset."""
+"""The one inference loop: any model's probabilities for some rows of a dataset."""
 
-from typing import NamedTuple
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
+from PIL import Image
 
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.models.answering.predictor import LogitsAndZ, encode_groups, to_probabilities
+from fairdisco_hub.images.changes import CHANGES
+from fairdisco_hub.images.decoding import decode
+from fairdisco_hub.models.answering.predictor import LogitsAndZ, Predictor, encode_groups, to_probabilities
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.features import cache_features, cut_before_classifier, feed_batches
 from fairdisco_hub.models.network import evaluating, to_group_input
@@ -31,52 +35,119 @@ class Scored(NamedTuple):
     """Probabilities in float64, where sure rows do not tie."""
 
     probabilities: np.ndarray
-    """[rows, the model's labels]"""
-    kinds: np.ndarray | None = None
-    """[rows, the model's kinds], if it has any."""
+    """[rows, the model's labels]. NaN where a row has no answer, and nothing behind it."""
     melanoma: np.ndarray | None = None
     """[rows], if that is one of its kinds."""
+    unanswered: np.ndarray | None = None
+    """[rows], if the model can decline to answer."""
+
+    def take(self, rows: np.ndarray) -> "Scored":
+        return Scored._make(None if part is None else part[rows] for part in self)
+
+
+class _Steps(NamedTuple):
+    """What the loop does with each batch of positions."""
+
+    read: Callable[[np.ndarray], Any]
+    answer: Callable[[np.ndarray, Any], Scored]
+
+
+class _Photographs:
+    """A dataset's photographs, as they are or after one of `CHANGES`. Changed pixels are never stored."""
+
+    def __init__(self, prepared: Prepared, change: str | None) -> None:
+        self._prepared, self._change = prepared, CHANGES[change] if change else None
+        self.contents: list[str] = prepared.rows["content"].tolist()
+        if self._change:
+            named = (f"{content} {self._change.description}".encode() for content in self.contents)
+            self.contents = [hashlib.sha256(name).hexdigest() for name in named]
+        self._paths = dict(zip(self.contents, prepared.paths, strict=True))
+
+    def open(self, content: str) -> Image.Image:
+        image = decode(self._paths[content])
+        return self._change.apply(image) if self._change else image
+
+    def read(self, contents: Sequence[str]) -> np.ndarray:
+        """Read uint8 [n, H, W, 3], as the model frames them."""
+        cache = self._prepared.cache
+        if self._change and cache.scaler:
+            return np.stack([cache.scaler(self.open(content)) for content in contents])
+        return cache.read(contents)
+
+    def read_rows(self, positions: np.ndarray) -> np.ndarray:
+        return self.read([self.contents[position] for position in positions])
+
+
+def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> Scored:
+    return score_rows(checkpoint, prepared, np.flatnonzero(prepared.rows["split"] == split), compute)
 
 
 @blaming_the_checkpoint()
-def score_split(checkpoint: Checkpoint, prepared: Prepared, split: str, compute: Compute) -> Scored:
-    model, precision = checkpoint.classifier, compute.precision
+def score_rows(
+    checkpoint: Checkpoint,
+    prepared: Prepared,
+    positions: np.ndarray,
+    compute: Compute,
+    change: str | None = None,
+) -> Scored:
+    """Score the rows at `positions`, after the one of `CHANGES` that `change` names."""
+    model, photographs = checkpoint.classifier, _Photographs(prepared, change)
     checkpoint.net.to(compute.device, memory_format=memory_format(compute.device))  # type: ignore[call-overload]
-    positions = np.flatnonzero(prepared.rows["split"] == split)
-    groups = prepared.rows["group"].to_numpy()
+    if isinstance(model, Predictor):
+        steps = _plan_for_ours(checkpoint, model, prepared, photographs, positions, compute)
+    else:
+        steps = _Steps(
+            photographs.read_rows, lambda _, pixels: Scored(model.probabilities(pixels, compute.precision))
+        )
+    title, answers = ", ".join(filter(None, (checkpoint.name, change))), []
+    for batch, inputs in feed_batches(title, positions, compute.batch_size, steps.read):
+        answers.append(steps.answer(batch, inputs))
+        if not np.isfinite(answers[-1].probabilities).all():
+            raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
+    return Scored._make(
+        None if part[0] is None else np.concatenate(part) for part in zip(*answers, strict=True)
+    )
+
+
+def _plan_for_ours(
+    checkpoint: Checkpoint,
+    model: Predictor,
+    prepared: Prepared,
+    photographs: _Photographs,
+    positions: np.ndarray,
+    compute: Compute,
+) -> _Steps:
+    groups, familiarity = prepared.rows["group"].to_numpy(), model._probe_familiarity()
     if checkpoint.info.needs_group:
         _check_scale(checkpoint, prepared)
     features = None
     if isinstance(model, FairDisCo) and checkpoint.frozen:
-        contents, cut = prepared.rows["content"].tolist(), cut_before_classifier(model)
-        features = cache_features(model, prepared.cache, contents, positions, cut, precision)
-    read, scored, kinds = features.read if features else prepared.read, [], []
-    for batch, inputs in feed_batches(checkpoint.name, positions, compute.batch_size, read):
-        if not isinstance(model, FairDisCo):
-            logits = model.logits(inputs, precision)
-            scored.append(expit(logits.astype(float)) if model.sigmoid else to_probabilities(logits))
-            continue
+        cut = cut_before_classifier(model)
+        features = cache_features(model, photographs, photographs.contents, positions, cut, compute.precision)
+
+    def answer(batch: np.ndarray, inputs: np.ndarray) -> Scored:
         codes = encode_groups(model, list(groups[batch]), len(batch))
-        outputs = (
-            _classify_features(model, inputs, codes) if features else model._outputs(inputs, codes, precision)
+        if features and isinstance(model, FairDisCo):
+            outputs = _classify_features(model, inputs, codes)
+        else:
+            outputs = model._outputs(inputs, codes, compute.precision)
+        kinds = [] if outputs.kinds is None else to_probabilities(outputs.kinds).T
+        return Scored(
+            outputs.probabilities,
+            dict(zip(model.kinds, kinds, strict=True)).get(MELANOMA),
+            familiarity.is_unfamiliar(outputs.z) if familiarity else None,
         )
-        scored.append(outputs.probabilities)
-        kinds += [] if outputs.kinds is None else [to_probabilities(outputs.kinds)]
-    probabilities = np.concatenate(scored)
-    if not np.isfinite(probabilities).all():
-        raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
-    if not (kinds and isinstance(model, FairDisCo)):
-        return Scored(probabilities)
-    by_kind = np.concatenate(kinds)
-    return Scored(probabilities, by_kind, dict(zip(model.kinds, by_kind.T, strict=True)).get(MELANOMA))
+
+    return _Steps(features.read if features else photographs.read_rows, answer)
 
 
 def _classify_features(model: FairDisCo, rows: np.ndarray, codes: np.ndarray | None) -> LogitsAndZ:
     """The head runs in fp32 at any precision, as it does in training."""
-    head = model.get_classifier()
+    head, pooled = model.get_classifier(), torch.from_numpy(rows).to(model.device)
     with evaluating(model):
-        z = model.represent(torch.from_numpy(rows).to(model.device), to_group_input(model, codes))
-        outputs = [head(z), z, *([head.classify_kinds(z)] if model.kinds else [])]
+        z = model.represent(pooled, to_group_input(model, codes))
+        checked = model.heads.standardiser(pooled) if model.spec.standardise else z
+        outputs = [head(z), checked, *([head.classify_kinds(z)] if model.kinds else [])]
     return LogitsAndZ(*(output.float().cpu().numpy() for output in outputs))
 
 

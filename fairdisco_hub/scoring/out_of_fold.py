@@ -28,7 +28,7 @@ def read_folds(runs: Runs, members: list[str], positive: str | None) -> Folds:
             "--folds is for a model that `fairdisco merge` made from those runs. Give this one --data."
         )
     found: dict[str, list[Predictions]] = {}
-    for run in _find_runs([runs] if isinstance(runs, str | os.PathLike) else runs):
+    for run in find_runs(runs):
         record = read_record_beside(run / _TABLE)
         if record is None or (digest := record.model.weights_digest) not in members or digest in found:
             raise FairDiscoError(
@@ -54,7 +54,8 @@ def read_folds(runs: Runs, members: list[str], positive: str | None) -> Folds:
     return folds
 
 
-def _find_runs(given: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
+def find_runs(runs: Runs) -> Iterator[Path]:
+    given = [runs] if isinstance(runs, str | os.PathLike) else runs
     for path in (Path(one).expanduser() for one in given):
         tables = [table for table in sorted(path.rglob(_TABLE)) if table.parent.parent.name != "datasets"]
         if not tables:

@@ -4,13 +4,47 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairdisco_hub.auditing.audit import audit_scored
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.predictions.own_table import write_predictions
-from fairdisco_hub.predictions.predictions import MELANOMA_PROBABILITY
+from fairdisco_hub.predictions.predictions import MELANOMA_PROBABILITY, choose_positive
 from fairdisco_hub.records.audit import Audit
-from fairdisco_hub.records.outcomes import write_outcomes
+from fairdisco_hub.records.outcomes import NO_ANSWER, write_outcomes
+from fairdisco_hub.scoring.checkpoint import Checkpoint
+from fairdisco_hub.scoring.inference import Scored
+from fairdisco_hub.scoring.labels import Matching
+
+
+def gather_probabilities(
+    checkpoint: Checkpoint, matching: Matching, scored: Scored, labels: pd.Series, positive: str | None
+) -> np.ndarray:
+    """Give [rows, classes], in which a row that has no probabilities is as wrong as it can be.
+
+    A positive case then ranks below every other row, and any other case above. So no figure gains from
+    declining the hard rows, and nothing that reads the result needs to know of them.
+    """
+    classes = matching.classes
+    probabilities = matching.merge(scored.probabilities, sigmoid=checkpoint.sigmoid)
+    blank = np.isnan(probabilities).any(axis=1)
+    true = pd.Index(classes).get_indexer(labels[blank])
+    wrong = (true + 1) % len(classes)
+    if sought := choose_positive(classes, positive):
+        wrong[true != classes.index(sought)] = classes.index(sought)
+    probabilities[blank] = np.eye(len(classes))[wrong]
+    return probabilities
+
+
+def add_answers(
+    rows: pd.DataFrame, melanoma: np.ndarray | None, unanswered: np.ndarray | None
+) -> pd.DataFrame:
+    """Add the columns that only some models have."""
+    columns = {
+        MELANOMA_PROBABILITY: melanoma,
+        NO_ANSWER: None if unanswered is None else unanswered.astype(int),
+    }
+    return rows.assign(**{name: column for name, column in columns.items() if column is not None})
 
 
 def write_test_results(
@@ -25,6 +59,7 @@ def write_test_results(
     melanoma_threshold: float | None = None,
     keep_columns: bool = False,
     melanoma: np.ndarray | None = None,
+    unanswered: np.ndarray | None = None,
 ) -> Audit:
     """Store the predictions and outcomes of the test rows, and return their audit for the record.
 
@@ -32,7 +67,7 @@ def write_test_results(
     beside other outcomes.
     """
     tested = (prepared.rows["split"] == "test").to_numpy()
-    rows = prepared.rows[tested].assign(**{} if melanoma is None else {MELANOMA_PROBABILITY: melanoma})
+    rows = add_answers(prepared.rows[tested], melanoma, unanswered)
     stated: dict[str, Any] = {
         "positive": positive,
         "threshold": threshold,

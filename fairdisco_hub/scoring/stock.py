@@ -16,9 +16,11 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
+from scipy.special import expit
 
 from fairdisco_hub.errors import FairDiscoError, listing, require_extra
 from fairdisco_hub.models import guards
+from fairdisco_hub.models.answering.predictor import to_probabilities
 from fairdisco_hub.models.network import name_probabilities
 from fairdisco_hub.models.precision import autocast
 
@@ -78,6 +80,10 @@ class StockClassifier:
         with torch.no_grad(), autocast(inputs.device, precision):
             output = self.net(inputs)
         return getattr(output, "logits", output).float().cpu().numpy()
+
+    def probabilities(self, squares: np.ndarray, precision: str = "fp32") -> np.ndarray:
+        logits = self.logits(squares, precision)
+        return expit(logits.astype(float)) if self.sigmoid else to_probabilities(logits)
 
 
 def _asks_for_sigmoid(config: dict[str, Any], outputs: int) -> bool:

@@ -41,7 +41,7 @@ def test_our_model_scores_what_its_run_did(run, tmp_path):
     assert (scored.record.name, scored.record.kind) == ("tiny", "benchmark")
     assert (scored.record.model, scored.record.data) == (trained.model, trained.data)
     expected = pd.read_csv(run / "predictions.csv", index_col="id")
-    pd.testing.assert_frame_equal(predictions(scored), expected, atol=1e-5)
+    pd.testing.assert_frame_equal(predictions(scored).drop(columns="no_answer"), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("preprocessing", [{}, {"crop_mode": "squash", "mean": (0.2, 0.3, 0.4)}])

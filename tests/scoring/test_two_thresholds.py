@@ -20,6 +20,8 @@ from fairdisco_hub import (
     train_model,
 )
 from fairdisco_hub.models import storage
+from fairdisco_hub.scoring.inference import Compute
+from fairdisco_hub.scoring.robustness import add_robustness_out_of_fold
 from tests.support.makers import photo_folder
 
 DATA = "synthetic:n=450,diagnoses=true"
@@ -132,3 +134,19 @@ def test_a_benchmark_a_table_and_predict_all_decide_alike(made, tmp_path, cli):
             cli("predict", folder, *pictures, "--sensitivity", level.sensitivity, "--json").out
         )
         assert np.array_equal([one["above_threshold"] for one in answers], flag(table, level))
+
+
+def test_robustness_on_its_own_data_comes_from_each_folds_head(made, tmp_path):
+    model = shutil.copytree(made / "model", tmp_path / "model")
+    compute = Compute("cpu", "fp32", 32)
+    found = add_robustness_out_of_fold(model, made / "runs", DATA, compute, sample=500)
+    merged = FairDisCo.from_pretrained(model)
+    table = pd.concat(map(pd.read_csv, made.glob("runs/*/predictions.csv")))
+    flagged, cancer = flag(table, merged.operating_point), table["label"] == "malignant"
+    whole = found.original.overall
+    assert (whole.n, whole.missed) == (len(table), (cancer & ~flagged).sum())
+    assert whole.false_alarms == (flagged & ~cancer).sum()
+    assert merged.later_tests.robustness[0].result == found
+    assert "the one of 2 heads that never saw it" in (model / "README.md").read_text()
+    with pytest.raises(FairDiscoError, match="not trained on this data"):
+        add_robustness_out_of_fold(model, made / "runs", "synthetic:n=60,seed=9", compute)
