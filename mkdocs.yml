@@ -51,6 +51,7 @@ nav:
   - How to:
       - Audit a table: docs/how-to/audit-a-table.md
       - Test at another clinic: docs/how-to/test-at-another-clinic.md
+      - Benchmark any model: docs/how-to/benchmark-any-model.md
       - Add a method: docs/how-to/add-a-method.md
       - Add a dataset: docs/how-to/add-a-dataset.md
       - Submit to the board: docs/how-to/submit-to-the-board.md

@@ -1,7 +1,7 @@
 """`fairdisco benchmark`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import typer
 from pydantic_core import to_jsonable_python
@@ -10,13 +10,28 @@ from fairdisco_hub.cli import options
 from fairdisco_hub.cli.output import print_json
 
 
+def _onnx(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="An ONNX file that is not ours", show_default=False)
+
+
+class OnnxFlags(TypedDict, total=False):
+    onnx_classes: Annotated[str | None, _onnx("The class of each output, in order, with commas between.")]
+    onnx_size: Annotated[int | None, _onnx("The side of its input, where the file does not fix it.")]
+    onnx_resize: Annotated[
+        int | None, _onnx("Scale the short side to this and crop the centre, in place of squeezing it all.")
+    ]
+    onnx_mean: Annotated[str | None, _onnx("Subtracted from pixels of 0 to 1: one number, or three for RGB.")]
+    onnx_std: Annotated[str | None, _onnx("What they are then divided by. 1/255 gives pixels of 0 to 255.")]
+
+
 def benchmark(
     data: Annotated[str, typer.Option(help=options.DATA_HELP)],
     out: Annotated[Path, typer.Option(help="The folder for records and predictions.")],
     models: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="MODEL...", help="Folders, runs, entry files, or Hub ids as owner/name[@revision]."
+            metavar="MODEL...",
+            help="Folders, runs, ONNX files, entry files, or Hub ids as owner/name[@revision].",
         ),
     ] = None,
     from_hub: Annotated[
@@ -52,15 +67,16 @@ def benchmark(
     ] = 100,
     *,
     scoring_flags: options.ScoringFlags,
+    onnx_flags: OnnxFlags,
     data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
-    """Test saved models (ours, timm's or transformers') on a dataset, and write a result for each."""
+    """Test saved models (ours, timm's, transformers' or ONNX files) on a dataset, and write a result for each."""
     from fairdisco_hub.cli.summaries import summarise_benchmark
     from fairdisco_hub.records.settings import read_class_map
     from fairdisco_hub.scoring.benchmark import run_benchmark
 
-    flags: dict[str, Any] = {**scoring_flags, **data_flags}
+    flags: dict[str, Any] = {**scoring_flags, **onnx_flags, **data_flags}
     results = run_benchmark(
         models or [],
         data=data,

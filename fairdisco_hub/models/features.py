@@ -20,7 +20,7 @@ import torch
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor
 
-from fairdisco_hub.background import in_batches, read_ahead
+from fairdisco_hub.background import Rows, in_batches, read_ahead
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import cache_folder, read_cached, write_cached
 from fairdisco_hub.images import decoding
@@ -107,8 +107,8 @@ class JoinedFeatures:
 
 
 def feed_batches(
-    title: str, positions: np.ndarray, size: int, read: Callable[[np.ndarray], np.ndarray]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    title: str, positions: np.ndarray, size: int, read: Callable[[np.ndarray], Rows]
+) -> Iterator[tuple[np.ndarray, Rows]]:
     """Yield each batch's positions with its inputs, reading ahead and showing the progress."""
     batches = in_batches(positions, size)
     with progress(title, len(positions)) as advance:

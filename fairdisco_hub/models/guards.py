@@ -14,6 +14,7 @@ from fairdisco_hub.errors import FairDiscoError, listing
 Net = TypeVar("Net", bound=torch.nn.Module)
 
 CONFIG = "config.json"
+PREPROCESSOR, PROCESSOR = "preprocessor_config.json", "processor_config.json"
 WEIGHTS = "model.safetensors"
 SHARDS = "model-*-of-*.safetensors"
 # Through these, timm would read a file or the network on a config's say-so.

@@ -34,7 +34,7 @@ RECORD_FORMAT = 3
 
 
 class ModelInfo(Strict):
-    library: Literal["fairdisco", "timm", "transformers"] = "fairdisco"
+    library: Literal["fairdisco", "timm", "transformers", "onnx", "function"] = "fairdisco"
     method: str | None = None
     method_description: str | None = None
     """What the method does, in one line."""
@@ -42,8 +42,10 @@ class ModelInfo(Strict):
     pretrained_from: str | None = None
     """The Hub id of the weights that training began with; None for random weights or when unknown."""
     backbone_licence: str | None = None
-    parameters: int
+    parameters: int | None
+    """None for a function."""
     weights_digest: str
+    """For a function, whose weights cannot be seen, a digest of its name."""
     needs_group: bool = False
     lineage: Lineage = Lineage()
     """The trainings that the weights had been through before this record's."""

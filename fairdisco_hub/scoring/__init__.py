@@ -1,1 +1,1 @@
-"""A checkpoint and a test set in, a result record out."""
+"""A model and a test set in, a result record out."""

@@ -1,15 +1,16 @@
-"""Score checkpoints on one test set, one at a time, and write a record for each."""
+"""Score models on one test set, one at a time, and write a record for each."""
 
 import gc
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import JsonValue
 
 from fairdisco_hub.auditing.subsets import measure_performances
@@ -33,13 +34,19 @@ from fairdisco_hub.scoring.checkpoint import (
     blaming_the_checkpoint,
     describe_exposure,
     describe_origin,
+    is_onnx,
     list_tagged_models,
     list_training_data,
     load_checkpoint,
+    load_onnx,
+    name_function,
+    wrap_function,
 )
-from fairdisco_hub.scoring.inference import Compute, score_split
+from fairdisco_hub.scoring.function import Function, FunctionClassifier
+from fairdisco_hub.scoring.inference import Compute, learn_classes, score_split
 from fairdisco_hub.scoring.labels import STORED, Rule, parse_threshold
 from fairdisco_hub.scoring.levels import decide_at
+from fairdisco_hub.scoring.onnx_file import Numbers, OnnxClassifier, OnnxOptions
 from fairdisco_hub.scoring.own_split import ModelData
 from fairdisco_hub.scoring.results import gather_probabilities, write_test_results
 from fairdisco_hub.scoring.robustness import (
@@ -52,6 +59,8 @@ from fairdisco_hub.scoring.robustness import (
 
 log = logging.getLogger(__name__)
 
+
+Model = str | Path | Function
 
 _RECORD_MARK = rb'"kind":\s*"benchmark"'
 _DECISION = ("positive", "threshold", "threshold_target")
@@ -136,7 +145,7 @@ def _identify_work(fields: dict[str, Any]) -> tuple[object, ...]:
 
 @dataclass(frozen=True)
 class BenchmarkResult:
-    """What became of one checkpoint: its record and the record's path, or the cause of its failure."""
+    """What became of one model: its record and the record's path, or the cause of its failure."""
 
     model: str
     record: Record | None = None
@@ -158,10 +167,11 @@ class _Job:
     add_to_card: bool
     robustness_sample: int | None
     """None for no test of robustness."""
+    onnx: OnnxOptions
 
 
 def run_benchmark(
-    models: str | Path | Iterable[str | Path] = (),
+    models: Model | Iterable[Model] = (),
     *,
     data: Any,
     out: str | Path,
@@ -174,6 +184,11 @@ def run_benchmark(
     add_to_card: bool = False,
     robustness: bool = False,
     robustness_sample: int = DEFAULT_SAMPLE,
+    onnx_classes: str | Sequence[str] | None = None,
+    onnx_size: int | None = None,
+    onnx_resize: int | None = None,
+    onnx_mean: Numbers | None = None,
+    onnx_std: Numbers | None = None,
     device: str | None = None,
     precision: str = "auto",
     batch_size: int = 32,
@@ -184,7 +199,9 @@ def run_benchmark(
     Photographs that a model or its ancestors trained on are left out of its figures, and counted.
 
     Args:
-        models: Folders, runs, entry files, or Hub ids with an optional `@revision`.
+        models: Folders, runs, entry files, Hub ids with an optional `@revision`, ONNX files, or functions.
+            A function takes a list of RGB PIL images, and returns for each `{class: probability}`, or None
+            for no answer, which counts as a wrong one.
         from_hub: Also score every model on the Hub that carries our tag.
         name: One name for all the models, so that a board pools their folds and seeds.
         label_map: From a model's label to a class of the data, where the names differ.
@@ -196,6 +213,11 @@ def run_benchmark(
         robustness: Score the photographs again darker, brighter, warmer, cooler, blurred, compressed and
             off-centre. `record.robustness` then has the misses and changed verdicts by band.
         robustness_sample: The most positive cases, and the most other cases, that it takes from a band.
+        onnx_classes: For an ONNX file that is not ours, the class of each output, in order.
+        onnx_size: The side of its input, where the file does not fix it.
+        onnx_resize: Scale the short side to this, and crop the centre. Otherwise the whole frame is squeezed.
+        onnx_mean: What is subtracted from pixels of 0 to 1: one number, or one each for red, green and blue.
+        onnx_std: What they are then divided by.
         precision: `fp32`, `bf16`, `fp16`, or `auto` for the fastest on this device. The record says which.
         data_options: `protocol`, `class_map`, `keep_unknown_groups` and the others that `load_dataset` takes.
             On a model's own data, the defaults are its run's.
@@ -214,9 +236,11 @@ def run_benchmark(
         keep_columns,
         add_to_card,
         robustness_sample if robustness else None,
+        OnnxOptions(onnx_classes, onnx_size, onnx_resize, onnx_mean, onnx_std),
     )
-    given = [models] if isinstance(models, str | Path) else list(models)
-    given = list(dict.fromkeys([*given, *(list_tagged_models() if from_hub else [])]))
+    given = _list_models(models, list_tagged_models() if from_hub else [])
+    if job.onnx.given and not any(map(is_onnx, given)):
+        raise FairDiscoError(f"No model is an ONNX file. Leave out {listing(job.onnx.given)}.")
     if not given:
         remedy = (
             "The Hub shows none with our tag."
@@ -232,25 +256,51 @@ def run_benchmark(
     for model in given:
         if results and results[-1].record:
             gc.collect()  # A network may hold cycles, and must go before the next one loads.
+        title = name_function(model) if callable(model) else str(model)
         try:
-            results.append(_score(model, job))
+            results.append(_score(title, _open(model, job), job))
         except CheckpointError as failure:
-            log.warning("%s was not scored. %s", model, failure)
-            results.append(BenchmarkResult(str(model), error=str(failure)))
+            log.warning("%s was not scored. %s", title, failure)
+            results.append(BenchmarkResult(title, error=str(failure)))
     return results
 
 
-def _score(model: str | Path, job: _Job) -> BenchmarkResult:
-    checkpoint = load_checkpoint(model, job.label_map)
+def _list_models(models: Model | Iterable[Model], tagged: list[str]) -> list[Model]:
+    """List each model once."""
+    found: dict[object, Model] = {}
+    for model in [*([models] if isinstance(models, str | Path) or callable(models) else models), *tagged]:
+        if isinstance(model, torch.nn.Module) or not (isinstance(model, str | Path) or callable(model)):
+            raise FairDiscoError(
+                f"A {type(model).__name__} cannot be scored as it is. Give its folder or file, or a function "
+                "from PIL images to {class: probability} for each, such as the `predict` of one of our models."
+            )
+        key = (name_function(model),) if callable(model) else model
+        if found.setdefault(key, model) != model and callable(model):
+            raise FairDiscoError(
+                f"Two functions are both called {name_function(model)!r}, so one's result would replace the "
+                "other's. Score each in a call of its own, with another name=."
+            )
+    return list(found.values())
+
+
+def _open(model: Model, job: _Job) -> Checkpoint:
+    if callable(model):
+        return wrap_function(model, job.label_map, job.name)
+    return (
+        load_onnx(model, job.label_map, job.onnx) if is_onnx(model) else load_checkpoint(model, job.label_map)
+    )
+
+
+def _score(model: str, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
     network = checkpoint.classifier
     if job.add_to_card and (checkpoint.info.hub_id or not isinstance(network, FairDisCo)):
         raise CheckpointError("--add-to-card needs one of our models, in a folder on this computer.")
     if not (job.add_to_card and isinstance(network, FairDisCo)):
-        return _score_checkpoint(str(model), checkpoint, job)
+        return _score_checkpoint(model, checkpoint, job)
     point = network.operating_point
     if point and job.threshold is None and job.positive is None:
         job = replace(job, threshold=STORED)  # A card shows the rule that `assess` follows.
-    result = _score_checkpoint(str(model), checkpoint, job)
+    result = _score_checkpoint(model, checkpoint, job)
     assert result.record and result.path
     levels = _measure_levels(point, result.record, result.path) if point and job.threshold == STORED else []
     storage.store_later_test(network, checkpoint.folder, result.record, levels)
@@ -270,6 +320,9 @@ def _measure_levels(point: OperatingPoint, record: Record, path: Path) -> list[L
 
 def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
     rule = Rule.for_model(checkpoint, job.positive, job.threshold)
+    function = checkpoint.classifier if isinstance(checkpoint.classifier, FunctionClassifier) else None
+    if function:
+        learn_classes(function, job.data.prepare_unframed(), job.compute)
     prepared, matching, own = job.data.prepare_for(checkpoint, rule)
     assert prepared.survey
     find_duplicates = prepared.survey.options.find_duplicates
@@ -294,7 +347,9 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
         "notes": _say_notes(name, checkpoint, prepared, matching, overlap),
     }
     reusable = same_work = find_same_work(job.out, fields, prepared)
-    if job.compute.precision == "auto":  # It asks for speed, so a finished result in fp32 serves it best.
+    if function:  # Nothing tells whether it still answers as it did.
+        reusable = same_work = None
+    elif job.compute.precision == "auto":  # It asks for speed, so a finished result in fp32 serves it best.
         in_full = fields["settings"] | {"scoring_precision": precision_used(job.compute.device, "fp32")}
         reusable = find_same_work(job.out, fields | {"settings": in_full}, prepared) or same_work
     for path, record in filter(None, (reusable, same_work)):
@@ -308,6 +363,10 @@ def _score_checkpoint(model: str, checkpoint: Checkpoint, job: _Job) -> Benchmar
     path = same_work[0] if same_work else name_record(job.out, fields, prepared)
     check_outputs(path, [job.data.data, job.data.options.split])
 
+    if function and path.is_file():
+        log.info("This replaces the earlier result of %s, in %s.", name, path)
+    if checkpoint.net is None and job.compute.precision not in ("auto", "fp32"):
+        log.warning("%s runs in its own precision, and not in %s.", name, job.compute.precision)
     log.info("Scoring %s on %s test images.", name, f"{info.sizes['test']:,}")
     scored = score_split(checkpoint, prepared, "test", job.compute)
     truth = prepared.rows["label"][prepared.rows["split"] == "test"]
@@ -339,6 +398,7 @@ def _say_notes(
 ) -> list[str]:
     """Log how this model meets this test set, and give the same sentences for its record."""
     notes = list(filter(None, [labels.describe_map(matching)]))
+    notes += checkpoint.classifier.notes if isinstance(checkpoint.classifier, OnnxClassifier) else []
     tested = set(prepared.rows["label"][prepared.rows["split"] == "test"])
     if absent := [one for one in matching.classes if one not in tested]:
         notes.append(
@@ -365,8 +425,7 @@ def _gather_settings(
         settings.setdefault("trained_on", names[0] if len(names) == 1 else [*names])
     if checkpoint.sigmoid:
         settings["sigmoid"] = True
-    return settings | {
-        "config_digest": checkpoint.config_digest[:16],
-        "label_map": dict(matching.renamed),
-        "scoring_precision": precision_used(compute.device, compute.precision),
-    }
+    settings |= {"config_digest": checkpoint.config_digest[:16], "label_map": dict(matching.renamed)}
+    if checkpoint.net is not None:
+        settings["scoring_precision"] = precision_used(compute.device, compute.precision)
+    return settings

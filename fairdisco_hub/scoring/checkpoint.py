@@ -1,11 +1,12 @@
-"""Any supported checkpoint, from a folder or the Hub, behind one interface."""
+"""Any model that can be scored, behind one interface: a folder, a Hub id, an ONNX file or a function."""
 
 import hashlib
 import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,17 +18,28 @@ from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.data.overlap import find_trained_on
 from fairdisco_hub.errors import FairDiscoError, cause_of, listing
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.answering.onnx_model import OnnxModel
 from fairdisco_hub.models.backbones.cards import find_related_datasets, read_backbone_card
 from fairdisco_hub.models.classifier import FairDisCo
 from fairdisco_hub.models.guards import CONFIG, find_weight_files, read_config
 from fairdisco_hub.models.hub_errors import check_rate_limit
 from fairdisco_hub.models.network import count_inference_parameters, digest_tensors
 from fairdisco_hub.records.data import DataInfo
+from fairdisco_hub.records.exported import read_metadata
 from fairdisco_hub.records.model import Lineage
+from fairdisco_hub.records.operating_point import OperatingPoint, read_operating_point
 from fairdisco_hub.records.result import ModelInfo, Origin, Overlap, Record
 from fairdisco_hub.records.settings import SPLITS
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.card import HUB_TAG
+from fairdisco_hub.scoring.function import Function, FunctionClassifier
+from fairdisco_hub.scoring.onnx_file import (
+    OnnxClassifier,
+    OnnxOptions,
+    count_parameters,
+    join_weights,
+    read_graph,
+)
 from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers
 
 log = logging.getLogger(__name__)
@@ -36,22 +48,31 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
-    classifier: FairDisCo | StockClassifier
+    classifier: FairDisCo | StockClassifier | OnnxModel | OnnxClassifier | FunctionClassifier
     info: ModelInfo
     config_digest: str
     """Of what decides the outputs beside the weights: the config and the preprocessing."""
-    record: Record | None
-    hashes: bytes | None
-    folder: Path
-    lineage: Lineage
-    pretraining_data: list[str]
-    """The datasets that the card of its backbone, or of a stock model, names."""
     label_map: dict[str, str]
     """From its labels to the classes that they count as, by its entry and its user."""
+    record: Record | None = None
+    hashes: bytes | None = None
+    folder: Path = Path()
+    """Where its other files lie. An ONNX file and a function have none."""
+    lineage: Lineage = field(default_factory=Lineage)
+    pretraining_data: list[str] = field(default_factory=list)
+    """The datasets that its backbone's card names, or its own card or metadata if it lists no images."""
 
     @property
-    def net(self) -> torch.nn.Module:
-        return self.classifier if isinstance(self.classifier, FairDisCo) else self.classifier.net
+    def net(self) -> torch.nn.Module | None:
+        """None for what chooses its own device and precision."""
+        if isinstance(self.classifier, StockClassifier):
+            return self.classifier.net
+        return self.classifier if isinstance(self.classifier, FairDisCo) else None
+
+    def read_point(self) -> OperatingPoint | None:
+        if isinstance(self.classifier, OnnxModel):
+            return self.classifier.operating_point
+        return None if self.net is None else read_operating_point(self.folder, self.info.weights_digest)
 
     @property
     def frozen(self) -> bool:
@@ -62,7 +83,7 @@ class Checkpoint:
     @property
     def sigmoid(self) -> bool:
         """Whether each label has a probability of its own, so that they need not sum to 1."""
-        return isinstance(self.classifier, StockClassifier) and self.classifier.sigmoid
+        return isinstance(self.classifier, StockClassifier | OnnxClassifier) and self.classifier.sigmoid
 
 
 class CheckpointError(FairDiscoError):
@@ -140,16 +161,65 @@ def load_checkpoint(given: str | Path, label_map: Mapping[str, str] | None = Non
         hub_id=str(location) if commit else None,
         revision=commit,
     )
-    settings = json.dumps([config, classifier.framing.key], sort_keys=True)
     name = (entry and entry.name) or info.hub_id or _name_by_folder(folder)
-    digest = hashlib.sha256(settings.encode()).hexdigest()
+    digest = _digest_settings([config, classifier.framing.key])
     label_map = {**(entry.label_map if entry else {}), **(label_map or {})}
-    return Checkpoint(name, classifier, info, digest, record, hashes, folder, lineage, named_data, label_map)
+    return Checkpoint(name, classifier, info, digest, label_map, record, hashes, folder, lineage, named_data)
+
+
+def is_onnx(given: object) -> bool:
+    return (
+        isinstance(given, str | Path) and Path(given).suffix.lower() == ".onnx" and not Path(given).is_dir()
+    )
+
+
+@blaming_the_checkpoint()
+def load_onnx(given: str | Path, label_map: Mapping[str, str] | None, options: OnnxOptions) -> Checkpoint:
+    """Load a file from `export`, which describes itself, or anyone else's."""
+    path = Path(given).expanduser()
+    model = read_graph(path)
+    properties, contents = {one.key: one.value for one in model.metadata_props}, join_weights(model, path)
+    classifier: OnnxModel | OnnxClassifier
+    if "fairdisco_format" in properties:
+        if options.given:
+            log.warning("%s describes itself, so %s is not used for it.", path.name, listing(options.given))
+        classifier, metadata = OnnxModel(path), read_metadata(properties, path)
+        needs_group, settings = classifier.needs_group, []
+        trained_on = [credit.partition(". ")[0] for credit in metadata.trained_on]
+    else:
+        classifier = OnnxClassifier(path, model, contents, options)
+        needs_group, settings, trained_on = False, classifier.describe(), []
+    info = ModelInfo(
+        library="onnx",
+        backbone="an ONNX file",
+        parameters=count_parameters(model),
+        weights_digest=hashlib.sha256(contents).hexdigest(),
+        needs_group=needs_group,
+    )
+    name = _name_by_folder(path.parent) if path.stem == "model" else path.stem
+    digest = _digest_settings(settings)
+    return Checkpoint(name, classifier, info, digest, dict(label_map or {}), pretraining_data=trained_on)
+
+
+def name_function(function: Function) -> str:
+    function = function.func if isinstance(function, partial) else function
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def wrap_function(function: Function, label_map: Mapping[str, str] | None, name: str | None) -> Checkpoint:
+    own = name_function(function)
+    digest = _digest_settings([name, own])
+    info = ModelInfo(library="function", backbone="a function", parameters=None, weights_digest=digest)
+    return Checkpoint(own, FunctionClassifier(function), info, _digest_settings([]), dict(label_map or {}))
+
+
+def _digest_settings(settings: object) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
 
 def _name_by_folder(folder: Path) -> str:
     folder = folder.resolve()
-    return folder.parent.name if folder.name == "model" else folder.name
+    return folder.parent.name if folder.name in ("model", "onnx") else folder.name
 
 
 def _check_size_on_hub(location: str | Path, revision: str | None) -> None:
@@ -230,9 +300,11 @@ def describe_exposure(checkpoint: Checkpoint, data: DataInfo) -> list[str]:
     """Say why the model may have seen more of the data than its hashes show."""
     notes = []
     if named := find_related_datasets(checkpoint.pretraining_data, data.name):
-        source = "Its backbone's card" if checkpoint.info.library == "fairdisco" else "Its card"
+        sources = {"fairdisco": "Its backbone's card", "onnx": "Its metadata"}
+        stage = "training" if checkpoint.info.library == "onnx" else "pretraining"
         notes.append(
-            f"{source} says that it was trained on {listing(named)}, so its pretraining may have included "
+            f"{sources.get(checkpoint.info.library, 'Its card')} says that it was trained on "
+            f"{listing(named)}, so its {stage} may have included "
             f"{data.name}, and the figures may be optimistic."
         )
     if checkpoint.hashes and checkpoint.lineage.stages and not checkpoint.lineage.fully_hashed:

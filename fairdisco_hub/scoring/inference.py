@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from fairdisco_hub.background import in_batches
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.images.changes import CHANGES
@@ -18,6 +19,7 @@ from fairdisco_hub.models.features import cache_features, cut_before_classifier,
 from fairdisco_hub.models.network import evaluating, to_group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
 from fairdisco_hub.scoring.checkpoint import Checkpoint, blaming_the_checkpoint
+from fairdisco_hub.scoring.function import FunctionClassifier
 from fairdisco_hub.tables.diagnoses import MELANOMA
 
 
@@ -57,6 +59,7 @@ class _Photographs:
 
     def __init__(self, prepared: Prepared, change: str | None) -> None:
         self._prepared, self._change = prepared, CHANGES[change] if change else None
+        self._suffix = f" ({change})" if change else ""
         self.contents: list[str] = prepared.rows["content"].tolist()
         if self._change:
             named = (f"{content} {self._change.description}".encode() for content in self.contents)
@@ -73,6 +76,12 @@ class _Photographs:
         if self._change and cache.scaler:
             return np.stack([cache.scaler(self.open(content)) for content in contents])
         return cache.read(contents)
+
+    def open_rows(self, positions: np.ndarray) -> list[Image.Image]:
+        return [self.open(self.contents[position]) for position in positions]
+
+    def name_rows(self, positions: np.ndarray) -> list[str]:
+        return [f"{name}{self._suffix}" for name in self._prepared.rows["id"].iloc[positions]]
 
     def read_rows(self, positions: np.ndarray) -> np.ndarray:
         return self.read([self.contents[position] for position in positions])
@@ -92,9 +101,12 @@ def score_rows(
 ) -> Scored:
     """Score the rows at `positions`, after the one of `CHANGES` that `change` names."""
     model, photographs = checkpoint.classifier, _Photographs(prepared, change)
-    checkpoint.net.to(compute.device, memory_format=memory_format(compute.device))  # type: ignore[call-overload]
+    if checkpoint.net is not None:
+        checkpoint.net.to(compute.device, memory_format=memory_format(compute.device))  # type: ignore[call-overload]
     if isinstance(model, Predictor):
         steps = _plan_for_ours(checkpoint, model, prepared, photographs, positions, compute)
+    elif isinstance(model, FunctionClassifier):
+        steps = _plan_for_function(model, photographs)
     else:
         steps = _Steps(
             photographs.read_rows, lambda _, pixels: Scored(model.probabilities(pixels, compute.precision))
@@ -102,11 +114,32 @@ def score_rows(
     title, answers = ", ".join(filter(None, (checkpoint.name, change))), []
     for batch, inputs in feed_batches(title, positions, compute.batch_size, steps.read):
         answers.append(steps.answer(batch, inputs))
-        if not np.isfinite(answers[-1].probabilities).all():
+        if not (isinstance(model, FunctionClassifier) or np.isfinite(answers[-1].probabilities).all()):
             raise FairDiscoError("Its outputs are not finite. Check its weights, or use --precision fp32.")
     return Scored._make(
         None if part[0] is None else np.concatenate(part) for part in zip(*answers, strict=True)
     )
+
+
+@blaming_the_checkpoint()
+def learn_classes(model: FunctionClassifier, prepared: Prepared, compute: Compute) -> None:
+    """Ask about the first test rows until there is an answer, so that wrong classes are refused early."""
+    photographs, tested = _Photographs(prepared, None), np.flatnonzero(prepared.rows["split"] == "test")
+    for batch in in_batches(tested, compute.batch_size):
+        model.preview(photographs.name_rows(batch), photographs.open_rows(batch))
+        if model.classes:
+            return
+    raise FairDiscoError(
+        f"It gave no answer for any of the {len(tested):,} test images. Check what it returns."
+    )
+
+
+def _plan_for_function(model: FunctionClassifier, photographs: _Photographs) -> _Steps:
+    def answer(batch: np.ndarray, images: list[Image.Image]) -> Scored:
+        probabilities = model.probabilities(photographs.name_rows(batch), images)
+        return Scored(probabilities, unanswered=np.isnan(probabilities[:, 0]))
+
+    return _Steps(photographs.open_rows, answer)
 
 
 def _plan_for_ours(
@@ -130,7 +163,7 @@ def _plan_for_ours(
         if features and isinstance(model, FairDisCo):
             outputs = _classify_features(model, inputs, codes)
         else:
-            outputs = model._outputs(inputs, codes, compute.precision)
+            outputs = model._outputs(inputs, codes, "auto" if checkpoint.net is None else compute.precision)
         kinds = [] if outputs.kinds is None else to_probabilities(outputs.kinds).T
         return Scored(
             outputs.probabilities,

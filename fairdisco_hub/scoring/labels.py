@@ -13,7 +13,7 @@ from fairdisco_hub.data.combine import align_classes
 from fairdisco_hub.data.dataset import Prepared
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.predictions.predictions import choose_positive
-from fairdisco_hub.records.operating_point import OperatingPoint, read_operating_point
+from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.scoring.checkpoint import Checkpoint, blaming_the_checkpoint
 from fairdisco_hub.tables import label_key
 
@@ -78,7 +78,7 @@ class Rule:
     def for_model(cls, checkpoint: Checkpoint, positive: str | None, threshold: float | str | None) -> Self:
         if not isinstance(threshold, str):
             return cls(positive, threshold)
-        point = read_operating_point(checkpoint.folder, checkpoint.info.weights_digest)
+        point = checkpoint.read_point()
         if point is None:
             raise FairDiscoError(
                 "It has no stored threshold. Run `fairdisco threshold`, or give --threshold a number."

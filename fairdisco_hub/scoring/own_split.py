@@ -80,7 +80,11 @@ class ModelData:
             log.warning("%s", note)
         return prepared, matching, own
 
-    def try_split(self, options: DataOptions, scaler: Scaler) -> Prepared | None:
+    def prepare_unframed(self) -> Prepared:
+        """Split the data for a model that has no run of its own, and takes whole photographs."""
+        return self._prepare(self.options, None)
+
+    def try_split(self, options: DataOptions, scaler: Scaler | None) -> Prepared | None:
         """Split the data in silence. None means that these options do not fit it."""
         with _quietly(), suppress(FairDiscoError):
             return self._prepare(options, scaler)
@@ -167,7 +171,7 @@ class ModelData:
         return [own, own | dict.fromkeys(_COLUMNS)]
 
     def _split_as_listed(
-        self, options: DataOptions, scaler: Scaler, splits: pd.Series, recorded: DataInfo
+        self, options: DataOptions, scaler: Scaler | None, splits: pd.Series, recorded: DataInfo
     ) -> Prepared:
         """Give each row the split that `splits` has for its id."""
         source, cache = open_source(self.data, options), ImageCache(scaler)
@@ -175,8 +179,10 @@ class ModelData:
         splitting = replace(found.splitting, name=recorded.split, has_folds=recorded.fold is not None)
         return _prepare_or_refuse(replace(found, splitting=splitting), cache, may_have_one_class=True)
 
-    def _prepare(self, options: DataOptions, scaler: Scaler, *, may_have_one_class: bool = False) -> Prepared:
-        key = (scaler.key, options.model_dump_json())
+    def _prepare(
+        self, options: DataOptions, scaler: Scaler | None, *, may_have_one_class: bool = False
+    ) -> Prepared:
+        key = (scaler.key if scaler else "", options.model_dump_json())
         if key not in self._surveys:
             cache = ImageCache(scaler)
             self._surveys[key] = survey(open_source(self.data, options), options, cache), cache

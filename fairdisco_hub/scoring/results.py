@@ -20,20 +20,25 @@ from fairdisco_hub.scoring.labels import Matching
 def gather_probabilities(
     checkpoint: Checkpoint, matching: Matching, scored: Scored, labels: pd.Series, positive: str | None
 ) -> np.ndarray:
-    """Give [rows, classes], in which a row that has no probabilities is as wrong as it can be.
+    """Give [rows, the data's classes], with no row left blank."""
+    probabilities = matching.merge(scored.probabilities, sigmoid=checkpoint.sigmoid)
+    return score_blanks_as_wrong(probabilities, labels, matching.classes, positive)
+
+
+def score_blanks_as_wrong(
+    probabilities: np.ndarray, labels: pd.Series, classes: list[str], positive: str | None
+) -> np.ndarray:
+    """Make each row of NaN sure of a wrong class, which is the positive one unless that is the true one.
 
     A positive case then ranks below every other row, and any other case above. So no figure gains from
     declining the hard rows, and nothing that reads the result needs to know of them.
     """
-    classes = matching.classes
-    probabilities = matching.merge(scored.probabilities, sigmoid=checkpoint.sigmoid)
-    blank = np.isnan(probabilities).any(axis=1)
-    true = pd.Index(classes).get_indexer(labels[blank])
+    true = pd.Index(classes).get_indexer(labels)
     wrong = (true + 1) % len(classes)
     if sought := choose_positive(classes, positive):
         wrong[true != classes.index(sought)] = classes.index(sought)
-    probabilities[blank] = np.eye(len(classes))[wrong]
-    return probabilities
+    blank = np.isnan(probabilities).any(axis=1, keepdims=True)
+    return np.where(blank, wrong[:, None] == np.arange(len(classes)), probabilities)
 
 
 def add_answers(

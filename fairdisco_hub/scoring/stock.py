@@ -52,14 +52,24 @@ class StockFraming:
 
 
 @dataclass(frozen=True)
-class StockClassifier:
-    net: torch.nn.Module
-    architecture: str
-    label_names: list[str]
+class Preprocessing:
     framing: StockFraming
     black: torch.Tensor
     white: torch.Tensor
     """What pixels of 0 and of 255 become, each of shape (3,). Every normalisation is linear between."""
+
+    def scale(self, squares: torch.Tensor) -> torch.Tensor:
+        """Turn uint8 (B, H, W, 3) into the floats that the model takes, in the same layout."""
+        black, white = self.black.to(squares.device), self.white.to(squares.device)
+        return squares.float().mul_((white - black) / 255).add_(black)
+
+
+@dataclass(frozen=True)
+class StockClassifier:
+    net: torch.nn.Module
+    architecture: str
+    label_names: list[str]
+    preprocessing: Preprocessing
     sigmoid: bool
     """Whether each label has a probability of its own, so that they need not sum to 1."""
 
@@ -68,11 +78,13 @@ class StockClassifier:
         """The names of the columns of its probabilities. A single logit gives two."""
         return name_probabilities(self.label_names)
 
+    @property
+    def framing(self) -> StockFraming:
+        return self.preprocessing.framing
+
     def inputs(self, squares: np.ndarray) -> torch.Tensor:
         device = next(self.net.parameters()).device
-        pixels = torch.from_numpy(squares).to(device).float()
-        pixels.mul_(((self.white - self.black) / 255).to(device)).add_(self.black.to(device))
-        return pixels.permute(0, 3, 1, 2)
+        return self.preprocessing.scale(torch.from_numpy(squares).to(device)).permute(0, 3, 1, 2)
 
     def logits(self, squares: np.ndarray, precision: str = "fp32") -> np.ndarray:
         """Turn uint8 (B, H, W, 3) from `framing` into logits (B, labels)."""
@@ -86,7 +98,7 @@ class StockClassifier:
         return expit(logits.astype(float)) if self.sigmoid else to_probabilities(logits)
 
 
-def _asks_for_sigmoid(config: dict[str, Any], outputs: int) -> bool:
+def asks_for_sigmoid(config: dict[str, Any], outputs: int) -> bool:
     """Read `problem_type` as transformers' pipeline does. One logit is always two rival classes."""
     if config.get("problem_type") == "regression":
         raise FairDiscoError(
@@ -120,15 +132,14 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
     stated = {name: cfg[name] for name in _PREPROCESSING if cfg.get(name)}
     data = timm.data.resolve_data_config(pretrained_cfg=net.pretrained_cfg | stated)
     _, height, width = data["input_size"]
-    _check_side(max(height, width) / data["crop_pct"])
+    check_side(max(height, width) / data["crop_pct"])
     transform = timm.data.create_transform(**data, normalize=False)
     geometry = {name: value for name, value in data.items() if name not in ("mean", "std")}
     mean, std = torch.tensor(data["mean"]), torch.tensor(data["std"])
-    framing = StockFraming(_name_framing("timm", geometry), (height, width, 3), transform)
-    sigmoid = _asks_for_sigmoid(config, net.num_classes)
-    return StockClassifier(
-        net.eval(), architecture, list(map(str, names)), framing, -mean / std, (1 - mean) / std, sigmoid
-    )
+    framing = StockFraming(name_framing("timm", geometry), (height, width, 3), transform)
+    sigmoid = asks_for_sigmoid(config, net.num_classes)
+    preprocessing = Preprocessing(framing, -mean / std, (1 - mean) / std)
+    return StockClassifier(net.eval(), architecture, list(map(str, names)), preprocessing, sigmoid)
 
 
 def _load_processor(folder: Path) -> Any:
@@ -167,32 +178,38 @@ def load_transformers(folder: Path, config: dict[str, Any]) -> StockClassifier:
     )
     if missing := report["missing_keys"]:
         raise FairDiscoError(f"Its weights lack {listing(sorted(missing), 3)}. Give a trained classifier.")
+    names = [str(settings.id2label[index]) for index in range(settings.num_labels)]
+    return StockClassifier(
+        net.eval(), kind, names, read_processor(folder), asks_for_sigmoid(config, len(names))
+    )
 
+
+def read_processor(folder: Path) -> Preprocessing:
+    """Read a transformers image processor."""
+    require_extra("transformers", "transformers")
     processor = _load_processor(folder)
     described = json.loads(processor.to_json_string())
     for size in filter(None, (described.get("size"), described.get("crop_size"))):
-        _check_side(max(filter(None, size.values())))
+        check_side(max(filter(None, size.values())))
     whole = partial(_process, processor)
     frame = partial(whole, do_rescale=False, do_normalize=False, include_top=False)
     black, white = (whole(Image.new("RGB", (64, 64), colour)) for colour in ("black", "white"))
     _, height, width = black.shape
     centre = (slice(None), height // 2, width // 2)
-    framing = StockFraming(_name_framing("transformers", described), (height, width, 3), frame)
-    names = [str(settings.id2label[index]) for index in range(settings.num_labels)]
-    sigmoid = _asks_for_sigmoid(config, len(names))
-    classifier = StockClassifier(net.eval(), kind, names, framing, black[centre], white[centre], sigmoid)
+    framing = StockFraming(name_framing("transformers", described), (height, width, 3), frame)
+    preprocessing = Preprocessing(framing, black[centre], white[centre])
 
     # The cache splits the preprocessing in two. Prove that the halves make the whole.
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 120, 3), dtype=np.uint8))
     expected, one_level = whole(noise), (white - black).abs().max().item() / 255
     if expected.shape != black.shape or not torch.allclose(
-        classifier.inputs(framing(noise)[None])[0], expected, atol=one_level
+        preprocessing.scale(torch.from_numpy(framing(noise))).permute(2, 0, 1), expected, atol=one_level
     ):
         raise FairDiscoError(
             "Its image processor gives no fixed size, or does more than resize, crop and normalise. "
             "Predict with it yourself, and give the table to `fairdisco audit`."
         )
-    return classifier
+    return preprocessing
 
 
 def _process(processor: Any, image: Image.Image, **options: bool) -> torch.Tensor:
@@ -208,10 +225,10 @@ def _drop_steering(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _check_side(pixels: float) -> None:
+def check_side(pixels: float) -> None:
     if pixels > _LARGEST_SIDE:
         raise FairDiscoError(f"It scales images to {pixels:,.0f} pixels; the limit is {_LARGEST_SIDE:,}.")
 
 
-def _name_framing(library: str, settings: dict[str, Any]) -> str:
+def name_framing(library: str, settings: dict[str, Any]) -> str:
     return f"{library}-{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]}"

@@ -53,7 +53,7 @@ def leave_out_threshold_rows(
     if rule.point is None or rule.point.folds:  # Out-of-fold rows are among those that it trained on.
         return prepared
     tested = (prepared.rows["split"] == "test").to_numpy()
-    if hashes := read_hashes_of_point(checkpoint.folder, rule.point):
+    if hashes := checkpoint.net is not None and read_hashes_of_point(checkpoint.folder, rule.point):
         used = find_trained_on(hashes, prepared)
     else:
         ids = [

@@ -15,7 +15,16 @@ from fairdisco_hub.models.backbones.transformers_weights import (
     translate_config,
     translate_tensors,
 )
-from fairdisco_hub.models.guards import CONFIG, SHARDS, WEIGHTS, find_weight_files, read_config, read_tensors
+from fairdisco_hub.models.guards import (
+    CONFIG,
+    PREPROCESSOR,
+    PROCESSOR,
+    SHARDS,
+    WEIGHTS,
+    find_weight_files,
+    read_config,
+    read_tensors,
+)
 from fairdisco_hub.models.hub_errors import check_rate_limit, download
 from fairdisco_hub.records.model import BackbonePart
 from fairdisco_hub.reports.card import CARD_FILE
@@ -23,8 +32,6 @@ from fairdisco_hub.reports.card import CARD_FILE
 log = logging.getLogger(__name__)
 
 _SIZES = {"google/siglip2-base-patch16-224": " Its file is 1.5 GB with a text tower, which is never loaded."}
-_PREPROCESSOR = "preprocessor_config.json"
-_PROCESSOR = "processor_config.json"
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class BackboneFiles:
 
     def description(self, cache_dir: str | Path | None = None) -> Path:
         """Return a folder that holds the config and the card."""
-        return self._fetch([CONFIG, _PREPROCESSOR, _PROCESSOR, CARD_FILE], cache_dir)
+        return self._fetch([CONFIG, PREPROCESSOR, PROCESSOR, CARD_FILE], cache_dir)
 
     def tensors(self, cache_dir: str | Path | None = None) -> dict[str, Tensor]:
         """Read the weights under timm's names, floats in fp32."""
@@ -115,10 +122,10 @@ def read_architecture(folder: Path) -> Architecture:
         raise FairDiscoError(f"Its {CONFIG} is neither timm's nor transformers'. Check the folder or the id.")
     architecture, arguments = translate_config(config)
     processor: dict[str, Any] = {}
-    if (folder / _PREPROCESSOR).is_file():
-        processor = read_config(folder, _PREPROCESSOR)
-    elif (folder / _PROCESSOR).is_file():
-        processor = read_config(folder, _PROCESSOR).get("image_processor", {})
+    if (folder / PREPROCESSOR).is_file():
+        processor = read_config(folder, PREPROCESSOR)
+    elif (folder / PROCESSOR).is_file():
+        processor = read_config(folder, PROCESSOR).get("image_processor", {})
     if processor.get("do_normalize") is False:
         return Architecture(architecture, arguments, 0.0, 1.0)
     return Architecture(architecture, arguments, processor.get("image_mean"), processor.get("image_std"))
