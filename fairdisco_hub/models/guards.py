@@ -57,6 +57,12 @@ def read_tensors(*paths: Path, wanted: Callable[[str], bool] | None = None) -> d
     return tensors
 
 
+def read_timm_tensors(folder: Path) -> dict[str, torch.Tensor]:
+    """Read a timm network's weights, also as transformers saves them: in shards, or under its wrapper."""
+    tensors = read_tensors(*find_weight_files(folder))
+    return {name.removeprefix("timm_model."): tensor for name, tensor in tensors.items()}
+
+
 def check_parameters(build: Callable[[], torch.nn.Module]) -> None:
     """Refuse a network that would exhaust memory, by building it without any."""
     with torch.device("meta"):

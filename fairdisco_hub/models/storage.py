@@ -26,7 +26,17 @@ from fairdisco_hub.models.card_edits import (
     read_edits,
     seal_card,
 )
-from fairdisco_hub.models.guards import CONFIG, WEIGHTS, build_within_limits, read_config, read_tensors
+from fairdisco_hub.models.guards import (
+    CONFIG,
+    PREPROCESSOR,
+    PROCESSOR,
+    SHARDS,
+    WEIGHTS,
+    build_within_limits,
+    read_config,
+    read_tensors,
+    read_timm_tensors,
+)
 from fairdisco_hub.models.hub_errors import download
 from fairdisco_hub.models.lineage import (
     Attachments,
@@ -54,6 +64,8 @@ ADAPTED = "fairdisco/adapted.safetensors"
 RECORD = "fairdisco/result.json"
 HASHES = "fairdisco/training-hashes.txt"
 ATTACHMENTS = (CARD_FILE, RECORD, HASHES, PLOT_FILE, OPERATING_POINT, FAMILIARITY, LATER_TESTS)
+FETCHED = [CONFIG, PREPROCESSOR, PROCESSOR, WEIGHTS, SHARDS, f"{WEIGHTS}.index.json", HEADS, *ATTACHMENTS]
+"""All that is downloaded of a model on the Hub."""
 
 _MARKS = {
     CONFIG: rb'"fairdisco":\s*\{',
@@ -116,9 +128,8 @@ def locate(source: str | Path, revision: str | None = None, **hub_options: Any) 
     if isinstance(source, Path) or len(path.parts) != 2 or source[0] in "./~" or path.parent.is_dir():
         # A sibling folder named like a Hub organisation is rare; a typing mistake is not.
         raise FairDiscoError(f"{missing}. Check the path; a Hub id looks like owner/name.")
-    wanted = ["*.json", "model*.safetensors", HEADS, *ATTACHMENTS]
     failure = f"{missing}, and the Hub gave no model of that name"
-    folder = download(source, wanted, failure, revision=revision, **hub_options)
+    folder = download(source, FETCHED, failure, revision=revision, **hub_options)
     return folder, folder.name
 
 
@@ -302,8 +313,13 @@ def read_spec(folder: Path) -> Spec:
     return Spec.read_versioned(fields, folder / CONFIG, "Copy or download it again.")
 
 
-def _read_prefixed(path: Path, prefix: str) -> dict[str, torch.Tensor]:
-    return {prefix + name: tensor for name, tensor in read_tensors(path).items()}
+def _add_prefix(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def _is_bare_classifier(spec: Spec, folder: Path) -> bool:
+    """Tell whether transformers saved it again. Any other folder that lacks the heads is a broken copy."""
+    return spec.stock_form and not (folder / HEADS).exists() and "model_type" in read_config(folder)
 
 
 def build(kind: type[Model], spec: Spec) -> Model:
@@ -323,8 +339,17 @@ def load(kind: type[Model], folder: Path, **hub_options: Any) -> Model:
     if named.is_named(folder):
         named.state_licence(folder.name)
     fetches = lacks_backbones(folder) and bool(spec.parts) and all(part.revision for part in spec.parts)
-    tensors = _read_prefixed(folder / (ADAPTED if fetches else WEIGHTS), PREFIX if spec.stock_form else "")
-    tensors |= _read_prefixed(folder / HEADS, "heads.")
+    backbone = read_tensors(folder / ADAPTED) if fetches else read_timm_tensors(folder)
+    tensors = _add_prefix(backbone, PREFIX if spec.stock_form else "")
+    if _is_bare_classifier(spec, folder):
+        log.warning(
+            "%s has only the classifier, as transformers saves it. The heads that train, the threshold, the "
+            "check for unfamiliar pictures and the results stay with the model that it came from.",
+            folder,
+        )
+        spec.heads = []
+    else:
+        tensors |= _add_prefix(read_tensors(folder / HEADS), "heads.")
     if fetches:
         tensors = read_published_backbones(spec, **hub_options) | tensors
     try:

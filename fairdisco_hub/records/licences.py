@@ -66,7 +66,8 @@ class Terms:
             sources += [data.licence for data in stage.data]
             if stage.licence:  # Its publisher has answered for what was unknown until then.
                 sources = [*filter(None, sources), stage.licence]
-        return cls(tuple(sources))
+        # Earlier releases stored timm's word for it as though it were a licence.
+        return cls(tuple(None if name == UNKNOWN_LICENCE else name for name in sources))
 
     @property
     def binding(self) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 from huggingface_hub import HfApi
+from huggingface_hub.utils import filter_repo_objects
 from PIL import Image
 
 from fairdisco_hub import limits
@@ -234,7 +235,7 @@ def _check_size_on_hub(location: str | Path, revision: str | None) -> None:
         except FairDiscoError as limited:
             log.warning("%s", limited)
         return
-    wanted = (file for file in files or [] if file.rfilename.endswith((".safetensors", ".json")))
+    wanted = filter_repo_objects(files or [], allow_patterns=storage.FETCHED, key=lambda file: file.rfilename)
     _check_size(sum(file.size or 0 for file in wanted))
 
 

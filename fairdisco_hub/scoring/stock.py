@@ -1,6 +1,6 @@
-"""Stock timm and transformers classifiers, built from their config and safetensors alone.
+"""Stock timm and transformers classifiers. Each library reads its own config, and adapts its own tensors.
 
-Neither library is handed the folder's weights, so neither can be steered to a pickle or to code.
+The tensors are read here, from safetensors, so that neither can be steered to a pickle or to code.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ from fairdisco_hub.models.precision import autocast
 
 log = logging.getLogger(__name__)
 
-_PREPROCESSING = ("input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std")
+_TIMM_SOURCES = ("source", "file", "url", "hf_hub_id", "hf_hub_filename")
 # Through these, a transformers config can name code, kernels or other weights.
 _STEERING = (
     "_",
@@ -108,15 +108,26 @@ def asks_for_sigmoid(config: dict[str, Any], outputs: int) -> bool:
     return config.get("problem_type") == "multi_label_classification" and outputs > 1
 
 
-def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
+def _create_timm(folder: Path, config: dict[str, Any], cfg: dict[str, Any]) -> Any:
     architecture, arguments = config["architecture"], config.get("model_args") or {}
-    if architecture not in timm.list_models():
+    if not timm.is_model(architecture) or architecture.startswith("fairdisco_"):
         raise FairDiscoError(f"timm has no architecture {architecture!r}. Upgrade timm, or check its config.")
-    cfg = config.get("pretrained_cfg") or config  # Early timm configs are flat.
-    counts = {"num_classes": count} if (count := config.get("num_classes", cfg.get("num_classes"))) else {}
-    net = guards.build_within_limits(partial(timm.create_model, architecture), arguments | counts)
-    net.load_state_dict(guards.read_tensors(*guards.find_weight_files(folder)), strict=True)
+    # Where its counts of classes differ, timm would put a random classifier in without a word.
+    stated = (part.get("num_classes") for part in (config, cfg, arguments))
+    counts = {"num_classes": count} if (count := next(filter(None, stated), None)) else {}
+    build = partial(timm.create_model, f"local-dir:{folder}")
+    guards.check_arguments(build, arguments | counts)
+    weights = {"state_dict": guards.read_timm_tensors(folder), "label_offset": 0}
+    net = build(
+        pretrained=True, pretrained_cfg_overlay=dict.fromkeys(_TIMM_SOURCES) | weights | counts, **counts
+    )
+    del net.pretrained_cfg["state_dict"]
+    return net
 
+
+def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
+    architecture, cfg = config["architecture"], config.get("pretrained_cfg") or config  # Early ones are flat.
+    net = _create_timm(folder, config, cfg)
     names = config.get("label_names") or cfg.get("label_names") or cfg.get("labels") or {}
     # One logit may come with both its classes, of which the second is the one that it scores.
     counts_allowed = (1, 2) if net.num_classes == 1 else (net.num_classes,)
@@ -129,8 +140,7 @@ def load_timm(folder: Path, config: dict[str, Any]) -> StockClassifier:
         )
     if len(names) > net.num_classes:
         log.warning("Its one logit is read as the score of %r, the second of its two labels.", names[1])
-    stated = {name: cfg[name] for name in _PREPROCESSING if cfg.get(name)}
-    data = timm.data.resolve_data_config(pretrained_cfg=net.pretrained_cfg | stated)
+    data = timm.data.resolve_model_data_config(net)
     _, height, width = data["input_size"]
     check_side(max(height, width) / data["crop_pct"])
     transform = timm.data.create_transform(**data, normalize=False)
