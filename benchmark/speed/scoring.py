@@ -49,13 +49,15 @@ def time_call(work: Callable[[], object]) -> float:
 def measure_rates(model: Path, precision: str) -> tuple[float, float]:
     """Count images a second from the cache, and through the network alone."""
     checkpoint, device = load_checkpoint(model), choose_device()
+    net = checkpoint.net
+    assert net is not None
     prepared = prepare(f"synthetic:n={IMAGES}", DataOptions(protocol="all"), checkpoint.classifier.framing)
     batch = torch.randn(BATCH, 3, 224, 224, device=device).contiguous(memory_format=memory_format(device))
 
     def bare() -> None:
         with torch.no_grad(), autocast(device, precision):
             for _ in range(IMAGES // BATCH):
-                logits = checkpoint.net(batch)
+                logits = net(batch)
         logits.cpu()
 
     def scored() -> None:

@@ -71,7 +71,7 @@ def benchmark(
     data_flags: options.DataFlags,
     json: options.Json = False,
 ) -> None:
-    """Test saved models (ours, timm's, transformers' or ONNX files) on a dataset, and write a result for each."""
+    """Test models (ours, timm's, transformers' or ONNX files) on a dataset, and write a result for each."""
     from fairdisco_hub.cli.summaries import summarise_benchmark
     from fairdisco_hub.records.settings import read_class_map
     from fairdisco_hub.scoring.benchmark import run_benchmark

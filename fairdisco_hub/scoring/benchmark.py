@@ -42,11 +42,12 @@ from fairdisco_hub.scoring.checkpoint import (
     name_function,
     wrap_function,
 )
-from fairdisco_hub.scoring.function import Function, FunctionClassifier
+from fairdisco_hub.scoring.foreign.function import Function, FunctionClassifier
+from fairdisco_hub.scoring.foreign.onnx_file import OnnxClassifier
+from fairdisco_hub.scoring.foreign.onnx_inputs import Numbers, OnnxOptions
 from fairdisco_hub.scoring.inference import Compute, learn_classes, score_split
 from fairdisco_hub.scoring.labels import STORED, Rule, parse_threshold
 from fairdisco_hub.scoring.levels import decide_at
-from fairdisco_hub.scoring.onnx_file import Numbers, OnnxClassifier, OnnxOptions
 from fairdisco_hub.scoring.own_split import ModelData
 from fairdisco_hub.scoring.results import gather_probabilities, write_test_results
 from fairdisco_hub.scoring.robustness import (
@@ -272,7 +273,7 @@ def _list_models(models: Model | Iterable[Model], tagged: list[str]) -> list[Mod
         if isinstance(model, torch.nn.Module) or not (isinstance(model, str | Path) or callable(model)):
             raise FairDiscoError(
                 f"A {type(model).__name__} cannot be scored as it is. Give its folder or file, or a function "
-                "from PIL images to {class: probability} for each, such as the `predict` of one of our models."
+                "from PIL images to {class: probability} for each, such as our models' `predict`."
             )
         key = (name_function(model),) if callable(model) else model
         if found.setdefault(key, model) != model and callable(model):

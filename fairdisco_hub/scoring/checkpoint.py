@@ -33,15 +33,15 @@ from fairdisco_hub.records.result import ModelInfo, Origin, Overlap, Record
 from fairdisco_hub.records.settings import SPLITS
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
 from fairdisco_hub.reports.card import HUB_TAG
-from fairdisco_hub.scoring.function import Function, FunctionClassifier
-from fairdisco_hub.scoring.onnx_file import (
+from fairdisco_hub.scoring.foreign.function import Function, FunctionClassifier
+from fairdisco_hub.scoring.foreign.onnx_file import (
     OnnxClassifier,
-    OnnxOptions,
     count_parameters,
     join_weights,
     read_graph,
 )
-from fairdisco_hub.scoring.stock import StockClassifier, load_timm, load_transformers
+from fairdisco_hub.scoring.foreign.onnx_inputs import OnnxOptions
+from fairdisco_hub.scoring.foreign.stock import StockClassifier, load_timm, load_transformers
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from fairdisco_hub.models.features import cache_features, cut_before_classifier,
 from fairdisco_hub.models.network import evaluating, to_group_input
 from fairdisco_hub.models.precision import autocast, choose_device, memory_format
 from fairdisco_hub.scoring.checkpoint import Checkpoint, blaming_the_checkpoint
-from fairdisco_hub.scoring.function import FunctionClassifier
+from fairdisco_hub.scoring.foreign.function import FunctionClassifier
 from fairdisco_hub.tables.diagnoses import MELANOMA
 
 

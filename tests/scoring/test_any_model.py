@@ -254,7 +254,9 @@ def test_declining_its_errors_gains_a_model_nothing_and_shows_by_band(tmp_path, 
     assert darker.unanswered > seldom.record.robustness.original.overall.unanswered
 
     dark = table["group"] >= 5
-    row = f"Types 5-6 {(declined & dark).sum()} of {dark.sum()} {(declined & dark & cancer).sum()} of {(dark & cancer).sum()}"
+    row = "Types 5-6 " + " ".join(
+        f"{(declined & rows).sum()} of {rows.sum()}" for rows in (dark, dark & cancer)
+    )
     for stored in (seldom.path.with_suffix(".predictions.csv"), seldom.path.with_suffix(".outcomes")):
         assert row in " ".join(str(audit(stored)).split())
     assert cli("leaderboard", tmp_path / "out", "--out", tmp_path / "board").code == 0

@@ -74,12 +74,13 @@ def test_only_what_is_fetched_counts_toward_the_limit(hub, online, photos, tmp_p
         shutil.copytree(folder, folder / f"checkpoint-{step}", ignore=shutil.ignore_patterns("checkpoint-*"))
     hub.add("someone/trained", folder)
     size = (folder / "model.safetensors").stat().st_size
+    places = {"data": str(photos), "out": str(tmp_path / "out")}
 
     def score_within(limit):
         return online(
             python="from unittest.mock import patch\nfrom fairdisco_hub import run_benchmark\n"
             f"with patch('fairdisco_hub.limits.WEIGHTS_BYTES', {limit}):\n"
-            f"    print(run_benchmark('someone/trained', data={str(photos)!r}, out={str(tmp_path)!r})[0].error)"
+            f"    print(run_benchmark('someone/trained', **{places})[0].error)"
         ).out
 
     assert "the limit is" in score_within(size // 2)

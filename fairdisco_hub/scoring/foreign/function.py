@@ -93,7 +93,7 @@ class FunctionClassifier:
             )
         if len(chances) > 1 and not sums_to_one(np.array([list(chances.values())]))[0]:
             raise FairDiscoError(
-                f"For {name}, its probabilities add up to {sum(chances.values()):.3g}. Make them add up to 1, "
+                f"For {name}, its probabilities add up to {sum(chances.values()):.3g}. Make that 1, "
                 "as a softmax does, or give the one class that is looked for alone."
             )
         return chances
