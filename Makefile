@@ -19,7 +19,7 @@ leaderboard: $(VENV)/.installed
 
 site: $(VENV)/.installed
 	$(BIN)/mkdocs build --strict
-	$(BIN)/python benchmark/build_site.py --out site/board $(if $(MODELS_URL),--models-url "$(MODELS_URL)")
+	$(BIN)/python benchmark/build_site.py --out site/board --manual-url ../docs/leaderboard.html $(if $(MODELS_URL),--models-url "$(MODELS_URL)")
 
 report-picture: $(VENV)/.installed
 	$(BIN)/python docs/report_picture.py

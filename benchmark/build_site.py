@@ -4,33 +4,26 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from urllib.parse import quote
 
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.result import read_record
 from fairdisco_hub.reports.boards.build import require_boards, write_site
-
-
-def locate_weights(models: Path, address: str) -> dict[str, str]:
-    """Give the address of each folder of weights under `models`, by their digest."""
-    folders = (weights.parent for weights in sorted(models.glob("*/model.safetensors")))
-    return {
-        read_record(folder / "fairdisco/result.json").model.weights_digest: f"{address}/{quote(folder.name)}"
-        for folder in folders
-    }
+from fairdisco_hub.reports.boards.folders import find_shipped
+from fairdisco_hub.reports.boards.views import Leaderboard
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models-url", help="where model_cards/ is served; by default, in this checkout")
+    parser.add_argument("--manual-url", help="the manual's page on the board; by default, in this checkout")
     parser.add_argument("--root", type=Path, default=Path(__file__).resolve().parents[1], help="the checkout")
     parser.add_argument("--out", type=Path, help="the folder; benchmark/leaderboard by default")
     arguments = parser.parse_args()
-    site, models = arguments.out or arguments.root / "benchmark/leaderboard", arguments.root / "model_cards"
-    address = arguments.models_url or Path(os.path.relpath(models, site)).as_posix()
+    root, site = arguments.root, arguments.out or arguments.root / "benchmark/leaderboard"
+    checkout = Path(os.path.relpath(root, site)).as_posix()
     try:
-        boards = require_boards(arguments.root / "benchmark/results")
-        index = write_site(boards, site, locate_weights(models, address))
+        folders = find_shipped(root, arguments.models_url or f"{checkout}/model_cards")
+        manual = arguments.manual_url or f"{checkout}/docs/leaderboard.md"
+        index = write_site(Leaderboard(require_boards(root / "benchmark/results"), folders, manual), site)
     except FairDiscoError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -1,27 +1,22 @@
-"""Generate benchmark/leaderboard.md and the README's tables from the records, and the shipped models' cards.
+"""Generate benchmark/leaderboard.md and the README's answer from the records, and the shipped models' cards.
 
 With --check, write nothing: validate the entries and records, and fail if a generated file is stale.
 """
 
 import argparse
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from fairdisco_hub.auditing.boards import Board, read_boards
 from fairdisco_hub.errors import FairDiscoError, listing
 from fairdisco_hub.files import write_file
 from fairdisco_hub.records.submissions import SUFFIXES, read_submission
-from fairdisco_hub.reports.boards.across import Across, lay_out_across, look_across
-from fairdisco_hub.reports.boards.board_sheet import lay_out_board
-from fairdisco_hub.reports.boards.links import Links
-from fairdisco_hub.reports.boards.text import write_markdown
+from fairdisco_hub.reports.boards.folders import find_shipped
+from fairdisco_hub.reports.boards.text import write_markdown, write_overview
+from fairdisco_hub.reports.boards.views import Leaderboard
 from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE
-from fairdisco_hub.reports.table import escape_markdown, format_markdown
-from fairdisco_hub.tables.diagnoses import MELANOMA
 
 README_START, README_END = "<!-- benchmark/refresh.py writes from here -->", "<!-- to here -->"
-README_ROWS = 5
 
 
 def check_entries(folder: Path, boards: list[Board]) -> None:
@@ -76,22 +71,18 @@ def generate_named_card(folder: Path) -> dict[str, bytes]:
     return storage.generate_card(model, None, loads_as=folder.name)
 
 
-def fill_readme(readme: str, first: Board, view: Across | None) -> str:
-    """Put the head of the first board, and of the view across datasets, between the README's two marks."""
+def fill_readme(readme: str, shown: Leaderboard) -> str:
+    """Put the answer, and the table of the models that can be had, between the README's two marks."""
     before, _, rest = readme.partition(README_START)
     _, end, after = rest.partition(README_END)
     if not end:
         raise FairDiscoError(f"README.md lacks {README_START} or {README_END}. Put them back.")
-    keys = ["missed", f"missed-{MELANOMA}", "specificity", *(f"sensitivity-{band}" for band in first.bands)]
-    tables = {f"{first.title}. {' '.join(first.caveats)}": lay_out_board(first, Links()).tabulate(keys)}
-    if view:
-        name, title = next(iter(view.metrics.items()))
-        caption = " ".join([f"{title} across datasets.", *view.precancerous.values()])
-        tables[caption] = lay_out_across(view, Links()).tabulate_views(name)
-    parts = []
-    for caption, table in tables.items():
-        head = replace(table, rows=table.rows[:README_ROWS]).restyle(digits=2, spread=None)
-        parts += [escape_markdown(caption), format_markdown(head)]
+    listed = [model for model in shown.models if model.loading] or shown.models[:1]
+    parts = write_overview(shown.models, listed, shown.links)
+    if rest := len(shown.models) - len(listed):
+        parts[-1] += (
+            f" [The leaderboard](benchmark/leaderboard.md) has {rest} more, with no published weights."
+        )
     return "\n\n".join([before + README_START, *parts, README_END + after])
 
 
@@ -110,10 +101,10 @@ def refresh(root: Path, *, check: bool) -> list[Path]:
         card, folder = generate_named_card(config.parent)[CARD_FILE], config.parent
         wanted |= {folder / CARD_FILE: card, root / "model_cards" / folder.name / CARD_FILE: card}
     if boards:
-        view = look_across(boards)
-        wanted[root / "benchmark/leaderboard.md"] = write_markdown(boards, view).encode()
+        shown = Leaderboard(boards, find_shipped(root, "model_cards"))
+        wanted[root / "benchmark/leaderboard.md"] = write_markdown(shown).encode()
         if (readme := root / "README.md").is_file():
-            wanted[readme] = fill_readme(readme.read_text(encoding="utf-8"), boards[0], view).encode()
+            wanted[readme] = fill_readme(readme.read_text(encoding="utf-8"), shown).encode()
     differing = {path for path in wanted if not path.is_file() or path.read_bytes() != wanted[path]}
     # A plot's bytes follow Matplotlib's version and the fonts. Its card holds its figures, and speaks for it.
     current_plots = {

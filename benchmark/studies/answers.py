@@ -42,6 +42,8 @@ COUNTED = {
 }
 PROBES = {"linear": "Linear probe", "nonlinear": "Non-linear probe"}
 POOLED_SENSITIVITY = 0.9
+# The second holds further runs of three entries, which were tested at other clinics and are on no board.
+RESULTS = [Path(__file__).parents[1] / "results", Path(__file__).with_name("other_clinics")]
 
 
 def format_change(value: float, low: float, high: float) -> str:
@@ -215,9 +217,9 @@ def main() -> None:
     parser.add_argument("b", nargs="*")
     parser.add_argument("--board", action="append", help='such as "five folds" or PAD-UFES-20; repeatable')
     parser.add_argument("--diagnoses", action="store_true", help="give the tables by diagnosis")
-    parser.add_argument("--results", type=Path, default=Path(__file__).parents[1] / "results")
+    parser.add_argument("--results", type=Path, action="append", help="by default, all our records")
     arguments = parser.parse_args()
-    names, runs = [arguments.a, *arguments.b], read_runs([arguments.results])
+    names, runs = [arguments.a, *arguments.b], read_runs(arguments.results or RESULTS)
     boards = build_boards([run for run in runs if any(name.startswith(run.record.name) for name in names)])
     if unknown := set(names) - {entry.name for board in boards for entry in board.entries}:
         parser.error(f"no entry is called {', '.join(map(repr, sorted(unknown)))}")

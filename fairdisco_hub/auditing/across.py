@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 
 from scipy import sparse
@@ -13,8 +14,9 @@ from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.audit import Estimate
 from fairdisco_hub.records.identity import Identities
 
-DecisionRule = tuple[str, bool]
-"""Weights by their digest, and whether they decide by a threshold."""
+Merged = Mapping[str, str]
+"""For the digest of a run's weights, that of the model into which it was merged."""
+ListKeys = Callable[["EntryOnBoard"], set[Hashable]]
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,8 @@ class EntryOnBoard:
     """The data's name, made different where two clinics share one."""
 
     @property
-    def rules(self) -> set[DecisionRule]:
-        records = (run.record for run in self.entry.runs)
-        return {(record.model.weights_digest, "threshold" in record.settings) for record in records}
+    def digests(self) -> set[str]:
+        return {run.record.model.weights_digest for run in self.entry.runs}
 
     def figure(self, name: str) -> Estimate:
         audit = self.entry.band_audit if METRICS[name].needs_positive else self.entry.audit
@@ -38,7 +39,7 @@ class EntryOnBoard:
 
 @dataclass(frozen=True)
 class CrossDatasetEntry:
-    """An experiment whose weights were tested on several datasets."""
+    """An experiment, with its result on each dataset on which its weights were tested."""
 
     trials: dict[str, EntryOnBoard]
     """By dataset."""
@@ -77,23 +78,63 @@ def find_lowest(trials: list[EntryOnBoard], name: str) -> EntryOnBoard | None:
     return trials[values.index(min(values))] if trials and len(values) == len(trials) else None
 
 
-def find_cross_dataset_entries(boards: list[Board]) -> list[CrossDatasetEntry]:
-    """Join the entries that share weights, whatever each board calls them."""
+def find_cross_dataset_entries(boards: list[Board], merged: Merged) -> list[CrossDatasetEntry]:
+    """Join the entries that share weights and a way of deciding, whatever each board calls them."""
+
+    def list_rules(result: EntryOnBoard) -> set[Hashable]:
+        return {
+            (
+                merged.get(digest := run.record.model.weights_digest, digest),
+                "threshold" in run.record.settings,
+            )
+            for run in result.entry.runs
+        }
+
+    clean = ([one for one in own if not one.entry.contaminated] for own in _link(boards, list_rules))
+    travelled = [own for own in clean if len(set(map(_identify_place, own))) > 1]
+    return [_choose_results(own, list_rules, merged) for own in _name_datasets(travelled)]
+
+
+def find_models(boards: list[Board], merged: Merged) -> list[CrossDatasetEntry]:
+    """Give each model once, with one result for each dataset: at a threshold, where it has such a result.
+
+    A model that was trained again under another protocol keeps its name, and stands for those repeats too.
+    """
+
+    def list_weights(result: EntryOnBoard) -> set[Hashable]:
+        return {merged.get(digest, digest) for digest in result.digests}
+
+    def measure_reach(model: CrossDatasetEntry) -> tuple[bool, int, int]:
+        return "out-domain" not in model.home.board.protocol, len(model.trials), model.home.board.n
+
+    linked = [
+        [one for one in own if not one.entry.contaminated] or own for own in _link(boards, list_weights)
+    ]
+    namesakes: dict[tuple[str, ...], list[CrossDatasetEntry]] = defaultdict(list)
+    for own in _name_datasets(linked):
+        model = _choose_results(own, list_weights, merged)
+        namesakes[model.home.entry.name, model.home.dataset, *model.trained_on].append(model)
+    return [max(models, key=measure_reach) for models in namesakes.values()]
+
+
+def _link(boards: list[Board], list_keys: ListKeys) -> list[list[EntryOnBoard]]:
+    """Group the entries of all boards, so that any two with a key in common are together."""
     trials = [EntryOnBoard(board, entry, board.data.name) for board in boards for entry in board.entries]
-    first_with: dict[DecisionRule, int] = {}
+    first_with: dict[Hashable, int] = {}
     links = sparse.dok_array((len(trials), len(trials)), dtype=bool)
     for place, result in enumerate(trials):
-        for rule in result.rules:
-            links[place, first_with.setdefault(rule, place)] = True
+        for key in list_keys(result):
+            links[place, first_with.setdefault(key, place)] = True
     linked: dict[int, list[EntryOnBoard]] = defaultdict(list)
     for component, result in zip(connected_components(links, directed=False)[1], trials, strict=True):
-        if result.entry.standing.rank:
-            linked[component].append(result)
-    travelled = [own for own in linked.values() if len(set(map(_identify_place, own))) > 1]
-    identities = Identities(result.board.data for own in travelled for result in own)
+        linked[component].append(result)
+    return list(linked.values())
+
+
+def _name_datasets(linked: list[list[EntryOnBoard]]) -> list[list[EntryOnBoard]]:
+    identities = Identities(result.board.data for own in linked for result in own)
     return [
-        _choose_results([replace(result, dataset=identities.title(result.board.data)) for result in own])
-        for own in travelled
+        [replace(result, dataset=identities.title(result.board.data)) for result in own] for own in linked
     ]
 
 
@@ -104,17 +145,24 @@ def _identify_place(result: EntryOnBoard) -> tuple[str, str | None]:
     return run.record.data.name, None if by_name else run.pool
 
 
-def _choose_results(linked: list[EntryOnBoard]) -> CrossDatasetEntry:
+def _choose_results(linked: list[EntryOnBoard], list_keys: ListKeys, merged: Merged) -> CrossDatasetEntry:
     """Choose for each dataset the board that tests most nearly the weights that were tested everywhere."""
     by_dataset: dict[str, list[EntryOnBoard]] = defaultdict(list)
     for result in linked:
         by_dataset[result.dataset].append(result)
     everywhere = set.intersection(
-        *({rule for result in trials for rule in result.rules} for trials in by_dataset.values())
+        *({key for result in trials for key in list_keys(result)} for trials in by_dataset.values())
     )
 
-    def likeness(result: EntryOnBoard) -> tuple[float, int]:
-        return len(result.rules & everywhere) / len(result.rules | everywhere), result.board.n
+    def likeness(result: EntryOnBoard) -> tuple[float, ...]:
+        keys, settings = list_keys(result), result.entry.record.settings
+        return (
+            not result.digests & merged.keys(),
+            "threshold_target" in settings,
+            "threshold" in settings,
+            len(keys & everywhere) / len(keys | everywhere),
+            result.board.n,
+        )
 
     chosen = {dataset: max(trials, key=likeness) for dataset, trials in by_dataset.items()}
     trained_on = {name for result in chosen.values() for name in result.entry.runs[0].trained_on}

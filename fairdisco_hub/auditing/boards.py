@@ -112,6 +112,22 @@ class Board:
         found = (entry.band_audit for entry in self.entries)
         return any(one and one.metrics["positive_auc"].value is not None for one in found)
 
+    @property
+    def ranked(self) -> bool:
+        return self.entries[0].standing.rank is not None
+
+    @property
+    def ranked_by(self) -> str:
+        return "worst_case_auc" if self.positive else "worst_group_balanced_accuracy"
+
+    @property
+    def darkest_band(self) -> str | None:
+        """The darkest band of its scale, if that has a positive case here."""
+        truth, band = self.entries[0].in_bands[0], self.banding.darkest
+        if not self.positive or band not in truth.groups:
+            return None
+        return band if truth.counts.actual[truth.groups.index(band), truth.positive_code] else None
+
     def tied_with(self, entry: Entry) -> list[Entry]:
         rank = entry.standing.rank
         return [
@@ -187,14 +203,14 @@ def _build_board(test_sets: TestSets, contest: dict[str, Repeats]) -> Board:
                     f"{folds[0].path} and {contest[first][0][0].path} name one test set, but their outcomes "
                     "hold different labels or groups. Score the models again."
                 )
-    unranked = {name for name, repeats in contest.items() if "contaminated" in list_flags(repeats)}
+    contaminated = {name for name, repeats in contest.items() if "contaminated" in list_flags(repeats)}
     # The record with most to warn of speaks for the board.
     data = max((record.data for record in records), key=lambda data: (data.partial, data.fold is not None))
     banding = Banding(data.scale, data.attribute, data.group_names)
     in_bands = {name: [one.regroup(banding.band_of) for one in seeds] for name, seeds in pooled.items()}
     entries = [
         Entry(name, contest[name], pooled[name], standing, positive, banding)
-        for name, standing in rank_entries(in_bands, unranked).items()
+        for name, standing in rank_entries(in_bands, contaminated).items()
     ]
     folds_shown = list(range(FOLDS)) if len(test_sets) > 1 else [] if data.fold is None else [data.fold]
     digests = [run.record.data.test_digest for run in contest[first][0]]
@@ -210,7 +226,7 @@ Values = Mapping[str, float | None]
 
 
 class Leaders:
-    """An entry leads only if the paired test of `compare` sets it apart from every other ranked one."""
+    """An entry leads only if the paired test of `compare` sets it apart from every other clean one."""
 
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -236,8 +252,8 @@ class Leaders:
     def _find_leader(
         self, values: Values, test: Callable[[Pair], Change], *, banded: bool = False, sign: int = 1
     ) -> str | None:
-        ranked = {entry.name for entry in self._board.entries if entry.standing.rank}
-        values = {name: value for name, value in values.items() if name in ranked}
+        clean = {entry.name for entry in self._board.entries if not entry.contaminated}
+        values = {name: value for name, value in values.items() if name in clean}
         known = {name: sign * value for name, value in values.items() if value is not None}
         if len(known) < max(len(values), 2):
             return None

@@ -21,7 +21,7 @@ def find_strata(read: Predictions, diagnoses: np.ndarray, patients: np.ndarray |
 def add_diagnoses(audit: Audit, read: Predictions) -> Audit:
     """Copy an audit that has its misses, and add the worst-case AUC and all that needs the diagnoses."""
     names, codes = encode_diagnoses(read)
-    metrics = audit.metrics | {"worst_case_auc": _estimate_worst_case(read, names, codes)}
+    metrics = audit.metrics | {"worst_case_auc": estimate_worst_case(read, names, codes)}
     audit = audit.model_copy(update={"metrics": metrics})
     if names:
         audit.diagnoses = _measure_diagnoses(read, names, codes)
@@ -92,7 +92,7 @@ def _add_adjusted_test(audit: Audit, read: Predictions, codes: np.ndarray) -> No
     audit.metrics["sensitivity_gap"] = gap.model_copy(update={"adjusted_p_value": p_value})
 
 
-def _estimate_worst_case(read: Predictions, names: list[str], codes: np.ndarray) -> Estimate:
+def estimate_worst_case(read: Predictions, names: list[str], codes: np.ndarray) -> Estimate:
     if (scores := read.positive_score) is None:
         return Estimate(reason=read.why_no_probabilities)
     if (worst := worst_case_auc(find_strata(read, codes, read.patient), scores)) is None:

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
 from fairdisco_hub.auditing.audit import complete_audit, measure
-from fairdisco_hub.auditing.ranking import Standing
-from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.auditing.compare import resample_models
+from fairdisco_hub.metrics.counts import divide
+from fairdisco_hub.metrics.intervals import Simulation
+from fairdisco_hub.metrics.registry import METRICS, list_statistics
 from fairdisco_hub.predictions.from_runs import from_outcomes
 from fairdisco_hub.predictions.pooling import pool
 from fairdisco_hub.predictions.predictions import Predictions
@@ -54,6 +56,54 @@ def _average_leaves(items: list[Any], name: str = "") -> Any:
 
 Repeats = list[list[Run]]
 """An experiment's runs, by seed and then by fold."""
+Unranked = Literal["contaminated", "too few cases", "no probabilities", "could be chance"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    score: Estimate
+    """In the metric that ranks its board, averaged over seeds."""
+    spread: float | None
+    """The standard deviation between seeds."""
+    beaten_by: frozenset[str] | None
+    """The entries that are better beyond noise; None for one that is tested against none."""
+    rank: int | None
+    why_unranked: Unranked | None
+
+
+@dataclass(frozen=True)
+class WorstBand:
+    """The balanced accuracy in the band where it is lowest, averaged over seeds."""
+
+    simulation: Simulation
+    bands: list[str]
+
+    @classmethod
+    def measure(cls, models: list[list[Predictions]]) -> list[Self]:
+        """Measure models on the same resamples. With no bands, all rows are one."""
+        if not models[0][0].groups:
+            models = [
+                [replace(run, groups=["all"], group=np.zeros_like(run.group)) for run in one]
+                for one in models
+            ]
+        statistic = list_statistics()["worst_group_balanced_accuracy"]
+        return [cls(Simulation(statistic, draws), models[0][0].groups) for draws in resample_models(models)]
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return Estimate(**self.simulation.interval._asdict())
+
+    @property
+    def spread(self) -> float | None:
+        by_run = self.simulation.by_run
+        return float(by_run.std(ddof=1)) if len(by_run) > 1 else None
+
+    @property
+    def band(self) -> str | None:
+        """Where it is lowest on average; None where all the bands are alike."""
+        recalls = self.simulation.cells.rates
+        means = divide(np.nansum(recalls, axis=(0, 1)), (~np.isnan(recalls)).sum(axis=(0, 1)))
+        return self.bands[int(np.nanargmin(means))] if np.nanmax(means) - np.nanmin(means) > 1e-9 else None
 
 
 @dataclass(frozen=True)
@@ -78,7 +128,23 @@ class Entry:
 
     @property
     def seeds(self) -> list[int]:
-        return [folds[0].seed for folds in self.repeats if folds[0].seed is not None]
+        """Each once. At another clinic, the models of five folds are five repeats with one seed."""
+        return list(dict.fromkeys(folds[0].seed for folds in self.repeats if folds[0].seed is not None))
+
+    @property
+    def repeat_unit(self) -> str:
+        return "seeds" if len(self.seeds) == len(self.repeats) else "models"
+
+    def describe_repeats(self) -> str:
+        """Say what its figures are a mean over, where it has several repeats."""
+        text = f"{len(self.repeats)} {self.repeat_unit}"
+        if len(folds := {run.trained_fold for run in self.runs} - {None}) < 2:
+            return text
+        return f"{text} ({len(folds)} folds, {len(self.seeds)} seed{'' if len(self.seeds) == 1 else 's'})"
+
+    @property
+    def contaminated(self) -> bool:
+        return self.standing.why_unranked == "contaminated"
 
     @property
     def flags(self) -> list[str]:
@@ -95,11 +161,15 @@ class Entry:
     @property
     def marked_name(self) -> str:
         """Its name in a table or a plot that has no place for flags."""
-        return f"{self.name} (contaminated)" if "contaminated" in self.flags else self.name
+        return f"{self.name} (contaminated)" if self.contaminated else self.name
 
     @cached_property
     def in_bands(self) -> list[Predictions]:
         return [seed.regroup(self.banding.band_of) for seed in self.predictions]
+
+    @cached_property
+    def worst_band(self) -> WorstBand:
+        return WorstBand.measure([self.in_bands])[0]
 
     @cached_property
     def audit(self) -> Audit:

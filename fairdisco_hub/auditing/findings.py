@@ -30,8 +30,8 @@ from fairdisco_hub.records.audit import Audit, Bound, Cases, Estimate
 from fairdisco_hub.records.data import DataInfo
 from fairdisco_hub.tables.diagnoses import KINDS, MELANOMA, find_kind
 
-# A group's AUC this close to the overall one counts as ranking no worse.
-_SAME_AUC = 0.02
+# A group's AUC this close to the others' counts as ranking no worse, unless it could be this far below.
+_SAME_AUC, _WORSE_AUC = 0.02, 0.1
 # A mix that predicts less of a difference in sensitivity than this hides nothing.
 _SAME_SENSITIVITY = 0.01
 # Below this many rows, a recall's 95% interval can be wider than a third of the whole scale.
@@ -98,12 +98,12 @@ def find_most_missed(audit: Audit) -> list[str]:
     return lowest if len(lowest) < len(rates) else []
 
 
-def describe_seeds(seeds: Sequence[Audit]) -> Iterator[str]:
-    """Say what the mean of several seeds' audits hides."""
+def describe_repeats(seeds: Sequence[Audit], repeats: str, unit: str) -> Iterator[str]:
+    """Say what the mean of several audits hides. `repeats` is such as "3 seeds", whose `unit` is "seeds"."""
     if len(seeds) < 2:
         return
     each = ", ".join(str(seed.cases.missed) for seed in seeds if seed.cases)
-    yield f"Counts are means over {len(seeds)} seeds, which missed {each}."
+    yield f"Counts are means over {repeats}, which missed {each}."
     gaps = [seed.metrics.get("sensitivity_gap", Estimate()) for seed in seeds]
     tests = {"The difference in missed cases": [gap.p_value for gap in gaps]}
     if _has_mix(seeds[0]):
@@ -115,7 +115,7 @@ def describe_seeds(seeds: Sequence[Audit]) -> Iterator[str]:
         if p_values := [p for p in found if p is not None]:
             yield (
                 f"{subject} is beyond chance in {sum(p < LEVEL for p in p_values)} of {len(seeds)} "
-                f"seeds (p from {format_p_number(min(p_values))} to {format_p_number(max(p_values))}); "
+                f"{unit} (p from {format_p_number(min(p_values))} to {format_p_number(max(p_values))}); "
                 "the verdict takes the largest p."
             )
 
@@ -508,17 +508,29 @@ def _describe_false_alarms(audit: Audit, overall: Cases) -> Iterator[str]:
 def _describe_cause(audit: Audit) -> Iterator[str]:
     if not _is_real(audit) or _is_overruled(audit):
         return
-    name, overall = _find_clearest(audit), audit.metrics.get("positive_auc", Estimate()).value
+    name = _find_clearest(audit)
     own = audit.groups[name].positive_auc
-    if overall is None or own is None or own.value is None or own.high is None:
+    # Not the overall AUC, which holds this group, and which a shift between groups' scores lowers.
+    others = {
+        key: (area.value, cases.positives)
+        for key, (cases, _) in _list_compared(audit).items()
+        if key != name and (area := audit.groups[key].positive_auc) and area.value is not None
+    }
+    if not others or own is None or own.value is None or own.low is None or own.high is None:
         return
-    if own.high < overall:
+    areas, sizes = zip(*others.values(), strict=True)
+    elsewhere = float(np.average(areas, weights=sizes))
+    if own.high < elsewhere:
         meaning = "The scores rank cases worse there, so another threshold alone would not close the gap."
-    elif own.value >= overall - _SAME_AUC:
+    elif own.value >= elsewhere - _SAME_AUC and own.low >= elsewhere - _WORSE_AUC:
         meaning = "The scores seem to rank cases as well there, which points to the threshold as the cause."
     else:
         meaning = "That is too uncertain to tell a shifted threshold from a worse ranking."
-    yield f"AUC is {own.value:.2f} in {phrase_group(audit, name)}, against {overall:.2f} overall. {meaning}"
+    rest = "the other groups" if len(others) > 1 else phrase_group(audit, next(iter(others)))
+    yield (
+        f"AUC is {own.value:.2f} ({own.low:.2f} to {own.high:.2f}) in {phrase_group(audit, name)}, "
+        f"against {elsewhere:.2f} in {rest}. {meaning}"
+    )
 
 
 def _describe_power(audit: Audit, cases: str) -> Iterator[str]:

@@ -83,7 +83,7 @@ def _describe_misses(comparison: Comparison) -> Iterator[str]:
     if change.p_value is None or change.low is None or change.high is None:
         yield f"The test set has no {cases}, so it says nothing of how many either model misses."
         return
-    on_average = "On average over seeds, " if comparison.a.seeds + comparison.b.seeds > 2 else ""
+    on_average = "On average over their runs, " if comparison.a.seeds + comparison.b.seeds > 2 else ""
     parts, (fewer, more) = _list_parts(comparison), "BA" if missed.b < missed.a else "AB"
     # The totals favour one model, so the first line must say whom that one serves worse.
     losses = {

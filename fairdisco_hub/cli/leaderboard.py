@@ -14,16 +14,15 @@ def leaderboard(
     out: Annotated[Path, typer.Option(help="The folder for the site, the Markdown table and the CSV.")],
     json: Json = False,
 ) -> None:
-    """Rank results as a web page, with a board for each test set and a view across them."""
-    from fairdisco_hub.reports.boards.across import look_across
-    from fairdisco_hub.reports.boards.build import check_site, require_boards, write_site
+    """Rank results as a web page: which model to use, whether a method helps, and each test set's board."""
+    from fairdisco_hub.reports.boards.build import check_site, read_leaderboard, write_site
     from fairdisco_hub.reports.boards.fields import flatten_boards
     from fairdisco_hub.reports.boards.text import summarise_boards
 
     check_site(out)
-    boards = require_boards(results)
-    index, view = write_site(boards, out), look_across(boards)
+    shown = read_leaderboard(results)
+    index = write_site(shown, out)
     if json:
-        print_json({"index": str(index), **flatten_boards(boards, view)})
+        print_json({"index": str(index), **flatten_boards(shown)})
     else:
-        print(f"{summarise_boards(boards, view)}\n\nOpen {index.resolve().as_uri()}")
+        print(f"{summarise_boards(shown)}\n\nOpen {index.resolve().as_uri()}")

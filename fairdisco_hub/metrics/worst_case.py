@@ -4,7 +4,8 @@ The lowest of several noisy areas is biased low, most of all where they are trul
 bootstrap misses the truth. The intervals here are put together from bounds on the single strata instead.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -196,7 +197,7 @@ def worst_case_difference(
     """
     if not strata.rows:
         return None
-    pair = _PairedAreas(strata, a_scores, b_scores)
+    pair = _PairedAreas(strata.count_patients(), _Runs(strata, a_scores), _Runs(strata, b_scores))
     a, b, value = 0, 1, float(pair.worst[1].mean() - pair.worst[0].mean())
     worse, better = (a, b) if value > 0 else (b, a)
     # Bisection starts at the interval's own level, so that the two always agree.
@@ -212,23 +213,42 @@ def worst_case_difference(
     return Difference(value, max(min(low, value), -1.0), min(max(high, value), 1.0), p_value)
 
 
+def find_worst_case_leads(strata: Strata, models: Mapping[str, Sequence[np.ndarray]]) -> set[tuple[str, str]]:
+    """Find the pairs of models for which `worst_case_difference` puts the first ahead, beyond noise."""
+    measured, patients = {name: _Runs(strata, runs) for name, runs in models.items()}, strata.count_patients()
+    return {
+        (better, worse)
+        for worse, better in combinations(sorted(models, key=lambda name: measured[name].worst.mean()), 2)
+        if _PairedAreas(patients, measured[worse], measured[better]).bound_gain(0, 1, TAIL) > 1e-12
+    }
+
+
+class _Runs:
+    """One model's areas, and its patients' shares in their errors, which serve for any number of rivals."""
+
+    def __init__(self, strata: Strata, runs: Sequence[np.ndarray]) -> None:
+        by_run, self.shares = _average_runs(strata, runs)
+        self.worst, self.areas = by_run.min(axis=1), by_run.mean(axis=0)
+        self.unseen = _Areas(
+            strata, runs, self.areas, (self.shares**2).sum(axis=1)
+        ).estimate_unseen_variances()
+
+
 class _PairedAreas:
     """Two models' areas on the same rows, with the standard error of the difference between any two."""
 
-    def __init__(self, strata: Strata, *models: Sequence[np.ndarray]) -> None:
-        by_run, shares = zip(*(_average_runs(strata, runs) for runs in models), strict=True)
-        self.worst = [areas.min(axis=1) for areas in by_run]
-        self._areas = [areas.mean(axis=0) for areas in by_run]
-        self._patients = strata.count_patients()
-        stacked = np.concatenate(shares)
+    def __init__(self, patients: np.ndarray, *models: _Runs) -> None:
+        self.worst = [model.worst for model in models]
+        self._areas = [model.areas for model in models]
+        self._patients = patients
+        stacked = np.concatenate([model.shares for model in models])
         covariance = stacked @ stacked.T
         own = covariance.diagonal()
         fewer = np.tile(np.minimum.outer(self._patients, self._patients), (2, 2))
         variances = np.maximum(own[:, None] + own - 2 * covariance, 0) * fewer / (fewer - 1)
-        sides = zip(models, self._areas, np.split(own, 2), strict=True)
-        unseen = np.concatenate([_Areas(strata, *side).estimate_unseen_variances() for side in sides])
+        unseen = np.concatenate([model.unseen for model in models])
         unshared = np.maximum(1 - np.nan_to_num(divide(covariance**2, np.outer(own, own))), 0)
-        by_model = 2, len(strata.rows), 2, len(strata.rows)
+        by_model = 2, len(patients), 2, len(patients)
         self._errors = np.sqrt(variances).reshape(by_model)
         self._downward_errors = np.sqrt(variances + unseen[:, None] * unshared).reshape(by_model)
 

@@ -399,7 +399,7 @@ def _describe_split(records: Sequence[Record]) -> list[str]:
 def _name_side(side: Side, model: str | None) -> str:
     facts = [side.name] if model and model != side.name else []
     if side.seeds > 1:
-        facts.append(f"mean of {side.seeds} seeds")
+        facts.append(f"mean of {side.seeds} runs")
     if side.threshold is not None:
         facts.append(f"threshold {side.threshold:.4g}")
     if side.melanoma_threshold is not None:

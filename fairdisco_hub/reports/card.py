@@ -265,7 +265,7 @@ def _list_warnings(record: Record | None, about: CardSubject) -> Iterator[str]:
         yield _TRAINED_ON_THE_WEB
     if record is None:
         return
-    yield from describe_left_out(record.overlap)
+    yield from [*record.notes, *describe_left_out(record.overlap)]
     pairs = zip(record.data.classes, about.classes, strict=False)
     if renamed := [f"{old} is now {new}" for old, new in pairs if old != new]:
         yield f"Classes were renamed after the test, and the results use the old names: {'; '.join(renamed)}."

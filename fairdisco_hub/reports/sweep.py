@@ -20,6 +20,8 @@ from fairdisco_hub.reports.boards.findings import (
     list_kinds,
     quantify,
 )
+from fairdisco_hub.reports.boards.folders import find_folders
+from fairdisco_hub.reports.boards.views import Leaderboard
 from fairdisco_hub.reports.caveats import describe_precancerous, describe_settings, explain_group_titles
 from fairdisco_hub.reports.labels import fit_row, wrap_labels
 from fairdisco_hub.reports.pages import PLOT_MARK, encode_plot, start_plot
@@ -90,7 +92,7 @@ def write_report(runs: list[PlannedRun], out: Path, left_out: Collection[Path] =
             files |= {f"plots/{name}.{form}": encode_plot(figure, form) for form in _FORMS}
     for name in files:
         check_output(out / name, MARKS.get(name, _PLOT_MARK))
-    index = write_site(boards, out / SITE)
+    index = write_site(Leaderboard(boards, find_folders(out)), out / SITE)
     for name, contents in files.items():
         write_file(out / name, contents)
     return [*(out / name for name in files), index]

@@ -73,6 +73,10 @@ class PValue:
         return format_p_number(self.value, self.floor)
 
 
+class Code(str):
+    """Text to be copied as it is."""
+
+
 Cell = str | int | Quantity | Count | PValue
 
 
@@ -173,6 +177,8 @@ def format_markdown(table: ReportTable) -> str:
     """Set the header and the rows. The title and the note are for the document to place."""
 
     def format_one(cell: Cell) -> str:
+        if isinstance(cell, Code) and not re.search(r"[`|<\n\r]", cell):
+            return f"`{cell}`"
         if not isinstance(cell, Quantity):
             return escape_markdown(format_cell(cell))
         value = f"**{cell.format_value()}**" if cell.bold else cell.format_value()

@@ -100,6 +100,10 @@ class Banding:
         return SCALES[self.scale].bands
 
     @property
+    def darkest(self) -> str | None:
+        return next((band for band, shade in self.bands.items() if shade == "darkest"), None)
+
+    @property
     def unit(self) -> str:
         return "band" if self.bands else "group"
 

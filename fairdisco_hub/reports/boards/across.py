@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from fairdisco_hub.auditing.across import CrossDatasetEntry, find_cross_dataset_entries, find_lowest
+from fairdisco_hub.auditing.across import CrossDatasetEntry, Merged, find_cross_dataset_entries, find_lowest
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.findings import find_most_missed, summarise_misses
 from fairdisco_hub.metrics.registry import METRICS
 from fairdisco_hub.records.leaks import attribute_sentences
 from fairdisco_hub.reports.boards.findings import find_lowest_sensitivity, quantify_without_precancerous
-from fairdisco_hub.reports.boards.glossary import FLAG_MEANINGS, explain_method, explain_metric
+from fairdisco_hub.reports.boards.glossary import FLAG_MEANINGS, explain_method, explain_metric, list_keywords
 from fairdisco_hub.reports.boards.links import Links, locate_page
 from fairdisco_hub.reports.boards.sheet import Column, Sheet, SheetCell, SheetRow
 from fairdisco_hub.reports.caveats import describe_precancerous, has_many_precancerous
@@ -72,9 +72,9 @@ class Across:
         )
 
 
-def look_across(boards: list[Board]) -> Across | None:
+def look_across(boards: list[Board], merged: Merged) -> Across | None:
     """Gather the view across datasets. There is none unless some weights were tested on two."""
-    found = find_cross_dataset_entries(boards)
+    found = find_cross_dataset_entries(boards, merged)
     trials = [trial for traveller in found for trial in traveller.trials.values()]
     positives = {trial.board.positive for trial in trials} - {None}
     positive = positives.pop() if len(positives) == 1 else None
@@ -104,8 +104,8 @@ def describe_across(view: Across) -> Iterator[str]:
         where = f"{Quantity.of(weakest.figure(name), digits=2)}, on {weakest.dataset}"
         if rivals > 1:
             yield (
-                f"Of the {rivals} models tested on {len(best.trials)} datasets, “{best.home.entry.name}” "
-                f"holds up best: its lowest {title} is {where}."
+                f"No other of the {rivals} models tested on {len(best.trials)} datasets keeps a higher "
+                f"{title} on all of them than “{best.home.entry.name}”, whose lowest is {where}."
             )
         else:
             yield f"The lowest {title} of “{best.home.entry.name}” is {where}."
@@ -146,7 +146,9 @@ def lay_out_across(view: Across, links: Links) -> Sheet[CrossDatasetEntry]:
             name=name if names.count(name) == 1 else f"{name} ({place})",
             about=explain_method(one.home.entry.record),
             page=locate_page(one.home.board, one.home.entry),
-            weights=links.find_weights(one.home.entry),
+            weights=links.find_weights(one.home.entry.runs),
+            keywords=list_keywords(one.home.entry, links),
+            stands_for={trial.board.slug: trial.entry.name for trial in one.trials.values()},
             flags=[
                 flag
                 for flag in FLAG_MEANINGS

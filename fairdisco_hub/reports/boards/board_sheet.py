@@ -1,11 +1,13 @@
 """A board's columns are listed once, here, for its page, its Markdown and the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.findings import find_most_missed
+from fairdisco_hub.auditing.ranking import find_fewer_misses
 from fairdisco_hub.metrics.registry import METRICS, RATIOS
 from fairdisco_hub.records.audit import Audit
 from fairdisco_hub.reports.boards.findings import (
@@ -14,10 +16,17 @@ from fairdisco_hub.reports.boards.findings import (
     find_diagnosed_audit,
     find_lowest_sensitivity,
     list_kinds,
+    name_score,
     quantify,
     quantify_without_precancerous,
 )
-from fairdisco_hub.reports.boards.glossary import explain_method, explain_metric
+from fairdisco_hub.reports.boards.glossary import (
+    RANKS,
+    SCORE_MEANINGS,
+    explain_method,
+    explain_metric,
+    list_keywords,
+)
 from fairdisco_hub.reports.boards.links import Links, locate_page
 from fairdisco_hub.reports.boards.scatter import letter_place
 from fairdisco_hub.reports.boards.sheet import Column, Sheet, SheetCell, SheetRow
@@ -30,15 +39,11 @@ from fairdisco_hub.reports.sections import (
     count_missed,
     name_metric,
 )
-from fairdisco_hub.reports.table import Quantity
+from fairdisco_hub.reports.table import Count, Quantity
 from fairdisco_hub.tables.diagnoses import MELANOMA
 
 LEADING_MISSES = ("missed", f"missed-{MELANOMA}", "missed_cancers")
 """The keys of the counts that even a narrow table has."""
-_SCORE = (
-    "The balanced accuracy in the band where it is lowest, so that no model can win by being equally bad "
-    "for everyone."
-)
 _PROBE = (
     "The balanced accuracy with which a linear classifier reads the group from the model's features, within "
     "each class. Only training runs have it."
@@ -60,36 +65,91 @@ def lay_out_board(board: Board, links: Links, most_groups: int | None = None) ->
     views |= {"accuracy": "Accuracy", "ratios": "Gaps and ratios"}
     if groups:
         views["groups"] = f"Accuracy by {board.banding.attribute}"
-    columns += _list_other_columns(board, list(views), groups)
+    columns = [_define_score(board, list(views)), *columns, *_list_other_columns(board, groups)]
     places = {entry.name: place for place, entry in enumerate(board.entries, 1)}
     rows = [
         SheetRow(
             entry,
             name=entry.name,
-            about=_describe_entry(board, entry),
+            about=_describe_entry(board, entry, links),
             page=locate_page(board, entry),
-            weights=links.find_weights(entry),
+            weights=links.find_weights(entry.runs),
             flags=entry.flags,
-            rank=board.rank_text(entry),
-            beaten_by=sorted(places[name] for name in entry.standing.beaten_by)
-            if entry.standing.rank
-            else None,
+            rank=board.rank_text(entry) if board.ranked else None,
             point=letter_place(places[entry.name]),
+            keywords=list_keywords(entry, links),
+            stands_for={board.slug: entry.name},
         )
         for entry in board.entries
     ]
-    order = (
-        f"In order of the ranking score: the balanced accuracy in an entry's worst {board.banding.unit}. "
-        "Entries share a rank (=) until one is beaten beyond noise by one of them."
-    )
+    order = f"In order of {name_score(board)}. {RANKS}" if board.ranked else "These entries are not ranked."
     return Sheet(views, columns, rows, order)
 
 
-def _describe_entry(board: Board, entry: Entry) -> str:
+def add_verdicts(sheet: Sheet[Entry], board: Board) -> Sheet[Entry]:
+    """Add the paired tests of every two entries, in the ranking score and in misses on the darkest skin."""
+    places, band = {entry.name: place for place, entry in enumerate(board.entries, 1)}, board.darkest_band
+    clean = {entry.name: entry.in_bands for entry in board.entries if not entry.contaminated}
+    fewer = find_fewer_misses(clean, band) if band and len(clean) > 1 else set()
+
+    def list_places(names: Iterable[str]) -> str:
+        return " ".join(map(str, sorted(places[name] for name in names)))
+
+    def list_facts(entry: Entry) -> dict[str, str | None]:
+        standing = entry.standing
+        facts: dict[str, str | None] = {"data-untested": standing.why_unranked}
+        if standing.beaten_by is not None:
+            facts = {"data-beaten-by": list_places(standing.beaten_by)}
+        if band and entry.band_audit and (cases := entry.band_audit.groups[band].cases):
+            facts["data-missed"] = str(count_missed(cases))
+            facts["data-alarms"] = (
+                str(Count(cases.false_alarms, cases.negatives)) if cases.negatives else None
+            )
+            facts["data-misses-more-than"] = list_places(
+                better for better, worse in fewer if worse == entry.name
+            )
+        return facts
+
+    darkest = board.banding.darkest if board.positive else None
+    facts = {"data-score": name_score(board), "data-darkest": darkest and board.banding.in_words(darkest)}
+    rows = [replace(row, facts=list_facts(row.subject)) for row in sheet.rows]
+    return replace(sheet, rows=rows, facts=facts | {"data-cases": board.cases})
+
+
+def fill_size(parameters: int | None) -> SheetCell:
+    if not parameters:
+        return SheetCell("unknown")
+    text = f"{parameters / 1e6:.1f}M" if parameters >= 1e6 else f"{parameters / 1e3:.0f}k"
+    return SheetCell(text, order=parameters)
+
+
+def _describe_entry(board: Board, entry: Entry, links: Links) -> str:
     trained_on, sentences = entry.runs[0].trained_on, [explain_method(entry.record)]
     if trained_on and trained_on != [board.data.name]:
         sentences.append(f"Trained on {' and '.join(trained_on)}.")
-    return " ".join(sentences)
+    if (folder := links.find_folder(entry.runs)) and folder.name and folder.name not in entry.name:
+        sentences.append(
+            f"{'It is' if entry.record.model.weights_digest == folder.digest else 'Part of'} {folder.name}."
+        )
+    return " ".join([*sentences, *(entry.record.notes if entry.record.kind == "training" else [])])
+
+
+def _fill_worst_band(board: Board, entry: Entry) -> SheetCell:
+    worst = entry.worst_band
+    notes = [f"in {board.banding.short(worst.band)}"] if worst.band else []
+    return SheetCell(Quantity.of(worst.estimate, spread=worst.spread), notes)
+
+
+def _define_score(board: Board, views: list[str]) -> Column[Entry]:
+    def fill(entry: Entry) -> SheetCell:
+        standing = entry.standing
+        notes = [f"in {standing.score.stratum}"] if standing.score.stratum else []
+        notes = notes if board.positive else list(_fill_worst_band(board, entry).notes)
+        reason = [standing.why_unranked] if standing.why_unranked and not entry.contaminated else []
+        return SheetCell(Quantity.of(standing.score, spread=standing.spread), [*notes, *reason])
+
+    title, meaning = SCORE_MEANINGS[board.ranked_by]
+    return Column("score", title, meaning, views, fill, title)
 
 
 def _define_column(board: Board, name: str, views: list[str]) -> Column[Entry]:
@@ -168,37 +228,42 @@ def _list_diagnosis_columns(board: Board, kinds: list[str]) -> Iterator[Column[E
             yield Column("auc_cancers", title, meaning, ["positive_auc"], fill_auc, title)
 
 
-def _list_other_columns(board: Board, views: list[str], groups: list[str]) -> Iterator[Column[Entry]]:
-    def fill_score(entry: Entry) -> SheetCell:
-        standing = entry.standing
-        notes = [f"in {board.banding.short(standing.band)}"] if standing.band else []
-        return SheetCell(Quantity(standing.score, standing.low, standing.high, standing.spread), notes)
-
+def _list_other_columns(board: Board, groups: list[str]) -> Iterator[Column[Entry]]:
     def fill_group(group: str, entry: Entry) -> SheetCell:
         return SheetCell(Quantity.of(entry.audit.groups[group].accuracy))
 
     def fill_probe(entry: Entry) -> SheetCell:
         return SheetCell(Quantity(entry.probe.linear if entry.probe else None))
 
-    def fill_size(entry: Entry) -> SheetCell:
-        count = entry.record.model.parameters
-        return SheetCell(f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.0f}k", order=count)
+    def fill_seeds(entry: Entry) -> SheetCell:
+        several = len(entry.repeats) > 1 and entry.repeat_unit != "seeds"
+        return SheetCell(len(entry.seeds) or 1, [f"{len(entry.repeats)} models"] if several else [])
 
-    yield Column("score", "Ranking score", _SCORE, views, fill_score, "Ranking score")
+    if board.positive:
+        title, meaning = SCORE_MEANINGS["worst_group_balanced_accuracy"]
+        yield Column("worst_band", title, meaning, ["accuracy"], partial(_fill_worst_band, board), title)
     for name, metric in METRICS.items():
-        if name in MISS_METRICS or metric.needs_prevalence or (metric.needs_positive and not board.positive):
+        if name in (*MISS_METRICS, "worst_case_auc") or metric.needs_prevalence:
             continue
-        if name == "worst_case_auc" and "diagnoses" in views:
-            view = "diagnoses"
-        else:
-            view = "ratios" if name in RATIOS or metric.better == "lower" else "accuracy"
-        yield _define_column(board, name, [view])
+        if board.positive or not metric.needs_positive:
+            yield _define_column(
+                board, name, ["ratios" if name in RATIOS or metric.better == "lower" else "accuracy"]
+            )
     meaning = f"{explain_metric('accuracy')} {explain_group_titles(board.data.scale)}".strip()
     for group in groups:
         title = f"Accuracy, {board.banding.group_title(group)}"
         term = f"Accuracy by {board.banding.attribute}" if group == groups[0] else None
         yield Column(f"accuracy-{group}", title, meaning, ["groups"], partial(fill_group, group), term)
     yield Column("probe", "Probe", _PROBE, ["ratios"], fill_probe, "Probe", ascending=True)
-    yield Column("size", "Size", "The parameters used at inference.", ["accuracy"], fill_size, "Size", True)
-    meaning = "How many times the training was repeated."
-    yield Column("seeds", "Seeds", meaning, ["accuracy"], lambda one: SheetCell(len(one.repeats)), "Seeds")
+    meaning = "The parameters used at inference."
+    yield Column(
+        "size",
+        "Size",
+        meaning,
+        ["accuracy"],
+        lambda one: fill_size(one.record.model.parameters),
+        "Size",
+        True,
+    )
+    meaning = "How many times the training was repeated. At another clinic, each fold's model is tested."
+    yield Column("seeds", "Seeds", meaning, ["accuracy"], fill_seeds, "Seeds")

@@ -1,6 +1,5 @@
 """The site is static: it needs no server and no CDN, and the same records give the same bytes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +9,19 @@ from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.files import check_output, is_ours, write_file
 from fairdisco_hub.records.identity import SHOWN_DIGITS
 from fairdisco_hub.reports import sections
-from fairdisco_hub.reports.boards import findings, glossary, paper, scatter
-from fairdisco_hub.reports.boards.across import Across, describe_across, lay_out_across, look_across
-from fairdisco_hub.reports.boards.board_sheet import lay_out_board
+from fairdisco_hub.reports.boards import findings, glossary, methods, overview, paper, scatter
+from fairdisco_hub.reports.boards.across import describe_across, lay_out_across
+from fairdisco_hub.reports.boards.board_sheet import add_verdicts, lay_out_board
 from fairdisco_hub.reports.boards.fields import CSV_MARK, write_csv
-from fairdisco_hub.reports.boards.links import AUDITS, Links, locate_page, write_scoring_command
+from fairdisco_hub.reports.boards.folders import find_folders
+from fairdisco_hub.reports.boards.links import (
+    AUDITS,
+    explain_placeholders,
+    locate_page,
+    write_scoring_command,
+)
 from fairdisco_hub.reports.boards.text import MARKDOWN_MARK, write_markdown
+from fairdisco_hub.reports.boards.views import Leaderboard
 from fairdisco_hub.reports.pages import render
 from fairdisco_hub.reports.table import ReportTable
 
@@ -38,7 +44,11 @@ Open [index.html](index.html) in a browser, or read [leaderboard.md](leaderboard
 def build_leaderboard(results: str | Path, out: str | Path) -> Path:
     """Write the site of the records under `results`, and return its first page."""
     check_site(Path(out))
-    return write_site(require_boards(Path(results)), Path(out))
+    return write_site(read_leaderboard(Path(results)), Path(out))
+
+
+def read_leaderboard(results: Path) -> Leaderboard:
+    return Leaderboard(require_boards(results), find_folders(results))
 
 
 def require_boards(results: Path) -> list[Board]:
@@ -55,12 +65,11 @@ def check_site(out: Path) -> None:
         check_output(out / name, mark)
 
 
-def write_site(boards: list[Board], out: Path, published: Mapping[str, str] | None = None) -> Path:
-    """Write the site. `published` gives the address of weights that are not on the Hub, by their digest."""
+def write_site(shown: Leaderboard, out: Path) -> Path:
     check_site(out)
-    for page in (locate_page(board, entry) for board in boards for entry in board.entries):
+    for page in (locate_page(board, entry) for board in shown.boards for entry in board.entries):
         check_output(out / page, MARK.encode())
-    files = _render_site(boards, Links.of(boards, published or {}))
+    files = _render_site(shown)
     if not (out / README).exists():
         files[README] = SPACE_SETTINGS
     for name, text in files.items():
@@ -71,10 +80,10 @@ def write_site(boards: list[Board], out: Path, published: Mapping[str, str] | No
     return out / INDEX
 
 
-def _render_site(boards: list[Board], links: Links) -> dict[str, str]:
-    view = look_across(boards)
+def _render_site(shown: Leaderboard) -> dict[str, str]:
+    boards, view, links = shown.boards, shown.across, shown.links
     pages = {
-        locate_page(board, entry): _render_entry(board, entry, view, links)
+        locate_page(board, entry): _render_entry(board, entry, shown)
         for board in boards
         for entry in board.entries
     }
@@ -82,25 +91,40 @@ def _render_site(boards: list[Board], links: Links) -> dict[str, str]:
         "board.html",
         mark=MARK,
         boards=boards,
+        models=shown.models,
+        overview=overview,
+        trials=shown.methods,
+        methods=methods,
         view=view,
         links=links,
         label=_label,
         describe_across=describe_across,
         across_sheet=view and lay_out_across(view, links),
-        sheets=[lay_out_board(board, links, _MOST_GROUPS_SHOWN) for board in boards],
+        sheets=[add_verdicts(lay_out_board(board, links, _MOST_GROUPS_SHOWN), board) for board in boards],
+        ranks=glossary.RANKS,
         describe_board=findings.describe_board,
         explain_protocol=glossary.explain_protocol,
         locate_page=locate_page,
         scatter=scatter,
         paper_tables=[table.tabulate() for table in paper.TABLES],
     )
-    return pages | {MARKDOWN: write_markdown(boards, view), CSV: write_csv(boards), INDEX: index}
+    return pages | {MARKDOWN: write_markdown(shown), CSV: write_csv(boards), INDEX: index}
 
 
-def _render_entry(board: Board, entry: Entry, view: Across | None, links: Links) -> str:
-    trials = [list(traveller.trials.values()) for traveller in view.travellers] if view else []
+def _render_entry(board: Board, entry: Entry, shown: Leaderboard) -> str:
+    links, record, scoring = shown.links, entry.record, write_scoring_command(entry)
+    trials = [[test.trial for test in model.tests] for model in shown.models]
+    trials += [list(one.trials.values()) for one in shown.across.travellers] if shown.across else []
     its_own = next((some for some in trials if any(trial.entry is entry for trial in some)), [])
-    weights = links.find_weights(entry)
+    # The settings keep the order of the command's datasets.
+    named = record.settings.get("trained_on") or board.data.name
+    datasets = [str(name) for name in (named if isinstance(named, list) else [named])]
+    folder, loading = links.find_folder(entry.runs), links.write_loading(entry.runs)
+
+    def from_here(address: str | None) -> str | None:
+        """A relative address is from the first page, one folder up."""
+        return address and (address if "://" in address else f"../{address}")
+
     return render(
         "entry.html",
         mark=MARK,
@@ -112,9 +136,14 @@ def _render_entry(board: Board, entry: Entry, view: Across | None, links: Links)
         tables=_tabulate_entry(board, entry),
         protocol=glossary.explain_protocol(board.protocol, board.folds),
         method=glossary.explain_method(entry.record),
-        # A relative address is from the first page, one folder up.
-        weights=weights and (weights if "://" in weights else f"../{weights}"),
-        scoring=write_scoring_command(entry),
+        weights=from_here(links.find_weights(entry.runs)),
+        manual=from_here(links.manual),
+        merged_into=folder if folder and record.model.weights_digest in folder.spec.member_digests else None,
+        loading=loading,
+        loading_terms=explain_placeholders(loading or "", []),
+        training_terms=explain_placeholders(record.training.command if record.training else "", datasets),
+        scoring=scoring,
+        scoring_terms=explain_placeholders(scoring or "", [board.data.name]),
         elsewhere=[trial for trial in its_own if trial.entry is not entry],
         locate_page=locate_page,
     )

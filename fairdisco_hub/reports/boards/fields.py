@@ -6,10 +6,13 @@ from fairdisco_hub.auditing.across import CrossDatasetEntry, find_lowest
 from fairdisco_hub.auditing.boards import Board
 from fairdisco_hub.auditing.entries import Entry
 from fairdisco_hub.auditing.findings import find_most_missed
+from fairdisco_hub.auditing.like_for_like import MethodTrial
 from fairdisco_hub.metrics.registry import METRICS
-from fairdisco_hub.records.audit import Estimate, Subset
-from fairdisco_hub.reports.boards.across import Across
+from fairdisco_hub.records.audit import Cases, Estimate, Subset
 from fairdisco_hub.reports.boards.findings import describe_board
+from fairdisco_hub.reports.boards.models import Model
+from fairdisco_hub.reports.boards.overview import give_answer
+from fairdisco_hub.reports.boards.views import Leaderboard
 from fairdisco_hub.reports.sections import MISS_METRICS
 from fairdisco_hub.tables import spreadsheet_text
 
@@ -39,22 +42,51 @@ def _format_field(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def flatten_boards(boards: list[Board], view: Across | None) -> Fields:
+def flatten_boards(shown: Leaderboard) -> Fields:
     described = [
         {"title": board.title, "test_digest": board.digest, "n": board.n, "caveats": board.caveats}
         | {"scale": board.data.scale, "findings": describe_board(board), "test_set": board.identity}
         | {"entries": [_flatten_entry(entry) for entry in board.entries]}
-        for board in boards
+        for board in shown.boards
     ]
-    models = [_flatten_traveller(one, list(view.metrics)) for one in view.travellers] if view else []
-    return {"boards": described, "across": models}
+    view = shown.across
+    return {
+        "answer": give_answer(shown.models),
+        "models": list(map(_flatten_model, shown.models)),
+        "methods": list(map(_flatten_method, shown.methods)),
+        "boards": described,
+        "across": [_flatten_traveller(one, list(view.metrics)) for one in view.travellers] if view else [],
+    }
+
+
+def _flatten_model(model: Model) -> Fields:
+    tests: Fields = {}
+    for test in model.tests:
+        fields: Fields = {"external": test.trial in model.results.external, "counted_at": test.rule}
+        fields |= {"board": test.trial.board.title, "entry": test.trial.entry.name}
+        if misses := test.misses:
+            fields |= {name: getattr(misses.overall, name) for name in Cases.model_fields}
+            for title, parts in (("diagnoses", misses.kinds), ("bands", misses.bands)):
+                fields[title] = {
+                    name: one.model_dump(include=set(Cases.model_fields)) for name, one in parts.items()
+                }
+        tests[test.trial.dataset] = fields
+    described = {"name": model.name, "loading": model.loading, "parameters": model.parameters}
+    return described | {"licence": model.terms.kept, "tests": tests}
+
+
+def _flatten_method(trial: MethodTrial) -> Fields:
+    fields = {"board": trial.board.title, "entry": trial.entry.name, "base": trial.base.name}
+    changes = {name: change.model_dump() for name, change in trial.changes.items()}
+    return fields | {"also_differs": trial.also_differs, "changes": changes}
 
 
 def _flatten_entry(entry: Entry) -> Fields:
-    standing, model, probe = entry.standing, entry.record.model, entry.probe
-    fields: Fields = {"rank": standing.rank, "name": entry.name, "seeds": len(entry.repeats)}
-    fields |= {"score": standing.score, "score_low": standing.low, "score_high": standing.high}
-    fields["score_sd"] = standing.spread
+    standing, model, probe, worst = entry.standing, entry.record.model, entry.probe, entry.worst_band
+    fields: Fields = {"rank": standing.rank, "name": entry.name, "seeds": len(entry.seeds) or 1}
+    fields |= {"why_unranked": standing.why_unranked, "repeats": len(entry.repeats)}
+    # `score` keeps its released meaning, though the worst-case AUC gives the rank.
+    fields |= _flatten_estimate("score", worst.estimate) | {"score_sd": worst.spread}
     for name, metric in METRICS.items():
         if not metric.needs_positive:
             fields |= {name: entry.value(name), f"{name}_sd": entry.spread.get(name)}
@@ -64,13 +96,14 @@ def _flatten_entry(entry: Entry) -> Fields:
     fields |= {"parameters": model.parameters, "hub_id": model.hub_id, "revision": model.revision}
     fields["flags"] = ", ".join(entry.flags)
     fields |= {f"accuracy_group_{name}": group.accuracy.value for name, group in entry.audit.groups.items()}
-    fields |= {"score_band": entry.standing.band, "beaten_by": len(entry.standing.beaten_by)}
+    fields |= {"score_band": worst.band, "beaten_by": len(standing.beaten_by or ())}
     fields |= {"trained_on": ", ".join(entry.runs[0].trained_on) or None, "positive": entry.positive}
     if audit := entry.band_audit:
         fields |= dict(audit.cases or {})
         for name, estimate in audit.metrics.items():
             if not METRICS[name].needs_prevalence:
                 fields |= _flatten_estimate(name, estimate)
+        fields |= _flatten_estimate("worst_case_auc", standing.score)
         fields["sensitivity_gap_p_value"] = audit.metrics["sensitivity_gap"].p_value
         fields["sensitivity_gap_adjusted_p_value"] = audit.metrics["sensitivity_gap"].adjusted_p_value
         fields["most_missed"] = ", ".join(find_most_missed(audit))

@@ -6,20 +6,27 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairdisco_hub.auditing.boards import Board
-from fairdisco_hub.auditing.entries import Entry
+from fairdisco_hub.auditing.entries import Entry, Unranked
 from fairdisco_hub.auditing.findings import (
     SMALL_CELL,
     describe_misses,
-    describe_seeds,
+    describe_repeats,
     explain_misses,
     find_most_missed,
     summarise_misses,
 )
 from fairdisco_hub.auditing.wording import format_percent
 from fairdisco_hub.metrics.registry import METRICS
-from fairdisco_hub.records.audit import Audit
+from fairdisco_hub.metrics.worst_case import FEWEST_CASES
+from fairdisco_hub.records.audit import Audit, Estimate
 from fairdisco_hub.reports.sections import count_missed, find_missable
 from fairdisco_hub.reports.table import Count, Quantity
+
+_WHY_UNRANKED: dict[Unranked, str] = {
+    "contaminated": "trained on some of these test images",
+    "no probabilities": "kept no probabilities",
+    "could be chance": "cannot be told from chance where {} weakest",
+}
 
 
 def quantify(entry: Entry, name: str) -> Quantity:
@@ -64,8 +71,19 @@ def find_lowest_sensitivity(entry: Entry) -> float | None:
     return min(values, default=quantify(entry, "sensitivity").value)
 
 
+def name_score(board: Board) -> str:
+    """Name, inside a sentence, what ranks a board."""
+    return "worst-case AUC" if board.positive else f"balanced accuracy in the worst {board.banding.unit}"
+
+
 def describe_board(board: Board) -> list[str]:
-    return [*board.leaks, *_name_the_best(board), *_name_the_failed_band(board), *_describe_untested(board)]
+    return [
+        *board.leaks,
+        *_name_the_best(board),
+        *_explain_unranked(board),
+        *_name_the_failed_band(board),
+        *_describe_untested(board),
+    ]
 
 
 def describe_entry(board: Board, entry: Entry) -> list[str]:
@@ -73,8 +91,11 @@ def describe_entry(board: Board, entry: Entry) -> list[str]:
     if audit and audit.cases and audit.cases.positives:
         sentences = [
             *describe_misses(audit, "It"),
-            *describe_seeds(entry.band_audits),
-            *explain_misses(audit),
+            *describe_repeats(entry.band_audits, entry.describe_repeats(), entry.repeat_unit),
+            # Its standing gives the worst-case AUC.
+            *explain_misses(
+                audit.model_copy(update={"metrics": audit.metrics | {"worst_case_auc": Estimate()}})
+            ),
         ]
     else:
         sentences = list(_describe_errors(entry))
@@ -82,20 +103,38 @@ def describe_entry(board: Board, entry: Entry) -> list[str]:
 
 
 def _name_the_best(board: Board) -> Iterator[str]:
-    first = [entry for entry in board.entries if entry.standing.rank == 1]
-    if not first:
-        yield "No entry is ranked, since all trained on some of these test images."
+    best = board.entries[0]
+    if len(board.entries) == 1:
+        yield f"“{best.name}” is the only entry."
+    elif not board.ranked:
         return
-    best = max(first, key=lambda one: find_lowest_sensitivity(one) or 0)
-    unit = board.banding.unit
-    if len(first) == 1:
-        yield f"“{best.name}” is {'first' if len(board.entries) > 1 else 'the only entry'}."
     else:
-        tie = f"{len(first)} entries share first place: this test set cannot tell their ranking scores apart."
-        choice = f" Of these, “{best.name}” has the highest sensitivity in its weakest {unit}."
-        yield tie + (choice if board.positive else "")
+        place = "first" if best.standing.rank == 1 else "the best that has a rank"
+        text = f"“{best.name}” is {place}: its {name_score(board)} is {best.standing.score.value:.2f}."
+        if tied := len(board.tied_with(best)):
+            text += f" This test set cannot tell it from the next{'' if tied == 1 else f' {tied}'}."
+        yield text
     if best.band_audit and (brief := summarise_misses(best.band_audit, "It")):
         yield " ".join(brief)
+
+
+def _explain_too_small(board: Board) -> str:
+    needs = f"{FEWEST_CASES} images in one {board.banding.unit}"
+    if board.positive:
+        needs = f"{FEWEST_CASES} {board.cases} of one {board.banding.unit} or diagnosis, and as many others"
+    return f"This test set is too small to rank, which takes {needs}."
+
+
+def _explain_unranked(board: Board) -> Iterator[str]:
+    reasons = Counter(entry.standing.why_unranked for entry in board.entries)
+    if reasons["too few cases"]:
+        yield _explain_too_small(board)
+    elif each := [
+        f"1 entry {words.format('it is')}" if count == 1 else f"{count} entries {words.format('they are')}"
+        for reason, words in _WHY_UNRANKED.items()
+        if (count := reasons[reason])
+    ]:
+        yield f"{'Not ranked' if board.ranked else 'No entry is ranked'}: {'; '.join(each)}."
 
 
 def _name_the_failed_band(board: Board) -> Iterator[str]:
@@ -105,7 +144,7 @@ def _name_the_failed_band(board: Board) -> Iterator[str]:
         worst = Counter(band for audit in audits for band in find_most_missed(audit))
         failing = f"miss {board.cases} most often"
     else:
-        worst = Counter(entry.standing.band for entry in entries if entry.standing.band)
+        worst = Counter(entry.worst_band.band for entry in entries if entry.worst_band.band)
         failing = "have their lowest balanced accuracy"
     if worst and len(entries) > 1 and len(board.bands) > 1:
         ((band, count),) = worst.most_common(1)
@@ -147,12 +186,17 @@ def _describe_errors(entry: Entry) -> Iterator[str]:
 
 
 def _describe_standing(board: Board, entry: Entry) -> Iterator[str]:
-    standing = entry.standing
-    score = Quantity(standing.score, standing.low, standing.high)
-    where = f"is lowest in {board.banding.in_words(standing.band)}, at" if standing.band else "is"
-    sharing = len(board.tied_with(entry))
-    place = (
-        f"That gives it rank {standing.rank} of {len(board.entries)}" if standing.rank else "It has no rank"
-    )
-    tie = f", one of {sharing + 1} entries whose scores are too close to call" if sharing else ""
-    yield f"Its balanced accuracy {where} {score}. {place}{tie}."
+    standing, sentences = entry.standing, []
+    if (score := Quantity.of(standing.score)).value is not None:
+        band = None if board.positive else entry.worst_band.band
+        where = standing.score.stratum or (band and board.banding.in_words(band))
+        sentences.append(f"Its {name_score(board)} is {score}{f', in {where}' if where else ''}.")
+    if standing.why_unranked == "too few cases":
+        sentences.append(_explain_too_small(board))
+    elif standing.why_unranked:
+        sentences.append(f"It has no rank, since it {_WHY_UNRANKED[standing.why_unranked].format('it is')}.")
+    else:
+        sharing = len(board.tied_with(entry))
+        tie = f", one of {sharing + 1} entries whose scores are too close to call" if sharing else ""
+        sentences.append(f"That gives it rank {standing.rank} of {len(board.entries)}{tie}.")
+    yield " ".join(sentences)

@@ -1,9 +1,13 @@
 """Protocols, methods, metrics and flags are each explained in a line, for a reader who has not met them."""
 
+from fairdisco_hub.auditing.entries import Entry
+from fairdisco_hub.auditing.like_for_like import BASELINE
 from fairdisco_hub.metrics.registry import METRICS
+from fairdisco_hub.metrics.worst_case import FEWEST_CASES
 from fairdisco_hub.records.leaks import TEST_SELECTED
 from fairdisco_hub.records.result import Record
 from fairdisco_hub.reports import caveats
+from fairdisco_hub.reports.boards.links import Links
 
 FLAG_MEANINGS = {
     "test-selected": TEST_SELECTED,
@@ -13,10 +17,26 @@ FLAG_MEANINGS = {
     "needs skin type": caveats.NEEDS_GROUP,
 }
 
+SCORE_MEANINGS = {
+    "worst_case_auc": (
+        METRICS["worst_case_auc"].title,
+        f"The lowest AUC of any band or kind of cancer with {FEWEST_CASES} cases or more, against all the "
+        "other cases. No threshold changes it, and 0.5 is a guess.",
+    ),
+    "worst_group_balanced_accuracy": (
+        "Balanced accuracy, worst band",
+        "The balanced accuracy in the band or group where it is lowest.",
+    ),
+}
+"""The title and the meaning of each metric that may rank a board."""
+RANKS = (
+    "Entries share a rank (=) until a paired test finds one beaten by one of them. An entry whose interval "
+    "reaches chance has no rank."
+)
+
 _ON_A_BOARD = {
     "sensitivity_gap": "Here it is between bands, where the groups have them.",
-    "positive_auc": "Many misses with a high AUC call for another threshold. It is n/a for a record "
-    "that kept no scores.",
+    "positive_auc": "It is n/a for a record that kept no probabilities.",
     "accuracy": "It follows the mix of classes, which differs between groups.",
     "pqd": "Small groups pull it below 1 by chance alone.",
     "dpm": "It is below 1 even for a model with no errors.",
@@ -36,12 +56,19 @@ def explain_method(record: Record) -> str:
     return f"{text} It decides by a threshold." if "threshold" in record.settings else text
 
 
+def list_keywords(entry: Entry, links: Links) -> list[str]:
+    """List the words beside its name under which a reader may look for an entry."""
+    method, folder = entry.record.model.method, links.find_folder(entry.runs)
+    words = [entry.name, method, "baseline" if method == BASELINE else None, folder and folder.name]
+    return [word for word in words if word]
+
+
 def label_protocol(protocol: str) -> str:
     if protocol == "all":
         return "all rows"
     if types := _TRAINED_TYPES.get(protocol.removeprefix("paper-")):
         authors = "paper's, " if protocol.startswith("paper") else ""
-        return f"{authors}trained on types {types}"
+        return f"{authors}out of domain: trained on types {types}"
     return protocol
 
 

@@ -3,12 +3,12 @@
 Markdown and the terminal get some of the same columns as a plain table.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from fairdisco_hub.reports.boards.glossary import FLAG_MEANINGS
-from fairdisco_hub.reports.table import Cell, Quantity, ReportTable, format_cell
+from fairdisco_hub.reports.table import Cell, Code, Quantity, ReportTable, format_cell
 
 Subject = TypeVar("Subject")
 
@@ -32,6 +32,18 @@ class SheetCell:
     def text(self) -> str:
         content = self.content
         return content.format_number(content.value) if isinstance(content, Quantity) else format_cell(content)
+
+    @property
+    def is_code(self) -> bool:
+        return isinstance(self.content, Code)
+
+    @property
+    def with_notes(self) -> Cell:
+        """Its content, with its notes on the same line."""
+        notes = ", ".join(self.notes)
+        if isinstance(self.content, Quantity):
+            return replace(self.content, remark=notes and f"in {notes}")
+        return f"{self.text} ({notes})" if notes else self.content
 
     @property
     def small_print(self) -> list[str]:
@@ -65,9 +77,13 @@ class SheetRow(Generic[Subject]):
     weights: str | None
     flags: Sequence[str]
     rank: str | None = None
-    beaten_by: Sequence[int] | None = None
-    """The places, from 1, of the rows that are better beyond noise; None for a row that is not tested."""
     point: str | None = None
+    keywords: Sequence[str] = ()
+    """What the filter finds it by, beside its name and flags."""
+    stands_for: Mapping[str, str] = field(default_factory=dict)
+    """By a board's slug, the entry there whose paired tests give the verdicts on this row."""
+    facts: Mapping[str, str | None] = field(default_factory=dict)
+    """The page's script words those verdicts from these attributes, and from the sheet's."""
 
     @property
     def flagged_name(self) -> str:
@@ -84,6 +100,12 @@ class Sheet(Generic[Subject]):
     rows: Sequence[SheetRow[Subject]]
     order: str
     """Says what the default order is."""
+    noun: str = "Entry"
+    facts: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def comparable(self) -> bool:
+        return len(self.rows) > 1 and any(row.stands_for for row in self.rows)
 
     @property
     def ranked(self) -> bool:
@@ -104,14 +126,20 @@ class Sheet(Generic[Subject]):
         """Those that the notice above the table has already said of every row."""
         return [flag for flag in self.flags if flag == "partial data" and flag not in self.filters]
 
-    def tabulate(self, keys: Sequence[str]) -> ReportTable:
+    def tabulate(self, keys: Sequence[str], *, notes: bool = False) -> ReportTable:
         """Give the columns of these keys, where it has them, as a plain table."""
         columns = [column for key in keys for column in self.columns if column.key == key]
-        header = ["Rank", "Entry", *(column.title for column in columns)]
-        rows: list[list[Cell]] = [
-            [row.rank or "", row.flagged_name, *(column.fill(row.subject).content for column in columns)]
-            for row in self.rows
-        ]
+        header = ["Rank", self.noun, *(column.title for column in columns)]
+        rows: list[list[Cell]] = []
+        for row in self.rows:
+            cells = (column.fill(row.subject) for column in columns)
+            rows.append(
+                [
+                    row.rank or "",
+                    row.flagged_name,
+                    *(one.with_notes if notes else one.content for one in cells),
+                ]
+            )
         first = 0 if self.ranked else 1
         return ReportTable("", header[first:], [row[first:] for row in rows])
 

@@ -25,13 +25,20 @@ function change(values, { replace = false } = {}) {
 function render() {
   const { section, state } = chosen();
   for (const one of sections) one.hidden = one !== section;
-  for (const link of all("nav a")) {
+  for (const link of all("nav [data-board]")) {
     link.href = address(link.dataset.board, state);
     link.ariaCurrent = link.dataset.board === section.id ? "page" : null;
   }
-  document.title = `${section.querySelector("h2").textContent}: FairDisCo leaderboard`;
+  // On a phone the tabs are one line, which scrolls.
+  const [tabs, current] = [document.querySelector("nav"), document.querySelector("nav [aria-current]")];
+  tabs.scrollLeft += current.getBoundingClientRect().left + (current.offsetWidth - tabs.offsetWidth) / 2;
+  document.title = `${section.dataset.title ?? section.querySelector("h2").textContent}: FairDisCo leaderboard`;
   if (!section.querySelector(".sheet")) return;
   for (const step of [showColumns, sortRows, filterRows, comparePicked]) step(section, state);
+  // An entry's page leads back to this very view.
+  for (const link of all('a[href^="audits/"]', section)) {
+    link.setAttribute("href", link.getAttribute("href").split("#")[0] + address(section.id, state));
+  }
 }
 
 function showColumns(section, state) {
@@ -64,15 +71,20 @@ function sortRows(section, state) {
 function filterRows(section, state) {
   const search = section.querySelector("[type=search]");
   search.value = state.get("q") ?? "";
-  const words = search.value.toLowerCase().split(/\s+/);
+  const words = search.value.toLowerCase().split(/[\s,]+/).filter(Boolean);
   // A board offers only the flags that some of its entries lack, so no flag empties it.
   for (const box of all("[name=hide]", section)) box.checked = state.getAll("hide").includes(box.value);
   const unwanted = all("[name=hide]:checked", section).map(box => box.value);
   const rows = all(".sheet tbody tr", section);
-  for (const row of rows) {
-    const text = `${row.dataset.name} ${row.dataset.flags}`.toLowerCase();
-    const flagged = row.dataset.flags.split(",").some(flag => unwanted.includes(flag));
-    const hidden = flagged || !words.every(word => text.includes(word));
+  const matches = rows.map(({ dataset: { name, flags, keywords } }) => {
+    const text = `${name} ${flags} ${keywords}`.toLowerCase();
+    return flags.split(",").some(flag => unwanted.includes(flag)) ? -1 : words.filter(word => text.includes(word)).length;
+  });
+  // Where no row has every word, as with the names of two methods, those with the most are shown.
+  const needed = Math.max(...matches, Math.min(words.length, 1));
+  section.querySelector(".near-match").hidden = needed === words.length || !matches.includes(needed);
+  for (const [place, row] of rows.entries()) {
+    const hidden = matches[place] < needed;
     for (const part of all(`[data-place="${row.dataset.place}"]`, section)) part.toggleAttribute("hidden", hidden);
   }
   section.querySelector(".no-match").hidden = rows.some(row => !row.hidden);
@@ -85,7 +97,7 @@ function pickedRows(section, state) {
 }
 
 function comparePicked(section, state) {
-  const picked = pickedRows(section, state);
+  const picked = section.querySelector("[name=pick]") ? pickedRows(section, state) : [];
   for (const box of all("[name=pick]", section)) {
     box.checked = picked.includes(box.closest("tr"));
     box.disabled = !box.checked && picked.length === MOST_PICKED;
@@ -106,20 +118,56 @@ function comparePicked(section, state) {
   const names = element("tr", element("td"), ...picked.map(row => element("th", row.dataset.name)));
   section.querySelector(".comparison table").replaceChildren(element("thead", names), element("tbody", ...lines));
 
-  const ranked = picked.filter(row => "beatenBy" in row.dataset).sort((a, b) => a.dataset.place - b.dataset.place);
-  const verdicts = ranked.flatMap((upper, place) =>
-    ranked.slice(place + 1).map(lower =>
-      lower.dataset.beatenBy.split(" ").includes(upper.dataset.place)
-        ? `“${upper.dataset.name}” has a higher ranking score than “${lower.dataset.name}”, beyond noise.`
-        : `This test set cannot tell the ranking scores of “${upper.dataset.name}” and “${lower.dataset.name}” apart.`,
-    ),
-  );
+  const verdicts = picked.flatMap((one, place) => picked.slice(place + 1).flatMap(other => judge(section, one, other)));
   section.querySelector(".comparison ul").replaceChildren(...verdicts.map(verdict => element("li", verdict)));
+}
+
+// Two rows are judged on every board that they share, by the paired tests that its rows carry.
+function judge(section, ...rows) {
+  const [first, second] = rows.map(row => JSON.parse(row.dataset.standsFor));
+  const names = rows.map(row => `“${row.dataset.name}”`);
+  const shared = Object.keys(first).filter(id => id in second);
+  if (!shared.length) return [`${names.join(" and ")} share no test set, so nothing can be said between them.`];
+  return shared.flatMap(id => {
+    const board = document.getElementById(id);
+    const entries = all(".sheet tbody tr", board);
+    const [a, b] = [first, second].map((own, side) => ({
+      ...entries.find(row => row.dataset.name === own[id]).dataset,
+      name: names[side],
+    }));
+    const where = board === section ? "" : `${board.querySelector("h2").textContent}: `;
+    const leaky = [a, b].find(one => one.untested === "contaminated");
+    if (leaky) return [`${where}${leaky.name} trained on some of these test images, so there is no verdict.`];
+    const facts = board.querySelector(".sheet").dataset;
+    return [judgeScores(facts, a, b), judgeDarkSkin(facts, a, b)].filter(Boolean).map(verdict => where + verdict);
+  });
+}
+
+function leader(a, b, losses) {
+  return [[a, b], [b, a]].find(([one, other]) => other[losses].split(" ").includes(one.place));
+}
+
+function judgeScores({ score }, a, b) {
+  const untested = [a, b].find(one => one.untested);
+  if (untested) return `There is no test of ${score}: ${untested.name} has ${untested.untested}.`;
+  const [better, worse] = leader(a, b, "beatenBy") ?? [];
+  return better
+    ? `${better.name} has a higher ${score} than ${worse.name}, beyond noise.`
+    : `This test set cannot tell ${a.name} and ${b.name} apart in ${score}.`;
+}
+
+function judgeDarkSkin({ darkest, cases }, a, b) {
+  if (!darkest) return null;
+  if (!a.missed) return `This test set has no ${cases} in ${darkest}, so it says nothing of either there.`;
+  const [better] = leader(a, b, "missesMoreThan") ?? [];
+  const verdict = better ? `${better.name} misses fewer there, beyond noise.` : "That difference is within noise.";
+  const alarms = a.alarms ? ` Their false alarms there are ${a.alarms} and ${b.alarms}.` : "";
+  return `In ${darkest}, ${a.name} missed ${a.missed} ${cases} and ${b.name} ${b.missed}. ${verdict}${alarms}`;
 }
 
 document.addEventListener("click", event => {
   const { section } = chosen();
-  const [link, button] = [event.target.closest("nav a"), event.target.closest("button")];
+  const [link, button] = [event.target.closest("nav [data-board]"), event.target.closest("button")];
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     history.pushState(null, "", link.hash);
