@@ -128,6 +128,15 @@ def test_auc_and_calibration_by_group():
     assert "rank cases worse there" in said(found)
 
 
+def test_a_group_is_set_against_the_others_and_not_against_an_auc_that_the_shift_lowers():
+    labels, groups = np.tile([0, 1], 1000), np.repeat([1, 6], 1000)
+    # The AUCs are about 0.92 and 0.76, and 0.69 together.
+    odds = np.random.default_rng(0).standard_normal(2000) + np.where(groups == 1, 2 * labels + 1, labels - 4)
+    found = audit(labels=labels, probabilities=1 / (1 + np.exp(-odds)), groups=groups).audit
+    assert found.groups["6"].positive_auc.value > found.metrics["positive_auc"].value
+    assert "rank cases worse there" in said(found) and "points to the threshold" not in said(found)
+
+
 def test_a_shifted_threshold_is_told_from_a_worse_ranking():
     labels, groups = np.tile([0, 1], 200), np.repeat([1, 6], 200)
     scores = np.tile(np.linspace(0, 0.2, 200), 2) + np.where(labels, np.where(groups == 1, 0.7, 0.4), 0)

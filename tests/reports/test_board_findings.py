@@ -1,9 +1,11 @@
 """Who is missed, on each board and across datasets."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from fairdisco_hub.auditing.across import find_cross_dataset_entries
@@ -98,7 +100,7 @@ def test_the_own_figure_is_of_the_weights_that_travelled_whatever_their_name(tmp
         write_result(tmp_path, "base", right, fold=fold, model={"weights_digest": f"fold {fold}"})
     scored_elsewhere(tmp_path, "renamed", 6, "fold 0")
     scored_elsewhere(tmp_path, "base", 2, "other weights")
-    (one,) = find_cross_dataset_entries(read_boards(tmp_path))
+    (one,) = find_cross_dataset_entries(read_boards(tmp_path), {})
     assert one.own_figure("sensitivity").value == pytest.approx(0.9)
     assert one.drop("sensitivity", *one.external).value == pytest.approx(0.3)
 
@@ -109,6 +111,10 @@ def test_the_models_of_several_folds_are_repeats_at_one_clinic(tmp_path):
         scored_elsewhere(tmp_path, "base", right, f"fold {fold}", fold, settings=stored)
     ((entry,),) = (board.entries for board in read_boards(tmp_path))
     assert (entry.name, len(entry.repeats), format_missed(entry.band_audit.cases)) == ("base", 2, "18 of 60")
+    site = build_leaderboard(tmp_path, tmp_path / "site").parent
+    page = next(site.glob("audits/*.html")).read_text()
+    assert page.count("over 2 models (2 folds, 1 seed)") == 2 and "2 seeds" not in page
+    assert pd.read_csv(site / "leaderboard.csv")[["seeds", "repeats"]].to_numpy().tolist() == [[1, 2]]
 
 
 def test_a_fine_tuned_model_keeps_its_parents_data_and_parents_are_told_apart(tmp_path):
@@ -130,12 +136,11 @@ def test_scoring_an_old_run_again_gives_it_an_auc(tmp_path):
 def test_links_lead_only_to_weights_that_exist_and_to_https(tmp_path):
     hub = {"hub_id": "x/y", "revision": "a" * 40}
     write_result(tmp_path, "hub", 9, kind="benchmark", model=hub, data={"url": "javascript:alert(1)"})
-    write_result(tmp_path, "shipped", 8, model={"weights_digest": "kept"})
-    write_result(tmp_path, "gone", 7)
+    write_result(tmp_path, "not published", 7)
     (board,) = read_boards(tmp_path)
-    links = Links.of([board], {"kept": "../models/kept"})
-    expected = [f"https://huggingface.co/x/y/tree/{'a' * 40}", "../models/kept", None]
-    assert list(map(links.find_weights, board.entries)) == expected
+    links = Links.of([board], [])
+    expected = [f"https://huggingface.co/x/y/tree/{'a' * 40}", None]
+    assert [links.find_weights(entry.runs) for entry in board.entries] == expected
     assert links.sources == {}
     assert write_scoring_command(board.entries[0]).startswith(
         f"fairdisco benchmark x/y@{'a' * 40} --data DATA"
@@ -155,7 +160,10 @@ def test_without_a_positive_class_every_page_still_has_findings(tmp_path):
         in (site / "index.html").read_text()
     )
     page = next(site.glob("audits/a-*.html")).read_text()
-    assert "lowest in site south, at 0.500" in page and "wrongly classed images is 30%" in page
+    assert (
+        re.search(r"worst group is 0.500 \S+ \S+, in site south. That gives it rank 1", page)
+        and "wrongly classed images is 30%" in page
+    )
 
 
 def test_collecting_files_every_record_once_and_skips_the_combined_one(results, tmp_path):
@@ -188,3 +196,23 @@ def test_the_scoring_command_repeats_the_precision_on_any_hardware(tmp_path, rec
     write_result(tmp_path, "scored", kind="benchmark", settings={"scoring_precision": recorded})
     (board,) = read_boards(tmp_path)
     assert f" --precision {asked} " in write_scoring_command(board.entries[0])
+
+
+def test_every_placeholder_in_a_command_is_explained_and_notes_are_shown(tmp_path):
+    training = {"command": "fairdisco train --data DATA1 --data DATA2 --out RUN --init-from MODEL"}
+    settings = {"trained_on": ["MILK10k", "Fitzpatrick17k"]}
+    write_result(tmp_path, "both", training=training, settings=settings, notes=["Other kernels."])
+    site = build_leaderboard(tmp_path, tmp_path / "site").parent
+    page = next(site.glob("audits/*.html")).read_text()
+    assert re.findall(r"(DATA\d) is [^.]* copy of (\w+)", page) == [
+        ("DATA1", "MILK10k"),
+        ("DATA2", "Fitzpatrick17k"),
+    ]
+    assert "RUN is a new folder" in page and "MODEL is the model" in page
+    assert "Other kernels." in page and "Other kernels." in (site / "index.html").read_text()
+
+
+def test_every_record_of_the_resnet_runs_and_their_card_admit_the_kernels():
+    records = list(BENCHMARK.glob("results/*/*/*resnet-18/*.json"))
+    card = BENCHMARK.parent / "model_cards/fairdisco-resnet18/README.md"
+    assert len(records) == 6 and all("never committed" in path.read_text() for path in (*records, card))

@@ -12,18 +12,37 @@ from tests.support.makers import FORMULA, MARKUP, write_result, write_three_data
 pytestmark = pytest.mark.slow
 
 TWINS = [f"twin {number}" for number in range(1, 7)]
+OWN = {
+    "twin 1": {"hub_id": "x/y", "revision": "a" * 40},
+    "twin 2": {"method": "fairdisco"},
+    **{name: {"method": "dfr"} for name in TWINS[2:]},
+}
 IN_ORDER = ["textbook", *TWINS, MARKUP, FORMULA]
+BROKEN_WORDS = """() => {
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  const [range, broken] = [new Range(), []];
+  while (texts.nextNode()) {
+    if (texts.currentNode.parentElement.closest("code")) continue;
+    for (const word of texts.currentNode.data.matchAll(/[A-Za-z]+/g)) {
+      range.setStart(texts.currentNode, word.index);
+      range.setEnd(texts.currentNode, word.index + word[0].length);
+      if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+  }
+  return broken;
+}"""
 
 
 @pytest.fixture(scope="module")
 def index(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    results = write_three_datasets(folder / "results")
-    add = partial(write_result, results, data={"public": True})
+    results = write_three_datasets(folder / "results", copies=2)
+    add = partial(write_result, results, data={"public": True}, copies=2)
     for name in TWINS:
-        add(name, 8, model={"hub_id": "x/y", "revision": "a" * 40} if name == TWINS[0] else {})
+        add(name, 8, model=OWN.get(name, {}))
     add(MARKUP, [10, 10, 10, 10, 4, 4], probe=None, model={"method_description": "Ordinary training."})
     add(FORMULA, 1, training={"selected_on": "test"}, model={"parameters": 90_000})
+    add("twin 1", fold=None, data={"public": True, "protocol": "out-domain-a", "test_digest": "a"})
     return build_leaderboard(results, folder / "out").as_uri()
 
 
@@ -42,11 +61,11 @@ def press(page, name):
 
 def test_ranks_follow_the_order_and_every_choice_is_in_the_address(index, page):
     page.goto(index)
-    assert page.locator("h2:visible").inner_text().startswith("Across datasets")
+    page.get_by_role("link", name="Across datasets").click()
     assert shown(page) == ["close-up", "textbook"]
     open_board(page, index)
     assert shown(page) == IN_ORDER and page.locator("img").count() == 0
-    assert page.locator("td.rank:visible").all_inner_texts() == ["=1"] * 7 + ["8", "9"]
+    assert page.locator("td.rank:visible").all_inner_texts() == ["=1"] * 7 + ["8", "none"]
     assert "share a rank" in page.locator(".default-order:visible").inner_text()
 
     press(page, "Sensitivity, types 1-2")
@@ -65,6 +84,9 @@ def test_ranks_follow_the_order_and_every_choice_is_in_the_address(index, page):
     assert shown(page) == [MARKUP]
     page.locator("a.entry:visible").click()
     assert page.inner_text("h1") == MARKUP and page.locator("img").count() == 0
+    page.get_by_role("link", name="Back to the board").click()
+    assert (page.url, shown(page)) == (address, [MARKUP])
+    page.go_back()
     page.go_back()
     assert (page.url, shown(page)) == (address, [MARKUP])
     page.go_back()
@@ -99,8 +121,8 @@ def test_a_reader_learns_who_is_missed_compares_rows_and_finds_the_weights(index
     row = board.locator("tr", has_text="textbook")
     assert row.locator("[data-label='Sensitivity, types 5-6']").inner_text().splitlines() == [
         "0.800",
-        "0.58 to 0.92",
-        "missed 4 of 20",
+        "0.65 to 0.90",
+        "missed 8 of 40",
     ]
     assert row.locator("[data-label='Most missed']").inner_text().startswith("Types 5-6")
 
@@ -111,16 +133,21 @@ def test_a_reader_learns_who_is_missed_compares_rows_and_finds_the_weights(index
     press(page, "Compare")
     side_by_side = board.locator(".comparison")
     assert side_by_side.locator("thead th").all_inner_texts() == ["textbook", "twin 1", FORMULA]
-    missed = side_by_side.locator("tbody tr").first.locator("th, td").all_inner_texts()
-    assert missed == ["Missed", "6 of 60", "12 of 60", "54 of 60"]
+    missed = side_by_side.locator("tbody tr").nth(1).locator("th, td").all_inner_texts()
+    assert missed == ["Missed", "12 of 120", "24 of 120", "108 of 120"]
     verdicts = side_by_side.locator("li").all_inner_texts()
-    assert ["beyond noise" in verdict for verdict in verdicts] == [False, True, True]
+    assert ["beyond noise" in verdict for verdict in verdicts] == [False, False, True, True, True, True]
+    assert verdicts[3] == (
+        f"In types 5-6 (the darkest skin), “textbook” missed 8 of 40 malignant cases and “{FORMULA}” "
+        "36 of 40. “textbook” misses fewer there, beyond noise. "
+        "Their false alarms there are 8 of 80 and 36 of 80."
+    )
 
     assert [link.get_attribute("href") for link in board.get_by_role("link", name="Weights").all()] == [
         f"https://huggingface.co/x/y/tree/{'a' * 40}"
     ]
     row.locator("a.entry").click()
-    assert page.locator(".answer li").first.inner_text().startswith("It missed 6 of 60 malignant cases")
+    assert page.locator(".answer li").first.inner_text().startswith("It missed 12 of 120 malignant cases")
     origin = page.locator("#provenance")
     assert (
         "The training command makes them" in origin.inner_text() and "fairdisco train" in origin.inner_text()
@@ -128,6 +155,55 @@ def test_a_reader_learns_who_is_missed_compares_rows_and_finds_the_weights(index
     origin.get_by_role("link", name="MILK10k").click()
     assert "Tones 0-1" in page.inner_text("main") and "T1" not in page.inner_text("main")
     assert origin.get_by_role("link", name="MILK10k").get_attribute("href") == "https://example.org/tones"
+    page.get_by_role("link", name="Back to the board").click()
+    assert page.locator("[name=pick]:checked").count() == 3
+
+    page.get_by_role("link", name="Across datasets").click()
+    page.get_by_role("checkbox", name="Compare close-up").check()
+    assert "no malignant cases in types 5-6" in page.locator(".comparison:visible ul").inner_text()
+
+
+def test_the_first_screen_answers_on_a_phone_too_and_a_reader_finds_the_rest(index, page):
+    for width, height in ((360, 640), (1280, 720)):
+        page.set_viewport_size({"width": width, "height": height})
+        page.goto(index)
+        lead = page.locator(".lead")
+        assert all(
+            part in lead.inner_text() for part in ("“twin 1”", "missing 24 of 120", 'pretrained("x/y"')
+        )
+        assert lead.bounding_box()["y"] + lead.bounding_box()["height"] < height
+    assert sorted(shown(page)) == sorted([*IN_ORDER, "close-up"])
+
+    page.get_by_role("link", name="out of domain").click()
+    assert "out-domain-a" in page.locator("h2:visible").inner_text()
+    open_board(page, index)
+    for words, found in (("baseline", {"twin 1"}), ("fairdisco base", {"twin 1", "twin 2"})):
+        page.locator("[type=search]:visible").fill(words)
+        assert set(shown(page)) & set(TWINS) == found
+    page.get_by_role("link", name="Methods").click()
+    assert "fairdisco: no difference beyond noise" in page.locator(".answer:visible").inner_text().replace(
+        "dfr, ", ""
+    )
+    page.get_by_role("link", name="Help").click()
+    assert "docs/leaderboard.md" in page.locator("#guide").inner_text()
+
+
+def test_the_focus_is_never_under_the_header_and_no_word_is_broken(index, page):
+    page.set_viewport_size({"width": 1000, "height": 400})
+    open_board(page, index)
+    page.locator("a.entry:visible").last.focus()
+    for _ in range(2 * len(IN_ORDER) - 2):
+        page.keyboard.press("Shift+Tab")
+        header = page.locator("th.name:visible").bounding_box()
+        assert page.locator(":focus").bounding_box()["y"] >= header["y"] + header["height"]
+
+    for name in ("textbook", "twin 1", "twin 2"):
+        page.get_by_role("checkbox", name=f"Compare {name}").check()
+    entry = page.locator("a.entry:visible").first.evaluate("link => link.href")
+    page.set_viewport_size({"width": 320, "height": 640})
+    for address in (page.url, f"{index}#models", f"{index}#methods", entry):
+        page.goto(address)
+        assert page.evaluate(BROKEN_WORDS) == [], address
 
 
 def test_the_pages_suit_a_long_table_a_dark_theme_a_phone_and_paper(index, page):
@@ -155,7 +231,7 @@ def test_the_pages_suit_a_long_table_a_dark_theme_a_phone_and_paper(index, page)
     assert lightness("backgroundColor") < 0.2 and lightness("color") > 0.8
 
     entry = page.locator("a.entry:visible").first.evaluate("link => link.href")
-    addresses = [entry, index, f"{index}#paper", f"{page.url}?show=accuracy", page.url]
+    addresses = [entry, index, f"{index}#methods", f"{index}#paper", f"{page.url}?show=accuracy", page.url]
     # 680 pixels is the printable width of A4.
     for media, width in (("print", 680), ("screen", 360)):
         page.emulate_media(media=media)

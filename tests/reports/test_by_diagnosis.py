@@ -11,9 +11,9 @@ from fairdisco_hub import audit, compare
 from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.outcomes import write_outcomes
 from fairdisco_hub.records.result import Overlap, read_record
-from fairdisco_hub.reports.boards.across import look_across
 from fairdisco_hub.reports.boards.build import write_site
 from fairdisco_hub.reports.boards.text import summarise_boards
+from fairdisco_hub.reports.boards.views import Leaderboard
 from fairdisco_hub.reports.card import CARD_FILE, PLOT_FILE, CardSubject, generate_card_files
 from fairdisco_hub.reports.sweep import format_tables
 from tests.support.makers import write_result
@@ -73,7 +73,8 @@ def shown(tmp_path_factory):
     }
     write_diagnosed(results, "model", model={"weights_digest": "w"}, fold=None, data=clinic, **elsewhere)
     boards, report = read_boards(results), audit(diagnosed())
-    site, files = write_site(boards, folder / "site").parent, generate_card_files(read_record(path), ABOUT)
+    views = Leaderboard(boards)
+    site, files = write_site(views, folder / "site").parent, generate_card_files(read_record(path), ABOUT)
     return {
         "text": str(report),
         "latex": report.latex(),
@@ -82,7 +83,7 @@ def shown(tmp_path_factory):
         "card's plot": files[PLOT_FILE].decode(),
         "entry": next(site.glob("audits/model-*.html")).read_text(),
         "old entry": next(site.glob("audits/old-*.html")).read_text(),
-        "terminal": summarise_boards(boards, look_across(boards)),
+        "terminal": summarise_boards(views),
         **{name: (site / name).read_text() for name in ("index.html", "leaderboard.md", "leaderboard.csv")},
         **format_tables(boards[1:], []),
     }
@@ -130,7 +131,7 @@ def test_a_boards_page_and_its_csv_have_each_diagnosis(shown):
         re.findall(r'<th scope="col" data-key="([^"]*)".*? data-views="([^"]*)"', shown["index.html"])
     )
     assert views["missed-melanoma"] == "sensitivity diagnoses"
-    assert views["missed-basal cell carcinoma"] == views["worst_case_auc"] == "diagnoses"
+    assert views["missed-basal cell carcinoma"] == "diagnoses" and "diagnoses" in views["score"]
     rows = {row["name"]: row for row in csv.DictReader(shown["leaderboard.csv"].splitlines())}
     assert [rows[name]["missed_diagnosis_melanoma"] for name in ("model", "old")] == ["19", ""]
     assert rows["model"]["sensitivity_without_precancerous"] == "0.6667" and "ppv" not in rows["model"]

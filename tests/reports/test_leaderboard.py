@@ -1,37 +1,60 @@
 import csv
+import itertools
 import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from fairdisco_hub.auditing.boards import read_boards
-from fairdisco_hub.auditing.ranking import rank_entries, share_ranks
+from fairdisco_hub.auditing.compare import Pair
+from fairdisco_hub.auditing.ranking import find_fewer_misses, rank_entries, share_ranks
 from fairdisco_hub.errors import FairDiscoError
 from fairdisco_hub.predictions.predictions import Predictions
 from fairdisco_hub.records.result import Overlap
 from fairdisco_hub.reports.boards import paper
 from fairdisco_hub.reports.boards.build import build_leaderboard
+from fairdisco_hub.reports.boards.findings import describe_board
 from tests.support.makers import CLASSES, FORMULA, MARKUP, edit_json, write_result
 
 BANDS = ["1-2", "3-4", "5-6"]
-PARTIAL = "33% of Fitzpatrick17k (900 of 2,700 images). Not comparable with the paper."
+PARTIAL = "33% of Fitzpatrick17k (1,800 of 5,400 images). Not comparable with the paper."
 
 
 def names(board):
     return [entry.name for entry in board.entries]
 
 
-def test_the_worst_band_orders_the_board(tmp_path):
-    write_result(tmp_path, "equally bad", 3)
-    write_result(tmp_path, "fails dark skin", [10, 10, 10, 10, 7, 5])
-    write_result(tmp_path, "even", [7, 9, 8, 8, 8, 8])
+def test_the_worst_case_auc_orders_the_board(tmp_path):
+    add = partial(write_result, tmp_path, copies=10)
+    add("equally bad", 3)
+    add("fails dark skin", [10, 10, 10, 10, 7, 5])
+    add("even", [7, 9, 8, 8, 8, 8])
+    add("kept no scores", 10, scored=False)
     (board,) = read_boards(tmp_path)
-    assert names(board) == ["even", "fails dark skin", "equally bad"]
-    assert [entry.standing.score for entry in board.entries] == pytest.approx([0.8, 0.6, 0.3])
-    assert [entry.standing.rank for entry in board.entries] == [1, 2, 3]
+    assert names(board) == ["even", "fails dark skin", "equally bad", "kept no scores"]
+    # With two scores, an AUC is the mean of the band's sensitivity and the specificity over all.
+    expected = [(0.8 + 0.9) / 2, (0.6 + 112 / 120) / 2, (0.3 + 0.65) / 2, None]
+    assert [entry.standing.score.value for entry in board.entries] == pytest.approx(expected)
+    assert [entry.standing.rank for entry in board.entries] == [1, 2, None, None]
+    assert [entry.worst_band.estimate.value for entry in board.entries] == pytest.approx([0.8, 0.6, 0.3, 1])
+    said = (
+        "Not ranked: 1 entry kept no probabilities; 1 entry cannot be told from chance where it is weakest."
+    )
+    assert said in describe_board(board)
+
+
+def test_a_small_test_set_says_so_and_gives_no_ranks(tmp_path):
+    write_result(tmp_path, "bad", 3)
+    write_result(tmp_path, "perfect", 10)
+    (board,) = read_boards(tmp_path)
+    assert [entry.standing.rank for entry in board.entries] == [None, None]
+    assert describe_board(board)[0].startswith("This test set is too small to rank, which takes 30 malignant")
 
 
 def test_folds_are_pooled_and_seeds_averaged(tmp_path):
@@ -44,13 +67,13 @@ def test_folds_are_pooled_and_seeds_averaged(tmp_path):
     assert (pooled.folds, pooled.n, names(pooled)) == ([0, 1, 2, 3, 4], 900, ["full"])
     entry = pooled.entries[0]
     assert entry.seeds == [0, 1]
-    assert (entry.value("accuracy"), entry.standing.score) == pytest.approx((0.75, 0.75))
-    assert (entry.spread["accuracy"], entry.standing.spread) == pytest.approx([0.1 / 2**0.5] * 2)
+    assert (entry.value("accuracy"), entry.worst_band.estimate.value) == pytest.approx((0.75, 0.75))
+    assert (entry.spread["accuracy"], entry.worst_band.spread) == pytest.approx([0.1 / 2**0.5] * 2)
     assert entry.probe.linear == pytest.approx(0.35)
     # With one-hot scores, each class's AUC is the mean of its recall and 1 - (1 - recall) / 2.
     assert entry.value("auc") == pytest.approx((0.75 + 0.875) / 2)
-    assert (first.folds, names(first)) == ([0], ["single", "full"])
-    assert first.entries[1].value("accuracy") == pytest.approx(0.7)
+    assert (first.folds, names(first)) == ([0], ["full", "single"])
+    assert first.entries[0].value("accuracy") == pytest.approx(0.7)
 
 
 def test_every_record_appears_and_test_sets_never_mix(tmp_path):
@@ -80,9 +103,10 @@ def test_a_fold_and_seed_never_counts_twice(tmp_path):
 
 
 def test_flags_and_a_contaminated_model_outranks_nobody(tmp_path):
-    write_result(tmp_path, "leaky", 10, kind="benchmark", overlap=Overlap(images=3))
-    write_result(tmp_path, "stranger", 5, kind="benchmark", data={"partial": False})
-    write_result(tmp_path, "oracle", 5, training={"selected_on": "test"}, model={"needs_group": True})
+    add = partial(write_result, tmp_path, copies=2)
+    add("leaky", 10, kind="benchmark", overlap=Overlap(images=3))
+    add("stranger", 7, kind="benchmark", data={"partial": False})
+    add("oracle", 7, training={"selected_on": "test"}, model={"needs_group": True})
     assert [(e.name, e.standing.rank, e.flags) for e in read_boards(tmp_path)[0].entries] == [
         ("oracle", 1, ["test-selected", "partial data", "needs skin type"]),
         ("stranger", 1, ["overlap unknown"]),
@@ -90,33 +114,51 @@ def test_flags_and_a_contaminated_model_outranks_nobody(tmp_path):
     ]
 
 
-def simulated(random, accuracies, n=900):
-    """Entries with one seed for each of their accuracies, that err independently."""
-    label, group = random.integers(3, size=n), random.integers(6, size=n)
+def simulate(random, skills, n=900):
+    """Entries with one seed for each of their skills, whose scores err independently."""
+    label, band = random.integers(2, size=n), random.integers(3, size=n)
 
-    def outcomes(accuracy):
-        said = np.where(random.random(n) < accuracy, label, (label + 1) % 3)
-        return Predictions("simulated", CLASSES, label, said, list(BANDS), group // 2)
+    def predict(skill):
+        score = expit(random.standard_normal(n) + skill * (label - 0.5))
+        read = Predictions("simulated", CLASSES[:2], label, (score > 0.5) * 1, list(BANDS), band)
+        return read.with_columns(prob_malignant=score)
 
-    entries = {str(index): list(map(outcomes, seeds)) for index, seeds in enumerate(accuracies)}
-    places = rank_entries(entries, set())
-    return [places[name].rank for name in entries]
+    return {str(index): list(map(predict, seeds)) for index, seeds in enumerate(skills)}
+
+
+def rank(entries):
+    standings = rank_entries(entries, set())
+    return [standings[name].rank for name in entries]
 
 
 def test_equal_entries_rarely_lose_rank_one():
     random = np.random.default_rng(0)
-    ranks = np.array([simulated(random, [[0.75]] * 8) for _ in range(25)])
+    ranks = np.array([rank(simulate(random, [[1.5]] * 8)) for _ in range(10)])
     assert (ranks > 1).mean() <= 0.05
 
 
-def test_a_long_board_still_tells_a_clear_loser():
-    assert simulated(np.random.default_rng(0), [[0.9]] * 40 + [[0.5]])[-1] == 41
+def test_an_entry_is_beaten_exactly_where_compare_says_so_and_is_then_never_first():
+    entries = simulate(np.random.default_rng(0), [[skill] for skill in (2, 1.9, 1.7, 1.5, 1.2, 0.9)])
+    standings, fewer = rank_entries(entries, set()), find_fewer_misses(entries, "5-6")
+    for a, b in itertools.combinations(entries, 2):
+        pair = Pair(entries[a], entries[b])
+        area, misses = pair.compare("worst_case_auc"), pair.compare_rate("sensitivity", 2)
+        assert (a in standings[b].beaten_by) == (area.p_value < 0.05 and area.value < 0)
+        assert ((a, b) in fewer) == (misses.p_value < 0.05 and misses.value < 0)
+    assert fewer and {one.rank == 1 for one in standings.values() if one.beaten_by} == {False}
+
+
+def test_a_lucky_threshold_earns_no_rank_and_nor_does_a_guess():
+    entries = simulate(np.random.default_rng(0), [[2.5], [1.2], [0]])
+    entries["0"] = [replace(run, prediction=np.zeros_like(run.label)) for run in entries["0"]]
+    assert rank(entries) == [1, 2, None]
+    assert rank(simulate(np.random.default_rng(0), [[0], [0.1]])) == [None, None]
 
 
 def test_a_lead_within_the_spread_of_seeds_is_no_lead():
     random = np.random.default_rng(0)
-    assert simulated(random, [[0.8, 0.8, 0.8], [0.7, 0.7, 0.7]], n=3000) == [1, 2]
-    assert simulated(random, [[0.95, 0.8, 0.65], [0.7, 0.7, 0.7]], n=3000) == [1, 1]
+    assert rank(simulate(random, [[2, 2, 2], [1.2, 1.2, 1.2]], n=3000)) == [1, 2]
+    assert rank(simulate(random, [[3.5, 2, 1], [1.2, 1.2, 1.2]], n=3000)) == [1, 1]
 
 
 def test_ranks_never_go_back_up_the_board():
@@ -124,6 +166,7 @@ def test_ranks_never_go_back_up_the_board():
     beaten_by = {"a": "", "b": "", "c": "b", "d": "abc", "e": "a", "f": "abcd"}
     ranks = share_ranks({name: frozenset(better) for name, better in beaten_by.items()})
     assert list(ranks.values()) == [1, 1, 3, 4, 4, 6]
+    assert share_ranks({"a": frozenset(["one with no rank"])}) == {"a": 2}
 
 
 def test_a_run_counts_once_whatever_its_folder_is_called(run, tmp_path):
@@ -191,11 +234,10 @@ def test_the_papers_pqd_follows_from_its_accuracies():
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    write_result(folder / "results", MARKUP, [10, 10, 10, 10, 6, 6], probe=None)
-    write_result(
-        folder / "results", FORMULA, 5, training={"selected_on": "test"}, model={"parameters": 90_000}
-    )
-    write_result(folder / "results", "plain", 8)
+    add = partial(write_result, folder / "results", copies=2)
+    add(MARKUP, [10, 10, 10, 10, 6, 6], probe=None)
+    add(FORMULA, 5, training={"selected_on": "test"}, model={"parameters": 90_000})
+    add("plain", 8)
     return build_leaderboard(folder / "results", folder / "out").parent
 
 
@@ -213,7 +255,7 @@ def test_the_csv_and_markdown_keep_names_as_text_and_the_paper_apart(site):
         "eom_chance_low,eom_chance_high,probe_linear,probe_nonlinear,parameters,hub_id,revision,flags,"
     ) + "".join(f"accuracy_group_{group}," for group in "123456")
     assert set(rows[0]) >= set(f"{released}caveats".split(","))
-    assert [(row["missed"], row["sensitivity_band_5-6"]) for row in rows][1] == ("8", "0.6000")
+    assert [(row["missed"], row["sensitivity_band_5-6"]) for row in rows][1] == ("16", "0.6000")
     assert all(row["caveats"].endswith(f"Partial data: {PARTIAL}") for row in rows)
     ours, theirs = (site / "leaderboard.md").read_text(encoding="utf-8").split("## The paper's figures")
     assert "<img" not in ours and PARTIAL in ours

@@ -106,7 +106,7 @@ def test_images_that_were_left_out_are_counted_and_are_no_leak(tmp_path):
     assert first_line(report).startswith("Audit of clean")
     assert "that are left out: 7." in str(report)
     (board,) = read_boards(tmp_path)
-    assert board.entries[0].standing.rank == 1
+    assert not board.entries[0].contaminated
     assert "that are left out: 7." in board.caveats[-1]
 
 

@@ -50,7 +50,7 @@ def test_each_clinic_has_a_board_and_the_worst_is_the_lowest(tmp_path, clinics):
     score(tmp_path, 5, clinics[1])
     boards = read_boards(tmp_path)
     assert len({board.title for board in boards}) == len({board.slug for board in boards}) == 3
-    view = look_across(boards)
+    view = look_across(boards, {})
     (model,) = view.travellers
     assert (len(view.datasets), len(model.own), len(model.external)) == (3, 1, 2)
     assert model.own_figure("sensitivity").value == pytest.approx(0.9)

@@ -46,14 +46,15 @@ def test_anything_stale_fails_the_check_until_refreshed(refresh, tmp_path):
     assert not (tmp_path / "model_cards").exists() and not (tmp_path / "benchmark/leaderboard").exists()
 
 
-def test_the_readme_gets_the_head_of_the_board_and_keeps_the_rest(refresh, tmp_path):
+def test_the_readme_gets_the_answer_and_keeps_the_rest(refresh, tmp_path):
     write_result(tmp_path / "benchmark/results", "a", [9, 9, 9, 9, 6, 6])
     readme = tmp_path / "README.md"
     readme.write_text("Above\n<!-- benchmark/refresh.py writes from here -->\nold\n<!-- to here -->\nBelow\n")
     assert [refresh("--check").code, refresh().code, refresh("--check").code] == [1, 0, 0]
     text = readme.read_text()
     assert text.startswith("Above\n") and text.endswith("\nBelow\n") and "\nold\n" not in text
-    assert "| 1 | a | 12 of 60 | 0.90 (" in text and "| 0.60 (0.39 to 0.78) |" in text
+    assert "**“a” is the only model here: it is worst at malignant cases, missing 12 of 60 (20%)" in text
+    assert "| a | 20% (12 of 60, Fitzpatrick17k) | 40% (8 of 20, Fitzpatrick17k, types 5-6) |" in text
 
 
 def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run, monkeypatch):
@@ -73,6 +74,9 @@ def test_a_folder_of_weights_gets_its_own_records_card(refresh, tmp_path, run, m
     assert runpy.run_path(str(SCRIPT.with_name("build_site.py")))["main"]() == 0
     (page,) = (tmp_path / "benchmark/leaderboard/audits").iterdir()
     assert (page.parent / re.search('href="([^"]*)">The weights', page.read_text())[1]).samefile(shipped)
+    assert re.search('href="([^"]*)">Manual', page.read_text())[1] == "../../../docs/leaderboard.md"
+    table = (tmp_path / "benchmark/leaderboard.md").read_text()
+    assert "| shipped |" in table and '`FairDisCo.from_pretrained("model_cards/shipped")`' in table
     (shipped / "fairdisco/result.json").unlink()
     assert refresh("--check").code == 2
 

@@ -30,16 +30,19 @@ def write_result(
     classes=CLASSES,
     groups=GROUPS,
     scored=True,
+    copies=1,
     **fields,
 ):
     """A record with 10 images of each class in each group, and `right` of them correct.
 
     `right` is one number, or one a group. A wrong image gets the next class. A group of None is unknown.
+    `copies` multiplies every count: it takes two for a band to have the 30 cases that a rank needs.
     """
-    cells = pd.MultiIndex.from_product([range(len(classes)), range(len(groups)), range(PER_CELL)])
+    cells = pd.MultiIndex.from_product([range(len(classes)), range(len(groups)), range(PER_CELL * copies)])
     truth, group, k = cells.to_frame().to_numpy().T
     rows = pd.DataFrame({"label": np.array(classes)[truth], "group": np.array(groups, object)[group]})
     rows["id"] = [f"{fold}-{i:05}" for i in range(len(rows))]
+    k = k % PER_CELL
     codes = np.where(k < np.broadcast_to(right, len(groups))[group], truth, (truth + 1) % len(classes))
     predictions, groups = [classes[code] for code in codes], [group for group in groups if group]
     probabilities = 0.3 / len(classes) + 0.7 * np.eye(len(classes))[codes]
@@ -103,7 +106,7 @@ def write_result(
     return path
 
 
-def write_three_datasets(folder):
+def write_three_datasets(folder, copies=1):
     """Two models, each tested on its own dataset, on the other's, and at a clinic with no dark skin."""
     tones = {"name": "MILK10k", "scale": "milk10k", "attribute": "skin tone", "partial": False}
     tones |= {"test_digest": "tones", "pool_digest": None, "url": "https://example.org/tones"}
@@ -123,7 +126,7 @@ def write_three_datasets(folder):
                 test = test | {"kind": "benchmark", "fold": None, "overlap": Overlap(images=0), "probe": None}
                 test |= {"data": test["data"] | {"protocol": "all"}, "settings": {"trained_on": own}}
             test = test | {"data": test["data"] | {"public": dataset != "Clinic"}}
-            write_result(folder, name, right, model={"weights_digest": name}, **test)
+            write_result(folder, name, right, model={"weights_digest": name}, copies=copies, **test)
     return folder
 
 
