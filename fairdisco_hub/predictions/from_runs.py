@@ -19,7 +19,7 @@ from fairdisco_hub.predictions.answers import VERDICT, holds_answers, read_answe
 from fairdisco_hub.predictions.classes import name_classes
 from fairdisco_hub.predictions.columns import NO_COLUMN, PredictionsInput, TableOptions
 from fairdisco_hub.predictions.from_table import guess_predictions, open_table
-from fairdisco_hub.predictions.own_table import STATED_COLUMNS, is_ours, read_own_table
+from fairdisco_hub.predictions.own_table import STATED_COLUMNS, is_own_table, read_own_table
 from fairdisco_hub.predictions.pooling import group_by_seed, list_differing_settings, pool
 from fairdisco_hub.predictions.positives import join_positives, with_positive
 from fairdisco_hub.predictions.predictions import Predictions, name_score_column
@@ -97,7 +97,7 @@ def read_predictions(
         seeds = [_read_outcomes_file(source, options, record)]
     else:
         table, options = open_table(source, options, (*STATED_COLUMNS, VERDICT))
-        if is_ours(table, record):
+        if is_own_table(table, record):
             seeds = read_own_table(table, options, record)
         else:
             seeds = (

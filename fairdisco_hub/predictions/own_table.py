@@ -160,7 +160,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         table.rename(columns=spreadsheet_text).to_csv(scratch, index=False, lineterminator="\n")
 
 
-def is_ours(table: Table, record: Record | None) -> bool:
+def is_own_table(table: Table, record: Record | None) -> bool:
     """Say whether `write_predictions` made the table. With no scale in it, only a record tells."""
     return set(_LEADING_COLUMNS[1:]) <= set(table.columns) and (_SCALE in table.columns or record is not None)
 
