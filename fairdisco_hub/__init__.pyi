@@ -33,10 +33,10 @@ from .scoring.benchmark import BenchmarkResult as BenchmarkResult
 from .scoring.benchmark import run_benchmark as run_benchmark
 from .scoring.threshold import choose_threshold as choose_threshold
 from .scoring.threshold import restore_threshold as restore_threshold
-from .training.merging import merge_models as merge_models
 from .training.run import train_model as train_model
-from .training.sweep import SweepResult as SweepResult
-from .training.sweep import SweptRun as SweptRun
-from .training.sweep import run_sweep as run_sweep
+from .training.sweeps.merging import merge_models as merge_models
+from .training.sweeps.sweep import SweepResult as SweepResult
+from .training.sweeps.sweep import SweptRun as SweptRun
+from .training.sweeps.sweep import run_sweep as run_sweep
 
 __version__: str

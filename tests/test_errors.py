@@ -26,7 +26,7 @@ def allocate_and_blame_the_input():
 
 
 def fail_with(monkeypatch, cli, fault):
-    monkeypatch.setattr("fairdisco_hub.training.sweep.read_suite", lambda name: fault())
+    monkeypatch.setattr("fairdisco_hub.training.sweeps.sweep.read_suite", lambda name: fault())
     return cli("sweep", "standard", "--dry-run")
 
 

@@ -36,7 +36,7 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Train every combination of methods, splits and settings in a suite, and write tables of the results."""
-    from fairdisco_hub.training.sweep import run_sweep
+    from fairdisco_hub.training.sweeps.sweep import run_sweep
 
     how: dict[str, Any] = {"device": device, "tracker": tracker, "threads": threads}
     settings = train.gather_settings({**setting_flags, **source_flags})
@@ -67,7 +67,7 @@ def merge(
     json: options.Json = False,
 ) -> None:
     """Make one model from the mean of several runs' heads, such as five folds'."""
-    from fairdisco_hub.training.merging import merge_models
+    from fairdisco_hub.training.sweeps.merging import merge_models
 
     model = merge_models(runs, out, name=name)
     if json:

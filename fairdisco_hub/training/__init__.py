@@ -1,1 +1,1 @@
-"""The one accelerate loop, what it reads and writes, and sweeps of it."""
+"""The one accelerate loop, and what it reads and writes."""

@@ -11,7 +11,7 @@ from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.records.result import read_record
 from fairdisco_hub.reports.sweep import format_tables
 from fairdisco_hub.tables.groups import Banding
-from fairdisco_hub.training.suite import BUILT_IN
+from fairdisco_hub.training.sweeps.suite import BUILT_IN
 from tests.support.flags import override
 from tests.training.conftest import FLAGS
 

@@ -15,7 +15,7 @@ from typing import Any, Literal
 from fairdisco_hub.errors import FairDiscoError, explain_error
 from fairdisco_hub.records.settings import PlannedRun
 from fairdisco_hub.training.settings import check_names, resolve
-from fairdisco_hub.training.suite import keep_earlier_names, plan, read_suite, take_shard
+from fairdisco_hub.training.sweeps.suite import keep_earlier_names, plan, read_suite, take_shard
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Many runs: a suite, its sweep, and the merging of its folds."""
