@@ -55,7 +55,8 @@ class ServedModel:
         """Decode an upload into a batch of one square."""
         try:
             with self._decoding:
-                return self.model.framing(decode(upload.contents))[None]
+                framing = self.model.framing
+                return framing(decode(upload.contents, framing.least_decoded_side))[None]
         except FairDiscoError as error:
             raise UnreadableError(f"{upload.name} cannot be read: {error}.") from error
 

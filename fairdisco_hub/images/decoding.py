@@ -14,6 +14,7 @@ from typing import BinaryIO
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError, listing
@@ -54,14 +55,23 @@ warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def decode(source: str | os.PathLike[str] | bytes | Image.Image) -> Image.Image:
-    """Give an upright sRGB image, whatever the extension says. An error has the cause without the name."""
+def decode(
+    source: str | os.PathLike[str] | bytes | Image.Image, least_side: int | None = None
+) -> Image.Image:
+    """Give an upright sRGB image, whatever the extension says. An error has the cause without the name.
+
+    With `least_side`, a JPEG file is decoded at a half, a quarter or an eighth, if both sides keep that many.
+    """
     try:
         if isinstance(source, Image.Image):
             unread = _find_unread_file(source)
             return _normalise(_open(unread) if unread else source, borrowed=True)
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-            return _normalise(_open(file), borrowed=False)
+            image = _open(file)
+            if least_side and isinstance(image, JpegImageFile):
+                depth.check_pixels(*image.size)
+                image.draft(None, (least_side, least_side))
+            return _normalise(image, borrowed=False)
     except (FairDiscoError, MemoryError):
         raise
     except Image.DecompressionBombError as error:

@@ -45,6 +45,11 @@ class Framing:
         return self._centre_offset(self.side)
 
     @property
+    def least_decoded_side(self) -> int | None:
+        """How small `predict` may decode a photograph. A crop could move by a pixel, so it takes them all."""
+        return 3 * self.size if self.whole else None
+
+    @property
     def key(self) -> str:
         kept = f"whole-{self.size}" if self.whole else f"square-{self.size}-of-{self.side}"
         return f"{kept}-{INTERPOLATION}"

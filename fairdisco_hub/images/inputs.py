@@ -72,7 +72,7 @@ def frame_batches(
     def frame(position: int) -> np.ndarray | None:
         picture = pictures[position]
         try:
-            return framing(decode(picture.source))
+            return framing(decode(picture.source, framing.least_decoded_side))
         except FairDiscoError as error:
             picture.error = error
             if not picture.named:

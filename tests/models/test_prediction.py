@@ -223,3 +223,23 @@ def test_tf32_is_named_when_it_was_chosen_in_the_newer_way(monkeypatch, chosen, 
     monkeypatch.setattr(torch.backends, "fp32_precision", chosen)
     monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", chosen)
     assert precision_used(torch.device("cuda"), "fp32") == name
+
+
+@pytest.mark.parametrize("whole_frame", [True, False])
+def test_only_a_whole_frame_model_gets_a_large_jpeg_at_reduced_size(tmp_path, monkeypatch, whole_frame):
+    blotches = np.random.default_rng(0).integers(0, 256, (6, 8, 3), dtype=np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # A quarter turn.
+    Image.fromarray(blotches).resize((800, 600)).save(tmp_path / "large.jpg", exif=exif)
+    model, sizes, frame = (
+        FairDisCo("test_resnet", image_size=32, whole_frame=whole_frame),
+        [],
+        Framing.__call__,
+    )
+    monkeypatch.setattr(
+        Framing, "__call__", lambda self, image: sizes.append(image.size) or frame(self, image)
+    )
+    (in_full,) = model.predict(Image.open(tmp_path / "large.jpg"))
+    assert model.predict(tmp_path / "large.jpg") == [pytest.approx(in_full, abs=2e-3)]
+    # An eighth would leave 75 pixels, which is under three times 32.
+    assert sizes == [(600, 800), (150, 200) if whole_frame else (600, 800)]
