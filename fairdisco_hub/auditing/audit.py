@@ -122,7 +122,9 @@ def complete_audit(stored: Audit, read: Predictions) -> Audit:
     """Add to a stored audit what its rows can tell and it lacks, having been made by an earlier release."""
     audit, (model,) = stored, resample_together([read])
     if read.positive is not None:
-        if audit.positive != read.positive or not audit.metrics.get("positive_auc", Estimate()).value:
+        lacks_refusals = read.unanswered is not None and audit.unanswered is None
+        lacks_scores = not audit.metrics.get("positive_auc", Estimate()).value
+        if audit.positive != read.positive or lacks_scores or lacks_refusals:
             audit = _add_misses(audit, read, model, DEFAULT_GAP)
         knows_less = "diagnosis" in read.columns and not audit.diagnoses
         if audit is not stored or knows_less or "worst_case_auc" not in audit.metrics:

@@ -147,6 +147,11 @@ class Entry:
         return self.standing.why_unranked == "contaminated"
 
     @property
+    def declines(self) -> bool:
+        """Whether it gave no answer for any test image."""
+        return bool(self.band_audit and self.band_audit.unanswered and self.band_audit.unanswered.rows)
+
+    @property
     def flags(self) -> list[str]:
         return list_flags(self.repeats)
 

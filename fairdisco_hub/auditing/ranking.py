@@ -78,7 +78,7 @@ def share_ranks(beaten_by: dict[str, frozenset[str]]) -> dict[str, int]:
     rank = 1
     for place, (name, better) in enumerate(beaten_by.items(), 1):
         if any(rank == 1 or ranks.get(rival) == rank for rival in better):
-            rank = max(place, 2)
+            rank = max(place, rank + 1)
         ranks[name] = rank
     return ranks
 

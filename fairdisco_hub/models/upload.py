@@ -214,6 +214,10 @@ def gather_files(
     files: Files = {name: folder / name for name in (storage.CONFIG, storage.WEIGHTS, storage.HEADS)}
     if storage.lacks_backbones(folder):
         files[storage.WEIGHTS] = storage.serialise_backbone(model)
+    elif not (folder / storage.HEADS).exists():  # transformers has saved it again, in its own way.
+        with tempfile.TemporaryDirectory() as ours:
+            storage.save(model, Path(ours))
+            files = {name: Path(ours, name).read_bytes() for name in files}
     files |= cards
     if record:
         files[storage.RECORD] = serialise_record(record).encode()

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -37,13 +38,14 @@ class ChangedVerdicts:
     """Of those that changed, how many the model itself flags."""
 
 
-def prepare_datasets(model: FairDisCo, datasets: list[ModelData]) -> list[Prepared]:
-    """Split each dataset, the model's own as its run did."""
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_pretrained(folder)
-        checkpoint = load_checkpoint(folder)
-        prepared = [dataset.prepare_for(checkpoint, Rule())[0] for dataset in datasets]
-    return prepared
+def prepare_datasets(model: FairDisCo | Path, datasets: list[ModelData]) -> list[Prepared]:
+    """Split each dataset, the model's own as its run did. Only a folder has its run's list of splits."""
+    if isinstance(model, FairDisCo):
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_pretrained(folder)
+            return prepare_datasets(Path(folder), datasets)
+    checkpoint = load_checkpoint(model)
+    return [dataset.prepare_for(checkpoint, Rule())[0] for dataset in datasets]
 
 
 def count_changed_verdicts(

@@ -110,7 +110,10 @@ def export_model(
         )
     network.to("cpu", torch.float32).eval()
     metadata = _describe_export(network)
-    prepared = prepare_datasets(network, datasets) if datasets else []
+    prepared = []
+    if datasets:
+        saved = network if isinstance(model, FairDisCo) else storage.locate(source, revision)[0]
+        prepared = prepare_datasets(saved, datasets)
     graph = _trace(network)
     with whole_file(path) as scratch:
         exported = _write_graph(graph, metadata, scratch)
@@ -164,6 +167,7 @@ def _describe_export(model: FairDisCo) -> form.OnnxMetadata:
         operating_point=point,
         licence=terms.kept or " AND ".join(terms.binding) or UNKNOWN_LICENCE,
         trained_on=[". ".join(filter(None, (data.name, data.credit))) for data in model.lineage.data],
+        datasets=[data.name for data in model.lineage.data],
         groups=model.group_names if model.needs_group else [],
         weights_digest=model.weights_digest(),
         familiarity=model.familiarity,

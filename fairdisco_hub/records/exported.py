@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 
 from fairdisco_hub import limits
 from fairdisco_hub.errors import FairDiscoError
-from fairdisco_hub.records.model import Familiarity
+from fairdisco_hub.records.licences import is_licence_id
+from fairdisco_hub.records.model import Familiarity, Lineage, Stage, TrainingData
 from fairdisco_hub.records.operating_point import OperatingPoint
 from fairdisco_hub.records.strict import Strict
 
@@ -45,6 +46,8 @@ class OnnxMetadata(Strict):
     operating_point: OperatingPoint | None = None
     licence: str
     trained_on: list[str] = []
+    datasets: list[str] = []
+    """The names in `trained_on`, without their credits."""
     groups: list[str] = []
     """Only for a model that takes the group as a second input."""
     weights_digest: str
@@ -56,6 +59,14 @@ class OnnxMetadata(Strict):
         if self.operating_point and max(self.operating_point.outputs) >= len(self.classes):
             raise ValueError("the operating point names a class that is not there")
         return self
+
+    def describe_lineage(self, name: str) -> Lineage:
+        """Give all its trainings as one, which is as much as the file tells."""
+        names = self.datasets or [credit.partition(". ")[0] for credit in self.trained_on]
+        data = [TrainingData(name=one) for one in names]
+        licence = self.licence if is_licence_id(self.licence) else None
+        stage = Stage(name=name, weights_digest=self.weights_digest, data=data, licence=licence)
+        return Lineage(stages=[stage])
 
     def to_properties(self) -> dict[str, str]:
         """ONNX holds only text, so what is not text already is JSON."""

@@ -65,7 +65,7 @@ class Terms:
         for stage in lineage.stages:
             sources += [data.licence for data in stage.data]
             if stage.licence:  # Its publisher has answered for what was unknown until then.
-                sources = [*filter(None, sources), stage.licence]
+                sources = [*(name for name in sources if name and name != UNKNOWN_LICENCE), stage.licence]
         # Earlier releases stored timm's word for it as though it were a licence.
         return cls(tuple(None if name == UNKNOWN_LICENCE else name for name in sources))
 

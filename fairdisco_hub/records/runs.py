@@ -84,7 +84,7 @@ def read_runs(folders: Iterable[Path]) -> list[Run]:
     # A run's own record comes first, since it has the probe.
     for run in sorted(find_runs(folders), key=lambda run: run.record.kind != "training"):
         record = run.record
-        key = (
+        key: tuple[object, ...] = (
             record.name,
             record.model.weights_digest,
             record.data.protocol,
@@ -92,6 +92,8 @@ def read_runs(folders: Iterable[Path]) -> list[Run]:
             run.seed,
             record.settings.get("threshold"),
         )
+        if key in runs and _read_otherwise(runs[key].record, record):
+            key += (_describe_reading(record),)
         if (first := runs.setdefault(key, run)) is not run:
             log.info("%s repeats %s, and is counted once.", run.path, first.path)
             if first.outcomes.score is None and first.record.audit.positive == record.audit.positive:
@@ -99,10 +101,23 @@ def read_runs(folders: Iterable[Path]) -> list[Run]:
             if first.outcomes.diagnosis is None:
                 names, codes = run.outcomes.diagnoses, run.outcomes.diagnosis
                 first = replace(first, outcomes=replace(first.outcomes, diagnoses=names, diagnosis=codes))
+            if first.outcomes.no_answer is None:
+                first = replace(first, outcomes=replace(first.outcomes, no_answer=run.outcomes.no_answer))
             if is_contaminated(record) and not is_contaminated(first.record):
                 first = replace(first, record=first.record.model_copy(update={"overlap": record.overlap}))
             runs[key] = first
     return list(runs.values())
+
+
+def _read_otherwise(first: Record, second: Record) -> bool:
+    """Tell whether two benchmarks gave the same weights other labels or other preprocessing."""
+    return first.kind == "benchmark" and _describe_reading(first) != _describe_reading(second)
+
+
+def _describe_reading(record: Record) -> str:
+    # The config of one of our runs changes as it is saved again, with the same answers.
+    config = None if record.training else record.settings.get("config_digest")
+    return json.dumps([config, record.settings.get("label_map") or {}], sort_keys=True)
 
 
 def _is_record(path: Path) -> bool:

@@ -287,9 +287,9 @@ def _list_models(models: Model | Iterable[Model], tagged: list[str]) -> list[Mod
 def _open(model: Model, job: _Job) -> Checkpoint:
     if callable(model):
         return wrap_function(model, job.label_map, job.name)
-    return (
-        load_onnx(model, job.label_map, job.onnx) if is_onnx(model) else load_checkpoint(model, job.label_map)
-    )
+    if is_onnx(model):
+        return load_onnx(model, job.label_map, job.onnx, job.compute.device_asked)
+    return load_checkpoint(model, job.label_map)
 
 
 def _score(model: str, checkpoint: Checkpoint, job: _Job) -> BenchmarkResult:
@@ -422,7 +422,7 @@ def _gather_settings(
 ) -> dict[str, JsonValue]:
     """Say how it was trained, where it says, and how it is scored here."""
     settings = dict(checkpoint.record.settings) if checkpoint.record else {}
-    if names := list_training_data(checkpoint):
+    if names := list_training_data(checkpoint) or [data.name for data in checkpoint.info.lineage.data]:
         settings.setdefault("trained_on", names[0] if len(names) == 1 else [*names])
     if checkpoint.sigmoid:
         settings["sigmoid"] = True

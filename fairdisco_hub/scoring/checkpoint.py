@@ -175,7 +175,9 @@ def is_onnx(given: object) -> bool:
 
 
 @blaming_the_checkpoint()
-def load_onnx(given: str | Path, label_map: Mapping[str, str] | None, options: OnnxOptions) -> Checkpoint:
+def load_onnx(
+    given: str | Path, label_map: Mapping[str, str] | None, options: OnnxOptions, device: str | None
+) -> Checkpoint:
     """Load a file from `export`, which describes itself, or anyone else's."""
     path = Path(given).expanduser()
     model = read_graph(path)
@@ -184,19 +186,21 @@ def load_onnx(given: str | Path, label_map: Mapping[str, str] | None, options: O
     if "fairdisco_format" in properties:
         if options.given:
             log.warning("%s describes itself, so %s is not used for it.", path.name, listing(options.given))
-        classifier, metadata = OnnxModel(path), read_metadata(properties, path)
+        classifier, metadata = OnnxModel(path, device=device), read_metadata(properties, path)
         needs_group, settings = classifier.needs_group, []
-        trained_on = [credit.partition(". ")[0] for credit in metadata.trained_on]
+        lineage = metadata.describe_lineage(path.stem)
     else:
         classifier = OnnxClassifier(path, model, contents, options)
-        needs_group, settings, trained_on = False, classifier.describe(), []
+        needs_group, settings, lineage = False, classifier.describe(), Lineage()
     info = ModelInfo(
         library="onnx",
         backbone="an ONNX file",
         parameters=count_parameters(model),
         weights_digest=hashlib.sha256(contents).hexdigest(),
         needs_group=needs_group,
+        lineage=lineage,
     )
+    trained_on = [data.name for data in lineage.data]
     name = _name_by_folder(path.parent) if path.stem == "model" else path.stem
     digest = _digest_settings(settings)
     return Checkpoint(name, classifier, info, digest, dict(label_map or {}), pretraining_data=trained_on)

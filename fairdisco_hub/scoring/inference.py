@@ -28,6 +28,7 @@ class Compute:
 
     def __init__(self, device: str | None, precision: str, batch_size: int) -> None:
         self.device, self.precision, self.batch_size = choose_device(device), precision, batch_size
+        self.device_asked = device  # ONNX Runtime may have other devices than torch.
         autocast(self.device, precision)
         if batch_size < 1:
             raise FairDiscoError("The batch size must be at least 1.")

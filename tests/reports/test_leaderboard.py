@@ -167,6 +167,7 @@ def test_ranks_never_go_back_up_the_board():
     ranks = share_ranks({name: frozenset(better) for name, better in beaten_by.items()})
     assert list(ranks.values()) == [1, 1, 3, 4, 4, 6]
     assert share_ranks({"a": frozenset(["one with no rank"])}) == {"a": 2}
+    assert share_ranks({"a": frozenset(["one with no rank"]), "b": frozenset("a")}) == {"a": 2, "b": 3}
 
 
 def test_a_run_counts_once_whatever_its_folder_is_called(run, tmp_path):

@@ -19,6 +19,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 from fairdisco_hub import FairDisCo, FairDiscoError, audit, choose_threshold, export_model
+from fairdisco_hub.auditing.boards import read_boards
 from fairdisco_hub.predictions.own_table import from_probabilities
 from fairdisco_hub.scoring.results import score_blanks_as_wrong
 from tests.scoring.conftest import run_benchmark
@@ -90,6 +91,15 @@ def test_one_model_as_a_checkpoint_an_onnx_file_and_a_function_gives_one_record(
         from_file.unanswered,
     )
     assert "Its metadata says that it was trained on" in " ".join(others[0].record.notes)
+    assert others[0].record.settings["trained_on"] == first.record.settings["trained_on"]
+
+
+def test_a_file_scored_again_with_its_classes_mended_is_not_hidden_by_the_first_result(photos, tmp_path):
+    path = write_onnx(tmp_path / "theirs.onnx")
+    for classes in (CLASSES[::-1], CLASSES):
+        run_benchmark(path, data=photos, out=tmp_path / "out", onnx_classes=classes, **NORMALISED)
+    (board,) = read_boards(tmp_path / "out")
+    assert len(board.entries) == 2
 
 
 @pytest.mark.parametrize(
@@ -262,6 +272,11 @@ def test_declining_its_errors_gains_a_model_nothing_and_shows_by_band(tmp_path, 
     assert cli("leaderboard", tmp_path / "out", "--out", tmp_path / "board").code == 0
     pages = [page.read_text() for page in (tmp_path / "board").glob("*/*.html")]
     assert sum("No answer by skin type" in page for page in pages) == 1
+    listed = pd.read_csv(tmp_path / "board/leaderboard.csv").set_index("name")
+    assert listed["unanswered_band_5-6"].to_dict() == {"by_redness": 0, "cautious": (declined & dark).sum()}
+    assert (
+        f"types 5-6: {(declined & dark).sum()} of {dark.sum()}" in (tmp_path / "board/index.html").read_text()
+    )
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(2, 4), st.sampled_from([None, 0.0, 0.3, 1.0]))

@@ -9,10 +9,12 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from safetensors.torch import load_file, save_file
 
 from fairdisco_hub import FairDisCo, FairDiscoError, train_model
 from fairdisco_hub.models import storage
-from fairdisco_hub.records.licences import settle_licence
+from fairdisco_hub.records.licences import Terms, settle_licence
+from fairdisco_hub.records.model import Lineage, Stage, TrainingData
 from tests.scoring.conftest import run_benchmark
 from tests.support.makers import CLASSES, DATA, edit_json, timm_checkpoint
 
@@ -50,9 +52,18 @@ def test_a_classifier_that_does_not_fit_is_never_replaced_by_a_random_one(photos
     assert "size mismatch" in run_benchmark(folder, data=photos, out=tmp_path)[0].error
 
 
+def test_a_network_that_timm_loads_leniently_is_refused_without_its_head(photos, tmp_path):
+    folder = timm_checkpoint(tmp_path / "timm", architecture="dla46_c", input_size=(3, 32, 32))
+    tensors = load_file(folder / "model.safetensors")
+    save_file(
+        {name: one for name, one in tensors.items() if name != "fc.weight"}, folder / "model.safetensors"
+    )
+    assert "Missing key" in run_benchmark(folder, data=photos, out=tmp_path)[0].error
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"max_shard_size": "500KB", "save_original_format": False}])
-def test_our_model_saved_again_by_transformers_works_everywhere(run, photos, tmp_path, options):
+def test_our_model_saved_again_by_transformers_works_everywhere(run, photos, tmp_path, hub, online, options):
     from transformers import AutoModelForImageClassification
 
     again = tmp_path / "again"
@@ -65,6 +76,8 @@ def test_our_model_saved_again_by_transformers_works_everywhere(run, photos, tmp
     assert FairDisCo.from_pretrained(tmp_path / "third").weights_digest() == theirs.weights_digest()
     assert run_benchmark(again, data=photos, out=tmp_path)[0].record.overlap is None
     assert train_model(DATA, tmp_path / "child", init_from=again, epochs=1).model.method == "fairdisco"
+    assert online("publish", again, "owner/again").code == 0
+    assert storage.HEADS in hub.repos["owner/again"].files
 
 
 @pytest.mark.slow
@@ -103,3 +116,7 @@ def test_timms_licence_unknown_restricts_nothing(model):
     assert terms.binding == [] and settle_licence(terms, "apache-2.0") == "apache-2.0"
     with pytest.raises(FairDiscoError, match="does not follow"):
         settle_licence(terms, None)
+    answered = Stage(
+        name="published", weights_digest="", data=[TrainingData(name="a")], licence="cc-by-nc-4.0"
+    )
+    assert Terms.of(Lineage(stages=[answered]), name, "unknown").settled == "cc-by-nc-4.0"

@@ -35,6 +35,7 @@ from fairdisco_hub.reports.pages import fraction
 from fairdisco_hub.reports.sections import (
     MISS_METRICS,
     MISSED_MELANOMAS,
+    NO_ANSWER,
     WITHOUT_PRECANCEROUS,
     count_missed,
     name_metric,
@@ -44,6 +45,10 @@ from fairdisco_hub.tables.diagnoses import MELANOMA
 
 LEADING_MISSES = ("missed", f"missed-{MELANOMA}", "missed_cancers")
 """The keys of the counts that even a narrow table has."""
+UNANSWERED = (
+    "The photographs that it declined. They stay in every figure: by the probabilities that it withheld, or "
+    "as wrong where there are none."
+)
 _PROBE = (
     "The balanced accuracy with which a linear classifier reads the group from the model's features, within "
     "each class. Only training runs have it."
@@ -123,6 +128,18 @@ def fill_size(parameters: int | None) -> SheetCell:
     return SheetCell(text, order=parameters)
 
 
+def fill_unanswered(board: Board, entry: Entry) -> SheetCell:
+    audit = entry.band_audit
+    if not (audit and audit.unanswered):
+        return SheetCell("n/a")
+    notes = [
+        f"{board.banding.short(band)}: {Count(group.unanswered.rows, group.n)}"
+        for band, group in audit.groups.items()
+        if group.unanswered and audit.unanswered.rows
+    ]
+    return SheetCell(Count(audit.unanswered.rows, audit.n), notes, order=audit.unanswered.rows / audit.n)
+
+
 def _describe_entry(board: Board, entry: Entry, links: Links) -> str:
     trained_on, sentences = entry.runs[0].trained_on, [explain_method(entry.record)]
     if trained_on and trained_on != [board.data.name]:
@@ -189,6 +206,9 @@ def _list_miss_columns(board: Board, views: list[str], bands: list[str]) -> Iter
 
     rates, meaning = views[:2], "The positive cases that the model called something else."
     yield Column("missed", "Missed", meaning, [*rates, "diagnoses"], fill_missed, "Missed", ascending=True)
+    if any(entry.declines for entry in board.entries):
+        fill = partial(fill_unanswered, board)
+        yield Column("unanswered", NO_ANSWER, UNANSWERED, rates, fill, NO_ANSWER, ascending=True)
     for name in views:
         yield _define_column(board, name, rates if name in rates else [name])
     for name in views:

@@ -107,7 +107,9 @@ def _flatten_entry(entry: Entry) -> Fields:
         fields["sensitivity_gap_p_value"] = audit.metrics["sensitivity_gap"].p_value
         fields["sensitivity_gap_adjusted_p_value"] = audit.metrics["sensitivity_gap"].adjusted_p_value
         fields["most_missed"] = ", ".join(find_most_missed(audit))
+        fields["unanswered"] = audit.unanswered and audit.unanswered.rows
         for band, group in audit.groups.items():
+            fields[f"unanswered_band_{band}"] = group.unanswered and group.unanswered.rows
             fields |= {f"{name}_band_{band}": count for name, count in group.cases or ()}
             for name in MISS_METRICS:
                 fields |= _flatten_estimate(f"{name}_band_{band}", getattr(group, name) or Estimate())

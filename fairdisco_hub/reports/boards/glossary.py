@@ -42,6 +42,7 @@ _ON_A_BOARD = {
     "dpm": "It is below 1 even for a model with no errors.",
     "eom": "Small groups pull it well below 1 by chance alone.",
 }
+_NO_CHECKPOINTS = {"onnx": "An ONNX file.", "function": "A function, scored from Python."}
 _TRAINED_TYPES = {"out-domain-a": "1-2", "out-domain-b": "3-4", "out-domain-c": "5-6"}
 
 
@@ -51,7 +52,8 @@ def explain_metric(name: str) -> str:
 
 def explain_method(record: Record) -> str:
     model = record.model
-    unexplained = f"Trained by {model.method}." if model.method else f"A {model.library} checkpoint."
+    kind = _NO_CHECKPOINTS.get(model.library, f"A {model.library} checkpoint.")
+    unexplained = f"Trained by {model.method}." if model.method else kind
     text = model.method_description or unexplained
     return f"{text} It decides by a threshold." if "threshold" in record.settings else text
 

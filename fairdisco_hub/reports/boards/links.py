@@ -22,6 +22,7 @@ _PLACEHOLDERS = {
     "IMAGES": "the folder of the photographs",
     "SPLIT_FILE": "the file that dealt the rows to splits",
     "CLASS_MAP": "the map of the data's classes",
+    "ONNX_FLAGS": "the flags for its classes and preprocessing, unless its configs lie beside it",
     "BACKBONE": "the backbone's folder",
 }
 
@@ -79,13 +80,18 @@ def locate_page(board: Board, entry: Entry) -> str:
 
 
 def write_scoring_command(entry: Entry) -> str | None:
-    """Write the `benchmark` call behind its first record, with placeholders. A training run has none."""
+    """Write the `benchmark` call behind its first record, with placeholders.
+
+    A training run has none, and no command takes a function.
+    """
     record = entry.record
-    if record.kind != "benchmark":
+    if record.kind != "benchmark" or record.model.library == "function":
         return None
     model, data, settings = record.model, record.data, record.settings
     words = [f"{model.hub_id}@{model.revision}" if model.hub_id else "MODEL", "--data", "DATA"]
     words += ["--protocol", data.protocol]
+    if model.library == "onnx" and not model.lineage.stages:
+        words.append("ONNX_FLAGS")
     if data.split:
         words += ["--split", data.split if " " not in data.split else "SPLIT_FILE"]
     if data.fold is not None:

@@ -1,19 +1,21 @@
 """The site, its Markdown and the README open on this: one sentence, and one table of the models."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from fairdisco_hub.auditing.across import find_lowest
 from fairdisco_hub.auditing.findings import SMALL_CELL, list_data_caveats
 from fairdisco_hub.auditing.wording import capitalise, format_percent, name_cases
 from fairdisco_hub.records.leaks import attribute_sentences
-from fairdisco_hub.reports.boards.board_sheet import fill_size
+from fairdisco_hub.reports.boards.board_sheet import UNANSWERED, fill_size, fill_unanswered
 from fairdisco_hub.reports.boards.glossary import FLAG_MEANINGS, SCORE_MEANINGS, explain_method, list_keywords
 from fairdisco_hub.reports.boards.links import Links, locate_page
 from fairdisco_hub.reports.boards.models import Model, ModelTest
 from fairdisco_hub.reports.boards.sheet import Column, Sheet, SheetCell, SheetRow
 from fairdisco_hub.reports.caveats import SYNTHETIC
 from fairdisco_hub.reports.misses_at_a_glance import Glance
+from fairdisco_hub.reports.sections import NO_ANSWER
 from fairdisco_hub.reports.table import Code, Count, Quantity
 from fairdisco_hub.tables.diagnoses import PRECANCEROUS_KINDS
 
@@ -24,6 +26,7 @@ FROM_THE_WORST = "Each figure is from the test set on which that model does wors
 _WORST = (
     f"On the test set where that share is highest, of those with {SMALL_CELL} such cases or more, if any has."
 )
+_HIGHEST = "It is from the test set where that share is highest, of those on which it was counted."
 
 Counter = Callable[[ModelTest, Glance], Count | None]
 
@@ -83,12 +86,17 @@ def _describe_worst(model: Model) -> Iterator[str]:
     for test in model.tests:
         if misses := test.misses:
             kinds = misses.list_cancers(str(test.trial.board.positive))
+            if _MELANOMAS not in kinds and misses.bands:
+                kinds = {}  # The whole is no weak spot.
             parts += [(count, f"at {title.lower()}", misses.title) for title, count in kinds.items()]
             parts += [(count, f"on {band}", misses.title) for band, count in misses.list_bands().items()]
     if parts := [part for part in parts if part[0].whole]:
         count, what, where = max(parts, key=lambda part: _weigh(part[0]))
         if any(part[0].value for part in parts):
             yield f"it is worst {what}, missing {count} ({_format_share(count)}) in {where}"
+            few, what, where = max(parts, key=lambda part: part[0].value / part[0].whole)
+            if few.value / few.whole > count.value / count.whole:
+                yield f"{what} it misses {few} in {where}, which are too few to judge"
         else:
             yield "it missed no case"
     elif (trial := model.weakest) and (band := trial.entry.worst_band.band):
@@ -193,6 +201,12 @@ def _fill_worst(counter: Counter, model: Model) -> SheetCell:
     return SheetCell(_format_share(count), [str(count), where], order=count.value / count.whole)
 
 
+def _fill_unanswered(model: Model) -> SheetCell:
+    cells = [(fill_unanswered(test.trial.board, test.trial.entry), test) for test in model.tests]
+    cell, test = max(cells, key=lambda pair: pair[0].order or 0)
+    return replace(cell, notes=[test.trial.dataset, *cell.notes]) if cell.order else cell
+
+
 def _fill_external(model: Model) -> SheetCell:
     if not model.results.external:
         return SheetCell("not tested" if model.results.trained_on else "unknown")
@@ -250,6 +264,8 @@ def _list_columns(models: list[Model]) -> Iterator[Column[Model]]:
         for key, title, meaning, counter in counted:
             if has(counter):
                 yield define(key, title, meaning, partial(_fill_worst, counter))
+        if any(test.trial.entry.declines for model in models for test in model.tests):
+            yield define("unanswered", NO_ANSWER, f"{UNANSWERED} {_HIGHEST}", _fill_unanswered)
         meaning = (
             "The rule by which those cases are counted. A sensitivity is the aim of the model's operating "
             "point. A lower threshold misses fewer and flags more, so compare models by their AUCs."

@@ -6,6 +6,7 @@ The tensors are read here, from safetensors, so that neither can be steered to a
 import hashlib
 import json
 import logging
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +27,6 @@ from fairdisco_hub.models.precision import autocast
 
 log = logging.getLogger(__name__)
 
-_TIMM_SOURCES = ("source", "file", "url", "hf_hub_id", "hf_hub_filename")
 # Through these, a transformers config can name code, kernels or other weights.
 _STEERING = (
     "_",
@@ -117,11 +117,11 @@ def _create_timm(folder: Path, config: dict[str, Any], cfg: dict[str, Any]) -> A
     counts = {"num_classes": count} if (count := next(filter(None, stated), None)) else {}
     build = partial(timm.create_model, f"local-dir:{folder}")
     guards.check_arguments(build, arguments | counts)
-    weights = {"state_dict": guards.read_timm_tensors(folder), "label_offset": 0}
-    net = build(
-        pretrained=True, pretrained_cfg_overlay=dict.fromkeys(_TIMM_SOURCES) | weights | counts, **counts
-    )
-    del net.pretrained_cfg["state_dict"]
+    # With pretrained=True, timm lets some networks keep random tensors, and fetches the stems of others.
+    net, tensors = build(pretrained=False, **counts), guards.read_timm_tensors(folder)
+    if adapt := getattr(sys.modules[type(net).__module__], "checkpoint_filter_fn", None):
+        tensors = adapt(tensors, net)
+    net.load_state_dict(tensors)
     return net
 
 
