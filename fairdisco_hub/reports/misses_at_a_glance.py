@@ -12,7 +12,7 @@ from fairdisco_hub.records.operating_point import Level, Performance
 from fairdisco_hub.reports.sections import list_misses, name_metric
 from fairdisco_hub.reports.table import Cell, Count, Quantity, ReportTable
 from fairdisco_hub.tables import SCALES
-from fairdisco_hub.tables.diagnoses import MELANOMA, PRECANCEROUS_KINDS
+from fairdisco_hub.tables.diagnoses import MELANOMA, NOT_NEOPLASTIC, PRECANCEROUS_KINDS
 from fairdisco_hub.tables.groups import Banding
 
 _MOST_BANDS = 8
@@ -91,9 +91,23 @@ def tabulate_glances(glances: Sequence[Glance], positive: str) -> ReportTable:
     notes = [SCALES[one.banding.scale].direction for one in glances if one.bands and one.banding.bands]
     if any(one.kinds[kind].positives for one in glances for kind in PRECANCEROUS_KINDS if kind in one.kinds):
         notes.append("Actinic keratoses, which are precancerous, count among the cancers.")
+    if positive == "malignant":
+        notes += filter(None, map(_describe_mostly_rashes, glances))
     if any(len(one.bands) > _MOST_BANDS for one in glances):
         notes.append(f"Only the {_MOST_BANDS} groups that fare worst are shown.")
     return ReportTable("", ["", *(one.title for one in glances)], rows, " ".join(dict.fromkeys(notes)))
+
+
+def _describe_mostly_rashes(glance: Glance) -> str | None:
+    """Rashes are easier to tell from cancer than moles are, so they flatter the share that is flagged."""
+    whole, rashes = glance.overall, glance.kinds.get(NOT_NEOPLASTIC)
+    if not (rashes and whole.negatives / 2 < rashes.negatives < whole.negatives):
+        return None
+    growths = Count(whole.false_alarms - rashes.false_alarms, whole.negatives - rashes.negatives)
+    return (
+        f"Most benign lesions ({glance.title}) are no growths, but rashes and the like. "
+        f"Of the growths, it flags {_format_share(growths)}."
+    )
 
 
 def _list_keys(columns: Iterable[Mapping[str, object]]) -> list[str]:

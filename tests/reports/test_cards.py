@@ -14,9 +14,12 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from fairdisco_hub.models.lineage import describe_stage
+from fairdisco_hub.records.audit import Cases
 from fairdisco_hub.records.model import Lineage
 from fairdisco_hub.records.result import DatasetResult, read_record
 from fairdisco_hub.reports.card import PLOT_FILE, CardSubject, generate_card_files
+from fairdisco_hub.reports.misses_at_a_glance import Glance, tabulate_glances
+from fairdisco_hub.tables.groups import Banding
 from tests.support.makers import CLASSES, FORMULA, MARKUP, write_result
 
 ABOUT = CardSubject("resnet18", "base", CLASSES, True, False, "timm/resnet18.a1_in1k", "apache-2.0")
@@ -68,6 +71,15 @@ def test_results_come_with_intervals_sizes_and_chance(record):
     assert "fairdisco train --data DATA --out RUN --seed 0" in text
     assert "not a medical device" in text and "hf-hub:" not in text
     assert not re.search(r"\bfair\b", text, re.IGNORECASE)
+
+
+@pytest.mark.parametrize(("rashes", "said"), [(80, True), (50, False), (100, False)])
+def test_false_alarms_that_rashes_flatter_are_also_given_without_them(rashes, said):
+    overall = Cases(positives=10, missed=1, negatives=100, false_alarms=14)
+    kinds = {"non-neoplastic": Cases(positives=0, missed=0, negatives=rashes, false_alarms=4)}
+    glance = Glance("Atlas", overall, kinds, Banding("categories", "site", {}), {})
+    note = tabulate_glances([glance], "malignant").note
+    assert "Of the growths, it flags 10 of 20 (50%)." in note if said else not note
 
 
 def test_every_table_on_partial_data_says_so(record):
