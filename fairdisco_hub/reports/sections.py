@@ -277,8 +277,8 @@ def describe_unanswered(audit: Audit) -> list[str]:
     if not (audit.unanswered and audit.unanswered.rows and audit.cases):
         return []
     return [
-        f"It gives no answer for {audit.unanswered.rows:,} of the {audit.n:,} photographs, with "
-        f"{audit.unanswered.positives:,} {name_cases(str(audit.positive))} among them. They count by the "
+        f"It gives no answer for {audit.unanswered.rows:,} of the {audit.n:,} photographs, and so for "
+        f"{audit.unanswered.positives:,} of the {name_cases(str(audit.positive))}. They count by the "
         "probabilities that it withheld."
     ]
 
