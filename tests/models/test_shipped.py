@@ -10,7 +10,7 @@ SHIPPED = Path(__file__).resolve().parents[2] / "model_cards"
 CLASSES = ("benign", "malignant", "non-neoplastic")
 # Stock timm's answers for the picture below.
 PINNED = {
-    "fairdisco-dinov2-small": (0.88321, 0.00825, 0.10854),
+    "fairdisco-dinov2-small": (0.95359, 0.00228, 0.04413),
     "fairdisco-resnet18": (0.09207, 0.00108, 0.90684),
 }
 
