@@ -18,6 +18,7 @@ from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.data.overlap import find_trained_on
 from fairdisco_hub.images.decoding import decode
 from fairdisco_hub.records.settings import DataOptions
+from fairdisco_hub.tables.diagnoses import MALIGNANT_KINDS
 
 SIDE = 256
 
@@ -41,10 +42,13 @@ def main() -> None:
     asked = parser.parse_args()
     model = FairDisCo.from_pretrained(asked.model)
     prepared = prepare(asked.data, DataOptions(protocol="all"), model.framing)
-    wanted = (prepared.rows["label"] == "malignant").to_numpy()
+    rows = prepared.rows
+    wanted = rows.get("diagnosis", rows["label"]).isin([*MALIGNANT_KINDS, "malignant"]).to_numpy()
     if hashes := model.attachments.training_hashes:
         wanted = wanted & ~find_trained_on(hashes, prepared)
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(wanted))[: asked.count]
+    if not len(chosen):
+        parser.error("the data has no malignant photograph that the model did not train on")
     photographs = [decode(prepared.paths[position]) for position in chosen]
     verdicts = {}
     for where in ("middle", "end"):

@@ -123,21 +123,35 @@ def _describe_external(model: Model) -> str:
     return f"at other clinics it missed {Count(missed, cases)} cases on the darkest skin"
 
 
+def _list_leaks(model: Model) -> list[str]:
+    several = len({test.trial.dataset for test in model.tests}) > 1
+    leaks = (
+        f"{leak.removesuffix('.')} on {test.trial.dataset}." if several else leak
+        for test in model.tests
+        for leak in test.trial.entry.leaks
+    )
+    return list(dict.fromkeys(leaks))
+
+
+def _attribute_leaks(models: list[Model], about: list[Model]) -> list[str]:
+    leaks = {one.name: _list_leaks(one) for one in about}
+    return attribute_sentences({f"“{one.name}”": leaks.get(one.name, []) for one in models})
+
+
+def _list_rivals(models: list[Model]) -> list[Model]:
+    """List those whose leaks bear on the answer. A recommended model is first whatever the others score."""
+    return models[:1] if models[0].folder and models[0].folder.recommended else models
+
+
 def list_warnings(models: list[Model]) -> list[str]:
     """List what must be read before the answer."""
     synthetic = any(test.trial.board.data.synthetic for test in models[0].tests)
-    leaks = {
-        f"“{model.name}”": list(
-            dict.fromkeys(leak for test in model.tests for leak in test.trial.entry.leaks)
-        )
-        for model in models
-    }
-    return [*attribute_sentences(leaks), *([SYNTHETIC] if synthetic else [])]
+    return [*_attribute_leaks(models, _list_rivals(models)), *([SYNTHETIC] if synthetic else [])]
 
 
 def list_scope(models: list[Model]) -> list[str]:
     """List what stands under the table."""
-    sentences = []
+    sentences = _attribute_leaks(models, models[len(_list_rivals(models)) :])
     tests = [test for model in models for test in model.tests]
     for model in models:
         if pooled := [test.trial.dataset for test in model.tests if test.out_of_fold]:
