@@ -28,7 +28,8 @@ WRITERS = {
     "predict": "predict {run} {photo} --saliency {out} --csv {out}/answers.csv",
 }
 # `threshold` rewrites the model that it is given, and has a test of its own below.
-OTHERS = {"threshold", "publish", "app", "cache"}
+# `merge` writes by `save_pretrained`, which has one too.
+OTHERS = {"threshold", "merge", "publish", "app", "cache"}
 
 
 def contents(folder):

@@ -113,7 +113,9 @@ def find_models(boards: list[Board], merged: Merged) -> list[CrossDatasetEntry]:
     namesakes: dict[tuple[str, ...], list[CrossDatasetEntry]] = defaultdict(list)
     for own in _name_datasets(linked):
         model = _choose_results(own, list_weights, merged)
-        namesakes[model.home.entry.name, model.home.dataset, *model.trained_on].append(model)
+        # A result at a threshold has a name of its own.
+        trained = next((one for one in own if one.entry.record.kind == "training"), model.home)
+        namesakes[trained.entry.name, model.home.dataset, *model.trained_on].append(model)
     return [max(models, key=measure_reach) for models in namesakes.values()]
 
 

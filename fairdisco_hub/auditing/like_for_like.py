@@ -11,7 +11,10 @@ from fairdisco_hub.records.audit import Change
 BASELINE = "base"
 DARKEST = "darkest_sensitivity"
 """Beside the names of metrics, this stands for the sensitivity in the darkest band."""
-_MUST_AGREE = ("backbone", "pretrained", "trainable_blocks", "parent", "threshold", "threshold_target")
+_MUST_AGREE = (
+    *("backbone", "pretrained", "trainable_blocks", "parent", "whole_frame", "predict_kinds"),
+    *("threshold", "threshold_target"),
+)
 # These belong to a method, or say only how the same work was computed and stored.
 _NO_DIFFERENCE = {
     *("method", "method_options", "alpha", "beta", "recipe", "kind", "trained_on", "label_map"),

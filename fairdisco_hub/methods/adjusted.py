@@ -47,7 +47,7 @@ class Adjusted(Method):
         super().setup(model, train)
         counts = torch.zeros(len(self.cells), int(train.datasets.max()) + 1)
         self.by_dataset = counts.index_put((train.labels, train.datasets), torch.ones(1), accumulate=True)
-        if not model.kinds or train.kinds is None:
+        if train.kinds is None or not model.kinds:
             return
         membership = model.get_classifier().membership.cpu()
         # A row with no kind is shared evenly by those of its class.

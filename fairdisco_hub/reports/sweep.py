@@ -85,7 +85,8 @@ def write_report(runs: list[PlannedRun], out: Path, left_out: Collection[Path] =
         for leak in board.leaks:
             log.warning("%s: %s", board.title, leak)
         plots = {board.slug: _plot(board, {entry.name: entry.marked_name for entry in board.entries})}
-        for setting, line in _find_lines(runs).items():
+        on_board = {entry.name for entry in board.entries}
+        for setting, line in _find_lines([run for run in runs if run.name in on_board]).items():
             labels = {name: f"{line[name]:g}" for name in sorted(line, key=line.__getitem__)}
             plots[f"{board.slug}-{setting}"] = _plot(board, labels, setting)
         for name, figure in plots.items():
@@ -251,7 +252,7 @@ def _find_lines(runs: list[PlannedRun]) -> dict[str, dict[str, float]]:
 def _plot(board: Board, labels: dict[str, str], setting: str = "") -> "Figure":
     """Plot the main metrics of the entries in `labels`, joined by a line where they differ in a setting."""
     entries = {entry.name: entry for entry in board.entries}
-    shown = [name for name in labels if name in entries]
+    shown = list(labels)
     places, ticks = range(len(shown)), wrap_labels((labels[name] for name in shown), 36)
     metrics = [*(("sensitivity", "sensitivity_gap") if board.positive else ()), "accuracy", *RATIOS]
     with start_plot(

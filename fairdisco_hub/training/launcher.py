@@ -98,6 +98,8 @@ def _read_arguments(words: list[str], folder: Path) -> dict[str, Any]:
 
     flags = launch_command_parser().parse_args(words)
     typed = {name: getattr(flags, name) for name in flags.nondefault}
+    # `nondefault` overlooks the flags that can be repeated.
+    typed |= {name: value for name, value in vars(flags).items() if value and isinstance(value, list)}
     if not flags.config_file and (flags.cpu or not Path(default_config_file).is_file()):
         return typed
     config = load_config_from_file(str(folder / (flags.config_file or default_config_file)))

@@ -44,5 +44,5 @@ def test_the_seed_alone_decides_the_pictures(tmp_path, monkeypatch):
     "text", ["synthetic:size=9", "synthetic:link=2", "synthetic:n=many", "synthetic:n=999999999"]
 )
 def test_a_bad_variant_names_the_settings(text):
-    with pytest.raises(FairDiscoError, match="n, seed, link and test_link"):
+    with pytest.raises(FairDiscoError, match="n, seed, link, test_link and diagnoses"):
         prepare(text, DataOptions())

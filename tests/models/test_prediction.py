@@ -16,6 +16,7 @@ from fairdisco_hub.models import network
 from fairdisco_hub.models.network import digest_tensors
 from fairdisco_hub.models.precision import choose_device, fastest_precision, memory_format, precision_used
 from tests.models.conftest import LABELS, tiny
+from tests.support.precision import choosing_fp32_precision
 
 
 @given(st.integers(9, 150), st.integers(9, 150), st.integers(8, 70))
@@ -220,9 +221,8 @@ def test_tf32_is_named(monkeypatch, capability, allowed, name):
 @pytest.mark.parametrize(("chosen", "name"), [("ieee", "fp32"), ("tf32", "tf32")])
 def test_tf32_is_named_when_it_was_chosen_in_the_newer_way(monkeypatch, chosen, name):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
-    monkeypatch.setattr(torch.backends, "fp32_precision", chosen)
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", chosen)
-    assert precision_used(torch.device("cuda"), "fp32") == name
+    with choosing_fp32_precision(chosen):
+        assert precision_used(torch.device("cuda"), "fp32") == name
 
 
 @pytest.mark.parametrize("whole_frame", [True, False])

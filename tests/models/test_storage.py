@@ -85,7 +85,7 @@ def test_loading_is_strict(saved, file, damage):
         path.write_bytes(path.read_bytes()[:-10])
     if damage == "absent":
         path.rename(saved / "pytorch_model.bin")
-    with pytest.raises(FairDiscoError, match=r"do not fit|damaged|no safetensors file"):
+    with pytest.raises(FairDiscoError, match=r"do not fit|damaged|no safetensors file|no model\.safetensors"):
         FairDisCo.from_pretrained(saved)
 
 

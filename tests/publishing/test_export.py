@@ -33,7 +33,8 @@ def test_the_metadata_is_enough_to_use_the_file(exported):
     assert float(metadata["threshold"]) == FairDisCo.from_pretrained(folder).operating_point.threshold
     stock = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     steps = json.loads(metadata["preprocessing"])
-    assert (steps["resize"], steps["crop"], steps["mean"]) == (36, 32, list(stock.pretrained_cfg["mean"]))
+    assert (steps["resize"], steps["crop"], steps["mean"]) == (32, 32, list(stock.pretrained_cfg["mean"]))
+    assert steps["whole_frame"] is True
     for count in (1, 7):
         batch = torch.randn(count, 3, 32, 32)
         logits = session.run(None, {session.get_inputs()[0].name: batch.numpy()})[0]
@@ -82,7 +83,7 @@ def test_an_export_that_disagrees_is_not_written(exported, tmp_path, monkeypatch
     ("change", "said"),
     [
         ({"fairdisco_format": None}, "fairdisco export"),
-        ({"fairdisco_format": "2"}, "Upgrade"),
+        ({"fairdisco_format": "3"}, "Upgrade"),
         ({"classes": "[oops"}, "damaged"),
         ({"classes": '["a", "b", "c", "d"]'}, "do not fit"),
     ],

@@ -149,7 +149,7 @@ def test_another_protocol_or_threshold_adds_no_row_and_a_stranger_needs_no_facts
     write_result(tmp_path, "base", 8, model={"weights_digest": "w"})
     write_result(tmp_path, "base", 5, fold=None, data={"protocol": "out-domain-a", "test_digest": "a"})
     at_threshold = {"kind": "benchmark", "settings": {"threshold": 0.2, "trained_on": "Fitzpatrick17k"}}
-    write_result(tmp_path, "base", 9, seed=1, model={"weights_digest": "w"}, **at_threshold)
+    write_result(tmp_path, "base at 0.2", 9, seed=1, model={"weights_digest": "w"}, **at_threshold)
     stranger = {"method": None, "parameters": 0, "library": "timm", "hub_id": "x/y", "revision": "abc"}
     write_result(tmp_path, MARKUP, 7, kind="benchmark", model=stranger, settings={})
     shown = read_leaderboard(tmp_path)
@@ -162,9 +162,8 @@ def test_another_protocol_or_threshold_adds_no_row_and_a_stranger_needs_no_facts
 
 def test_a_method_is_set_against_the_base_of_its_own_backbone_and_data(tmp_path):
     def add(name, right, method="base", backbone="small", **settings):
-        write_result(
-            tmp_path, name, right, copies=4, model={"method": method, "backbone": backbone}, settings=settings
-        )
+        model = {"method": method, "backbone": backbone}
+        write_result(tmp_path, name, right, copies=4, model=model, settings=model | settings)
 
     add("base, small", [9, 9, 9, 9, 5, 5])
     add("base, large", 9, backbone="large")
@@ -172,6 +171,7 @@ def test_a_method_is_set_against_the_base_of_its_own_backbone_and_data(tmp_path)
     add("adjusted, small", [9, 9, 9, 9, 9, 9], "adjusted", half_weights=True)
     add("dfr, large", 9, "dfr", "large", epochs=3)
     add("erasure, alone", 9, "erasure", "another")
+    add("adjusted, small, over kinds", 9, "adjusted", predict_kinds=True)
     adjusted, dfr = trials = compare_methods(read_boards(tmp_path))
     assert [(one.base.name, one.also_differs) for one in trials] == [
         ("base, small", []),

@@ -53,7 +53,9 @@ def test_the_readme_gets_the_answer_and_keeps_the_rest(refresh, tmp_path):
     assert [refresh("--check").code, refresh().code, refresh("--check").code] == [1, 0, 0]
     text = readme.read_text()
     assert text.startswith("Above\n") and text.endswith("\nBelow\n") and "\nold\n" not in text
-    assert "**“a” is the only model here: it is worst on skin types 5-6, missing 8 of 20 (40%)" in text
+    assert (
+        "**“a” is the only model here: it is worst on types 5-6 (the darkest skin), missing 8 of 20" in text
+    )
     assert "| a | 20% (12 of 60, Fitzpatrick17k) | 40% (8 of 20, Fitzpatrick17k, types 5-6) |" in text
 
 

@@ -90,7 +90,9 @@ def test_one_model_as_a_checkpoint_an_onnx_file_and_a_function_gives_one_record(
         from_file.cases,
         from_file.unanswered,
     )
-    assert "Its metadata says that it was trained on" in " ".join(others[0].record.notes)
+    (at_home,) = score([exported], data=DATA)
+    assert "Its metadata says that it was trained on" in " ".join(at_home.record.notes)
+    assert not others[0].record.notes
     assert others[0].record.settings["trained_on"] == first.record.settings["trained_on"]
 
 

@@ -127,4 +127,4 @@ def test_our_models_refusals_are_counted_and_change_no_figure(model, tmp_path):
     assert answering.record.audit.unanswered is None
     assert "Types 5-6 3 of 3 1 of 1" in " ".join(str(audit(declining.path)).split())
     card = (model / "README.md").read_text()
-    assert "no answer for 4 of the 4 photographs, with 2 malignant" in card.partition("## Intended use")[0]
+    assert "no answer for 4 of the 4 photographs, and so for 2 of" in card.partition("## Intended use")[0]

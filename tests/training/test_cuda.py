@@ -3,6 +3,7 @@ import torch
 
 from fairdisco_hub.training import feed
 from fairdisco_hub.training.loop import Trainer
+from tests.support.precision import choosing_fp32_precision
 from tests.training.conftest import small_run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -30,7 +31,6 @@ def test_a_step_never_waits_for_the_gpu(tmp_path, monkeypatch, precision, reside
     assert record.training.precision in ("bf16", "fp16")
 
 
-def test_a_run_ends_after_tf32_was_turned_off_in_the_newer_way(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
-    assert small_run(tmp_path, precision="fp32").training.precision == "fp32"
+def test_a_run_ends_after_tf32_was_turned_off_in_the_newer_way(tmp_path):
+    with choosing_fp32_precision("ieee"):
+        assert small_run(tmp_path, precision="fp32").training.precision == "fp32"

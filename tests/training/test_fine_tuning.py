@@ -32,8 +32,10 @@ def test_the_weights_and_their_shape_come_from_the_parent_whatever_the_recipe(tm
     assert (record.settings["backbone"], record.settings["image_size"]) == ("test_resnet", 32)
     child, parent = weights(tmp_path), weights(finished)
     # A frozen backbone gets a new layer under its classifier, and so a new classifier.
-    for name in ["conv1.0.weight", *([] if recipe == "frozen" else ["fc.weight", "group.weight"])]:
-        torch.testing.assert_close(child.get(name, child.get(f"net.{name}")), parent[name])
+    frozen = record.settings["trainable_blocks"] == 0
+    for name in ["conv1.0.weight", *([] if frozen else ["fc.weight", "group.weight"])]:
+        expected = parent[name].half() if record.settings["half_weights"] else parent[name]
+        torch.testing.assert_close(child.get(name, child.get(f"net.{name}")), expected)
     assert str(finished) not in (tmp_path / "result.json").read_text()
 
 

@@ -1,7 +1,9 @@
 """A head over kinds, backbones side by side, and the mean of several folds' heads."""
 
 import math
+import runpy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,6 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmark.ship import leave_out_backbones
 from fairdisco_hub import FairDisCo, FairDiscoError, merge_models, train_model
 from fairdisco_hub.methods.adjusted import Adjusted
 from fairdisco_hub.methods.base import Method, TrainingRows
@@ -177,7 +178,8 @@ def test_a_folder_without_its_backbones_takes_them_from_the_hubs_cache(folds, tm
     for part in model.spec.parts:
         part.hub_id, part.revision = f"made-up/{part.architecture}", COMMIT
     model.save_pretrained(tmp_path / "whole")
-    leave_out_backbones(tmp_path / "whole", tmp_path / "thin", hub)
+    ship = runpy.run_path(str(Path(__file__).parents[2] / "benchmark/ship.py"))
+    ship["leave_out_backbones"](tmp_path / "whole", tmp_path / "thin", hub)
     assert not (tmp_path / "thin" / storage.WEIGHTS).exists()
     thin = FairDisCo.from_pretrained(tmp_path / "thin", cache_dir=hub, local_files_only=True)
     assert thin.weights_digest() == model.weights_digest()

@@ -35,7 +35,8 @@ def assert_same_weights(one, other):
 
 @pytest.mark.parametrize("method", BUILT_IN_METHODS)
 def test_every_method_trains_saves_loads_and_predicts(tmp_path, method):
-    record = small_run(tmp_path, method=method, epochs=1)
+    # Cached features keep the run's precision, which `predict` does not.
+    record = small_run(tmp_path, method=method, epochs=1, precision="fp32" if method == "groh" else "auto")
     assert record.model.needs_group == (method == "atrb")
     assert record.training.augmentation == (method != "groh")
     assert_predicts_what_it_recorded(tmp_path)
@@ -117,8 +118,9 @@ def test_a_frozen_backbone_runs_once_and_stays_as_it_was(tmp_path, monkeypatch):
         FairDisCo, "forward_features", lambda *args: seen.append(len(args[1])) or forward(*args)
     )
     small_run(tmp_path / "second", trainable_blocks=0, seed=5, method="base")
-    # Single images check the size and give the features' shape, and a few check the saved model.
-    assert sorted(seen) == [1, 1, 8, 8]
+    # Single images check the size and give the features' shape, 8 check the saved model twice, and the 5
+    # pictures with no skin try its check.
+    assert sum(seen) == 1 + 1 + 2 * 8 + 5
     torch.manual_seed(5)
     untrained = FairDisCo("test_resnet", neck_width=512).net.state_dict()
     torch.testing.assert_close(FairDisCo.from_pretrained(tmp_path / "second").net.state_dict(), untrained)
