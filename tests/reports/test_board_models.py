@@ -146,12 +146,17 @@ def test_each_figure_is_the_worst_and_the_sentence_follows_the_external_tests(tm
 
 
 def test_another_protocol_or_threshold_adds_no_row_and_a_stranger_needs_no_facts(tmp_path):
-    write_result(tmp_path, "base", 8, model={"weights_digest": "w"})
-    write_result(tmp_path, "base", 5, fold=None, data={"protocol": "out-domain-a", "test_digest": "a"})
+    public = {"public": True}
+    write_result(tmp_path, "base", 8, model={"weights_digest": "w"}, data=public)
+    write_result(
+        tmp_path, "base", 5, fold=None, data=public | {"protocol": "out-domain-a", "test_digest": "a"}
+    )
     at_threshold = {"kind": "benchmark", "settings": {"threshold": 0.2, "trained_on": "Fitzpatrick17k"}}
-    write_result(tmp_path, "base at 0.2", 9, seed=1, model={"weights_digest": "w"}, **at_threshold)
+    write_result(
+        tmp_path, "base at 0.2", 9, seed=1, model={"weights_digest": "w"}, data=public, **at_threshold
+    )
     stranger = {"method": None, "parameters": 0, "library": "timm", "hub_id": "x/y", "revision": "abc"}
-    write_result(tmp_path, MARKUP, 7, kind="benchmark", model=stranger, settings={})
+    write_result(tmp_path, MARKUP, 7, kind="benchmark", model=stranger, data=public, settings={})
     shown = read_leaderboard(tmp_path)
     assert [model.tests[0].rule for model in shown.models if "base" in model.name].count("threshold 0.2") == 1
     row = read_table(shown)[f"{MARKUP} (overlap unknown)"]
