@@ -79,9 +79,9 @@ def fill_readme(readme: str, shown: Leaderboard) -> str:
         raise FairDiscoError(f"README.md lacks {README_START} or {README_END}. Put them back.")
     listed = [model for model in shown.models if model.loading] or shown.models[:1]
     parts = write_overview(shown.models, listed, shown.links)
-    if rest := len(shown.models) - len(listed):
+    if more := len(shown.models) - len(listed):
         parts[-1] += (
-            f" [The leaderboard](benchmark/leaderboard.md) has {rest} more, with no published weights."
+            f" [The leaderboard](benchmark/leaderboard.md) has {more} more, with no published weights."
         )
     return "\n\n".join([before + README_START, *parts, README_END + after])
 

@@ -47,8 +47,10 @@ def run_app(model: str) -> Iterator[tuple[str, psutil.Process]]:
 
 
 def is_same(answer: dict[str, Any], expected: dict[str, Any]) -> bool:
-    chances = [list(one["probabilities"].values()) for one in (answer, expected)]
-    return answer["verdict"] == expected["verdict"] and np.abs(np.subtract(*chances)).max() <= ROUNDING
+    errors = [
+        abs(chance - expected["probabilities"][name]) for name, chance in answer["probabilities"].items()
+    ]
+    return answer["verdict"] == expected["verdict"] and max(errors) <= ROUNDING
 
 
 def keep_asking(address: str, cases: list[Case], first: int, until: float) -> Counter[str]:

@@ -19,9 +19,10 @@ def measure_trial(description: str, original: Predictions, changed: Predictions)
     def tally(band: int | None) -> Tally:
         rows = slice(None) if band is None else after.group == band
         missed = pair.count_paired_misses(band)
+        cases = (whole.measure(0) if band is None else by_band.measure(band)).cases
+        rates = {} if changed is original else {rate: pair.compare_rate(rate, band) for rate in RATES}
         return Tally(
-            **dict((whole.measure(0) if band is None else by_band.measure(band)).cases),
-            **{} if changed is original else {rate: pair.compare_rate(rate, band) for rate in RATES},
+            **dict(cases, **rates),
             unanswered=int((_code_verdicts(after)[rows] < 0).sum()),
             newly_missed=round(missed.b - missed.both),
             changed_verdicts=int(differs[rows].sum()),

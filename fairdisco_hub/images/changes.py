@@ -39,7 +39,7 @@ def compress(image: Image.Image) -> Image.Image:
 
 
 def move_off_centre(image: Image.Image) -> Image.Image:
-    return image.crop((0, 0, *(side - side // 4 for side in image.size)))
+    return image.crop((0, 0, image.width - image.width // 4, image.height - image.height // 4))
 
 
 CHANGES = {

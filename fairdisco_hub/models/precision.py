@@ -39,7 +39,8 @@ def precision_used(device: torch.device, precision: str) -> str:
     if precision != "fp32" or device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):
         return precision
     # These answer however the choice was made. `allow_tf32` raises once `fp32_precision` has been set.
-    chosen = torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    chosen = convolutions.fp32_precision, torch.backends.cuda.matmul.fp32_precision
     return "tf32" if "tf32" in chosen else "fp32"
 
 

@@ -165,7 +165,7 @@ def _plan_for_ours(
             outputs = _classify_features(model, inputs, codes)
         else:
             outputs = model._outputs(inputs, codes, "auto" if checkpoint.net is None else compute.precision)
-        kinds = [] if outputs.kinds is None else to_probabilities(outputs.kinds).T
+        kinds = [] if outputs.kinds is None else list(to_probabilities(outputs.kinds).T)
         return Scored(
             outputs.probabilities,
             dict(zip(model.kinds, kinds, strict=True)).get(MELANOMA),

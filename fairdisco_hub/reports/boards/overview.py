@@ -43,7 +43,7 @@ def _count_rest(test: ModelTest, misses: Glance) -> Count | None:
 
 def _count_darkest(_: ModelTest, misses: Glance) -> Count | None:
     cases = misses.bands.get(misses.banding.darkest or "")
-    return cases and Count(cases.missed, cases.positives)
+    return None if cases is None else Count(cases.missed, cases.positives)
 
 
 def _count_false_alarms(_: ModelTest, misses: Glance) -> Count:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -115,7 +116,8 @@ def _read_layers(member: FairDisCo, first: FairDisCo) -> list[Tensor]:
 def _join_heads(first: FairDisCo, layers: list[list[Tensor]]) -> FairDisCo:
     """The necks side by side are one wider neck, and the classifiers' mean is one linear layer on it."""
     spec = first.spec.model_copy(update={"heads": [], "neck_width": len(layers) * first.spec.neck_width})
-    merged = FairDisCo(describe_stored_backbone(spec), **spec.model_dump(include=LAYOUT) | spec.model_args)
+    layout: dict[str, Any] = spec.model_dump(include=LAYOUT) | spec.model_args
+    merged = FairDisCo(describe_stored_backbone(spec), **layout)
     merged.spec, merged.net = spec, first.net
     neck_weights, neck_biases, weights, biases = zip(*layers, strict=True)
     joined = {
