@@ -1,5 +1,7 @@
 """Predictions for changed photographs, paired against those for the originals."""
 
+from typing import Any
+
 import numpy as np
 
 from fairdisco_hub.auditing.compare import Pair
@@ -19,10 +21,11 @@ def measure_trial(description: str, original: Predictions, changed: Predictions)
     def tally(band: int | None) -> Tally:
         rows = slice(None) if band is None else after.group == band
         missed = pair.count_paired_misses(band)
-        cases = (whole.measure(0) if band is None else by_band.measure(band)).cases
-        rates = {} if changed is original else {rate: pair.compare_rate(rate, band) for rate in RATES}
+        figures: dict[str, Any] = dict((whole.measure(0) if band is None else by_band.measure(band)).cases)
+        if changed is not original:
+            figures |= {rate: pair.compare_rate(rate, band) for rate in RATES}
         return Tally(
-            **dict(cases, **rates),
+            **figures,
             unanswered=int((_code_verdicts(after)[rows] < 0).sum()),
             newly_missed=round(missed.b - missed.both),
             changed_verdicts=int(differs[rows].sum()),
