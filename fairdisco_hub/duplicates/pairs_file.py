@@ -15,6 +15,7 @@ from fairdisco_hub.tables import read_table, spreadsheet_text
 log = logging.getLogger(__name__)
 
 PAIRS_MARK = rb"\A" + ",".join(COLUMNS).encode()
+_HISTORY_MARK = rb"\A\["
 
 
 def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -25,6 +26,7 @@ def write_duplicates(pairs: pd.DataFrame, path: Path) -> pd.DataFrame:
     """
     check_output(path, PAIRS_MARK)
     found, history = _name_pairs(pairs["a"], pairs["b"]), path.with_name(f".{path.name}.found")
+    check_output(history, _HISTORY_MARK)
     text = ",".join(COLUMNS) + "\n"
     listed: set[str] = set()
     offered: set[str] = set()

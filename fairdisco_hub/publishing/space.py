@@ -6,6 +6,7 @@ from pathlib import Path
 from huggingface_hub import SpaceCardData
 
 from fairdisco_hub.models import storage
+from fairdisco_hub.models.named import RECOMMENDED_FOLDER
 from fairdisco_hub.models.upload import SPACE_MARK, SPACE_MODEL, SPACE_PACKAGE, Files
 from fairdisco_hub.records.licences import licence_metadata
 
@@ -44,7 +45,9 @@ def gather_space_files(model_files: Files, repo_id: str, licence: str) -> Files:
         **licence_metadata(licence, f"https://huggingface.co/{repo_id}#licence"),  # type: ignore[arg-type]
     )
     root = Path(__file__).parents[1]
-    sources = (path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    # The packaged model has a licence of its own, and a Space needs only the one that it shows.
+    unwanted = {*RECOMMENDED_FOLDER.rglob("*"), *root.rglob("__pycache__/*")}
+    sources = (path for path in root.rglob("*") if path.is_file() and path not in unwanted)
     needed = (line for line in requires("fairdisco-hub") or [] if "extra ==" not in line)
     package = f"Metadata-Version: 2.1\nName: fairdisco-hub\nVersion: {version('fairdisco-hub')}\n"
     return {

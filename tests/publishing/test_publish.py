@@ -101,7 +101,7 @@ def test_a_new_card_needs_no_flag_unless_the_one_on_the_hub_was_edited(model, hu
         assert online("publish", model, REPO).code == 0
     repo = hub.repos[REPO]
     assert repo.files["README.md"].endswith(b"Another one.\n")
-    warned = ("## Load it\n", "## Load it\n\nWithdrawn by the ethics board.\n")
+    warned = ("## Licence\n", "## Licence\n\nWithdrawn by the ethics board.\n")
     repo.commit(repo.files | {"README.md": repo.files["README.md"].decode().replace(*warned).encode()})
     refused = online("publish", model, REPO)
     assert refused.code == 2 and "Withdrawn" in refused.err
@@ -219,12 +219,12 @@ def test_published_found_benchmarked_and_ranked(run, hub, online, tmp_path):
     assert done.code == 2 and "Hub gave no model" in absent["error"]
     assert entry["record"]["model"]["revision"] == pinned
     assert vit["record"]["model"]["revision"] == hub.repos["someone/vit"].head
-    assert ours["record"]["overlap"] == {"images": 0} and vit["record"]["overlap"] is None
+    assert ours["record"]["overlap"] == {"images": 0, "left_out": 0} and vit["record"]["overlap"] is None
     for name, trained in json.loads((run / "result.json").read_text())["audit"]["groups"].items():
         scored = ours["record"]["audit"]["groups"][name]
         # A batch's size changes the last bits of a probability.
         assert scored.pop("calibration_error") == pytest.approx(trained.pop("calibration_error"), abs=1e-4)
-        assert scored == trained
+        assert scored | {"unanswered": None} == trained  # Only a benchmark counts those.
 
     ranked = online("leaderboard", tmp_path / "results", "--out", tmp_path / "site", "--json")
     (board,) = json.loads(ranked.out)["boards"]

@@ -24,6 +24,7 @@ def test_the_uploaded_files_run_as_an_app(run, hub, online, tmp_path, pictures):
     card = yaml.safe_load(files["README.md"].decode().split("---\n")[1])
     assert (card["sdk"], card["app_file"], card["models"]) == ("gradio", "app.py", [REPO])
     assert hub.repos[SPACE].private and not any("hashes.txt" in name for name in files)
+    assert not any("fairdisco-skin" in name for name in files)
     assert files["model/model.safetensors"] == hub.repos[REPO].files["model.safetensors"]
     assert b"timm" in files["requirements.txt"] and b"pytest" not in files["requirements.txt"]
     assert online("publish", run, REPO, "--space").code == 0 and len(hub.repos[SPACE].commits) == 2

@@ -52,6 +52,7 @@ def open_board(page, index):
 
 
 def shown(page):
+    page.wait_for_load_state()  # Until its script has run, a page shows every board.
     return page.locator(".sheet a.entry:visible").all_inner_texts()
 
 
@@ -169,7 +170,7 @@ def test_the_first_screen_answers_on_a_phone_too_and_a_reader_finds_the_rest(ind
         page.goto(index)
         lead = page.locator(".lead")
         assert all(
-            part in lead.inner_text() for part in ("“twin 1”", "missing 24 of 120", 'pretrained("x/y"')
+            part in lead.inner_text() for part in ("“twin 1”", "missing 8 of 40", 'pretrained("x/y"')
         )
         assert lead.bounding_box()["y"] + lead.bounding_box()["height"] < height
     assert sorted(shown(page)) == sorted([*IN_ORDER, "close-up"])
@@ -181,9 +182,9 @@ def test_the_first_screen_answers_on_a_phone_too_and_a_reader_finds_the_rest(ind
         page.locator("[type=search]:visible").fill(words)
         assert set(shown(page)) & set(TWINS) == found
     page.get_by_role("link", name="Methods").click()
-    assert "fairdisco: no difference beyond noise" in page.locator(".answer:visible").inner_text().replace(
-        "dfr, ", ""
-    )
+    # Of the baselines that are alike, the first by name counts. It finds 4 in 10 on dark skin, and a twin 8.
+    assert f"Less “{MARKUP}”" in page.inner_text("#methods")
+    assert "fairdisco: worst-case AUC is better in 1 and worse in 0" in page.inner_text(".answer:visible")
     page.get_by_role("link", name="Help").click()
     assert "docs/leaderboard.md" in page.locator("#guide").inner_text()
 
