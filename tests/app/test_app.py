@@ -68,19 +68,11 @@ def open_tab(app, browser):
     assert faults == []
 
 
-@pytest.fixture(scope="module")
-def shared_tab(open_tab):
-    return open_tab()
-
-
 @pytest.fixture
-def tab(shared_tab):
-    shared_tab.set_viewport_size(LAPTOP)
-    shared_tab.get_by_role("tab", name="Classify a photograph").click()
-    expect(shared_tab.get_by_text("Drop a photograph")).to_be_visible()
-    shared_tab.get_by_label("90%").check()
-    yield shared_tab
-    shared_tab.unroute(UPLOADS)
+def tab(open_tab):
+    with open_tab() as page:
+        expect(page.get_by_text("Drop a photograph")).to_be_visible()
+        yield page
 
 
 @pytest.fixture
