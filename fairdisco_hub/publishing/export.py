@@ -4,6 +4,7 @@ import copy
 import logging
 import os
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -119,8 +120,12 @@ def export_model(
         exported = _write_graph(graph, metadata, scratch)
         difference = _check_difference(network, exported)
         if precision != "fp32":
-            graph = _shrink(graph, exported, precision)
-            exported = _write_graph(graph, metadata.model_copy(update={"precision": precision}), scratch)
+            for smaller in _shrink(graph, exported, precision):
+                exported = _write_graph(
+                    smaller, metadata.model_copy(update={"precision": precision}), scratch
+                )
+                if _measure_differences(network, exported).max() <= TOLERANCES[precision]:
+                    break
             difference = _check_difference(network, exported)
         verdicts = [count for one in prepared for count in count_changed_verdicts(network, exported, one)]
         refuse_too_many(verdicts, precision)
@@ -139,15 +144,18 @@ def _write_graph(graph: Any, metadata: form.OnnxMetadata, path: Path) -> OnnxMod
     return OnnxModel(path, device="cpu")
 
 
-def _shrink(graph: Any, exported: OnnxModel, precision: str) -> Any:
+def _shrink(graph: Any, exported: OnnxModel, precision: str) -> Iterator[Any]:
+    """Yield the graph in fewer bits, each time closer to the original and slower than the last."""
     from fairdisco_hub.publishing import shrinking  # It needs the extra `onnx`.
 
     log.info("Converting it to %s.", precision)
     if precision == "fp16":
-        return shrinking.convert_to_fp16(graph)
+        yield shrinking.convert_to_fp16(graph)
+        return
     squares, codes = _draw_test_pictures(exported, 2)
     samples = [exported._make_inputs(squares, codes, rows) for rows in in_batches(np.arange(len(squares)), 1)]
-    return shrinking.convert_to_int8(graph, samples)
+    for limit in shrinking.ROUNDING_LIMITS:
+        yield shrinking.convert_to_int8(graph, samples, limit)
 
 
 def _describe_export(model: FairDisCo) -> form.OnnxMetadata:
@@ -219,21 +227,26 @@ def _draw_test_pictures(model: OnnxModel, count: int) -> tuple[np.ndarray, np.nd
     return squares, np.arange(count) % len(model.group_names) if model.needs_group else None
 
 
-def _check_difference(model: FairDisCo, exported: OnnxModel) -> float:
-    largest, tolerance = 0.0, TOLERANCES[exported.precision]
+def _measure_differences(model: FairDisCo, exported: OnnxModel) -> np.ndarray:
+    """Give the most by which a probability differs, and a logit as a share of the largest."""
+    differences = []
     for count in _CHECKED_BATCHES:
         squares, codes = _draw_test_pictures(exported, count)
         ours = model._outputs(squares, codes, "fp32")
         theirs = exported._run_pass(squares, codes, np.arange(count))
-        difference = float(np.abs(ours.probabilities - theirs.probabilities).max())
         # A sure model has the same probabilities whatever is wrong, so the logits are compared too.
-        in_logits = float(np.abs(ours.logits - theirs.logits).max() / max(np.abs(ours.logits).max(), 1))
-        if not (difference <= tolerance and in_logits <= tolerance):
-            remedy = "Upgrade torch, onnxscript and onnxruntime, or use another backbone."
-            raise FairDiscoError(
-                f"In ONNX Runtime the {exported.precision} file differs from torch by "
-                f"{max(difference, in_logits):.2g}, so nothing was written. "
-                + (remedy if exported.precision == "fp32" else "Give a --precision with more bits.")
-            )
-        largest = max(largest, difference)
-    return largest
+        in_logits = np.abs(ours.logits - theirs.logits).max() / max(np.abs(ours.logits).max(), 1)
+        differences.append([np.abs(ours.probabilities - theirs.probabilities).max(), in_logits])
+    return np.max(differences, axis=0)
+
+
+def _check_difference(model: FairDisCo, exported: OnnxModel) -> float:
+    differences = _measure_differences(model, exported)
+    if not differences.max() <= TOLERANCES[exported.precision]:
+        remedy = "Upgrade torch, onnxscript and onnxruntime, or use another backbone."
+        raise FairDiscoError(
+            f"In ONNX Runtime the {exported.precision} file differs from torch by "
+            f"{differences.max():.2g}, so nothing was written. "
+            + (remedy if exported.precision == "fp32" else "Give a --precision with more bits.")
+        )
+    return float(differences[0])

@@ -1,13 +1,15 @@
 """An exported graph in fewer bits. Its inputs and outputs stay in float32."""
 
+import copy
+
 import numpy as np
 import onnxruntime
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel as GraphEditor
 
-_MOST_ROUNDING = 0.05
-"""The share of a typical token's output by which rounding a layer's input to 8 bits may change it."""
+ROUNDING_LIMITS = (0.05, 0.025, 0.0)
+"""The share of a typical token's output by which an input in 8 bits may change it; the fastest first."""
 _LEAST_WEIGHTS = 2**14
 """A smaller layer, such as a stem or a depthwise convolution, saves little and is often sensitive."""
 
@@ -18,11 +20,12 @@ def convert_to_fp16(graph: ModelProto) -> ModelProto:
     return editor.model
 
 
-def convert_to_int8(graph: ModelProto, samples: list[dict[str, np.ndarray]]) -> ModelProto:
+def convert_to_int8(whole: ModelProto, samples: list[dict[str, np.ndarray]], limit: float) -> ModelProto:
     """Store the backbone's weights in 8 bits, and compute in 8 bits those products that bear it.
 
     `samples` are the inputs for a few pictures, one at a time. The heads, which are `Gemm`, stay as they are.
     """
+    graph = copy.deepcopy(whole)
     weights = {tensor.name: tensor for tensor in graph.graph.initializer}
     layers = [node for node in graph.graph.node if node.op_type in ("MatMul", "Conv")]
     layers = [node for node in layers if node.input[1] in weights]
@@ -30,7 +33,7 @@ def convert_to_int8(graph: ModelProto, samples: list[dict[str, np.ndarray]]) -> 
     replacements = {}
     for node in layers:
         values = numpy_helper.to_array(weights[node.input[1]])
-        if rounding.get(node.output[0], np.inf) <= _MOST_ROUNDING and values.ndim == 2:
+        if rounding.get(node.output[0], np.inf) < limit and values.ndim == 2:
             replacements[node.output[0]] = _multiply_in_eight_bits(graph, node, values)
         elif values.size >= _LEAST_WEIGHTS:
             replacements[node.output[0]] = _store_in_eight_bits(graph, node, values)

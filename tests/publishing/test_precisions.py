@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from fairdisco_hub import ChangedVerdicts, FairDisCo, FairDiscoError, OnnxModel, export_model
 from fairdisco_hub.data.dataset import prepare
 from fairdisco_hub.images.framing import Framing
-from fairdisco_hub.publishing import export
+from fairdisco_hub.publishing import export, shrinking
 from fairdisco_hub.publishing.changed_verdicts import count_changed_verdicts, refuse_too_many
 from fairdisco_hub.publishing.shrinking import convert_to_int8
 from fairdisco_hub.records.settings import DataOptions
@@ -50,6 +50,25 @@ def test_a_smaller_file_answers_nearly_alike(
         opened.predict(pictures, precision="bf16")
 
 
+def test_where_products_in_eight_bits_stray_too_far_only_the_weights_keep_them(
+    transformer, tmp_path, monkeypatch
+):
+    def list_steps():
+        path = export_model(transformer, tmp_path / "small.onnx", precision="int8").path
+        return {node.op_type for node in onnx.load(path).graph.node}
+
+    def multiply_wrongly(graph, node, values):
+        return multiply(graph, node, -values)
+
+    assert "MatMulInteger" in list_steps()
+    multiply = shrinking._multiply_in_eight_bits
+    monkeypatch.setattr(shrinking, "_multiply_in_eight_bits", multiply_wrongly)
+    assert "MatMulInteger" not in list_steps()
+    monkeypatch.setitem(export.TOLERANCES, "int8", 1e-9)
+    with pytest.raises(FairDiscoError, match="int8 file differs from torch"):
+        list_steps()
+
+
 def convert_layer(kind, weights, inputs):
     """Give the int8 graph of one layer, and its typical error as a share of the typical output."""
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in "xy"]
@@ -57,7 +76,7 @@ def convert_layer(kind, weights, inputs):
     graph = helper.make_graph([layer], "layer", *ends, [stored])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     before = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": inputs})[0]
-    small = convert_to_int8(model, [{"x": inputs}])
+    small = convert_to_int8(model, [{"x": inputs}], 0.05)
     after = onnxruntime.InferenceSession(small.SerializeToString()).run(None, {"x": inputs})[0]
     return small, np.median(np.abs(after - before)) / np.median(np.abs(before))
 

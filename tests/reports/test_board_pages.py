@@ -169,9 +169,7 @@ def test_the_first_screen_answers_on_a_phone_too_and_a_reader_finds_the_rest(ind
         page.set_viewport_size({"width": width, "height": height})
         page.goto(index)
         lead = page.locator(".lead")
-        assert all(
-            part in lead.inner_text() for part in ("“twin 1”", "missing 8 of 40", 'pretrained("x/y"')
-        )
+        assert all(part in lead.inner_text() for part in ("“twin 1”", "missing 8 of 40", 'pretrained("x/y"'))
         assert lead.bounding_box()["y"] + lead.bounding_box()["height"] < height
     assert sorted(shown(page)) == sorted([*IN_ORDER, "close-up"])
 
