@@ -187,7 +187,7 @@ def _trace(model: FairDisCo) -> Any:
     # Two rows, since the tracer takes a batch of one for a constant.
     inputs = {form.PIXELS: torch.zeros(2, 3, size, size)}
     inputs |= {form.GROUPS: torch.zeros(2, dtype=torch.long)} if model.needs_group else {}
-    batch, chatter = torch.export.Dim("batch"), logging.getLogger("torch.onnx")
+    chatter = logging.getLogger("torch.onnx")
     level = chatter.level
     log.info("Tracing the model.")
     try:
@@ -199,7 +199,7 @@ def _trace(model: FairDisCo) -> Any:
                 tuple(inputs.values()),
                 input_names=list(inputs),
                 output_names=[form.LOGITS, form.REPRESENTATION, *([form.KINDS] if model.kinds else [])],
-                dynamic_shapes=[{0: batch} for _ in inputs],
+                dynamic_shapes=[{0: "batch"} for _ in inputs],
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
