@@ -1,5 +1,6 @@
 """`fairdisco train`"""
 
+import os
 import shlex
 import sys
 from collections.abc import Mapping
@@ -81,6 +82,12 @@ def _assign(settings: dict[str, Any], name: str, value: Any, assignment: str) ->
         )
 
 
+def _ask_for_huge_pages() -> None:
+    """Spare a CPU's step most of its page faults. torch reads this once, at its first tensor."""
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def stop_and_say_how_to_go_on(*extra: str) -> typer.Exit:
     from fairdisco_hub.training.launcher import find_launcher
 
@@ -133,6 +140,7 @@ def train(
 ) -> None:
     """Train one model, and audit it on the test rows, which it never saw."""
     flags = {**locals(), **setting_flags, **data_flags}
+    _ask_for_huge_pages()
     from fairdisco_hub.training.settings import check_choices, choose_settings
 
     chosen = choose_settings(config, gather_settings(flags))
