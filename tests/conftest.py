@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +20,13 @@ def own_cache():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FAIRDISCO_CACHE"] = folder
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    """Or a model's random weights would depend on the tests that ran before."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")
