@@ -28,7 +28,8 @@ def gather_eval_results(model: FairDisCo, dataset: str, task: str, metric: str) 
         defined = listing((name for name, one in audit.metrics.items() if one.value is not None), 30)
         raise FairDiscoError(f"The result on {dataset} has no {metric}. Give --hub-metric one of: {defined}.")
     rows = "all its splits" if data.protocol == "all" else "its test split"
-    said = f"{METRICS[metric].title} on {audit.n:,} images of {data.name}, from {rows}."
+    name = f"{data.hub.id}:{data.hub.configuration}".removesuffix(":default")
+    said = f"{METRICS[metric].title} on {audit.n:,} images of {name}, from {rows}."
     entry = EvalResultEntry(
         dataset_id=data.hub.id,
         task_id=task,

@@ -120,6 +120,7 @@ def pick(tab, control, *choices):
         tab.get_by_label(control, exact=True).click()
         tab.get_by_role("option", name=choice, exact=True).click()
         tab.get_by_label(control, exact=True).blur()
+        expect(tab.get_by_role("option")).to_have_count(0)
 
 
 def audit_scores(tab):

@@ -5,6 +5,7 @@ import math
 from functools import partial
 
 import pytest
+from playwright.sync_api import expect
 
 from fairdisco_hub.reports.boards.build import build_leaderboard
 from tests.support.makers import FORMULA, MARKUP, write_result, write_three_datasets
@@ -157,7 +158,7 @@ def test_a_reader_learns_who_is_missed_compares_rows_and_finds_the_weights(index
     assert "Tones 0-1" in page.inner_text("main") and "T1" not in page.inner_text("main")
     assert origin.get_by_role("link", name="MILK10k").get_attribute("href") == "https://example.org/tones"
     page.get_by_role("link", name="Back to the board").click()
-    assert page.locator("[name=pick]:checked").count() == 3
+    expect(page.locator("[name=pick]:checked")).to_have_count(3)
 
     page.get_by_role("link", name="Across datasets").click()
     page.get_by_role("checkbox", name="Compare close-up").check()

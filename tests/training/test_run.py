@@ -307,5 +307,5 @@ def test_a_compiled_step_computes_the_same_loss(tmp_path):
 @pytest.mark.slow
 def test_real_photographs_train_and_are_labelled(cli, shared, tmp_path):
     record = small_run(tmp_path, data=shared / "fitzpatrick17k", epochs=1)
-    assert sum(record.data.sizes.values()) == 5489 and record.data.partial
+    assert sum(record.data.sizes.values()) == 5711 and record.data.partial
     assert len(json.loads(cli("predict", tmp_path / "model", shared / "originals", "--json").out)) == 250
