@@ -87,6 +87,7 @@ def test_ranks_follow_the_order_and_every_choice_is_in_the_address(index, page):
     page.locator("a.entry:visible").click()
     assert page.inner_text("h1") == MARKUP and page.locator("img").count() == 0
     page.get_by_role("link", name="Back to the board").click()
+    page.wait_for_url(address)
     assert (page.url, shown(page)) == (address, [MARKUP])
     page.go_back()
     page.go_back()
