@@ -8,7 +8,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel as GraphEditor
 
-ROUNDING_LIMITS = (0.05, 0.025, 0.0)
+ROUNDING_LIMITS = (0.025, 0.0)
 """The share of a typical token's output by which an input in 8 bits may change it; the fastest first."""
 _LEAST_WEIGHTS = 2**14
 """A smaller layer, such as a stem or a depthwise convolution, saves little and is often sensitive."""
