@@ -104,14 +104,14 @@ class Predictor:
             For each image, a dict.
 
             - `verdict`: "flagged", "not flagged" or "no answer". It is None for a model with no operating
-              point, where the name of the most probable class does not say whether it is malignant.
+                point, where the name of the most probable class does not say whether it is malignant.
             - `reason`: why there is no answer, or no verdict.
             - `label`: the most probable class that agrees with the verdict; None with no answer.
             - `flagged_for`: "melanoma" where its threshold is reached, or else the class that is looked for.
             - `rule`: "operating point", at its `sensitivity`, or "most probable class" for a model with none.
             - `probabilities`, and `kinds` for a model that has them. They are empty for an unreadable file.
             - `above_threshold`, and `unfamiliar` for a picture unlike the training photographs. Each is None
-              where the model cannot tell.
+                where the model cannot tell.
         """
         judge, pictures = self._judge(sensitivity), list(find_pictures(images))
         compute, answers = self._assessing(precision, sensitivity), []
