@@ -238,6 +238,9 @@ def test_a_refusal_names_a_control_that_is_in_sight(app, audit_tab):
     audit_tab.get_by_role("textbox", name="Rows").fill("split=train")
     audit_tab.get_by_role("button", name="Audit again").click()
     assert "--" not in see_report(audit_tab, "missed 1 of 1")
+    drop(audit_tab.locator("body"), ("a.csv", b"a"), ("b.csv", b"b"))
+    see_alert(audit_tab, "That was 2 files")
+    expect(audit_tab.locator("#report iframe")).to_be_hidden()
 
 
 def test_a_table_with_several_score_columns_is_audited_and_its_options_stay_with_it(app, audit_tab):
