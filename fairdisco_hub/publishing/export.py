@@ -118,20 +118,21 @@ def export_model(
     graph = _trace(network)
     with whole_file(path) as scratch:
         exported = _write_graph(graph, metadata, scratch)
-        difference = _check_difference(network, exported)
+        differences = _measure_differences(network, exported)
+        _check_differences(differences, "fp32")
         if precision != "fp32":
+            metadata = metadata.model_copy(update={"precision": precision})
             for smaller in _shrink(graph, exported, precision):
-                exported = _write_graph(
-                    smaller, metadata.model_copy(update={"precision": precision}), scratch
-                )
-                if _measure_differences(network, exported).max() <= TOLERANCES[precision]:
+                exported = _write_graph(smaller, metadata, scratch)
+                differences = _measure_differences(network, exported)
+                if differences.max() <= TOLERANCES[precision]:
                     break
-            difference = _check_difference(network, exported)
+            _check_differences(differences, precision)
         verdicts = [count for one in prepared for count in count_changed_verdicts(network, exported, one)]
         refuse_too_many(verdicts, precision)
     if precision != "fp32" and not verdicts:
         log.warning("Rounding to %s may change verdicts. Give --data to count them by skin type.", precision)
-    return ExportResult(path, difference, precision, verdicts)
+    return ExportResult(path, float(differences[0]), precision, verdicts)
 
 
 def _write_graph(graph: Any, metadata: form.OnnxMetadata, path: Path) -> OnnxModel:
@@ -240,13 +241,11 @@ def _measure_differences(model: FairDisCo, exported: OnnxModel) -> np.ndarray:
     return np.max(differences, axis=0)
 
 
-def _check_difference(model: FairDisCo, exported: OnnxModel) -> float:
-    differences = _measure_differences(model, exported)
-    if not differences.max() <= TOLERANCES[exported.precision]:
+def _check_differences(differences: np.ndarray, precision: str) -> None:
+    if not differences.max() <= TOLERANCES[precision]:
         remedy = "Upgrade torch, onnxscript and onnxruntime, or use another backbone."
         raise FairDiscoError(
-            f"In ONNX Runtime the {exported.precision} file differs from torch by "
+            f"In ONNX Runtime the {precision} file differs from torch by "
             f"{differences.max():.2g}, so nothing was written. "
-            + (remedy if exported.precision == "fp32" else "Give a --precision with more bits.")
+            + (remedy if precision == "fp32" else "Give a --precision with more bits.")
         )
-    return float(differences[0])
