@@ -76,7 +76,7 @@ def convert_layer(kind, weights, inputs):
     graph = helper.make_graph([layer], "layer", *ends, [stored])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     before = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": inputs})[0]
-    small = convert_to_int8(model, [{"x": inputs}], 0.05)
+    small = convert_to_int8(model, [{"x": inputs}], shrinking.ROUNDING_LIMITS[0])
     after = onnxruntime.InferenceSession(small.SerializeToString()).run(None, {"x": inputs})[0]
     return small, np.median(np.abs(after - before)) / np.median(np.abs(before))
 

@@ -15,9 +15,9 @@ def test_a_rate_limit_is_named(hub, online, tmp_path):
 
 def test_a_model_on_the_hub_gets_its_threshold_in_a_copy(run, hub, online, tmp_path):
     hub.add("someone/model", run / "model")
-    command = ["threshold", "someone/model", "--data", DATA, "--sensitivity", 0.7]
+    command = ["threshold", "someone/model", "--data", DATA, "--sensitivity", 0.8, "--unbounded"]
     assert "Give --out" in online(*command).err
     assert online(*command, "--out", tmp_path / "copy").code == 0
     point = FairDisCo.from_pretrained(tmp_path / "copy").operating_point
-    assert point.at_threshold.sensitivity.value >= 0.7
+    assert point.at_threshold.sensitivity.value >= 0.8
     assert not any(path.is_symlink() for path in (tmp_path / "copy").rglob("*"))
